@@ -1,10 +1,11 @@
 """The one photo decoder behind ingest, prediction and REST."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,10 +20,14 @@ MAX_PIXELS = 120_000_000
 Box = tuple[int, int, int, int]
 """Left, top, width, height."""
 
+JpegDecoder = Callable[[bytes], np.ndarray | None]
+"""A whole colour JPEG's pixels as stored, or None to leave the file to Pillow."""
+
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Pillow would otherwise try every decoder it has, including those that start other programs.
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
 _PNG_DEPTH_OFFSET = 24
+_END_OF_JPEG = b"\xff\xd9"
 
 # Pillow warns from 89 million pixels on, which survey cameras exceed. It still refuses twice this value.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -58,7 +63,9 @@ class Header:
     metres_per_pixel: float | None = None
 
 
-def read_photo(source: Path | bytes, name: str, white_level: int | None = None) -> Photo:
+def read_photo(
+    source: Path | bytes, name: str, white_level: int | None = None, decode_jpeg: JpegDecoder | None = None
+) -> Photo:
     """Decode a photo. `name` is what errors call it; `white_level` is the 16-bit value that becomes 255."""
     header = read_header(source, name)
     require_within_limit(header.width, header.height, name)
@@ -70,7 +77,9 @@ def read_photo(source: Path | bytes, name: str, white_level: int | None = None) 
             photo = rasters.read_window(raster, name, white_level=white_level)
     else:
         with open_image(source, name) as image:
-            photo = _decode(image)
+            plain = isinstance(source, bytes) and _is_plain_jpeg(image, source)
+            rgb = decode_jpeg(source) if decode_jpeg and isinstance(source, bytes) and plain else None
+            photo = _decode(image) if rgb is None else Photo(rgb)
     valid = None if photo.valid is None else turn_upright(photo.valid, header.orientation)
     return Photo(turn_upright(photo.rgb, header.orientation), valid, header.metres_per_pixel)
 
@@ -134,6 +143,18 @@ def unreadable(name: str, cause: object) -> UserError:
 def _too_large(name: str) -> TooLargeError:
     return TooLargeError(
         f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
+    )
+
+
+def _is_plain_jpeg(image: Any, file: bytes) -> bool:
+    """One scan in YCbCr that reaches its end mark. Other decoders fill in a truncated file without a word."""
+    return (
+        image.format in ("JPEG", "MPO")
+        and [component[0] for component in image.layer] == [1, 2, 3]
+        and image.info.get("adobe_transform", 1) == 1
+        and "progressive" not in image.info
+        # Pillow has read up to the scan, and so past the thumbnail and its end mark.
+        and file.rfind(_END_OF_JPEG, image.fp.tell()) > 0
     )
 
 

@@ -2,11 +2,13 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from uavseg.inference.arrays import Array
 from uavseg.inference.engines import Engine
 from uavseg_serving.admission import AbandonedError
 from uavseg_serving.metrics import Metrics
@@ -15,7 +17,7 @@ from uavseg_serving.metrics import Metrics
 @dataclass(frozen=True, eq=False)
 class _Waiting:
     tile: np.ndarray
-    scores: Future[np.ndarray] = field(default_factory=Future)
+    scores: Future[Array] = field(default_factory=Future)
     since: float = field(default_factory=time.monotonic)
 
 
@@ -34,13 +36,13 @@ class TileQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def scores(self, tiles: np.ndarray) -> np.ndarray:
+    def scores(self, tiles: Sequence[np.ndarray]) -> list[Array]:
         mine = [_Waiting(tile) for tile in tiles]
         with self._lock:
             self._waiting += mine
         for _ in mine:
             self._runner.submit(self._run_batch)
-        return np.stack([each.scores.result() for each in mine])
+        return [each.scores.result() for each in mine]
 
     def _run_batch(self) -> None:
         with self._lock:
@@ -53,7 +55,7 @@ class TileQueue:
         for each in batch:
             self._metrics.queue_seconds.observe(time.monotonic() - each.since)
         try:
-            results = self.engine(np.stack([each.tile for each in batch]))
+            results = self.engine([each.tile for each in batch])
         except Exception as error:
             for each in batch:
                 each.scores.set_exception(error)
@@ -62,14 +64,21 @@ class TileQueue:
                 each.scores.set_result(scores)
 
 
-class QueuedEngine:
+class QueuedEngine(Engine):
     """The engine as one request sees it."""
 
     def __init__(self, queue: TileQueue, abandoned: threading.Event) -> None:
-        self.name, self.batch_size = queue.engine.name, queue.engine.batch_size
+        self.name, self.batch_size, self.arrays = (
+            queue.engine.name,
+            queue.engine.batch_size,
+            queue.engine.arrays,
+        )
         self._queue, self._abandoned = queue, abandoned
 
-    def __call__(self, tiles: np.ndarray) -> np.ndarray:
+    def __call__(self, tiles: Sequence[np.ndarray]) -> list[Array]:
         if self._abandoned.is_set():
             raise AbandonedError
         return self._queue.scores(tiles)
+
+    def decode_jpeg(self, file: bytes) -> np.ndarray | None:
+        return self._queue.engine.decode_jpeg(file)

@@ -11,7 +11,7 @@ import numpy as np
 from kserve.errors import ModelNotFound
 
 from uavseg.errors import UserError
-from uavseg.images import MAX_PIXELS, Photo, TooLargeError, read_header, read_photo
+from uavseg.images import MAX_PIXELS, Photo, TooLargeError, read_header
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tiling import round_up
 from uavseg_serving.admission import Admission, Ticket
@@ -105,9 +105,8 @@ class Predictor(kserve.Model):
         return [self._outputs_of(segmenter, image, outputs) for image in images]
 
     def _outputs_of(self, segmenter: Segmenter, image: Image, outputs: Sequence[str]) -> dict[str, Any]:
-        white_level = self.info.normalisation.white_level
         with self.metrics.stage("decode"):
-            photo = read_photo(image, IMAGE_NAME, white_level) if isinstance(image, bytes) else Photo(image)
+            photo = segmenter.read(image, IMAGE_NAME) if isinstance(image, bytes) else Photo(image)
         with self.metrics.stage("infer"):
             probability = np.empty(photo.rgb.shape[:2], np.uint8) if "confidence" in outputs else None
             ids = segmenter.mask(photo, probability)

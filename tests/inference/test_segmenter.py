@@ -9,25 +9,34 @@ from hypothesis import strategies as st
 
 from uavseg.classes import LabelClass
 from uavseg.images import Photo
+from uavseg.inference.arrays import NUMPY
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, Tiling
-from uavseg.inference.engines import FloatEngine, TorchEngine
+from uavseg.inference.engines import Engine, FloatEngine
+from uavseg.inference.gpu import Tensors, TorchEngine
 from uavseg.inference.segmenter import Segmenter, Views
 from uavseg.inference.tiling import Axis
-from uavseg.inference.upsampling import Taps, best_class, full_size_strips
+from uavseg.inference.upsampling import Taps, full_size_strips
 from uavseg.resampling import rescaled, resize_rgb
 
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 
-class ColourEngine:
+
+class ColourEngine(Engine):
     """Scores are each cell's mean colour, so that tiling must change nothing."""
 
     name, batch_size = "colour", 3
 
-    def __init__(self, stride):
-        self.stride, self.tiles = stride, []
+    def __init__(self, stride, arrays=NUMPY):
+        self.stride, self.arrays, self.tiles = stride, arrays, []
 
     def __call__(self, tiles):
         self.tiles += list(tiles)
-        return F.avg_pool2d(torch.from_numpy(tiles).permute(0, 3, 1, 2).float(), self.stride).numpy()
+        return F.avg_pool2d(
+            torch.from_numpy(np.stack(tiles)).permute(0, 3, 1, 2).float(), self.stride
+        ).numpy()
 
 
 def segmenter(engine, size=64, overlap=16, scale=(1, 1), **views):
@@ -74,7 +83,9 @@ def test_upsampling_by_any_factor_matches_torch(width, height, band_count):
     across, down = Taps.of(0, width, width / 9, 9), Taps.of(0, height, height / 12, 12)
     needed = grid[:, down.cells][..., across.cells]
     bands = np.array_split(needed, min(band_count, len(down.cells)), axis=1)
-    indices = np.concatenate([best_class(strip) for strip in full_size_strips(bands, across, down)])
+    indices = np.concatenate(
+        [NUMPY.best_class(strip) for strip in full_size_strips(NUMPY, bands, across, down)]
+    )
     assert_is_argmax(
         indices, F.interpolate(torch.from_numpy(grid)[None], (height, width), mode="bilinear")[0].numpy()
     )
@@ -85,14 +96,15 @@ class ContextEngine(ColourEngine):
 
     def __call__(self, tiles):
         scores = super().__call__(tiles)
-        return (scores - scores[..., :1, :1] + scores[..., ::-1, ::-1]) / 50
+        return self.arrays.put((scores - scores[..., :1, :1] + scores[..., ::-1, ::-1]) / 50)
 
 
 resolutions = st.sampled_from([None, 0.13, 0.5, 0.77, 1.9, 3.3])
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @given(st.data(), resolutions, st.sampled_from([1, 4, 16]), st.sampled_from([0, 16, 40]))
-def test_any_window_equals_that_part_of_the_whole(data, resolution, stride, overlap):
+def test_any_window_equals_that_part_of_the_whole(device, data, resolution, stride, overlap):
     most = int(400 / (resolution or 1) ** 0.7)
     width, height = data.draw(st.integers(1, most)), data.draw(st.integers(1, most))
     left, top = data.draw(st.integers(0, width - 1)), data.draw(st.integers(0, height - 1))
@@ -100,8 +112,14 @@ def test_any_window_equals_that_part_of_the_whole(data, resolution, stride, over
     photo = Photo(np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8))
     model, confidence = segmenter(ContextEngine(stride), overlap=overlap), np.empty((height, width), np.uint8)
     whole = np.stack([model.class_indices(photo.rgb, confidence, resolution), confidence])
-    window = np.concatenate(list(model.strips(photo.window, (width, height), box, resolution, True)), axis=1)
-    np.testing.assert_array_equal(window, whole[:, top : top + box[3], left : left + box[2]])
+    in_torch = segmenter(ContextEngine(stride, Tensors(device)), overlap=overlap)
+    windows = [
+        np.concatenate(list(each.strips(photo.window, (width, height), box, resolution, True)), axis=1)
+        for each in (model, in_torch)
+    ]
+    np.testing.assert_array_equal(windows[0], whole[:, top : top + box[3], left : left + box[2]])
+    np.testing.assert_array_equal(windows[1][0], windows[0][0])
+    np.testing.assert_allclose(windows[1][1].astype(int), windows[0][1], atol=1)
 
 
 @given(st.integers(1, 200), resolutions, st.sampled_from([1, 4, 16]), st.sampled_from([0, 16]))
@@ -162,10 +180,7 @@ def test_scores_that_are_not_finite_give_no_mask():
         segmenter(Broken(4)).class_indices(np.zeros((64, 64, 3), np.uint8))
 
 
-@pytest.mark.parametrize(
-    "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
-)
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_torch_engine_agrees_with_onnx_runtime(run, dataset, device):
     bundle, (rgb, _) = Bundle.open(run), dataset.read(dataset.split("val")[0])
     masks = [

@@ -21,7 +21,8 @@ from tests.registry.painted import encode, paint, pixels
 from tests.serving.endpoints import PATIENCE, metric, upload_begun
 from uavseg import api
 from uavseg.inference.bundle import Bundle
-from uavseg.inference.engines import TorchEngine
+from uavseg.inference.engines import Engine
+from uavseg.inference.gpu import TorchEngine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import gpu_driver_present
 from uavseg_serving import admission, exchange
@@ -30,7 +31,7 @@ from uavseg_serving.rest import build_app
 from uavseg_serving.server import data_plane
 
 
-class HeldEngine:
+class HeldEngine(Engine):
     """Runs one batch for each `leave`, and notes the shapes of the batches that it is given."""
 
     name, batch_size = "held", 4
@@ -39,7 +40,7 @@ class HeldEngine:
         self.engine, self.batches, self.leave = engine, [], threading.Semaphore(1)
 
     def __call__(self, tiles):
-        self.batches.append(tiles.shape)
+        self.batches.append(np.shape(tiles))
         assert self.leave.acquire(timeout=PATIENCE)
         return self.engine(tiles)
 
@@ -76,7 +77,7 @@ def engine(bundle):
 @pytest.fixture
 def http(bundle, engine):
     predictor = Predictor("held", Segmenter(Bundle.open(bundle).info, engine))
-    assert engine.batches.pop() == (4, 128, 128, 3), "the warm-up comes before any request"
+    assert engine.batches.pop() == (1, 128, 128, 3), "the warm-up comes before any request"
     with serving(predictor) as http:
         yield http
         engine.free()

@@ -1,32 +1,38 @@
 """What runs the network: ONNX Runtime or OpenVINO on the CPU, torch on a GPU."""
 
 import threading
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from uavseg.errors import UserError, unknown
-from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle
+from uavseg.inference.arrays import NUMPY, Array
+from uavseg.inference.bundle import GRAPH_FILE, Bundle
 from uavseg.resources import cpu_budget, gpu_driver_present
 
 DEVICES = ("auto", "cpu", "cuda")
 
 
-class Engine(Protocol):
+class Engine:
     name: str
-    batch_size: int
+    batch_size = 1
+    arrays = NUMPY
 
-    def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        """uint8 tiles (N x H x W x 3) to float32 scores (N x classes x H/stride x W/stride)."""
+    def __call__(self, tiles: Sequence[np.ndarray]) -> Array:
+        """Up to a batch of uint8 tiles (H x W x 3) to float32 scores (classes x H/stride x W/stride) each."""
+        raise NotImplementedError
+
+    def decode_jpeg(self, file: bytes) -> np.ndarray | None:
+        """The pixels, if the engine's device has a decoder for this file."""
+        return None
 
 
-class FloatEngine:
+class FloatEngine(Engine):
     """As fast in float as OpenVINO, and right on every network."""
 
     name = "onnxruntime-fp32"
-    batch_size = 1
 
     def __init__(self, graph: Path) -> None:
         import onnxruntime
@@ -37,15 +43,14 @@ class FloatEngine:
         options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
-    def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"images": tiles})[0]
+    def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        return self._session.run(None, {"images": np.stack(tiles)})[0]
 
 
-class Int8Engine:
+class Int8Engine(Engine):
     """On 8-bit graphs, OpenVINO is faster than ONNX Runtime by half."""
 
     name = "openvino-int8"
-    batch_size = 1
 
     def __init__(self, graph: Path) -> None:
         import openvino
@@ -61,36 +66,9 @@ class Int8Engine:
         self._request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
         self._lock = threading.Lock()
 
-    def __call__(self, tiles: np.ndarray) -> np.ndarray:
+    def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         with self._lock:
-            return self._request.infer(tiles)[0]
-
-
-class TorchEngine:
-    batch_size = 4
-
-    def __init__(self, bundle: Bundle, device: str) -> None:
-        import torch
-        from safetensors.torch import load_file
-
-        from uavseg.networks.catalog import build_network
-        from uavseg.networks.settings import NetworkSettings
-
-        self.name, self._device = f"torch-{device}", device
-        settings = NetworkSettings.model_validate(bundle.info.network | {"pretrained": False})
-        self._network = build_network(settings, [len(bundle.info.classes)])
-        self._network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
-        self._network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        import torch
-
-        # Kernels are chosen by batch size and round differently. With full batches only, a tile's scores do
-        # not depend on how many others ran beside it.
-        batch = np.resize(tiles, (max(len(tiles), self.batch_size), *tiles.shape[1:]))
-        with torch.inference_mode():
-            scores = self._network.coarse_scores(torch.from_numpy(batch).to(self._device))
-            return scores[: len(tiles)].contiguous().cpu().numpy()
+            return self._request.infer(np.stack(tiles))[0]
 
 
 def resolve_device(device: str) -> str:
@@ -109,6 +87,8 @@ def resolve_device(device: str) -> str:
 
 def open_engine(bundle: Bundle, device: str) -> Engine:
     if resolve_device(device) == "cuda":
+        from uavseg.inference.gpu import TorchEngine
+
         return TorchEngine(bundle, "cuda")
     graph, int8 = bundle.checked_file(GRAPH_FILE), bundle.info.int8
     return Int8Engine(graph) if int8 and int8.passed else FloatEngine(graph)

@@ -1,42 +1,26 @@
 """The one segmenter behind evaluation, batch prediction and REST."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import cv2
 import numpy as np
-from pydantic import Field
 
 from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
-from uavseg.images import Box, Photo
+from uavseg.images import Box, Photo, read_photo
+from uavseg.inference.blending import blended
 from uavseg.inference.bundle import Bundle, BundleInfo
 from uavseg.inference.engines import Engine, open_engine
-from uavseg.inference.overlapping import read_ahead
 from uavseg.inference.scale import scale_for, stripe_width
-from uavseg.inference.tiling import Axis, cut_tiles, round_up
-from uavseg.inference.upsampling import Taps, best_class, best_probability, full_size_strips
-from uavseg.resampling import Reader, rescaled, resize_rgb
+from uavseg.inference.tiling import Axis
+from uavseg.inference.upsampling import Taps, full_size_strips
+from uavseg.inference.views import SINGLE_VIEW, Views, summed_scores
+from uavseg.resampling import Reader, rescaled
 from uavseg.resources import cpu_budget
-from uavseg.storage import Record
-
-
-class Views(Record):
-    """Test-time augmentation: the scores of these views of each tile are averaged."""
-
-    flip: bool = False
-    scales: tuple[Annotated[float, Field(ge=0.25, le=2)], ...] = Field((1.0,), min_length=1)
-
-    def __str__(self) -> str:
-        if self == SINGLE_VIEW:
-            return "single view"
-        return f"scales {', '.join(f'{scale:g}' for scale in self.scales)}{' with flips' * self.flip}"
-
-
-SINGLE_VIEW = Views()
 
 
 class Segmenter:
@@ -50,6 +34,10 @@ class Segmenter:
         cv2.setNumThreads(cpu_budget())
         bundle = Bundle.open(folder)
         return cls(bundle.info, open_engine(bundle, device), views)
+
+    def read(self, file: bytes, name: str) -> Photo:
+        """Decode a photo as this model takes it, and on its GPU if it has one."""
+        return read_photo(file, name, self.info.normalisation.white_level, self.engine.decode_jpeg)
 
     def mask(self, photo: Photo, confidence: np.ndarray | None = None) -> np.ndarray:
         """Class ids, with the no-data value where the photo is transparent.
@@ -75,8 +63,8 @@ class Segmenter:
     def warm_up(self) -> None:
         """Run one batch of full tiles, so that the first caller does not pay for allocations."""
         side = self.info.tiling.size
-        scores = self.engine(np.zeros((self.engine.batch_size, side, side, 3), np.uint8))
-        if scores.shape[1] != len(self.info.classes) or not np.isfinite(scores).all():
+        scores = self.engine.arrays.fetch(self.engine([np.zeros((side, side, 3), np.uint8)])[0])
+        if len(scores) != len(self.info.classes) or not np.isfinite(scores).all():
             raise UserError("The model does not give a finite score for each class. Train it again.")
 
     def scale(self, metres_per_pixel: float | None) -> tuple[float, float]:
@@ -102,13 +90,15 @@ class Segmenter:
             Taps.of(box[i], box[i + 2], tiling.stride * size[i] / scaled[i], axis.length // tiling.stride)
             for i, axis in enumerate((across, down))
         )
-        bands = self._blended(rescaled(read, size, scaled), scaled, across, down, columns.cells, rows.cells)
-        views = len(self.views.scales) * (1 + self.views.flip)
-        for scores in full_size_strips(bands, columns, rows):
-            planes = [best_class(scores)]
-            if with_confidence:
-                planes.append(best_probability(scores / views if views > 1 else scores))
-            yield np.stack(planes)
+        arrays, views, cells = self.engine.arrays, len(self.views.each), (columns.cells, rows.cells)
+        score = partial(summed_scores, self.engine, self.views, tiling.stride)
+        bands = blended(arrays, score, self.info, rescaled(read, size, scaled), scaled, (across, down), cells)
+        with closing(bands):
+            for scores in full_size_strips(arrays, bands, columns, rows):
+                planes = [arrays.best_class(scores)]
+                if with_confidence:
+                    planes.append(arrays.best_probability(scores / views if views > 1 else scores))
+                yield arrays.fetch(arrays.library.stack(planes))
 
     def _whole(self, photo: Photo, confidence: np.ndarray | None) -> np.ndarray:
         height, width = photo.rgb.shape[:2]
@@ -124,59 +114,6 @@ class Segmenter:
                     plane[top : top + len(part), left : left + stripe] = part
                 top += strip.shape[1]
         return indices
-
-    def _blended(
-        self, read: Reader, size: tuple[int, int], across: Axis, down: Axis, columns: range, rows: range
-    ) -> Iterator[np.ndarray]:
-        """The score cells `rows` x `columns`, in bands, each given out once every tile on it has run."""
-        stride = self.info.tiling.stride
-        in_row = across.touching(range(columns.start * stride, columns.stop * stride))
-        in_column = down.touching(range(rows.start * stride, rows.stop * stride))
-        lefts, tops = [left for left, _ in in_row], [top for top, _ in in_column]
-        shape = len(self.info.classes), down.tile // stride, (lefts[-1] + across.tile - lefts[0]) // stride
-        wanted = np.s_[columns.start - lefts[0] // stride : columns.stop - lefts[0] // stride]
-        unfinished = np.zeros((shape[0], 0, len(columns)), np.float32)
-        cut = partial(cut_tiles, read, size, (across.tile, down.tile), stride, lefts)
-        # Closing waits for the reader, so that no file is shut under it after an error.
-        with closing(read_ahead(cut, tops)) as readings:
-            ends = [*tops[1:], tops[-1] + down.tile]
-            for (top, row_weights), end, reading in zip(in_column, ends, readings, strict=True):
-                band = self._band(reading.result(), in_row, shape)[..., wanted]
-                band *= row_weights[:, None]
-                band[:, : unfinished.shape[1]] += unfinished
-                finished, unfinished = np.split(band, [(end - top) // stride], axis=1)
-                finished = finished[:, max(0, rows.start - top // stride) : rows.stop - top // stride]
-                if finished.size:
-                    yield finished
-
-    def _band(
-        self, tiles: dict[int, np.ndarray], in_row: list[tuple[int, np.ndarray]], shape: tuple[int, int, int]
-    ) -> np.ndarray:
-        """The blended scores of one row of tiles."""
-        band = np.zeros(shape, np.float32)
-        for number, scores in zip(tiles, self._scores(list(tiles.values())), strict=True):
-            left, weights = in_row[number]
-            first = (left - in_row[0][0]) // self.info.tiling.stride
-            band[..., first : first + len(weights)] += scores * weights
-        if not np.isfinite(band).all():
-            raise FloatingPointError("The model gave scores that are not finite. Train it again.")
-        return band
-
-    def _scores(self, tiles: list[np.ndarray]) -> Iterator[np.ndarray]:
-        flips = (1, -1) if self.views.flip else (1,)
-        for start in range(0, len(tiles), self.engine.batch_size):
-            batch = tiles[start : start + self.engine.batch_size]
-            first, *others = (self._view(batch, scale, flip) for scale in self.views.scales for flip in flips)
-            yield from sum(others, first)
-
-    def _view(self, tiles: list[np.ndarray], scale: float, direction: int) -> np.ndarray:
-        height, width = tiles[0].shape[:2]
-        size = round_up(width * scale), round_up(height * scale)
-        scores = self.engine(np.stack([resize_rgb(tile, *size)[:, ::direction] for tile in tiles]))
-        if size != (width, height):
-            grid = width // self.info.tiling.stride, height // self.info.tiling.stride
-            scores = np.array([[cv2.resize(plane, grid) for plane in tile] for tile in scores])
-        return scores[..., ::direction]
 
 
 def require_runnable(bundle: Bundle) -> None:

@@ -70,5 +70,8 @@ def cut_tiles(
         if band.valid is None or band.valid[:, max(0, x - reach) : x + tile[0] + reach].any():
             rgb = band.rgb[y : y + tile[1], x : x + tile[0]]
             below, beside = tile[1] - rgb.shape[0], tile[0] - rgb.shape[1]
-            tiles[number] = cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_REFLECT)
+            padded = below or beside
+            tiles[number] = (
+                cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_REFLECT) if padded else rgb
+            )
     return tiles

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-SCORES_AT_ONCE = 2**19
-"""About what the processor's cache holds."""
+from uavseg.inference.arrays import Array, Arrays
 
 
 @dataclass(frozen=True)
@@ -29,50 +28,36 @@ class Taps:
         return cls(cells, before - cells.start, after - cells.start, fraction)
 
 
-def best_class(scores: np.ndarray) -> np.ndarray:
-    """`scores.argmax(0)` as uint8, in whole-plane steps, which numpy runs several times faster."""
-    best, winner = scores[0].copy(), np.zeros(scores.shape[1:], np.uint8)
-    for index in range(1, len(scores)):
-        np.maximum(winner, (scores[index] > best) * np.uint8(index), out=winner)
-        np.maximum(best, scores[index], out=best)
-    return winner
-
-
-def best_probability(scores: np.ndarray) -> np.ndarray:
-    """The softmax of the best class, with 255 for certainty."""
-    odds = scores - scores.max(0)
-    return np.rint(255 / sum(np.exp(odds, out=odds))).astype(np.uint8)
-
-
-def _between(
-    scores: np.ndarray, before: np.ndarray, after: np.ndarray, at: np.ndarray, axis: int
-) -> np.ndarray:
-    start = scores.take(before, axis, mode="clip")
-    if at.any():
-        rise = scores.take(after, axis, mode="clip")
+def _between(arrays: Arrays, scores: Array, before: Array, after: Array, at: Array, axis: int) -> Array:
+    """`at` is None where every pixel lies on a cell."""
+    start = arrays.take(scores, before, axis)
+    if at is not None:
+        rise = arrays.take(scores, after, axis)
         rise -= start
         rise *= at
         start += rise
     return start
 
 
-def full_size_strips(bands: Iterable[np.ndarray], across: Taps, down: Taps) -> Iterator[np.ndarray]:
+def full_size_strips(arrays: Arrays, bands: Iterable[Array], across: Taps, down: Taps) -> Iterator[Array]:
     """Scores interpolated bilinearly, a few rows at a time.
 
     `bands` are consecutive row ranges of the classes x `down.cells` x `across.cells` grid.
     """
+    left, right, upper, lower = map(arrays.put, (across.before, across.after, down.before, down.after))
+    sideways, downwards = (arrays.put(t.fraction) if t.fraction.any() else None for t in (across, down))
     done = end = 0
     rows = None
     for band in bands:
         # Pixels between two bands need the last row of the earlier one.
-        rows = band if rows is None else np.concatenate([rows[:, -1:], band], axis=1)
+        rows = band if rows is None else arrays.library.concatenate([rows[:, -1:], band], axis=1)
         end += band.shape[1]
         first, ready = end - rows.shape[1], int(np.searchsorted(down.after, end))
-        height = max(8, SCORES_AT_ONCE // (len(rows) * len(across.before)))
+        height = max(8, arrays.scores_at_once // (len(rows) * len(left)))
         for top in range(done, ready, height):
             span = np.s_[top : min(top + height, ready)]
-            above, below = down.before[span] - first, down.after[span] - first
-            coarse = rows[:, above[0] : below[-1] + 1]
-            wide = _between(coarse, across.before, across.after, across.fraction, axis=2)
-            yield _between(wide, above - above[0], below - above[0], down.fraction[span, None], axis=1)
+            highest, lowest = int(down.before[top]), int(down.after[span][-1])
+            wide = _between(arrays, rows[:, highest - first : lowest - first + 1], left, right, sideways, 2)
+            at = None if downwards is None else downwards[span, None]
+            yield _between(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1)
         done = ready

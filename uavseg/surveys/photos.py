@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from uavseg.errors import UserError
-from uavseg.images import Photo, read_photo
+from uavseg.images import Photo
 from uavseg.inference.masks import encode_jpeg, encode_png
 from uavseg.inference.overlapping import read_ahead, write_behind
 from uavseg.outages import UnavailableError
@@ -48,7 +48,7 @@ def stored_mask(work: Work, job: Job) -> np.ndarray:
 
 def decode(work: Work, job: Job) -> tuple[bytes, Photo]:
     file = job.source.photo_file()
-    return file, read_photo(file, job.source.location, work.segmenter.info.normalisation.white_level)
+    return file, work.segmenter.read(file, job.source.location)
 
 
 def _write_mask(

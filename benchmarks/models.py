@@ -1,0 +1,47 @@
+"""The models that the inference benchmarks run: each trained once, on one schedule, and kept in a folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import peer
+import torch
+
+from uavseg.data.dataset import Dataset
+from uavseg.evaluation.metrics import confusion_matrix, score
+from uavseg.inference.bundle import FOLDER_IN_RUN
+from uavseg.training.presets import resolve_settings
+from uavseg.training.settings import TrainSettings
+from uavseg.training.train import train
+
+DEFAULT_CROP = TrainSettings.model_fields["crop_size"].default
+
+
+def ours(dataset: Dataset, folder: Path, recipe: peer.Recipe, device: str, **settings: object) -> Path:
+    """A bundle of the `deeplab` preset, tiled as one that was trained on crops of the default size."""
+    if not (folder / FOLDER_IN_RUN).exists():
+        shared = {name: getattr(recipe, name) for name in ("backbone", "steps", "batch_size", "crop_size")}
+        fixed = {"device": device, "tile_size": DEFAULT_CROP, "validate_every": recipe.steps}
+        train(dataset.folder, folder, resolve_settings("deeplab", shared | fixed | settings))
+    return folder / FOLDER_IN_RUN
+
+
+def theirs(dataset: Dataset, file: Path, recipe: peer.Recipe, device: str) -> torch.nn.Module:
+    classes = len(dataset.manifest.classes)
+    if not file.exists():
+        training = peer.Training(peer.readers_of(dataset), classes, recipe, device)
+        training.fit()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(training.network.state_dict(), file)
+    network = peer.network(recipe.backbone, classes)
+    network.load_state_dict(torch.load(file, "cpu"))
+    return network.eval()
+
+
+def miou(dataset: Dataset, predict: Callable[[np.ndarray], np.ndarray]) -> float:
+    """On every image that was not trained on. `predict` gives class indices."""
+    names = [label.name for label in dataset.manifest.classes]
+    held_out = (dataset.read(sample) for sample in dataset.manifest.samples if sample.split != "train")
+    return score(
+        sum(confusion_matrix(truth, predict(rgb), len(names)) for rgb, truth in held_out), names
+    ).miou
