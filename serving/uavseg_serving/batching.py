@@ -55,7 +55,8 @@ class TileQueue:
         for each in batch:
             self._metrics.queue_seconds.observe(time.monotonic() - each.since)
         try:
-            results = self.engine([each.tile for each in batch])
+            with self._metrics.batch_seconds.time():
+                results = self.engine([each.tile for each in batch])
         except Exception as error:
             for each in batch:
                 each.scores.set_exception(error)

@@ -26,7 +26,10 @@ class Metrics:
         self._stages = self._family(Histogram, "stage_seconds", "Time per stage", "stage", buckets=SECONDS)
         self.request_seconds = self._one(Histogram, "request_seconds", "Time to a result", buckets=SECONDS)
         self.queue_seconds = self._one(Histogram, "queue_seconds", "A tile's wait", buckets=SECONDS)
-        self.batch_tiles = self._one(Histogram, "batch_tiles", "Tiles per batch", buckets=(1, 2, 3, 4))
+        self.batch_tiles = self._one(
+            Histogram, "batch_tiles", "Tiles per batch", buckets=(1, 2, 4, 8, 16, 32)
+        )
+        self.batch_seconds = self._one(Histogram, "batch_seconds", "Time in the network", buckets=SECONDS)
         self.queued_tiles = self._one(Gauge, "queued_tiles", "Tiles waiting for the engine")
         self.in_progress = self._one(Gauge, "requests_in_progress", "Requests taken on and not answered")
         self._megapixels = self._one(Histogram, "image_megapixels", "Image sizes", buckets=MEGAPIXELS)

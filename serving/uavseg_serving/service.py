@@ -1,9 +1,10 @@
 """The InferenceService that serves one pinned version."""
 
+from copy import deepcopy
 from typing import Any
 
 from uavseg import __version__
-from uavseg.registry.lookup import Pin
+from uavseg.registry.names import Pin
 from uavseg.s3 import is_address
 from uavseg_serving.deploy_settings import Autoscaler, DeploySettings
 from uavseg_serving.limits import REQUEST_SECONDS
@@ -20,6 +21,13 @@ CONTAINER = "kserve-container"
 REST_PORT, GRPC_PORT = 8080, 8081
 START_SECONDS = 1200
 UNROUTING_SECONDS = 10
+CONFINED: Manifest = {
+    "runAsNonRoot": True,
+    "readOnlyRootFilesystem": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 def identity(pin: Pin) -> str:
@@ -72,13 +80,7 @@ def _container(pin: Pin, name: str, settings: DeploySettings, tracking_uri: str)
         "readinessProbe": probe("ready", 5, 3),
         "livenessProbe": probe("live", 10, 6),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "runAsNonRoot": True,
-            "readOnlyRootFilesystem": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": deepcopy(CONFINED),
         "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
     }
 
@@ -137,6 +139,8 @@ def inference_service(
     }
     if settings.service_account:
         predictor["serviceAccountName"] = settings.service_account
+    if settings.pull_secrets:
+        predictor["imagePullSecrets"] = [{"name": name} for name in settings.pull_secrets]
     if autoscaler != "knative":
         # Knative drains by itself, and refuses both fields. Elsewhere requests still arrive for a moment.
         container["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", str(UNROUTING_SECONDS)]}}}

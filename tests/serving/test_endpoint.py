@@ -178,11 +178,13 @@ def test_kserves_schema_takes_each_example(cli, shelf, namespace):
     }
     for kind, fields in expected.items():
         options = "--config", MANIFESTS / f"examples/{kind}.yaml", "--set", f"name={kind}"
+        options += "--set", "pull_secrets=one, two"
         cli("deploy", shelf.name, *options, "--dry-run")
         assert Cluster().service(kind) is None
         manifest = cli("deploy", shelf.name, *options, "--set", "wait_seconds=0", "--json").json["manifest"]
         predictor = Cluster().service(kind)["spec"]["predictor"]
         assert {key: predictor.get(key) for key in fields} == fields
+        assert predictor["imagePullSecrets"] == [{"name": "one"}, {"name": "two"}]
         (container,) = predictor["containers"]
         assert ("cuda" in container["command"]) == ("nvidia.com/gpu" in container["resources"]["limits"])
         # The CRD checks a container's fields, and only Kubernetes itself their values.
