@@ -10,9 +10,8 @@ from uavseg_serving.limits import DEFAULT_MAX_REQUESTS
 
 Autoscaler = Literal["knative", "hpa", "keda"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=63)]
-Names = Annotated[
-    tuple[Name, ...], BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given)
-]
+_listed = BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given)
+Names = Annotated[tuple[Name, ...], _listed]
 Quantity = Annotated[str, Field(pattern=r"^\d+(\.\d+)?(m|[KMGT]i?)?$", coerce_numbers_to_str=True)]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
@@ -53,14 +52,8 @@ class DeploySettings(Record):
 
     image: str | None = Field(None, description="By default this release's uavseg-serve or uavseg-serve-gpu.")
     gpus: int = Field(0, ge=0, le=1, description="Per pod. A pod that cannot use its GPU never gets ready.")
-    cpu: Names = Annotated[
-    tuple[Name, ...], BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given)
-]
-Quantity = Field("2", description="Each pod's request and limit.")
-    memory: Names = Annotated[
-    tuple[Name, ...], BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given)
-]
-Quantity = Field("6Gi", description="Each pod's request and limit.")
+    cpu: Quantity = Field("2", description="Each pod's request and limit.")
+    memory: Quantity = Field("6Gi", description="Each pod's request and limit.")
     pull_secrets: Names = Field((), description="Secrets that pull the image, with commas between them.")
     service_account: Name | None = Field(None, description="The pods' account, for a cloud role.")
     secret: Name = Field(
