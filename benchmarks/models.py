@@ -5,23 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import peer
+import peer_inference
 import torch
 
 from uavseg.data.dataset import Dataset
 from uavseg.evaluation.metrics import confusion_matrix, score
 from uavseg.inference.bundle import FOLDER_IN_RUN
 from uavseg.training.presets import resolve_settings
-from uavseg.training.settings import TrainSettings
 from uavseg.training.train import train
-
-DEFAULT_CROP = TrainSettings.model_fields["crop_size"].default
 
 
 def ours(dataset: Dataset, folder: Path, recipe: peer.Recipe, device: str, **settings: object) -> Path:
-    """A bundle of the `deeplab` preset, tiled as one that was trained on crops of the default size."""
+    """A bundle of the `deeplab` preset, with tiles of the peer's size."""
     if not (folder / FOLDER_IN_RUN).exists():
         shared = {name: getattr(recipe, name) for name in ("backbone", "steps", "batch_size", "crop_size")}
-        fixed = {"device": device, "tile_size": DEFAULT_CROP, "validate_every": recipe.steps}
+        fixed = {"device": device, "tile_size": peer_inference.TILE, "validate_every": recipe.steps}
         train(dataset.folder, folder, resolve_settings("deeplab", shared | fixed | settings))
     return folder / FOLDER_IN_RUN
 
@@ -33,9 +31,7 @@ def theirs(dataset: Dataset, file: Path, recipe: peer.Recipe, device: str) -> to
         training.fit()
         file.parent.mkdir(parents=True, exist_ok=True)
         torch.save(training.network.state_dict(), file)
-    network = peer.network(recipe.backbone, classes)
-    network.load_state_dict(torch.load(file, "cpu"))
-    return network.eval()
+    return peer_inference.load(file, recipe.backbone, classes)
 
 
 def miou(dataset: Dataset, predict: Callable[[np.ndarray], np.ndarray]) -> float:
