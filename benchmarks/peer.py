@@ -42,7 +42,7 @@ class Recipe:
 
 def network(backbone: str, classes: int, pretrained: bool = False) -> nn.Module:
     """Takes float NCHW images normalised as for ImageNet, and gives full-size scores."""
-    weights = "imagenet" if pretrained else None
+    weights = pretrained or None
     return smp.DeepLabV3Plus(f"tu-{backbone}", encoder_weights=weights, classes=classes)
 
 

@@ -9,6 +9,7 @@ from uavseg.settings import whole_number
 CGROUP = Path("/sys/fs/cgroup")
 # The quota and its period, under version 2 and version 1 of cgroups.
 CPU_LIMIT_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+MEMORY_LIMIT_FILES = ("memory.max", "memory/memory.limit_in_bytes")
 
 
 def processes() -> int:
@@ -36,6 +37,13 @@ def cpu_budget() -> int:
             if quota not in ("max", "-1"):
                 cores = min(cores, math.ceil(int(quota) / int(period)))
     return max(1, cores // processes_here())
+
+
+def memory_budget() -> int:
+    """The machine's memory in bytes, or the container's limit if that is lower."""
+    limits = [(CGROUP / name).read_text().strip() for name in MEMORY_LIMIT_FILES if (CGROUP / name).exists()]
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([installed, *(int(limit) for limit in limits if limit != "max")])
 
 
 def in_pod() -> bool:

@@ -13,7 +13,7 @@ def distinct(images):
 
 @pytest.mark.parametrize("augmentation", ["aerial", "nadir", "csn"])
 def test_a_batch_depends_only_on_the_seed_and_its_number(dataset, augmentation):
-    settings = CropSettings(crop_size=64, augmentation=augmentation)
+    settings = CropSettings(crop_size=64, batch_size=8, augmentation=augmentation, rare_share=0.5)
     used, fresh = TrainingBatches([dataset], settings), TrainingBatches([dataset], settings)
     earlier = [image for step in range(3) for image in used[step][0]]
     assert all(np.array_equal(a, b) for a, b in zip(used[3], fresh[3], strict=True))
@@ -61,7 +61,7 @@ def test_augmentation_keeps_labels_on_their_pixels(recipe):
 
 
 def test_validation_crops_come_from_the_validation_split_and_cover_it(dataset):
-    batches = ValidationBatches(dataset, CropSettings(crop_size=50), head=0)
+    batches = ValidationBatches(dataset, CropSettings(crop_size=50, batch_size=8), head=0)
     labels = np.concatenate([batches[index][1] for index in range(len(batches))])
     expected = np.sum([sample.class_pixels for sample in dataset.split("val")], axis=0)
     assert np.array_equal(np.bincount(labels.ravel(), minlength=5), expected)

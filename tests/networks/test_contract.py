@@ -23,6 +23,7 @@ SMALL = {
     "hrnet": {"backbone": "hrnet_w18_small"},
     "segformer": {"backbone": "mit-b0"},
     "segman": {"backbone": "segman-t"},
+    "pyramid": {"backbone": "test_convnext", "width": 16},
 }
 VARIANTS = {
     "deeplab-enhanced": {**ENHANCED, "backbone": "test_resnet"},
@@ -33,12 +34,14 @@ VARIANTS = {
         "attention_softmax": True,
     },
     "deeplab-low-level-vit": {**ENHANCED, "backbone": "test_vit", "attention_place": "low-level"},
+    "deeplab-separable": {**ENHANCED, "backbone": "test_resnet", "separable": True},
+    "pyramid-vit-pruned": {"network": "pyramid", "backbone": "test_vit", "prune": 0.5},
     "csn-1-resnet": {"network": "csn-1", "backbone": "test_resnet", "width": 4},
     "csn-2-convnext": {"network": "csn-2", "backbone": "test_convnext", "width": 4},
 }
 CASES = {name: {"network": name, **SMALL[name]} for name in NETWORKS} | VARIANTS
 CLASS_COUNTS = [3, 5]
-# The CSN paper gives no size: these follow from the default width.
+# No size is published for CSN or the pyramid: theirs follow from the default width.
 PUBLISHED = {
     "deeplab": 54_711_244,
     "csn-1": 7_763_404,
@@ -49,6 +52,7 @@ PUBLISHED = {
     "hrnet": 29_543_148,
     "segformer": 27_355_852,
     "segman": 51_777_842,
+    "pyramid": 11_237_356,
 }
 
 
@@ -121,6 +125,14 @@ def test_one_head_is_saved_and_loaded_as_a_network_of_its_own(settings, network,
     loaded.load_state_dict(load_file(tmp_path / "head.safetensors"))
     images = noise(2, 64, 64)
     torch.testing.assert_close(loaded(images[1:])[0], network(images)[1], rtol=1e-3, atol=1e-3)
+
+
+@torch.no_grad()
+def test_the_classifier_is_the_layer_that_gives_the_scores(network):
+    changed, images = copy.deepcopy(network), noise(1, 64, 64)
+    changed.classifier(1).bias[2] += 1
+    rise = changed.coarse_scores(images, 1) - network.coarse_scores(images, 1)
+    assert rise.mean((0, 2, 3)).tolist() == pytest.approx([0, 0, 1, 0, 0], abs=1e-3)
 
 
 def test_encoder_parameters_leave_out_decoders_and_added_attention(settings, network):

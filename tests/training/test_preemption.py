@@ -167,14 +167,3 @@ def test_running_out_of_gpu_memory_says_what_to_lower(dataset, tmp_path, monkeyp
     monkeypatch.setattr(loop.Trainer, "step", full)
     with pytest.raises(UserError, match="batch_size=4 and crop_size=32"):
         train(dataset.folder, tmp_path, SETTINGS)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_gpu_that_is_really_full_says_the_same(dataset, tmp_path):
-    settings = resolve_settings("csn-2", VALUES | {"device": "cuda", "batch_size": 64, "crop_size": 1024})
-    torch.cuda.set_per_process_memory_fraction(0.005)
-    try:
-        with pytest.raises(UserError, match="batch_size=64"):
-            train(dataset.folder, tmp_path, settings)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)

@@ -1,6 +1,6 @@
 import pytest
 
-from uavseg.training.loop import rate_factor
+from uavseg.training.optimiser import rate_factor
 from uavseg.training.presets import resolve_settings
 
 

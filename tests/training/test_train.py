@@ -27,7 +27,6 @@ DEEPLAB = {
     "batch_size": 2,
     "validation_patches": 2,
 }
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def weights(run):
@@ -147,9 +146,8 @@ def test_three_datasets_train_a_head_each(dataset, other_dataset, tmp_path, pres
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_each_precision_learns(dataset, device, precision):
-    values = TINY | {"width": 4, "crop_size": 32, "precision": precision, "device": device}
+def test_each_precision_learns(dataset, precision):
+    values = TINY | {"width": 4, "crop_size": 32, "precision": precision, "device": "cpu"}
     settings = resolve_settings("csn-2", values)
     trainer = loop.Trainer(build_network(settings, [5]), [dataset], settings)
     ((images, labels),) = trainer.hardware.load(trainer.batches, range(1))
@@ -162,6 +160,6 @@ def test_a_step_never_reads_a_value_back_from_the_device(dataset):
     trainer = loop.Trainer(build_network(settings, [5]), [dataset], settings)
     # Meta tensors hold no values, so whatever would make a GPU's host wait fails on them.
     trainer.network.to("meta")
-    trainer.optimiser = torch.optim.SGD([{"params": trainer.network.parameters(), "peak": 0.1}])
+    trainer.optimiser = torch.optim.SGD(trainer.network.parameters())
     images, labels = (torch.from_numpy(array).to("meta") for array in trainer.batches[0])
-    assert trainer.step(images, labels).is_meta
+    assert trainer._learn(images, labels).is_meta

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uavseg.api.models import model_folder
 from uavseg.progress import say
 from uavseg.s3 import Location, local_path
 
@@ -17,7 +18,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
     """Train or resume, then export. `out` may be an s3:// address. Curves go to MLflow if installed."""
     from uavseg.training.presets import resolve_settings
 
-    resolved = resolve_settings(preset, settings)
+    resolved = resolve_settings(preset, settings, model_folder)
     from uavseg.training.train import Tracker, train, untracked
 
     tracker: Tracker = untracked
@@ -27,7 +28,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
         tracker = track_training
     else:
         say("MLflow is not installed, so no curves are kept. The `registry` extra adds it.")
-    return train(local_path(data), out, resolved, tracker)
+    return train(local_path(data), out, resolved, tracker, model_folder)
 
 
 def export(run: Location, out: Location, head: str = "0", dataset: Location | None = None) -> "Bundle":

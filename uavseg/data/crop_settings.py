@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from uavseg.storage import Record
 
@@ -13,14 +13,27 @@ def _as_pair(value: Any) -> Any:
     return [*parts, *parts] if len(parts) == 1 else parts
 
 
+def _automatic_or_from(least: int) -> AfterValidator:
+    def check(value: int) -> int:
+        if value and value < least:
+            raise ValueError(f"Give at least {least}, or 0 to have it chosen")
+        return value
+
+    return AfterValidator(check)
+
+
 Factor = Annotated[float, Field(ge=0.02, le=4)]
 Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
 Augmentation = Literal["aerial", "nadir", "csn", "none"]
 
 
 class CropSettings(Record):
-    crop_size: int = Field(512, ge=32, le=1024, description="Side of a training crop, in pixels.")
-    batch_size: int = Field(8, ge=2, le=1024, description="Crops per step from each dataset.")
+    crop_size: Annotated[int, _automatic_or_from(32)] = Field(
+        0, le=1024, description="Side of a training crop; 0 follows the images and the device's memory."
+    )
+    batch_size: Annotated[int, _automatic_or_from(2)] = Field(
+        0, le=1024, description="Crops per step from each dataset; 0 is 8, or as many as fit in memory."
+    )
     seed: int = Field(0, ge=0, description="Seeds the starting weights, the crops and dropout.")
     scale: Scale = Field(
         (1.0, 1.0),
@@ -33,6 +46,9 @@ class CropSettings(Record):
         "aerial",
         description="`aerial`: mirroring and colour. `nadir`: also quarter turns, for top-down imagery. "
         "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
+    )
+    rare_share: float = Field(
+        0, ge=0, le=1, description="The share of crops drawn around a class, with every class as likely."
     )
     patches: int = Field(
         0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."

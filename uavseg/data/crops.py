@@ -10,6 +10,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.augmentation import Augmenter
 from uavseg.data.crop_settings import CropSettings
 from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.rare_classes import class_places
 from uavseg.errors import UserError
 from uavseg.resampling import resize_rgb
 
@@ -46,10 +47,17 @@ def _stack(crops: Sequence[Crop]) -> Crop:
 class TrainingBatches:
     """`batches[step]` holds `batch_size` augmented crops of each dataset, one dataset after the other.
 
-    Processes that train together each take their `share` of those crops.
+    Processes that train together each take their `share` of those crops. Crops of `unlabelled` photos take
+    the place of up to half of the main dataset's.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], settings: CropSettings, share: slice = np.s_[:]) -> None:
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        settings: CropSettings,
+        share: slice = np.s_[:],
+        unlabelled: Dataset | None = None,
+    ) -> None:
         self._datasets, self._settings, self._share = datasets, settings, share
         self._samples = [dataset.split("train") for dataset in datasets]
         # An image is drawn in proportion to its labelled area.
@@ -57,7 +65,13 @@ class TrainingBatches:
         for dataset, areas in zip(datasets, self._areas, strict=True):
             if not areas[-1]:
                 raise UserError(f"The training split of {dataset.folder} has no labelled pixel. Add labels.")
+        self._places = [class_places(dataset) if settings.rare_share else [] for dataset in datasets]
         self._augment = Augmenter(settings.augmentation)
+        self._unlabelled, self._unlabelled_share = None, 0.0
+        if unlabelled:
+            self._unlabelled = TrainingBatches([unlabelled], settings.model_copy(update={"rare_share": 0}))
+            area = self._unlabelled._areas[0][-1]
+            self._unlabelled_share = min(0.5, area / (area + self._areas[0][-1]))
 
     def __getitem__(self, step: int) -> Crop:
         size = self._settings.batch_size
@@ -70,16 +84,30 @@ class TrainingBatches:
             epoch, index = divmod(position, settings.patches)
             position = np.random.default_rng([settings.seed, 1, epoch]).permutation(settings.patches)[index]
         rng = np.random.default_rng([settings.seed, 0, head, position])
-        areas = self._areas[head]
-        sample = self._samples[head][np.searchsorted(areas, rng.integers(areas[-1]), side="right")]
         scale = np.multiply(settings.scale_of(head), settings.zoom ** rng.uniform(-1, 1)).tolist()
+        if self._unlabelled and not head and rng.random() < self._unlabelled_share:
+            rgb, labels = self._unlabelled._anywhere(0, scale, rng)
+            return self._augment(rgb, np.full_like(labels, IGNORE), rng)
+        by_class = self._places[head] and rng.random() < settings.rare_share
+        return self._augment(*(self._around_a_class if by_class else self._anywhere)(head, scale, rng), rng)
+
+    def _anywhere(self, head: int, scale: list[float], rng: np.random.Generator) -> Crop:
+        areas, size = self._areas[head], self._settings.crop_size
+        sample = self._samples[head][np.searchsorted(areas, rng.integers(areas[-1]), side="right")]
         for _ in range(TRIES_FOR_A_LABELLED_CROP):
-            rgb, labels = read_crop(
-                self._datasets[head], sample, settings.crop_size, scale, rng.random(2).tolist()
-            )
+            rgb, labels = read_crop(self._datasets[head], sample, size, scale, rng.random(2).tolist())
             if labels.min() != IGNORE:
                 break
-        return self._augment(rgb, labels, rng)
+        return rgb, labels
+
+    def _around_a_class(self, head: int, scale: list[float], rng: np.random.Generator) -> Crop:
+        places, size = self._places[head], self._settings.crop_size
+        number, *point = rng.choice(places[rng.integers(len(places))])
+        sample = self._samples[head][int(number)]
+        sides, window = np.array([sample.width, sample.height]), size / np.array(scale)
+        corner = point * sides - window * rng.uniform(0.1, 0.9, 2)
+        place = np.clip(corner / np.maximum(sides - window, 1), 0, 1)
+        return read_crop(self._datasets[head], sample, size, scale, place.tolist())
 
 
 class ValidationBatches:

@@ -3,6 +3,7 @@
 A crop decodes only the tiles under it, so it costs the same however large the image is.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,6 +45,12 @@ def pixel_writer(path: Path, width: int, height: int) -> Iterator[Callable[..., 
         yield write
 
 
+def pixel_digest(pixels: np.ndarray) -> str:
+    digest = hashlib.sha256(str(pixels.shape).encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()
+
+
 def read_pixels(path: Path, box: tuple[int, int, int, int] | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The RGB pixels and class indices of the whole file, or of `box` (left, top, width, height)."""
     with _opened(path) as file:
@@ -53,8 +60,17 @@ def read_pixels(path: Path, box: tuple[int, int, int, int] | None = None) -> tup
 def read_overview(path: Path, side: int) -> tuple[np.ndarray, np.ndarray]:
     """Every n-th pixel and label, so that the longer side keeps at least `side` of them."""
     with _opened(path) as file:
-        step = max(1, max(file.shape) // side)
-        return _read(file, out_shape=(max(1, file.height // step), max(1, file.width // step)))
+        return _read(file, out_shape=_overview_shape(file, side))
+
+
+def read_label_overview(path: Path, side: int) -> np.ndarray:
+    with _opened(path) as file:
+        return file.read(len(BANDS), out_shape=_overview_shape(file, side))
+
+
+def _overview_shape(file: rasterio.DatasetReader, side: int) -> tuple[int, int]:
+    step = max(1, max(file.shape) // side)
+    return max(1, file.height // step), max(1, file.width // step)
 
 
 def _read(file: rasterio.DatasetReader, **part: object) -> tuple[np.ndarray, np.ndarray]:

@@ -37,11 +37,18 @@ class TimmEncoder(Backbone):
     """One NCHW feature map for each of `strides`; the last is the backbone's deepest.
 
     With `dilate`, the backbone stops downsampling at the last stride if it can. A map that the backbone does
-    not have at the wanted stride is resized from the nearest.
+    not have at the wanted stride is resized from the nearest. `plain_strides` take the place of `strides` if
+    all its maps have one size, as a ViT's do.
     """
 
     def __init__(
-        self, settings: NetworkSettings, strides: Sequence[int], *, dilate: bool = False, **options: Any
+        self,
+        settings: NetworkSettings,
+        strides: Sequence[int],
+        *,
+        dilate: bool = False,
+        plain_strides: Sequence[int] = (),
+        **options: Any,
     ) -> None:
         super().__init__()
         self.name, self.strides = settings.backbone, strides
@@ -49,7 +56,10 @@ class TimmEncoder(Backbone):
         try:
             options |= shape_options(self.name, strides[-1] if dilate else None)
             self.levels = outline(self.name, features_only=True, **options).feature_info.info
-            taps = _choose_taps([level["reduction"] for level in self.levels], strides)
+            reductions = [level["reduction"] for level in self.levels]
+            if plain_strides and len(set(reductions)) == 1:
+                self.strides = plain_strides
+            taps = _choose_taps(reductions, self.strides)
             options["out_indices"] = kept = tuple(sorted(set(taps)))
             self.outputs = [kept.index(tap) for tap in taps]
             self.model: Any = outline(self.name, features_only=True, **options)

@@ -22,7 +22,9 @@ class Architecture(NamedTuple):
 
 NETWORKS = {
     "deeplab": Architecture(
-        "deeplab.build", "xception65", ("attention", "attention_place", "attention_softmax", "fusion")
+        "deeplab.build",
+        "xception65",
+        ("attention", "attention_place", "attention_softmax", "fusion", "separable"),
     ),
     "csn-1": Architecture("csn.build_case_1", "plain", ("width",)),
     "csn-2": Architecture("csn.build_case_2", "plain", ("width",)),
@@ -32,10 +34,16 @@ NETWORKS = {
     "hrnet": Architecture("hrnet.build", "hrnet_w32"),
     "segformer": Architecture("segformer.build", "mit-b2"),
     "segman": Architecture("segman.model.build", "segman-b"),
+    "pyramid": Architecture("pyramid.build", "resnet18", ("width",)),
 }
 
 
 def build_network(settings: NetworkSettings, class_counts: Sequence[int]) -> "Network":
     """A network with one head per entry of `class_counts`."""
     module, function = choose("network", settings.network, NETWORKS).builder.rsplit(".", 1)
-    return getattr(importlib.import_module(f"uavseg.networks.{module}"), function)(settings, class_counts)
+    network = getattr(importlib.import_module(f"uavseg.networks.{module}"), function)(settings, class_counts)
+    if settings.prune:
+        from uavseg.networks.pruning import prune
+
+        prune(network, settings.prune, settings.backbone)
+    return network

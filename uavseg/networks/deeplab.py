@@ -16,14 +16,21 @@ DETAIL_WIDTH = 48
 RATES = (6, 12, 18)
 
 
+def _spatial(inputs: int, separable: bool, dilation: int = 1) -> nn.Sequential:
+    if not separable:
+        return conv_bn_relu(inputs, WIDTH, dilation=dilation, bias=True)
+    depthwise = nn.Conv2d(inputs, inputs, 3, padding=dilation, dilation=dilation, groups=inputs, bias=False)
+    return nn.Sequential(depthwise, conv_bn_relu(inputs, WIDTH, 1))
+
+
 class Aspp(nn.Module):
     """Atrous spatial pyramid pooling."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, separable: bool) -> None:
         super().__init__()
         self.branches = nn.ModuleList(
             [conv_bn_relu(channels, WIDTH, 1, bias=True)]
-            + [conv_bn_relu(channels, WIDTH, dilation=rate, bias=True) for rate in RATES]
+            + [_spatial(channels, separable, rate) for rate in RATES]
         )
         self.pooled = conv_bn_relu(channels, WIDTH, 1, bias=True)
         self.project = conv_bn_relu(5 * WIDTH, WIDTH, 1, bias=True)
@@ -37,9 +44,9 @@ class Aspp(nn.Module):
 class FeatureFusion(nn.Module):
     """Mixes the concatenated streams, reweights their channels, and refines them with a residual 1x1."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, separable: bool) -> None:
         super().__init__()
-        self.mix = conv_bn_relu(channels, WIDTH, bias=True)
+        self.mix = _spatial(channels, separable)
         self.gate = nn.Conv2d(WIDTH, WIDTH, 1)
         self.refine = nn.Conv2d(WIDTH, WIDTH, 1)
 
@@ -57,7 +64,7 @@ class Encoder(nn.Module):
         self.backbone = TimmEncoder(settings, (4, 16), dilate=True)
         self.mean, self.std = self.backbone.mean, self.backbone.std
         self.detail_channels, deep_channels = self.backbone.channels
-        self.aspp = Aspp(deep_channels)
+        self.aspp = Aspp(deep_channels, settings.separable)
 
         def attention(place: str, channels: int) -> nn.Module:
             wanted = settings.attention and settings.attention_place == place
@@ -80,15 +87,15 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, detail_channels: int, classes: int, fusion: bool) -> None:
+    def __init__(self, detail_channels: int, classes: int, fusion: bool, separable: bool) -> None:
         super().__init__()
         joined = WIDTH + DETAIL_WIDTH
         self.reduce_detail = conv_bn_relu(detail_channels, DETAIL_WIDTH, 1, bias=True)
-        self.fusion = FeatureFusion(joined) if fusion else nn.Identity()
+        self.fusion = FeatureFusion(joined, separable) if fusion else nn.Identity()
         self.classify = nn.Sequential(
-            conv_bn_relu(WIDTH if fusion else joined, WIDTH, bias=True),
+            _spatial(WIDTH if fusion else joined, separable),
             nn.Dropout(0.5),
-            conv_bn_relu(WIDTH, WIDTH, bias=True),
+            _spatial(WIDTH, separable),
             nn.Dropout(0.1),
             nn.Conv2d(WIDTH, classes, 1),
         )
@@ -100,5 +107,8 @@ class Decoder(nn.Module):
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
     encoder = Encoder(settings)
-    decoders = [Decoder(encoder.detail_channels, classes, settings.fusion) for classes in class_counts]
+    decoders = [
+        Decoder(encoder.detail_channels, classes, settings.fusion, settings.separable)
+        for classes in class_counts
+    ]
     return Network(encoder, decoders, stride=4)

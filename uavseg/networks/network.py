@@ -60,6 +60,10 @@ class Network(nn.Module):
         parts = nn.ModuleList(module for module in self.modules() if isinstance(module, Backbone))
         return list(parts.parameters())
 
+    def classifier(self, head: int) -> nn.Conv2d:
+        """The head's last convolution, which has one filter a class."""
+        return [layer for layer in self.heads[head].modules() if isinstance(layer, nn.Conv2d)][-1]
+
     def only_head(self, index: int) -> "Network":
         """A single-head network that shares this one's modules."""
         single = Network(self.trunk, [self.heads[index]], self.stride)

@@ -29,4 +29,15 @@ class NetworkSettings(Record):
         False, description="DeepLab: normalise position attention by softmax, not the paper's sigmoid query."
     )
     fusion: bool = Field(False, description="DeepLab: join low- and high-level features with the FFM.")
-    width: int = Field(32, ge=4, le=128, description="CSN: channels at full resolution; doubled per level.")
+    separable: bool = Field(
+        False, description="DeepLab: depthwise separable 3x3 convolutions in ASPP and the decoder."
+    )
+    width: int = Field(
+        32,
+        ge=4,
+        le=256,
+        description="CSN: channels at full resolution, doubled per level. Pyramid: the decoder's channels.",
+    )
+    prune: float = Field(
+        0, ge=0, le=0.9, description="Cut this fraction of the channels inside the backbone's blocks."
+    )

@@ -81,7 +81,9 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
                 code_version=run.code_version,
                 step=position.best_step or position.step,
                 mlflow_run_id=run.mlflow_run_id,
-                trained_on=tuple(sorted({digest for each in run.heads for digest in each.trained_on})),
+                trained_on=tuple(
+                    sorted(set(run.inherited_images).union(*(each.trained_on for each in run.heads)))
+                ),
                 class_pixels=chosen.class_pixels,
             ),
             hashes={},

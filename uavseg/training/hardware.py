@@ -1,6 +1,7 @@
 """The device, precision and data loading that suit this machine."""
 
 import shutil
+import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from uavseg.errors import UserError
 from uavseg.inference.engines import resolve_device
 from uavseg.progress import say
 from uavseg.resources import cpu_budget, processes, processes_here
@@ -17,6 +19,7 @@ from uavseg.training.settings import TrainSettings
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 MOST_WORKERS = 16
+PIXELS_WORTH_COMPILING = 2e10
 SHARED_MEMORY = Path("/dev/shm")
 # Two prepared ahead and one in use, by the training loader and by the validation loader.
 BATCHES_PER_WORKER = 6
@@ -26,6 +29,20 @@ def _fastest_precision(device: str) -> str:
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def _acceleration(settings: TrainSettings, device: str) -> str:
+    if device != "cuda" or processes() > 1:
+        if settings.acceleration in ("compile", "graph"):
+            raise UserError(f"acceleration={settings.acceleration} needs exactly one GPU. Leave it out.")
+        return "none"
+    if settings.acceleration != "auto":
+        return settings.acceleration
+    pixels = settings.steps * settings.batch_size * settings.crop_size**2
+    # Triton needs a C compiler with Python's headers, and a GPU from Ampere on.
+    headers = Path(sysconfig.get_path("include"), "Python.h")
+    able = shutil.which("gcc") and headers.exists() and torch.cuda.get_device_capability() >= (8, 0)
+    return "compile" if able and pixels >= PIXELS_WORTH_COMPILING else "graph"
 
 
 def _single_threaded(_worker: int) -> None:
@@ -38,6 +55,7 @@ class Hardware:
         self.precision = (
             _fastest_precision(self.device) if settings.precision == "auto" else settings.precision
         )
+        self.acceleration = _acceleration(settings, self.device)
         cores = cpu_budget()
         # On a CPU the network needs nearly all of the cores, and on a GPU hardly any.
         suited = min(max(cores - 1, 1), MOST_WORKERS) if self.device == "cuda" else (cores + 6) // 8
@@ -50,7 +68,8 @@ class Hardware:
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device == "cuda" else f"{cpu_budget()} CPU cores"
         count = f"{processes()} x " if processes() > 1 else ""
-        return f"{count}{name} in {self.precision}"
+        manner = {"compile": ", compiled", "graph": ", as a CUDA graph", "none": ""}[self.acceleration]
+        return f"{count}{name} in {self.precision}{manner}"
 
     def fit_workers(self, batch_bytes: int) -> None:
         """Workers hand batches over in shared memory, and die of a bus error when it is full."""
@@ -65,7 +84,8 @@ class Hardware:
             self.workers = fitting
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device, DTYPES[self.precision], enabled=self.precision != "fp32")
+        mixed = self.precision != "fp32"
+        return torch.autocast(self.device, DTYPES[self.precision], enabled=mixed, cache_enabled=False)
 
     def load(self, batches: Any, numbers: range) -> Iterator[tuple[Tensor, Tensor]]:
         """`batches[n]` for each of `numbers`, prepared ahead by workers and copied without waiting."""

@@ -16,10 +16,13 @@ from uavseg.networks.network import Network
 from uavseg.progress import Progress, say
 from uavseg.resources import processes, rank
 from uavseg.training import peers
+from uavseg.training.acceleration import Replayed, Step
 from uavseg.training.checkpoint import Checkpoint, Position
 from uavseg.training.hardware import Hardware
 from uavseg.training.losses import combine, segmentation_loss
-from uavseg.training.settings import ScheduleSettings, TrainSettings
+from uavseg.training.optimiser import build_optimiser, rate_factor, set_rates
+from uavseg.training.settings import TrainSettings
+from uavseg.training.transfer import Teacher
 from uavseg.training.validation import validate
 
 LogMetrics = Callable[[int, dict[str, float]], None]
@@ -28,48 +31,47 @@ LogMetrics = Callable[[int, dict[str, float]], None]
 STEPS_BETWEEN_LOGS = 20
 
 
-def rate_factor(step: int, settings: ScheduleSettings) -> float:
-    """The fraction of the peak learning rate for the step that follows `step` finished ones."""
-    if settings.schedule == "step":
-        return 1.0 if 3 * step < 2 * settings.steps else 0.1
-    warm_up = min(500, math.ceil(settings.steps / 20))
-    return min(1, (step + 1) / warm_up) * (1 + math.cos(math.pi * step / settings.steps)) / 2
-
-
-def _optimiser(network: Network, settings: TrainSettings) -> torch.optim.AdamW:
-    pretrained = set(network.encoder_parameters()) if settings.pretrained else set()
-    groups = defaultdict(list)
-    for parameter in network.parameters():
-        rate = settings.learning_rate * (settings.encoder_rate if parameter in pretrained else 1)
-        groups[rate, settings.weight_decay if parameter.ndim > 1 else 0].append(parameter)
-    return torch.optim.AdamW(
-        [
-            {"params": members, "peak": rate, "weight_decay": decay}
-            for (rate, decay), members in groups.items()
-        ],
-        fused=True,
-    )
-
-
 class Trainer:
-    def __init__(self, network: Network, datasets: Sequence[Dataset], settings: TrainSettings) -> None:
+    def __init__(
+        self,
+        network: Network,
+        datasets: Sequence[Dataset],
+        settings: TrainSettings,
+        teacher: Teacher | None = None,
+        unlabelled: Dataset | None = None,
+    ) -> None:
         self.settings, self.hardware = settings, Hardware(settings)
         self.network = network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = _optimiser(network, settings)
+        self.teacher = teacher and teacher.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        acceleration = self.hardware.acceleration
+        self.optimiser = build_optimiser(network, settings, capturable=acceleration != "none")
         self.scaler = torch.amp.GradScaler(self.hardware.device, enabled=self.hardware.precision == "fp16")
-        self.batches = TrainingBatches(datasets, settings, np.s_[rank() :: processes()])
+        self.batches = TrainingBatches(datasets, settings, np.s_[rank() :: processes()], unlabelled)
         share = settings.model_copy(update={"batch_size": settings.batch_share(processes())})
         self.validation = [ValidationBatches(dataset, share, head) for head, dataset in enumerate(datasets)]
         self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * 4)
         self._forward: torch.nn.Module = self.network
+        self._loss: Step = self._batch_loss
+        if acceleration == "compile":
+            self._loss = torch.compile(self._batch_loss, dynamic=False)
+        self._descend: Step = self._learn if acceleration == "none" else Replayed(self._learn)
         self.position = Position()
         self.best: dict[str, Tensor] = {}
 
     def fit(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
         """Train to the end. Of several processes, one has `save`."""
-        settings, position = self.settings, self.position
-        if position.finished:
+        if self.position.finished:
             return
+        try:
+            self._run(save, log)
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                f"The GPU ran out of memory at batch_size={self.settings.batch_size} and crop_size="
+                f"{self.settings.crop_size}. Lower one of them, choose a smaller backbone, or use more GPUs."
+            ) from error
+
+    def _run(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
+        settings, position = self.settings, self.position
         self._forward = peers.in_step(self.network, self.hardware.device)
         validate_every = settings.validate_every or max(50, settings.steps // 10)
         losses = list(torch.tensor(position.unlogged_losses, device=self.hardware.device))
@@ -108,17 +110,27 @@ class Trainer:
         """One optimiser step. The loss that it returns stays on the device."""
         settings, step = self.settings, self.position.step
         torch.manual_seed(int(np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]) + rank())
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * rate_factor(step, settings)
+        set_rates(self.optimiser, step, settings)
+        self.position.step += 1
+        return self._descend(images, labels)
+
+    def _batch_loss(self, images: Tensor, labels: Tensor) -> Tensor:
         with self.hardware.autocast():
             scores = self._forward(images)
         shares = zip(scores, labels.chunk(len(scores)), strict=True)
-        loss = combine([segmentation_loss(*share, settings) for share in shares], settings.main_weight)
+        losses = [segmentation_loss(*share, self.settings) for share in shares]
+        if self.teacher:
+            with self.hardware.autocast():
+                imitation = self.teacher(images[: len(scores[0])], scores[0])
+            losses[0] = losses[0] + self.settings.teacher_weight * imitation
+        return combine(losses, self.settings.main_weight)
+
+    def _learn(self, images: Tensor, labels: Tensor) -> Tensor:
+        loss = self._loss(images, labels)
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
-        self.position.step += 1
         return loss.detach()
 
     def _validate(self) -> dict[str, float]:

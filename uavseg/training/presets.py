@@ -1,13 +1,17 @@
 """Named settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from uavseg.errors import UserError, choose
+from uavseg.inference.bundle import Bundle, BundleInfo
 from uavseg.networks.catalog import NETWORKS
 from uavseg.networks.settings import PLAIN_BACKBONE, NetworkSettings
-from uavseg.settings import validate
+from uavseg.s3 import local_path
+from uavseg.settings import NONE, validate
 from uavseg.training.settings import TrainSettings
+from uavseg.training.sources import Locate
 
 DEFAULT_PRESET = "deeplab-enhanced"
 
@@ -16,6 +20,7 @@ _CSN_RECIPE = {
     "patches": 3300,
     "validation_patches": 1500,
     "batch_size": 10,
+    "crop_size": 512,
     "validate_every": 330,
     "steps": 150 * 330,
     "schedule": "step",
@@ -25,11 +30,28 @@ _CSN_RECIPE = {
     "augmentation": "csn",
 }
 
+_PYRAMID_RECIPE = {
+    "network": "pyramid",
+    # Cross-entropy plus Dice.
+    "loss": "hybrid",
+    "dice_weight": 0.5,
+    "focal_alpha": 1,
+    "focal_gamma": 0,
+    "rare_share": 0.5,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "deeplab-enhanced": {"network": "deeplab", "attention": True, "fusion": True, "loss": "hybrid"},
-    **{name: {"network": name} for name in NETWORKS},
+    **{name: {"network": name} for name in NETWORKS if name != "pyramid"},
     "csn-1": {"network": "csn-1", **_CSN_RECIPE},
     "csn-2": {"network": "csn-2", **_CSN_RECIPE},
+    "accurate": {
+        **_PYRAMID_RECIPE,
+        "backbone": "convnext_tiny.fb_in22k_ft_in1k",
+        "width": 192,
+        "encoder_rate": 0.2,
+    },
+    "fast": {**_PYRAMID_RECIPE, "backbone": "resnet18", "width": 64, "learning_rate": 0.002},
 }
 
 # A setting, and the value of another without which it would do nothing.
@@ -40,12 +62,22 @@ _NEEDS = {
 }
 
 
-def resolve_settings(preset: str | None, overrides: Mapping[str, Any]) -> TrainSettings:
-    """The preset's settings with `overrides`, whose values may be text, on top."""
-    preset = preset or overrides.get("preset", DEFAULT_PRESET)
+def resolve_settings(
+    preset: str | None, overrides: Mapping[str, Any], locate: Locate = local_path
+) -> TrainSettings:
+    """The preset's settings, then the starting model's shape, then `overrides`, whose values may be text."""
+    address = str(overrides.get("start_from", NONE))
+    start = None if address == NONE else Bundle.open(locate(address)).info
+    preset = preset or overrides.get("preset", start.lineage.settings["preset"] if start else DEFAULT_PRESET)
     if overrides.get("preset", preset) != preset:
         raise UserError(f"Two presets are given, {preset} and {overrides['preset']}. Give one.")
-    values = {**choose("preset", preset, PRESETS), **overrides, "preset": preset}
+    plain = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
+    values = {
+        **choose("preset", preset, PRESETS),
+        **(start.network if start else {}),
+        **plain,
+        "preset": preset,
+    }
     architecture = choose("network", values["network"], NETWORKS)
     values.setdefault("backbone", architecture.backbone)
     # CSN's own encoder is published as trained from nothing, and no weights exist for it.
@@ -54,10 +86,14 @@ def resolve_settings(preset: str | None, overrides: Mapping[str, Any]) -> TrainS
 
     if settings.pretrained and settings.backbone == PLAIN_BACKBONE:
         raise UserError("The plain encoder has no pretrained weights. Set backbone=resnet18, for example.")
+    if start:
+        _require_shape_of(start, settings, overrides)
+    if settings.teacher == NONE and (
+        idle := {"unlabelled", "teacher_weight"} & _changed(settings, overrides)
+    ):
+        raise UserError(f"'{min(idle)}' needs a teacher. Set teacher=MODEL, or leave it out.")
     foreign = {name for other in NETWORKS.values() for name in other.own_settings}
-    for name in overrides:
-        if getattr(settings, name) == TrainSettings.model_fields[name].default:
-            continue
+    for name in sorted(_changed(settings, overrides)):
         if name in foreign and name not in architecture.own_settings:
             raise UserError(f"The network '{settings.network}' has no setting '{name}'. Leave it out.")
         if name in _NEEDS and getattr(settings, _NEEDS[name][0]) != _NEEDS[name][1]:
@@ -65,6 +101,27 @@ def resolve_settings(preset: str | None, overrides: Mapping[str, Any]) -> TrainS
                 f"'{name}' needs {'='.join(map(str, _NEEDS[name])).lower()}. Set both or neither."
             )
     return settings
+
+
+def _changed(settings: TrainSettings, names: Iterable[str]) -> set[str]:
+    return {name for name in names if getattr(settings, name) != TrainSettings.model_fields[name].default}
+
+
+def _require_shape_of(start: BundleInfo, settings: TrainSettings, overrides: Mapping[str, Any]) -> None:
+    its_preset = start.lineage.settings["preset"]
+    if settings.preset != its_preset and PRESETS[settings.preset]["network"] != start.network["network"]:
+        raise UserError(
+            f"The starting model's network is not that of the preset {settings.preset}, whose learning rates "
+            f"would not suit it. Choose the preset {its_preset}."
+        )
+    if given := _changed(settings, {"pretrained", "weights"} & overrides.keys()):
+        raise UserError(f"start_from gives the starting weights. Leave '{min(given)}' out.")
+    for key, value in start.network.items():
+        if getattr(settings, key) != value and not (key == "prune" and value == 0):
+            raise UserError(
+                f"The starting model has {key}={value}, not {getattr(settings, key)}. Leave that setting "
+                "out, or give the model as the teacher instead."
+            )
 
 
 def shape_settings(settings: TrainSettings) -> NetworkSettings:

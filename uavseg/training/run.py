@@ -14,8 +14,11 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import DatasetOrigin
 from uavseg.networks.settings import HUB
 from uavseg.s3 import local_path
+from uavseg.settings import NONE
 from uavseg.storage import Document, Record, file_digest, json_digest
+from uavseg.surveys.sources import find_sources
 from uavseg.training.settings import TrainSettings
+from uavseg.training.sources import Locate, Sources
 
 
 def code_version() -> str:
@@ -54,6 +57,10 @@ class RunInfo(Document):
     settings: TrainSettings
     heads: tuple[Head, ...]
     code_version: str
+    sources: dict[str, str] = {}
+    """The digests of the starting model, the teacher and the unlabelled photos."""
+    inherited_images: tuple[str, ...] = ()
+    """Digests of the images that were learnt from through those."""
     mlflow_run_id: str | None = None
     key: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern="^[0-9a-f]+$")
     """Finds the MLflow run again."""
@@ -70,6 +77,9 @@ class RunInfo(Document):
         ]
         if [head.dataset.digest for head in self.heads] != [head.dataset.digest for head in earlier.heads]:
             changes.append("the data has changed")
+        changes += [
+            f"{key} has changed" for key in self.sources if self.sources[key] != earlier.sources.get(key)
+        ]
         if changes and has_checkpoint:
             raise UserError(
                 f"{place} holds another run ({'; '.join(changes)}). "
@@ -79,7 +89,13 @@ class RunInfo(Document):
         return self if changes else self.model_copy(update=kept)
 
 
-def training_key(digests: Sequence[str], settings: TrainSettings) -> str:
+def training_key(digests: Sequence[str], settings: TrainSettings, locate: Locate = local_path) -> str:
     """The same whenever the work is. `digests` are the datasets', main first."""
     weights = [] if settings.weights == HUB else [file_digest(local_path(settings.weights))]
-    return json_digest([uavseg.__version__, list(digests), settings.recipe(), *weights])[:20]
+    photos = [] if settings.unlabelled == NONE else find_sources(settings.unlabelled)[0]
+    inputs = [
+        *weights,
+        *(photo.version for photo in photos),
+        *Sources.open(settings, locate).digests.values(),
+    ]
+    return json_digest([uavseg.__version__, list(digests), settings.recipe(), *inputs])[:20]

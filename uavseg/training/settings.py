@@ -7,7 +7,11 @@ from pydantic import Field, model_validator
 from uavseg.data.crop_settings import CropSettings
 from uavseg.errors import UserError
 from uavseg.networks.settings import NetworkSettings
+from uavseg.settings import NONE
 from uavseg.storage import Record
+
+AUTOMATIC = ("steps", "crop_size", "batch_size")
+"""The settings that training chooses where they are 0."""
 
 
 class LossSettings(Record):
@@ -29,10 +33,13 @@ class LossSettings(Record):
 
 
 class ScheduleSettings(Record):
-    steps: int = Field(20_000, ge=1, description="Optimiser steps.")
+    steps: int = Field(0, ge=0, description="Optimiser steps; 0 follows the labelled area and the device.")
     learning_rate: float = Field(1e-3, gt=0, description="AdamW's peak rate.")
     encoder_rate: float = Field(
         0.3, ge=0, description="A pretrained encoder learns at this fraction of the rate."
+    )
+    first_layer_rate: float = Field(
+        1, gt=0, le=1, description="Its first layers learn at this fraction of the rate of its last."
     )
     weight_decay: float = Field(0.01, ge=0, description="AdamW's decay.")
     schedule: Literal["cosine", "step"] = Field(
@@ -52,10 +59,25 @@ class ScheduleSettings(Record):
     )
 
 
+class TransferSettings(Record):
+    start_from: str = Field(NONE, description="A model to fine-tune. It decides the network's shape.")
+    teacher: str = Field(NONE, description="A model with the same classes, whose scores are imitated.")
+    teacher_weight: float = Field(1, gt=0, description="The weight of that, beside the labels' loss.")
+    unlabelled: str = Field(
+        NONE,
+        description="A folder or s3:// prefix of further photos, on which the teacher alone is imitated.",
+    )
+
+
 class RuntimeSettings(Record):
     """What may change when a run is resumed."""
 
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU if there is one.")
+    acceleration: Literal["auto", "compile", "graph", "none"] = Field(
+        "auto",
+        description="On one GPU: `graph` replays each step as a CUDA graph, and `compile` also fuses its "
+        "kernels. `auto` compiles runs that are long enough to gain by it.",
+    )
     workers: int = Field(
         -1, ge=-1, description="Processes that prepare batches; -1 follows the cores allowed."
     )
@@ -70,7 +92,9 @@ class RuntimeSettings(Record):
     )
 
 
-class TrainSettings(RuntimeSettings, ScheduleSettings, LossSettings, CropSettings, NetworkSettings):
+class TrainSettings(
+    RuntimeSettings, TransferSettings, ScheduleSettings, LossSettings, CropSettings, NetworkSettings
+):
     preset: str = Field(description="The named settings that the others change.")
 
     @model_validator(mode="after")
@@ -81,7 +105,7 @@ class TrainSettings(RuntimeSettings, ScheduleSettings, LossSettings, CropSetting
 
     def batch_share(self, processes: int) -> int:
         """Crops per process. The batch is divided, so a recipe means the same on any number of GPUs."""
-        if self.batch_size % processes or self.batch_size < 2 * processes:
+        if self.batch_size % processes or 0 < self.batch_size < 2 * processes:
             raise UserError(
                 f"batch_size={self.batch_size} does not give each of {processes} GPUs or processes an equal "
                 f"share of two crops or more. Set it to a multiple of {processes}, from {2 * processes}."

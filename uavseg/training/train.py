@@ -1,15 +1,16 @@
 """Train or resume a run, then export it."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import open_training_data
-from uavseg.errors import UserError
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.inference.engines import resolve_device
 from uavseg.networks.catalog import build_network
@@ -19,7 +20,10 @@ from uavseg.networks.settings import NetworkSettings
 from uavseg.progress import say
 from uavseg.resources import cpu_budget, processes, rank
 from uavseg.s3 import local_path
+from uavseg.settings import NONE
+from uavseg.storage import json_digest
 from uavseg.training import peers
+from uavseg.training.automatic import completed
 from uavseg.training.checkpoint import Checkpoint, Position
 from uavseg.training.export import export
 from uavseg.training.folder import run_folder
@@ -27,6 +31,9 @@ from uavseg.training.loop import LogMetrics, Trainer
 from uavseg.training.presets import shape_settings
 from uavseg.training.run import Head, RunInfo, code_version
 from uavseg.training.settings import TrainSettings
+from uavseg.training.sources import Locate, Sources
+from uavseg.training.transfer import Teacher, inherit
+from uavseg.training.unlabelled import store_unlabelled
 
 # A few backbones train but do not export, which a long run should find out first.
 STEPS_WORTH_A_TRIAL_EXPORT = 500
@@ -61,52 +68,80 @@ def starting_network(settings: TrainSettings, class_counts: Sequence[int]) -> Ne
     return network
 
 
-def _trainer(datasets: Sequence[Dataset], settings: TrainSettings, from_start: bool) -> Trainer:
-    torch.manual_seed(settings.seed)
-    counts = [len(dataset.manifest.classes) for dataset in datasets]
-    network = (
-        starting_network(settings, counts) if from_start else build_network(shape_settings(settings), counts)
-    )
-    for dataset in datasets:
-        dataset.prefetch("val", "train")
-    return Trainer(network, datasets, settings)
+class Material(NamedTuple):
+    """All that a run learns from."""
+
+    datasets: Sequence[Dataset]
+    sources: Sources
+    unlabelled: Dataset | None
+
+    def described(self, settings: TrainSettings) -> RunInfo:
+        digests, inherited = self.sources.digests, self.sources.trained_on
+        if self.unlabelled:
+            photos = sorted(sample.image_digest for sample in self.unlabelled.manifest.samples)
+            digests, inherited = digests | {"unlabelled": json_digest(photos)}, inherited.union(photos)
+        return RunInfo(
+            settings=settings,
+            heads=tuple(map(Head.of, self.datasets)),
+            code_version=code_version(),
+            sources=digests,
+            inherited_images=tuple(sorted(inherited)),
+        )
+
+    def trainer(self, settings: TrainSettings, from_start: bool) -> Trainer:
+        torch.manual_seed(settings.seed)
+        datasets, (start, teacher) = self.datasets, self.sources
+        counts = [len(dataset.manifest.classes) for dataset in datasets]
+        if not from_start:
+            network = build_network(shape_settings(settings), counts)
+        else:
+            network = inherit(start, datasets, settings) if start else starting_network(settings, counts)
+        for dataset in datasets:
+            dataset.prefetch("val", "train")
+        taught = Teacher(teacher, datasets[0], settings) if teacher else None
+        return Trainer(network, datasets, settings, taught, self.unlabelled)
 
 
-def train(data: Path, out: str | Path, settings: TrainSettings, tracker: Tracker = untracked) -> Trained:
+def train(
+    data: Path,
+    out: str | Path,
+    settings: TrainSettings,
+    tracker: Tracker = untracked,
+    locate: Locate = local_path,
+) -> Trained:
     """`data` is a dataset or a pairing. Nothing is written until data, settings and weights are in order.
 
     Under torchrun, only the first process reads and writes `out`, and all return its result.
     """
-    datasets = open_training_data(data)
+    datasets, sources = open_training_data(data), Sources.open(settings, locate)
+    sources.check(datasets[0], settings)
     settings.batch_share(processes())
-    with peers.joined(resolve_device(settings.device)):
-        try:
-            if rank() == 0:
-                return peers.from_first(_lead(datasets, out, settings, tracker))
-            _follow(datasets, settings)
-            return peers.from_first(None)
-        except torch.OutOfMemoryError as error:
-            raise UserError(
-                f"The GPU ran out of memory at batch_size={settings.batch_size} and crop_size="
-                f"{settings.crop_size}. Lower one of them, choose a smaller backbone, or use more GPUs."
-            ) from error
+    with peers.joined(resolve_device(settings.device)), tempfile.TemporaryDirectory() as scratch:
+        unlabelled = None
+        if settings.unlabelled != NONE:
+            unlabelled = store_unlabelled(settings.unlabelled, datasets[0], Path(scratch))
+        material = Material(datasets, sources, unlabelled)
+        if rank() == 0:
+            return peers.from_first(_lead(material, out, settings, tracker))
+        _follow(material)
+        return peers.from_first(None)
 
 
-def _follow(datasets: Sequence[Dataset], settings: TrainSettings) -> None:
-    trainer = _trainer(datasets, settings, from_start=False)
+def _follow(material: Material) -> None:
+    trainer = material.trainer(peers.from_first(None), from_start=False)
     checkpoint: Checkpoint | None = peers.from_first(None)
     if checkpoint:
         trainer.restore(checkpoint)
     trainer.fit(save=None, log=lambda step, metrics: None)
 
 
-def _lead(datasets: Sequence[Dataset], out: str | Path, settings: TrainSettings, tracker: Tracker) -> Trained:
-    folder = run_folder(out)
-    run = RunInfo(settings=settings, heads=tuple(map(Head.of, datasets)), code_version=code_version())
+def _lead(material: Material, out: str | Path, settings: TrainSettings, tracker: Tracker) -> Trained:
+    folder, datasets = run_folder(out), material.datasets
     earlier, resuming = folder.earlier_run()
-    run = run.continuing(earlier, folder.address, resuming)
-    trainer = _trainer(datasets, settings, from_start=not resuming)
-    start = "pretrained" if settings.pretrained else "random"
+    settings = completed(settings, datasets, earlier.settings if earlier and resuming else None)
+    run = material.described(settings).continuing(earlier, folder.address, resuming)
+    trainer = material.trainer(peers.from_first(settings), from_start=not resuming)
+    start = "inherited" if material.sources.start_from else "pretrained" if settings.pretrained else "random"
     say(f"Training {settings.preset} ({settings.backbone}, {start} weights) on {trainer.hardware}.")
     say(f"Threads: {cpu_budget()}; loader workers: {trainer.hardware.workers}.")
     if not len(trainer.validation[0]):

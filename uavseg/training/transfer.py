@@ -1,0 +1,73 @@
+"""Learning from an earlier model: starting from its weights, or imitating its scores."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from uavseg.classes import name_key
+from uavseg.data.dataset import Dataset
+from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
+from uavseg.inference.tiling import round_up
+from uavseg.networks.blocks import resize_to
+from uavseg.networks.catalog import build_network
+from uavseg.networks.network import Network
+from uavseg.networks.pruning import prune
+from uavseg.networks.settings import NetworkSettings
+from uavseg.progress import say
+from uavseg.training.settings import TrainSettings
+from uavseg.training.sources import teacher_order, teacher_zoom
+
+IMITATED_STRIDE = 4
+
+
+def _stored(bundle: Bundle, class_counts: Sequence[int]) -> tuple[Network, dict[str, Tensor]]:
+    shape = NetworkSettings.model_validate(bundle.info.network | {"pretrained": False})
+    return build_network(shape, class_counts), load_file(bundle.checked_file(WEIGHTS_FILE))
+
+
+@torch.no_grad()
+def inherit(start: Bundle, datasets: Sequence[Dataset], settings: TrainSettings) -> Network:
+    """Every head begins as `start`'s. A class keeps its classifier's weights if `start` has its name."""
+    network, weights = _stored(start, [len(dataset.manifest.classes) for dataset in datasets])
+    known = {name_key(label.name): index for index, label in enumerate(start.info.classes)}
+    for head, dataset in enumerate(datasets):
+        single, classes = network.only_head(head), dataset.manifest.classes
+        classifier = single.classifier(0)
+        prefix = next(name for name, layer in single.named_modules() if layer is classifier)
+        kept = {index: known[key] for index, c in enumerate(classes) if (key := name_key(c.name)) in known}
+        rows = {name: value.clone() for name, value in classifier.named_parameters(prefix)}
+        for name, value in rows.items():
+            value[list(kept)] = weights[name][list(kept.values())]
+        single.load_state_dict(weights | rows)
+        names = ", ".join(classes[index].name for index in kept) or "none"
+        say(f"Classes of {dataset.manifest.name} that keep the starting model's weights: {names}.")
+    if settings.prune != start.info.network["prune"]:
+        prune(network, settings.prune, settings.backbone)
+    return network
+
+
+class Teacher(nn.Module):
+    order: Tensor
+
+    def __init__(self, bundle: Bundle, dataset: Dataset, settings: TrainSettings) -> None:
+        super().__init__()
+        self.network, weights = _stored(bundle, [len(bundle.info.classes)])
+        self.network.load_state_dict(weights)
+        self.register_buffer("order", torch.tensor(teacher_order(bundle, dataset)))
+        across, down = teacher_zoom(bundle, dataset, settings)
+        self.size = round_up(settings.crop_size * down), round_up(settings.crop_size * across)
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor, scores: Tensor) -> Tensor:
+        """The mean KL divergence of the student's `scores` from the teacher's, labelled pixel or not."""
+        if images.shape[1:3] != self.size:
+            images = resize_to(images.permute(0, 3, 1, 2).float(), self.size).permute(0, 2, 3, 1)
+        grid = [side // IMITATED_STRIDE for side in scores.shape[2:]]
+        learnt, taught = (
+            resize_to(each, grid).float().log_softmax(1)
+            for each in (scores, self.network.coarse_scores(images).index_select(1, self.order))
+        )
+        return F.kl_div(learnt, taught, reduction="none", log_target=True).sum(1).mean()
