@@ -62,6 +62,9 @@ def test_mistakes_name_the_address(s3_server, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(UserError, match="credentials"):
         s3.fetch(f"s3://{s3_server.bucket}/ready")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint.removeprefix("http://"))
+    with pytest.raises(UserError, match="AWS_ENDPOINT_URL as https://"):
+        s3.fetch(f"s3://{s3_server.bucket}/ready")
 
 
 def test_a_prefix_and_its_class_table_are_ingested(s3_server, cli, tmp_path):

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from uavseg.errors import UserError
+from uavseg.extras import naming_extras
 from uavseg.outages import UnavailableError, may_pass
 from uavseg.progress import track
 from uavseg.storage import json_digest, staged_file, workspace, write_text
@@ -83,25 +84,47 @@ def _client(process: int, variables: frozenset[tuple[str, str]]) -> Any:
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
     """Yield a boto3 client. Its errors inside the block become UserErrors about `address`."""
+    with explaining(address):
+        try:
+            with naming_extras():
+                client = _client(
+                    os.getpid(), frozenset(item for item in os.environ.items() if "AWS_" in item[0])
+                )
+        except ValueError as error:
+            raise UserError(
+                f"Cannot reach {address}. Write AWS_ENDPOINT_URL as https://HOST[:PORT]."
+            ) from error
+        yield client
+
+
+@contextmanager
+def explaining(place: str) -> Iterator[None]:
+    """boto3's errors inside the block become UserErrors about `place`. boto3 need not be installed."""
     try:
-        from botocore import exceptions
-    except ImportError as error:
-        raise UserError(f"{address} needs boto3. Install uavseg with its `s3` extra.") from error
-    try:
-        yield _client(os.getpid(), frozenset(item for item in os.environ.items() if "AWS_" in item[0]))
-    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
-        raise UserError(
-            f"There are no credentials for {address}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        ) from error
-    except (exceptions.ClientError, exceptions.BotoCoreError) as error:
-        if isinstance(error, exceptions.ClientError):
-            passing = may_pass(error.response["ResponseMetadata"]["HTTPStatusCode"])
-        else:
-            broken = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
-            passing = isinstance(error, broken)
-        raise (UnavailableError if passing else UserError)(
-            f"Cannot reach {address}: {error}. Check the address, AWS_ENDPOINT_URL and the credentials."
-        ) from error
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("boto3.", "botocore.")):
+            raise
+        raise _explained(place, error) from error
+
+
+def _explained(place: str, error: Exception) -> UserError:
+    from boto3.exceptions import S3UploadFailedError
+    from botocore import exceptions
+
+    if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
+        return UserError(
+            f"There are no credentials for {place}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    cause = error.__context__ if isinstance(error, S3UploadFailedError) else error
+    if isinstance(cause, exceptions.ClientError):
+        passing = may_pass(cause.response["ResponseMetadata"]["HTTPStatusCode"])
+    else:
+        broken = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
+        passing = isinstance(cause, broken)
+    return (UnavailableError if passing else UserError)(
+        f"Cannot reach {place}: {error}. Check the address, AWS_ENDPOINT_URL and the credentials."
+    )
 
 
 def _list(client: Any, bucket: str, key: str, address: str) -> dict[Path, dict[str, Any]]:

@@ -10,33 +10,50 @@ import filelock
 
 from uavseg.errors import UserError
 from uavseg.outages import UnavailableError, may_pass
+from uavseg.s3 import explaining
 from uavseg.settings import without_logins
-from uavseg.storage import workspace
+from uavseg.storage import staged_file, workspace
 
 # MLflow's default of seven retries hides a wrong address for four minutes.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+# MLflow makes S3 clients of its own, whose checksum trailers several stores would mistake for content.
+os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import DBAPIError
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
+
+
+def _local_client() -> MlflowClient:
+    database = workspace() / "mlflow.db"
+    with filelock.FileLock(workspace() / "mlflow.lock"):
+        if not database.exists():
+            # MLflow creates its tables in many steps, and cannot go on from the middle of them.
+            with staged_file(database) as scratch:
+                MlflowClient(f"sqlite:///{quote(str(scratch))}").search_registered_models(max_results=1)
+        return MlflowClient(f"sqlite:///{quote(str(database))}")
 
 
 @contextmanager
 def connect() -> Iterator[MlflowClient]:
     """A client. MLflow's refusals inside the block become a user's errors."""
+    address = os.environ.get("MLFLOW_TRACKING_URI")
+    if address and ":/" not in address and address != "databricks":
+        raise UserError("MLFLOW_TRACKING_URI lacks its scheme. Start it with http:// or https://.")
     try:
-        if address := os.environ.get("MLFLOW_TRACKING_URI"):
-            client = MlflowClient(address)
-        else:
-            # The first client creates the tables, which two processes must not do at once.
-            with filelock.FileLock(workspace() / "mlflow.lock"):
-                client = MlflowClient(f"sqlite:///{quote(str(workspace()))}/mlflow.db")
-        yield client
+        # Where the server does not proxy artifacts, MLflow's client talks to S3 itself.
+        with explaining("MLflow's artifact store"):
+            yield MlflowClient(address) if address else _local_client()
+    except DBAPIError as error:
+        raise UserError(f"MLflow's database failed: {error.orig}. Check the disk of {workspace()}.") from None
     except MlflowException as error:
-        remedy = "Check MLFLOW_TRACKING_URI and your access."
+        remedy = (
+            "Check MLFLOW_TRACKING_URI and your access." if address else f"Check the disk of {workspace()}."
+        )
         if "Invalid Host header" in error.message:
             host = urlsplit(address or "").netloc.rpartition("@")[2]
             remedy = f"Add {host} to the server's --allowed-hosts, or use the service's full name."

@@ -1,6 +1,5 @@
 """Every move of the `champion` alias, kept as tags of the registered model."""
 
-import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
@@ -11,10 +10,13 @@ from pydantic import ValidationError
 
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
-from uavseg.registry.lookup import Pin, champion_of, find_model
-from uavseg.storage import Record
+from uavseg.registry.lookup import champion_of, find_model
+from uavseg.registry.names import SERVED_ALIAS, Pin, check_model_name
+from uavseg.storage import Record, json_digest
 
 TAG_PREFIX = "promotion."
+# MLflow cannot move an alias and set a tag in one step, so a move is announced here until it is recorded.
+PENDING_TAG = "promotion_in_progress"
 
 Action = Literal["promoted", "forced", "rolled back", "moved in MLflow"]
 
@@ -28,12 +30,15 @@ class Move(Record):
     evidence: str = ""
 
 
-def moves_of(model: RegisteredModel) -> list[Move]:
+def _read(model: RegisteredModel, key: str) -> Move:
     try:
-        keys = sorted(key for key in model.tags if key.startswith(TAG_PREFIX))
-        return [Move.model_validate_json(model.tags[key]) for key in keys]
+        return Move.model_validate_json(model.tags[key])
     except ValidationError as error:
-        raise UserError(f"A '{TAG_PREFIX}*' tag of {model.name} was edited. Delete it in MLflow.") from error
+        raise UserError(f"The tag '{key}' of {model.name} was edited. Delete it in MLflow.") from error
+
+
+def moves_of(model: RegisteredModel) -> list[Move]:
+    return [_read(model, key) for key in sorted(model.tags) if key.startswith(TAG_PREFIX)]
 
 
 def succession(moves: Sequence[Move]) -> list[int]:
@@ -48,28 +53,62 @@ def succession(moves: Sequence[Move]) -> list[int]:
     return versions
 
 
-def record(
-    client: MlflowClient, name: str, action: Action, version: int, previous: int | None, evidence: str = ""
-) -> Move:
-    move = Move(action=action, version=version, previous=previous, time=datetime.now(UTC), evidence=evidence)
-    # A count orders the moves whatever the writers' clocks say; the suffix keeps simultaneous ones apart.
-    key = f"{TAG_PREFIX}{len(moves_of(find_model(client, name))):05}.{uuid.uuid4().hex[:6]}"
-    client.set_registered_model_tag(name, key, move.model_dump_json())
+def _record(client: MlflowClient, name: str, move: Move) -> None:
+    if move not in (moves := moves_of(find_model(client, name))):
+        # A count orders the moves whatever the writers' clocks say; the suffix keeps simultaneous ones apart.
+        text = move.model_dump_json()
+        client.set_registered_model_tag(name, f"{TAG_PREFIX}{len(moves):05}.{json_digest(text)[:6]}", text)
+
+
+def _unfinished(model: RegisteredModel) -> Move | None:
+    """A move that took effect, and whose command has not got to its end."""
+    move = _read(model, PENDING_TAG) if model.tags.get(PENDING_TAG) else None
+    if move is None or move in moves_of(model)[:-1]:
+        return None
+    return move if move.version == champion_of(model) else None
+
+
+def _finish(client: MlflowClient, name: str, move: Move) -> Move:
+    _record(client, name, move)
+    client.delete_registered_model_tag(name, PENDING_TAG)
     return move
 
 
+def move_champion(pin: Pin, previous: int | None, action: Action, evidence: str = "") -> Move | None:
+    """Nothing, if the champion is no longer `previous`."""
+    catch_up(pin.name)
+    move = Move(
+        action=action, version=pin.version, previous=previous, time=datetime.now(UTC), evidence=evidence
+    )
+    with connect() as client:
+        if champion_of(find_model(client, pin.name)) != previous:
+            return None
+        client.set_registered_model_tag(pin.name, PENDING_TAG, move.model_dump_json())
+        client.set_registered_model_alias(pin.name, SERVED_ALIAS, str(pin.version))
+        return _finish(client, pin.name, move)
+
+
+def finish_interrupted_move(name: str) -> Move | None:
+    with connect() as client:
+        move = _unfinished(find_model(client, name))
+        return move and _finish(client, name, move)
+
+
 def catch_up(name: str) -> list[int]:
-    """Record a move that was made in MLflow itself, and return the succession."""
+    """Record a move that was interrupted or made in MLflow itself, and return the succession."""
     with connect() as client:
         model = find_model(client, name)
-        versions, champion = succession(moves_of(model)), champion_of(model)
-        if champion is None or versions[-1:] == [champion]:
-            return versions
-        record(client, name, "moved in MLflow", champion, versions[-1] if versions else None)
-    return [*versions, champion]
+        moves, champion = moves_of(model), champion_of(model)
+        last = moves[-1].version if moves else None
+        if champion is not None and champion != last:
+            found = Move(action="moved in MLflow", version=champion, previous=last, time=datetime.now(UTC))
+            moves.append(_unfinished(model) or found)
+            _record(client, name, moves[-1])
+    return succession(moves)
 
 
 def history(name: str) -> list[Move]:
+    check_model_name(name)
     with connect() as client:
         return moves_of(find_model(client, name))
 

@@ -13,24 +13,9 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.client import connect
-from uavseg.registry.names import SERVED_ALIAS, parse_address, version_address
-from uavseg.storage import Record
+from uavseg.registry.names import SERVED_ALIAS, Pin, parse_address, version_address
 
 DIGEST_TAG = "bundle_digest"
-
-
-class Pin(Record):
-    """One version, which stays the same wherever the aliases move."""
-
-    name: str
-    version: int
-    digest: str
-    source: str
-    """Where the registry says that the files are."""
-
-    @property
-    def address(self) -> str:
-        return version_address(self.name, self.version)
 
 
 def _missing(client: MlflowClient, what: str) -> UserError:

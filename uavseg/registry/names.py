@@ -3,10 +3,25 @@
 import re
 
 from uavseg.errors import UserError
+from uavseg.storage import Record
 
 NEW_VERSION_ALIAS = "challenger"
 SERVED_ALIAS = "champion"
 MODEL_ADDRESS = r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<version>\d+))"
+
+
+class Pin(Record):
+    """One version, which stays the same wherever the aliases move."""
+
+    name: str
+    version: int
+    digest: str
+    source: str
+    """Where the registry says that the files are."""
+
+    @property
+    def address(self) -> str:
+        return version_address(self.name, self.version)
 
 
 def check_model_name(name: str) -> None:

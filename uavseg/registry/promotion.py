@@ -13,11 +13,12 @@ from uavseg.inference.bundle import Bundle
 from uavseg.inference.segmenter import Segmenter
 from uavseg.registry.client import connect
 from uavseg.registry.gate import Comparison, Contender, Decision, Limits, objections, obstacles
-from uavseg.registry.history import Action, Move, catch_up, record, was_rolled_back
-from uavseg.registry.lookup import Pin, champion_of, find_model, require_servable, resolve, resolve_champion
+from uavseg.registry.history import Move, catch_up, finish_interrupted_move, move_champion, was_rolled_back
+from uavseg.registry.lookup import champion_of, find_model, require_servable, resolve, resolve_champion
 from uavseg.registry.names import (
     NEW_VERSION_ALIAS,
     SERVED_ALIAS,
+    Pin,
     as_address,
     check_model_name,
     version_address,
@@ -52,16 +53,6 @@ def _compare(
     )
 
 
-def _move_alias(pin: Pin, previous: int | None, action: Action, evidence: str = "") -> Move | None:
-    """Nothing, if the champion is no longer `previous`."""
-    catch_up(pin.name)
-    with connect() as client:
-        if champion_of(find_model(client, pin.name)) != previous:
-            return None
-        client.set_registered_model_alias(pin.name, SERVED_ALIAS, str(pin.version))
-        return record(client, pin.name, action, pin.version, previous, evidence)
-
-
 def promote(
     model: str,
     dataset: str | Path | None = None,
@@ -81,6 +72,7 @@ def promote(
     if force == (dataset is not None) or (force and (limits or split or protocol != "standard")):
         raise UserError("Give a dataset to compare on, or --force alone to promote without a comparison.")
     challenger = resolve(as_address(model, NEW_VERSION_ALIAS))
+    finish_interrupted_move(challenger.name)
     champion = resolve_champion(challenger.name)
     previous = champion.version if champion else None
     subject: dict[str, Any] = {"name": challenger.name, "version": challenger.version, "previous": previous}
@@ -102,7 +94,7 @@ def promote(
             evidence = f"{comparison.summary} Dataset digest {data.manifest.digest[:12]}."
     if not reasons:
         require_servable(challenger)
-        if not _move_alias(challenger, previous, "forced" if force else "promoted", evidence):
+        if not move_champion(challenger, previous, "forced" if force else "promoted", evidence):
             reasons = ["The champion changed during the comparison. Promote it again."]
 
     decision = Decision(**subject, promoted=not reasons, reasons=reasons, comparison=comparison)
@@ -117,6 +109,9 @@ def promote(
 def rollback(name: str) -> Move:
     """Give the alias back to the champion before this one. Repeating it goes further back."""
     check_model_name(name)
+    # Whoever repeats a rollback that seemed to fail does not mean to go back twice.
+    if (interrupted := finish_interrupted_move(name)) and interrupted.action == "rolled back":
+        return interrupted
     versions = catch_up(name)
     with connect() as client:
         champion = champion_of(find_model(client, name))
@@ -130,6 +125,6 @@ def rollback(name: str) -> Move:
         )
     target = resolve(version_address(name, earlier[-1]))
     require_servable(target)
-    if move := _move_alias(target, champion, "rolled back"):
+    if move := move_champion(target, champion, "rolled back"):
         return move
     raise UserError(f"The {SERVED_ALIAS} of {name} changed meanwhile. See `uavseg history {name}`.")
