@@ -1,5 +1,6 @@
-# Every image, told apart by EXTRAS and ADDED; docker/build names the four. torch's wheels carry CUDA, so
-# the GPU images need no other base. BASE is any Debian or Ubuntu image with Python 3.11 and its venv module.
+# Every image, told apart by EXTRAS, ADDED and PACKAGES; docker/build names the four. torch's wheels carry
+# CUDA, so the GPU images need no other base. BASE is any Debian or Ubuntu image with Python 3.11, its headers
+# and its venv module.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE} AS requirements
@@ -36,6 +37,10 @@ COPY --from=added /added.txt /opt/
 RUN /opt/venv/bin/python3 -m ensurepip \
  && /opt/venv/bin/pip3 install --no-cache-dir --constraint /opt/constraints.txt --requirement /opt/added.txt \
  && /opt/venv/bin/python3 -m pip uninstall --yes pip
+ARG PACKAGES
+RUN if [ -n "${PACKAGES}" ]; then \
+      apt-get update && apt-get install --yes --no-install-recommends ${PACKAGES} && rm -r /var/lib/apt/lists/*; \
+    fi
 COPY --from=wheel /opt/uavseg /opt/uavseg
 
 # Only /tmp is written to. USER spares libraries the look-up of a UID that has no account.

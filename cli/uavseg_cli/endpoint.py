@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from uavseg_cli.options import AsJson, Device, Model, Overrides, show
+from uavseg.extras import require
+from uavseg_cli.options import AsJson, Device, Model, Overrides, SiteFile, show
 from uavseg_serving.limits import DEFAULT_MAX_REQUESTS
 
 
@@ -47,18 +48,23 @@ def deploy(
     model: Annotated[str, typer.Argument(help="A registered name, for its champion, or a models:/ address.")],
     overrides: Overrides = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in YAML.")] = None,
+    site: SiteFile = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Have the cluster check the InferenceService, and print it.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Apply an InferenceService pinned to one version, wait for it, and make a test call."""
+    require("registry", "serve")
     import yaml
 
     from uavseg.settings import parse_pairs, read_yaml
+    from uavseg_pipelines.site import read_site
     from uavseg_serving import deployment
 
     settings = (read_yaml(config) if config else {}) | parse_pairs(overrides or [])
+    if site:
+        settings = read_site(site).facts.endpoint_settings(settings)
     result = deployment.deploy(model, settings, dry_run)
     tested = f"answers at {result.url}" if result.url else "is applied and untested"
     lines = [f"{result.namespace}/{result.name} with {result.serves} {tested}"]
@@ -74,6 +80,7 @@ def reconcile(
     as_json: AsJson = False,
 ) -> None:
     """Keep each deployed endpoint on the version that its alias names."""
+    require("registry", "serve")
     from uavseg_serving.reconciler import Reconciler
 
     reconciler = Reconciler(namespace)

@@ -7,16 +7,8 @@ import typer
 
 from uavseg import __version__
 from uavseg.errors import UserError
+from uavseg.extras import naming_extras
 from uavseg_cli import endpoint, ingest, models, pipelines, registry, training
-
-EXTRAS = {
-    **dict.fromkeys(("pycocotools", "pyogrio", "pyproj", "shapely"), "ingest"),
-    **dict.fromkeys(("albumentations", "matplotlib", "onnx", "safetensors", "timm", "torch"), "train"),
-    **dict.fromkeys(("grpc", "kserve", "uvicorn"), "serve"),
-    **dict.fromkeys(("boto3", "botocore"), "s3"),
-    "mlflow": "registry",
-    **dict.fromkeys(("kfp", "kubernetes", "requests"), "pipelines"),
-}
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -36,12 +28,8 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 def main() -> None:
     try:
-        return app(prog_name="uavseg")
+        with naming_extras():
+            app(prog_name="uavseg")
     except (UserError, OSError) as error:
-        message = str(error)
-    except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
-            raise
-        message = f"This needs {error.name}. Install uavseg with its `{EXTRAS[error.name]}` extra."
-    print(f"Error: {message}", file=sys.stderr)
-    sys.exit(2)
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

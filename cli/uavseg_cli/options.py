@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,6 +18,7 @@ Model = Annotated[
         help="A run or bundle folder, an s3:// address, models:/NAME@ALIAS or models:/NAME/N.",
     ),
 ]
+SiteFile = Annotated[Path | None, typer.Option("--site", metavar="FILE", help="The cluster's site file.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from uavseg.errors import UserError
-from uavseg_cli.options import AsJson, Overrides, show
+from uavseg.extras import require
+from uavseg_cli.options import AsJson, Overrides, SiteFile, show
 
 Host = Annotated[str | None, typer.Option(metavar="URL", help="The Kubeflow Pipelines API.")]
 Namespace = Annotated[str | None, typer.Option(help="Your profile, in multi-user Kubeflow.")]
-SiteFile = Annotated[Path | None, typer.Option("--site", metavar="FILE", help="The cluster's site file.")]
 
 
 def _fail(message: str) -> NoReturn:
@@ -38,6 +38,7 @@ def _show_outputs(pipeline: Callable[[], dict[str, Any]], as_json: bool) -> None
 
 def demo(as_json: AsJson = False) -> None:
     """Run the whole pipeline on generated scenes, then make one REST call."""
+    require("train", "registry", "serve", "pipelines")
     from uavseg_pipelines.demo import demo
 
     _show_outputs(demo, as_json)
@@ -57,6 +58,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a Kubeflow pipeline on this machine, or on --host. --set adds to its `settings` parameter."""
+    require("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
     from uavseg.settings import NONE, parse_pairs, split_words
     from uavseg_pipelines import remote
     from uavseg_pipelines.kfp_api import KfpApi

@@ -137,9 +137,9 @@ deploymentSpec:
           \ which makes later steps run again.\n    \"\"\"\n    from uavseg.errors\
           \ import choose\n    from uavseg.evaluation.protocols import PROTOCOLS\n\
           \    from uavseg.settings import whole_number\n    from uavseg_components.form\
-          \ import SiteFacts, Source, check_access, check_release, check_training\n\
-          \    from uavseg_components.step import step\n\n    with step():\n     \
-          \   facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
+          \ import Source, check_access, check_release, check_training\n    from uavseg_components.site_facts\
+          \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
+          \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
           gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
           \   training = check_training(preset, settings, count, facts)\n        releasing\
           \ = check_release(release, release_settings, model_name, facts)\n      \

@@ -38,7 +38,8 @@ def check(
     from uavseg.errors import choose
     from uavseg.evaluation.protocols import PROTOCOLS
     from uavseg.settings import whole_number
-    from uavseg_components.form import SiteFacts, Source, check_access, check_release, check_training
+    from uavseg_components.form import Source, check_access, check_release, check_training
+    from uavseg_components.site_facts import SiteFacts
     from uavseg_components.step import step
 
     with step():

@@ -13,10 +13,11 @@ def deploy(model: str, settings: str = "none") -> NamedTuple("Outputs", [("url",
         model: The address that the register step returned.
         settings: KEY=VALUE words, such as `autoscaler=knative max_replicas=5 gpus=1`.
     """
+    from uavseg.outages import outlast
     from uavseg.settings import NONE, parse_pairs
     from uavseg_components.step import step
     from uavseg_serving.deployment import deploy_champion
 
     with step():
-        deployed = deploy_champion(model, parse_pairs(settings))
+        deployed = outlast(lambda: deploy_champion(model, parse_pairs(settings)))
     return (deployed.url or NONE, deployed.serves) if deployed else (NONE, NONE)

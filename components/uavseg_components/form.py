@@ -1,13 +1,12 @@
 """Checking a training pipeline's form before any data is read or a GPU is requested."""
 
-import math
 import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from uavseg.api import model_folder
 from uavseg.data.ingest_settings import IngestSettings
 from uavseg.errors import UserError, choose, unknown
-from uavseg.networks.settings import HUB
 from uavseg.preflight import check_services, revision_of
 from uavseg.registry.gate import Limits
 from uavseg.registry.names import check_model_name
@@ -15,23 +14,14 @@ from uavseg.resources import in_pod
 from uavseg.settings import NONE, parse_pairs, validate
 from uavseg.storage import Record, json_digest, shared_place
 from uavseg.training.presets import resolve_settings
-from uavseg.training.run import code_version
+from uavseg.training.run import code_version, training_key
 from uavseg.training.settings import TrainSettings
 from uavseg_components.cluster import StepCluster
+from uavseg_components.site_facts import SiteFacts, nodes_for
 from uavseg_serving.deploy_settings import DeploySettings
 
 # The settings that each kind of release reads.
 RELEASES: dict[str, list[type[Record]]] = {NONE: [], "promote": [Limits], "deploy": [Limits, DeploySettings]}
-
-
-class SiteFacts(Record):
-    """The part of the site file that a form is held against."""
-
-    gpus_per_node: int = 8
-    trainer_nodes: int = 0
-    endpoint: dict[str, Any] = {}
-    serving_images: tuple[str, str] | None = None
-    """For the CPU and for a GPU."""
 
 
 class Source(NamedTuple):
@@ -51,16 +41,8 @@ class Source(NamedTuple):
         return json_digest([files, shared_place(), code_version()])[:24]
 
 
-def nodes_for(gpus: int, gpus_per_node: int) -> tuple[int, int]:
-    """How many nodes, and how many GPUs on each."""
-    nodes = max(1, math.ceil(gpus / gpus_per_node))
-    if gpus % nodes:
-        raise UserError(f"gpus={gpus} does not divide among {nodes} nodes. Ask for {nodes * gpus_per_node}.")
-    return nodes, gpus // nodes
-
-
 def check_training(preset: str, settings: str, gpus: int, site: SiteFacts) -> TrainSettings:
-    resolved = resolve_settings(preset, parse_pairs(settings))
+    resolved = resolve_settings(preset, parse_pairs(settings), model_folder)
     if gpus > (most := site.gpus_per_node * max(1, site.trainer_nodes)):
         raise UserError(
             f"gpus={gpus} is more than the site's {most}. Lower it, or raise `gpus_per_node` or "
@@ -84,10 +66,7 @@ def check_release(release: str, settings: str, model_name: str, site: SiteFacts)
             raise UserError(f"{key} has no effect with release={release}. Leave it out, or change `release`.")
     gate = {key: values.pop(key) for key in Limits.model_fields if key in values}
     validate(Limits, gate)
-    endpoint = {key: value for key, value in site.endpoint.items() if value is not None} | values
-    on_gpu = validate(DeploySettings, endpoint).gpus
-    if site.serving_images:
-        endpoint.setdefault("image", site.serving_images[on_gpu])
+    endpoint = site.endpoint_settings(values)
     if release == "deploy":
         from uavseg_serving.deployment import check_deployable
 
@@ -103,13 +82,14 @@ def _words(values: Mapping[str, Any]) -> str:
 def check_access(sources: list[Source], settings: TrainSettings, site: SiteFacts) -> list[str]:
     """Reach all that the run needs. Returns each source's revision, then the training's."""
     revisions = [source.revision() for source in sources]
-    weights = revision_of(None if settings.weights == HUB else settings.weights)
     check_services()
+    # It covers the starting weights, and whatever else a setting points at.
+    training = training_key(revisions, settings, model_folder)
     if site.trainer_nodes:
         StepCluster().require_trainer()
-    if in_pod():
+    if in_pod() and settings.start_from == NONE:
         # Outside a cluster, training itself finds this out moments later.
         from uavseg.training.train import starting_network
 
         starting_network(settings, [2])
-    return [*revisions, json_digest([revisions, weights])[:24]]
+    return [*revisions, training]

@@ -40,11 +40,16 @@ class Job(NamedTuple):
     @classmethod
     def plan(cls, data: str, preset: str, settings: str) -> Self:
         digests = [dataset.manifest.digest for dataset in open_training_data(Path(data))]
-        key = outlast(partial(training_key, digests, resolve_settings(preset, parse_pairs(settings))))
+        resolved = outlast(partial(resolve_settings, preset, parse_pairs(settings), api.model_folder))
+        key = outlast(partial(training_key, digests, resolved, api.model_folder))
         attempt = json_digest([os.environ.get(PIPELINE_RUN_VARIABLE) or uuid.uuid4().hex, key])[:24]
         job = cls(data, shared_place(f"runs/{key}"), preset, settings, shared_place(f"attempts/{attempt}"))
         job.raise_recorded_failure("Retrying cannot mend this. Put it right, and start a new run.")
         return job
+
+    @property
+    def heartbeat(self) -> str:
+        return f"{self.failure}.heartbeat"
 
     def raise_recorded_failure(self, advice: str = "") -> None:
         if message := outlast(partial(objects.read_text, self.failure)):

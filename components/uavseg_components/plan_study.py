@@ -21,7 +21,8 @@ def plan_study(
 
     from uavseg.errors import UserError
     from uavseg.preflight import check_services
-    from uavseg.studies.plan import Request, make_plan
+    from uavseg.studies.plan import make_plan
+    from uavseg.studies.request import Request
     from uavseg_components.step import step
 
     with step():

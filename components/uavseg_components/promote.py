@@ -24,14 +24,16 @@ def promote(
     """
     from pathlib import Path
 
+    from uavseg.outages import outlast
     from uavseg.progress import say
     from uavseg.registry import promotion
     from uavseg.settings import parse_pairs
     from uavseg_components.step import step
 
     with step(gpus):
-        decision = promotion.promote(
-            model, dataset.path, protocol=protocol, limits=parse_pairs(settings), unattended=True
+        limits = parse_pairs(settings)
+        decision = outlast(
+            lambda: promotion.promote(model, dataset.path, protocol=protocol, limits=limits, unattended=True)
         )
     say(decision.verdict)
     Path(comparison.path).write_text(decision.markdown(), encoding="utf-8")

@@ -10,6 +10,7 @@ from pathlib import Path
 from kfp.dsl import HTML
 
 from uavseg.errors import UserError
+from uavseg.extras import naming_extras
 from uavseg.preflight import check_gpus
 from uavseg.progress import say
 from uavseg.settings import whole_number
@@ -27,8 +28,9 @@ def step(gpus: int | str = 0) -> Iterator[None]:
         else:
             # A GPU that was not requested may be someone else's.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        yield
-    except UserError as error:
+        with naming_extras():
+            yield
+    except (UserError, OSError) as error:
         if path := os.environ.get(ERROR_FILE_VARIABLE):
             Path(path).write_text(str(error), encoding="utf-8")
         else:

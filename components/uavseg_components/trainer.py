@@ -11,8 +11,9 @@ from uavseg.outages import outlast
 from uavseg.progress import say
 from uavseg.storage import Record, file_digest, json_digest, shared_place
 from uavseg_components.cluster import TRAINER, StepCluster
-from uavseg_components.form import nodes_for
+from uavseg_components.heartbeat import beat
 from uavseg_components.launch import Job
+from uavseg_components.site_facts import nodes_for
 
 SECONDS_BETWEEN_LOOKS = 20.0
 
@@ -58,10 +59,11 @@ def manifest(job: Job, nodes: Nodes, gpus: int) -> dict[str, Any]:
     return {"apiVersion": TRAINER, "kind": "TrainJob", "metadata": metadata, "spec": spec}
 
 
-def _outcome(cluster: StepCluster, name: str) -> tuple[bool, str]:
+def _outcome(cluster: StepCluster, name: str, heartbeat: str) -> tuple[bool, str]:
     """Wait for the job's end. Whether it completed, and what Trainer said."""
     shown = ""
     while found := cluster.train_job(name):
+        beat(heartbeat)
         status = found.get("status", {})
         for condition in status.get("conditions", []):
             if condition["status"] == "True" and condition["type"] in ("Complete", "Failed"):
@@ -87,9 +89,10 @@ def run_on_nodes(job: Job, nodes: Nodes, gpus: int) -> None:
     body, cluster = manifest(_with_data_in_storage(job), nodes, gpus), StepCluster()
     name = body["metadata"]["name"]
     for restarts_left in range(nodes.restarts, -1, -1):
+        beat(job.heartbeat)
         cluster.create_train_job(body)
         say(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")
-        complete, message = _outcome(cluster, name)
+        complete, message = _outcome(cluster, name, job.heartbeat)
         if not complete:
             # The job then stays, for its logs.
             job.raise_recorded_failure()
@@ -99,5 +102,7 @@ def run_on_nodes(job: Job, nodes: Nodes, gpus: int) -> None:
         cluster.delete_train_job(name)
         if complete:
             return
+        # Kubernetes removes the job at once, and its pods, whose names the next ones take, a moment later.
+        time.sleep(SECONDS_BETWEEN_LOOKS)
         while cluster.train_job(name):
             time.sleep(SECONDS_BETWEEN_LOOKS)

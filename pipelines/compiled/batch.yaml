@@ -1,6 +1,7 @@
 # PIPELINE DEFINITION
 # Name: uavseg-batch
 # Description: Segment a survey on several machines, with the result of `uavseg predict` on one.
+#              It needs Kubeflow Pipelines 2.14 or later.
 # Inputs:
 #    gpus: str [Default: '1']
 #    inputs: str
@@ -264,8 +265,10 @@ deploymentSpec:
           resourceMemoryLimit: 24Gi
           resourceMemoryRequest: 24Gi
 pipelineInfo:
-  description: Segment a survey on several machines, with the result of `uavseg predict`
+  description: 'Segment a survey on several machines, with the result of `uavseg predict`
     on one.
+
+    It needs Kubeflow Pipelines 2.14 or later.'
   name: uavseg-batch
 root:
   dag:

@@ -476,9 +476,9 @@ deploymentSpec:
           \ which makes later steps run again.\n    \"\"\"\n    from uavseg.errors\
           \ import choose\n    from uavseg.evaluation.protocols import PROTOCOLS\n\
           \    from uavseg.settings import whole_number\n    from uavseg_components.form\
-          \ import SiteFacts, Source, check_access, check_release, check_training\n\
-          \    from uavseg_components.step import step\n\n    with step():\n     \
-          \   facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
+          \ import Source, check_access, check_release, check_training\n    from uavseg_components.site_facts\
+          \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
+          \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
           gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
           \   training = check_training(preset, settings, count, facts)\n        releasing\
           \ = check_release(release, release_settings, model_name, facts)\n      \
@@ -560,10 +560,11 @@ deploymentSpec:
           \ and make a test call.\n\n    Both outputs are `none` while the model has\
           \ no champion.\n\n    Args:\n        model: The address that the register\
           \ step returned.\n        settings: KEY=VALUE words, such as `autoscaler=knative\
-          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.settings import NONE,\
-          \ parse_pairs\n    from uavseg_components.step import step\n    from uavseg_serving.deployment\
-          \ import deploy_champion\n\n    with step():\n        deployed = deploy_champion(model,\
-          \ parse_pairs(settings))\n    return (deployed.url or NONE, deployed.serves)\
+          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.outages import outlast\n\
+          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.step\
+          \ import step\n    from uavseg_serving.deployment import deploy_champion\n\
+          \n    with step():\n        deployed = outlast(lambda: deploy_champion(model,\
+          \ parse_pairs(settings)))\n    return (deployed.url or NONE, deployed.serves)\
           \ if deployed else (NONE, NONE)\n\n"
         image: uavseg-steps:0.1.0
         resources:
@@ -781,11 +782,12 @@ deploymentSpec:
           \ count.\n        settings: The gate's limits as KEY=VALUE words, such as\
           \ `min_gain=0.01 max_class_drop=0.02`.\n        gpus: The GPUs requested\
           \ for this step, which fails without them.\n    \"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.progress import say\n    from uavseg.registry\
-          \ import promotion\n    from uavseg.settings import parse_pairs\n    from\
-          \ uavseg_components.step import step\n\n    with step(gpus):\n        decision\
-          \ = promotion.promote(\n            model, dataset.path, protocol=protocol,\
-          \ limits=parse_pairs(settings), unattended=True\n        )\n    say(decision.verdict)\n\
+          \ import Path\n\n    from uavseg.outages import outlast\n    from uavseg.progress\
+          \ import say\n    from uavseg.registry import promotion\n    from uavseg.settings\
+          \ import parse_pairs\n    from uavseg_components.step import step\n\n  \
+          \  with step(gpus):\n        limits = parse_pairs(settings)\n        decision\
+          \ = outlast(\n            lambda: promotion.promote(model, dataset.path,\
+          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    say(decision.verdict)\n\
           \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
           )\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0

@@ -1,6 +1,7 @@
 # PIPELINE DEFINITION
 # Name: uavseg-study
 # Description: Train variants in parallel over several seeds, and compare them in one report.
+#              It needs Kubeflow Pipelines 2.14 or later.
 # Inputs:
 #    classes: str [Default: 'none']
 #    datasets: str
@@ -182,13 +183,13 @@ deploymentSpec:
           \ str = \"0\",\n) -> list[str]:\n    \"\"\"Check the studies and every variant's\
           \ settings, ingest the datasets, and list the trials.\"\"\"\n    from pathlib\
           \ import Path\n\n    from uavseg.errors import UserError\n    from uavseg.preflight\
-          \ import check_services\n    from uavseg.studies.plan import Request, make_plan\n\
-          \    from uavseg_components.step import step\n\n    with step():\n     \
-          \   if gpus not in (\"0\", \"1\"):\n            raise UserError(f\"gpus={gpus}\
-          \ is out of range. A trial uses 1 GPU, or 0.\")\n        check_services()\n\
-          \        request = Request(study, datasets, classes, ingest_settings, variants,\
-          \ int(seeds), size, settings)\n        return list(make_plan(request, Path(plan.path)).trials)\n\
-          \n"
+          \ import check_services\n    from uavseg.studies.plan import make_plan\n\
+          \    from uavseg.studies.request import Request\n    from uavseg_components.step\
+          \ import step\n\n    with step():\n        if gpus not in (\"0\", \"1\"\
+          ):\n            raise UserError(f\"gpus={gpus} is out of range. A trial\
+          \ uses 1 GPU, or 0.\")\n        check_services()\n        request = Request(study,\
+          \ datasets, classes, ingest_settings, variants, int(seeds), size, settings)\n\
+          \        return list(make_plan(request, Path(plan.path)).trials)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -282,8 +283,10 @@ deploymentSpec:
           resourceMemoryLimit: 24Gi
           resourceMemoryRequest: 24Gi
 pipelineInfo:
-  description: Train variants in parallel over several seeds, and compare them in
+  description: 'Train variants in parallel over several seeds, and compare them in
     one report.
+
+    It needs Kubeflow Pipelines 2.14 or later.'
   name: uavseg-study
 root:
   dag:

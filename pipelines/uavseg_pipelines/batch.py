@@ -28,6 +28,8 @@ def build(site: Site) -> Any:
     ) -> Outputs:
         """Segment a survey on several machines, with the result of `uavseg predict` on one.
 
+        It needs Kubeflow Pipelines 2.14 or later.
+
         Args:
             inputs: Photos, GeoTIFFs, videos or folders of them, as s3:// addresses with spaces between.
             out: The s3:// folder that gets the outputs.

@@ -1,5 +1,6 @@
 """Every pipeline and component by name, and their compiled YAML."""
 
+import shlex
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 from kfp.compiler import Compiler
 
 from uavseg.errors import UserError, choose, unknown
-from uavseg.settings import LOGIN_IN_ADDRESS, whole_number
+from uavseg.progress import say
+from uavseg.settings import LOGIN_IN_ADDRESS, NONE, whole_number
 from uavseg.storage import staged_file
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
@@ -30,6 +32,8 @@ from uavseg_pipelines import batch, csn, single, study
 from uavseg_pipelines.site import Site
 
 PIPELINES = {"single": single.build, "csn": csn.build, "study": study.build, "batch": batch.build}
+# These gather a loop's artifacts. An older backend accepts them, and fails only once the loop has run.
+FANNING_IN, FAN_IN_BACKEND = ("study", "batch"), (2, 14)
 COMPONENTS = {
     component.python_func.__name__: component
     for component in (
@@ -44,8 +48,29 @@ class PipelineFailedError(RuntimeError):
     """A step failed, and not through a mistake that it could name."""
 
 
+def _obstacle(name: str, site: Site) -> str | None:
+    if (
+        name in FANNING_IN
+        and "backend" in site.model_fields_set
+        and not site.backend_is_from(*FAN_IN_BACKEND)
+    ):
+        return (
+            f"The {name} pipeline needs Kubeflow Pipelines 2.14, and the site's `backend` is {site.backend}."
+        )
+    return None
+
+
 def build_pipeline(name: str, site: Site) -> Any:
+    if obstacle := _obstacle(name, site):
+        raise UserError(f"{obstacle} Upgrade it, or run without --host.")
     return choose("pipeline", name, PIPELINES)(site)
+
+
+def _as_text(value: Any) -> str:
+    """From Python, a field of several words may be a dict or a list."""
+    if isinstance(value, Mapping):
+        return shlex.join(f"{key}={each}" for key, each in value.items()) or NONE
+    return shlex.join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def typed_arguments(pipeline: Any, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,7 +80,7 @@ def typed_arguments(pipeline: Any, given: Mapping[str, Any]) -> dict[str, Any]:
             raise unknown("parameter", name, inputs)
         if LOGIN_IN_ADDRESS.search(str(value)):
             raise UserError(f"{name} holds a login, which runs and logs would show. Put it into the Secret.")
-        arguments[name] = whole_number(name, value) if inputs[name].type == "Integer" else str(value)
+        arguments[name] = whole_number(name, value) if inputs[name].type == "Integer" else _as_text(value)
     for name, spec in inputs.items():
         if not spec.optional and name not in arguments:
             raise UserError(f"The pipeline needs {name}=... ({spec.description})")
@@ -71,7 +96,12 @@ def _in_image_of(site: Site, component: Any) -> Any:
 
 def compile_all(root: Path, site: Site) -> list[Path]:
     """Write `pipelines/compiled/` and `components/compiled/` under `root`."""
-    pipelines = {name: build(site) for name, build in PIPELINES.items()}
+    pipelines = {}
+    for name, build in PIPELINES.items():
+        if obstacle := _obstacle(name, site):
+            say(f"{obstacle} It is left out.")
+        else:
+            pipelines[name] = build(site)
     components = {name: _in_image_of(site, component) for name, component in COMPONENTS.items()}
     written = []
     for kind, definitions in (("pipelines", pipelines), ("components", components)):

@@ -1,13 +1,15 @@
 """Trying each service that a run depends on."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
 from uavseg.errors import UserError
+from uavseg.extras import naming_extras
 from uavseg.preflight import check_gpus, check_mlflow, check_storage
 from uavseg.resources import gpu_driver_present
-from uavseg.storage import Record
+from uavseg.storage import STORAGE_VARIABLE, Record
 from uavseg_components.cluster import StepCluster
 from uavseg_pipelines.kfp_api import KfpApi
 from uavseg_pipelines.site import Site
@@ -22,6 +24,13 @@ class Finding(Record):
 
 class _SkippedError(Exception):
     """Nothing says that this part is meant to be there."""
+
+
+def _service(check: Callable[[], str], variable: str, for_cluster: bool) -> str:
+    """The workspace would pass in the service's place, and say nothing about the cluster."""
+    if for_cluster and not os.environ.get(variable):
+        raise _SkippedError(f"Set {variable} to the site's, as this machine reaches it.")
+    return check()
 
 
 def _kfp(host: str | None, namespace: str | None) -> str:
@@ -71,7 +80,8 @@ def _gpus_in_cluster(namespace: str | None, site: Site) -> str:
 
 def _finding(name: str, check: Callable[[], str]) -> Finding:
     try:
-        return Finding(name=name, status="ok", detail=check())
+        with naming_extras():
+            return Finding(name=name, status="ok", detail=check())
     except _SkippedError as reason:
         return Finding(name=name, status="skipped", detail=str(reason))
     except UserError as error:
@@ -84,9 +94,10 @@ def examine(
     site: Site, host: str | None = None, namespace: str | None = None, gpus: int = 0
 ) -> list[Finding]:
     """Storage and MLflow are those of this process's environment, as they would be in a step."""
+    for_cluster = bool(host or site.model_fields_set)
     checks: dict[str, Callable[[], str]] = {
-        "storage": check_storage,
-        "mlflow": check_mlflow,
+        "storage": partial(_service, check_storage, STORAGE_VARIABLE, for_cluster),
+        "mlflow": partial(_service, check_mlflow, "MLFLOW_TRACKING_URI", for_cluster),
         "pipelines": partial(_kfp, host, namespace),
         "kserve": partial(_kserve, namespace),
         "trainer": partial(_trainer, namespace, site),

@@ -70,7 +70,7 @@ def run_locally(name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
             outputs = pipeline(**arguments).outputs
         except RuntimeError as error:
             if error_file.exists():
-                raise UserError(error_file.read_text("utf-8")) from error
+                raise UserError(error_file.read_text("utf-8")) from None
             tail = "\n".join(log.read_text("utf-8").rstrip().splitlines()[-25:])
             raise PipelineFailedError(f"{tail}\nThe pipeline failed. Its whole log is {log}.") from error
     return {key: value.path if isinstance(value, dsl.Artifact) else value for key, value in outputs.items()}

@@ -7,6 +7,7 @@ from kfp import dsl, kubernetes
 from uavseg_components.step import PIPELINE_RUN_VARIABLE
 from uavseg_components.trainer import Nodes
 from uavseg_pipelines.site import Pods, Site
+from uavseg_serving.service import CONFINED
 
 # Argo counts this from the first attempt's start, and makes it the deadline of every retry.
 RETRY_WINDOW = f"{30 * 24}h"
@@ -80,13 +81,7 @@ def trainer_nodes(site: Site) -> Nodes:
     container = {
         "name": "node",
         "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes],
-        "securityContext": {
-            "runAsNonRoot": True,
-            "readOnlyRootFilesystem": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": CONFINED,
     }
     return Nodes(
         runtime=site.trainer.runtime,

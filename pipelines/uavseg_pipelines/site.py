@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from uavseg import __version__
 from uavseg.settings import LOGIN_IN_ADDRESS, read_yaml, validate
 from uavseg.storage import STORAGE_VARIABLE, Record
+from uavseg_components.site_facts import SiteFacts
 from uavseg_serving.deploy_settings import DeploySettings
 
 OLDEST_BACKEND = (2, 5)
@@ -74,7 +75,7 @@ class Site(Section):
         None, pattern=r"^[\w.:-]+(/[\w.-]+)*$", description="What comes before the images' names."
     )
     digests: dict[Image, Digest] = Field({}, description="Pins images, which otherwise go by version tag.")
-    pull_secrets: tuple[str, ...] = Field((), description="Secrets that pull the steps' images.")
+    pull_secrets: tuple[str, ...] = Field((), description="Secrets that pull the images.")
     storage: str | None = Field(
         None, pattern=r"^s3://[^/\s]+(/\S*)?$", description="The s3:// prefix for pixels and checkpoints."
     )
@@ -122,6 +123,16 @@ class Site(Section):
         """YAML that is compiled with no address takes those from the Secret too."""
         usual = CREDENTIALS if self.variables.keys() & ADDRESSES else (*CREDENTIALS, *ADDRESSES)
         return {"uavseg": usual} if self.secrets is None else self.secrets
+
+    @property
+    def facts(self) -> SiteFacts:
+        usual = {"tracking_uri": self.mlflow, "pull_secrets": ",".join(self.pull_secrets)}
+        return SiteFacts(
+            gpus_per_node=self.gpus_per_node,
+            trainer_nodes=self.trainer.most_nodes if self.trainer else 0,
+            endpoint={key: value for key, value in usual.items() if value} | self.endpoint,
+            serving_images=(self.image("uavseg-serve"), self.image("uavseg-serve-gpu")),
+        )
 
     def backend_is_from(self, *version: int) -> bool:
         return _version(self.backend) >= version

@@ -9,7 +9,6 @@ from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
 from uavseg_components.deploy import deploy
 from uavseg_components.evaluate import evaluate
-from uavseg_components.form import SiteFacts
 from uavseg_components.ingest import ingest
 from uavseg_components.promote import promote
 from uavseg_components.register import register
@@ -29,13 +28,7 @@ class Outputs(NamedTuple):
 
 
 def checked(site: Site, **form: Any) -> dsl.PipelineTask:
-    facts = SiteFacts(
-        gpus_per_node=site.gpus_per_node,
-        trainer_nodes=site.trainer.most_nodes if site.trainer else 0,
-        endpoint=site.endpoint,
-        serving_images=(site.image("uavseg-serve"), site.image("uavseg-serve-gpu")),
-    )
-    return on_cpu(site, check(**form, site=facts.model_dump_json())).set_caching_options(False)
+    return on_cpu(site, check(**form, site=site.facts.model_dump_json())).set_caching_options(False)
 
 
 def ingested(site: Site, source: str, classes: str, settings: str, revision: str) -> dsl.Dataset:

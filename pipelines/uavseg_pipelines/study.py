@@ -32,6 +32,8 @@ def build(site: Site) -> Any:
     ) -> Outputs:
         """Train variants in parallel over several seeds, and compare them in one report.
 
+        It needs Kubeflow Pipelines 2.14 or later.
+
         Args:
             datasets: NAME=SOURCE words. The names aeroscapes, uavid, sdd and potsdam take their parts in the
                 papers. Otherwise the first is the main dataset and the others are auxiliary.

@@ -4,6 +4,7 @@ import uuid
 import pytest
 
 from tests.cluster.site import MANIFESTS
+from tests.registry.fixtures import painted, shelf  # noqa: F401
 from tests.services import install_crd
 
 

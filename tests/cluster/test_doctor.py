@@ -1,6 +1,7 @@
 import json
 import os
 
+from tests.cluster.site import SITE_FILE
 from tests.pipelines.kfp_server import TOKEN, kubeflow
 from tests.processes import free_port
 from uavseg import objects
@@ -19,6 +20,12 @@ def test_a_laptop_with_nothing_configured_passes(cli):
         "storage",
         "mlflow",
     ]
+
+
+def test_the_workspace_does_not_pass_for_a_sites_services(cli):
+    found = findings(cli, "--site", SITE_FILE)
+    assert found["storage"].startswith("skipped: Set UAVSEG_STORAGE")
+    assert found["mlflow"].startswith("skipped: Set MLFLOW_TRACKING_URI")
 
 
 def test_a_working_site_passes_and_is_left_clean(cli, services, profile, tmp_path, monkeypatch):

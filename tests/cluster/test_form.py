@@ -5,16 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kfp import dsl
 
-from tests.cluster.site import uploaded
+from tests.cluster.site import SITE_FILE, uploaded
 from tests.processes import free_port
 from uavseg import api, objects
 from uavseg.errors import UserError
 from uavseg.settings import parse_pairs, whole_number
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
-from uavseg_components.form import SiteFacts, nodes_for
 from uavseg_components.launch import Job
+from uavseg_components.site_facts import SiteFacts, nodes_for
 from uavseg_components.train import train
+from uavseg_pipelines.site import read_site
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +48,7 @@ def form(**inputs):
         ({"protocol": "isprs"}, "potsdam"),
         ({"gpus": "9"}, "gpus_per_node"),
         ({"gpus": "-1"}, "gpus=-1"),
-        ({"gpus": "3"}, "batch_size=8"),
+        ({"gpus": "3", "settings": "batch_size=8"}, "batch_size=8"),
         ({"gpus": "1", "settings": "device=cpu"}, "contradicts"),
         ({"release": "yes"}, "promote"),
         ({"release_settings": "min_gain=0.1"}, "no effect"),
@@ -113,6 +114,24 @@ def test_revisions_follow_the_files_and_nothing_else(services, scenes):
         objects.write_text(address, text)
         seen.append(revisions())
     assert [len(set(each)) for each in zip(*seen, strict=True)] == [4, 5]
+
+
+def test_training_runs_again_when_the_alias_of_its_teacher_moves(services, shelf):
+    objects.write_text(source := f"{services}/source", "1")
+    revisions = []
+    for _ in range(2):
+        shelf.add()
+        revisions.append(form(source=source, settings=f"teacher=models:/{shelf.name}@challenger"))
+    assert [key for key in revisions[0] if revisions[0][key] != revisions[1][key]] == ["training_revision"]
+
+
+def test_a_deployment_by_hand_gets_what_the_site_gives_a_pipelines(cli, shelf, profile):
+    command = "deploy", shelf.add().address, "--site", SITE_FILE, "--dry-run", "--json"
+    predictor = cli(*command, "--set", "max_replicas=9").json["manifest"]["spec"]["predictor"]
+    (container,) = predictor["containers"]
+    assert container["image"].startswith("registry.example.com/drones/uavseg-serve:")
+    assert {"name": "MLFLOW_TRACKING_URI", "value": read_site(SITE_FILE).mlflow} in container["env"]
+    assert (predictor["imagePullSecrets"], predictor["maxReplicas"]) == ([{"name": "registry-login"}], 9)
 
 
 def test_a_dataset_that_cannot_be_scored_is_found_before_the_training(refusal, dataset, scenes, tmp_path):

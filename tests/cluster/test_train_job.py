@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -120,6 +121,26 @@ def test_a_job_that_keeps_failing_stays_for_its_logs_and_ends_the_retries(
     assert controller.start(dataset.folder, tmp_path, "none").exception(30).code == 2
     assert "start a new run" in capfd.readouterr().err
     assert len(controller.jobs()) == 1
+
+
+def test_training_stops_once_no_step_follows_it(controller, dataset, tmp_path, monkeypatch):
+    controller.start(dataset.folder, tmp_path, "none")
+    *_, failure = arguments = controller.new_job()["spec"]["trainer"]["args"][3:]
+    address = Job(*arguments).heartbeat
+    first = float(objects.read_text(address))
+    wait_until(lambda: float(objects.read_text(address)) > first)
+
+    code = f"""import time; from uavseg_components import heartbeat as h; h.SECONDS_BETWEEN_LOOKS = 0.05
+h.watch({address!r}); print(flush=True); time.sleep(100)"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
+        assert worker.stdout.readline()
+        # The step's last sign of life is now an hour old.
+        monkeypatch.setattr(trainer, "beat", lambda _: objects.write_text(address, str(first - 3600)))
+        assert worker.wait(30) == 1
+    restarted = [sys.executable, "-m", "uavseg_components.worker", "0", *arguments]
+    assert "No pipeline step follows" in subprocess.run(restarted, capture_output=True, text=True).stderr
+    # A step that comes back after all may start it again.
+    assert objects.read_text(failure) is None
 
 
 def test_the_pods_are_valid_and_a_users_text_names_no_variable(cluster, profile):

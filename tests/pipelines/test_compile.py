@@ -13,9 +13,10 @@ from kfp import components, dsl
 from kfp.compiler import Compiler
 
 from tests.cluster.site import SITE_FILE
-from uavseg.settings import read_yaml
+from uavseg.errors import UserError
+from uavseg.settings import parse_pairs, read_yaml, split_words
 from uavseg_components.evaluate import evaluate
-from uavseg_pipelines.catalog import PIPELINES, build_pipeline, compile_all
+from uavseg_pipelines.catalog import PIPELINES, build_pipeline, compile_all, typed_arguments
 from uavseg_pipelines.placement import on_gpus
 from uavseg_pipelines.site import Site
 
@@ -70,6 +71,21 @@ def test_yaml_parses_strictly_under_its_backend(backend, compiled, tmp_path):
     assert len(result.stdout.splitlines()) == len(files) + 1, result.stderr
     for_newest = parse(backend, [compiled / "pipelines" / "compiled" / "single.yaml"])
     assert ("has no field named" in for_newest.stderr) == (backend != NEWEST)
+
+
+def test_a_backend_that_cannot_gather_a_loop_gets_no_pipeline_with_one(cli, tmp_path):
+    (file := tmp_path / "site.yaml").write_text('backend: "2.5"')
+    assert "2.14" in cli("compile", "--site", file, "--out", tmp_path).err
+    assert {path.stem for path in tmp_path.glob("pipelines/compiled/*")} == {"single", "csn"}
+    with pytest.raises(UserError, match=r"needs Kubeflow Pipelines 2\.14"):
+        build_pipeline("batch", site(backend="2.5"))
+
+
+def test_dicts_and_lists_from_python_become_words():
+    given = {"datasets": {"my farm": Path("a 'b' c")}, "variants": ["x y", "z"], "settings": {}}
+    arguments = typed_arguments(build_pipeline("study", Site()), given)
+    assert parse_pairs(arguments["datasets"]) == {"my farm": "a 'b' c"}
+    assert (split_words(arguments["variants"]), arguments["settings"]) == (["x y", "z"], "none")
 
 
 def test_training_gets_gpus_shared_memory_its_nodes_and_days_of_retries(steps):

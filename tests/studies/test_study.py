@@ -9,7 +9,7 @@ from tests.models import TINY
 from uavseg import api
 from uavseg.registry.client import connect, experiment_id
 from uavseg.studies.definition import BUILT_IN
-from uavseg.studies.plan import Request, requested_tables
+from uavseg.studies.request import Request, requested_tables
 
 PAPER_DATASETS = ["aeroscapes", "uavid", "sdd", "potsdam"]
 
@@ -51,6 +51,8 @@ def test_every_built_in_study_fits_other_data(study):
     [
         ("variants=baselin", "Did you mean 'baseline'"),
         ("study=tables", "ablation"),
+        ("settings=loss=hybrid", "'baseline' and 'loss' are the same. Leave out loss"),
+        ("datasets=a=/one a=/other", "same name"),
         ("study=csn", "second dataset"),
     ],
 )
@@ -71,11 +73,11 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
         "settings": TINY | {"preset": "csn-2", "steps": 10},
         "variants": variants,
     }
-    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    (tmp_path / "my study.yaml").write_text(yaml.safe_dump(study))
     command = (
         "run",
         "study",
-        f"study={tmp_path / 'study.yaml'}",
+        f"study={tmp_path / 'my study.yaml'}",
         f"datasets=a={scenes} b={towns}",
         "seeds=2",
         "--json",

@@ -8,7 +8,7 @@ from uavseg.classes import LabelClass
 from uavseg.evaluation.protocols import Protocol
 from uavseg.storage import Document, Record
 from uavseg.studies.definition import Published
-from uavseg.studies.plan import Row
+from uavseg.studies.request import Row
 from uavseg.studies.trial import TrialResult
 
 

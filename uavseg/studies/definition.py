@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from uavseg.errors import unknown
 from uavseg.s3 import local_path
@@ -52,6 +52,13 @@ class Study(Record):
     small: dict[str, Any] = {}
     """Changes for `size=small`."""
     variants: tuple[Variant, ...] = Field(min_length=1)
+
+    @field_validator("variants")
+    @classmethod
+    def _named_apart(cls, variants: tuple[Variant, ...]) -> tuple[Variant, ...]:
+        if len({variant.name for variant in variants}) < len(variants):
+            raise ValueError("two have the same name")
+        return variants
 
 
 def load_study(name: str) -> Study:

@@ -17,7 +17,8 @@ from uavseg.progress import say
 from uavseg.registry.trials import finish_study
 from uavseg.storage import write_text
 from uavseg.studies.comparison import Comparison, Cost, Line, ScoredTable
-from uavseg.studies.plan import Plan, Table
+from uavseg.studies.plan import Plan
+from uavseg.studies.request import Table
 from uavseg.studies.trial import TrialResult
 from uavseg.training import cost
 from uavseg.training.hardware import Hardware
@@ -68,11 +69,11 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
     results = {result.key: result for result in map(TrialResult.read, result_folders)}
     # Timed here, one after the other, since trials share machines or run on different ones.
     hardware = Hardware(plan.tables[0].rows[0].settings)
-    say(f"Timing the networks on {hardware}.")
     costs: dict[tuple[NetworkSettings, int], Cost] = {}
 
     def cost_of(settings: TrainSettings, classes: int) -> Cost:
         if (key := (shape_settings(settings), classes)) not in costs:
+            say(f"Timing network {len(costs) + 1}, {settings.preset} on {settings.backbone}, on {hardware}.")
             costs[key] = Cost(
                 parameters=cost.count_parameters(settings, classes),
                 gflops=cost.count_gflops(settings, classes),

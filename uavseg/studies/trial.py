@@ -12,6 +12,7 @@ from typing import ClassVar
 import filelock
 import numpy as np
 
+from uavseg.api import model_folder
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation, default_split, evaluate
@@ -76,7 +77,8 @@ def _run(plan_folder: Path, key: str, trial: Trial) -> TrialResult:
     # Trials that differ only in their scoring share a run, where a lock can make them take turns.
     run = shared_place(f"studies/{key if in_pod() else trial.training_key}")
     with _share_of_machine(), filelock.FileLock(workspace() / "studies" / f"{trial.training_key}.lock"):
-        trained = outlast(partial(train, plan_folder / trial.training_data, run, trial.settings, tracker))
+        data = plan_folder / trial.training_data
+        trained = outlast(partial(train, data, run, trial.settings, tracker, model_folder))
         bundle, dataset = trained.bundle, Dataset.open(plan_folder / trial.dataset)
         segmenter = Segmenter.open(bundle.folder, trial.settings.device)
         evaluations = [evaluate(segmenter, dataset, protocol, None, None)[0] for protocol in trial.protocols]

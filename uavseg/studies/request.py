@@ -1,0 +1,139 @@
+"""From a request to its tables. Every mistake in it is found before any data is read."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from uavseg.api import model_folder
+from uavseg.data.ingest_settings import IngestSettings
+from uavseg.errors import UserError, choose, unknown
+from uavseg.evaluation.protocols import PROTOCOLS, Protocol
+from uavseg.settings import NONE, parse_pairs, split_words, validate
+from uavseg.storage import Record
+from uavseg.studies.definition import PaperDataset, Published, Study, Variant, load_study
+from uavseg.training.presets import resolve_settings
+from uavseg.training.settings import TrainSettings
+
+MAX_SEEDS = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    """The study pipeline's parameters."""
+
+    study: str
+    datasets: str
+    classes: str = NONE
+    ingest_settings: str = NONE
+    variants: str = "all"
+    seeds: int = 3
+    size: str = "full"
+    settings: str = NONE
+
+    def sources(self) -> dict[str, str]:
+        for word in (words := split_words(self.datasets)):
+            if "=" not in word[1:]:
+                raise UserError(f"'{word}' is not NAME=SOURCE. Quote a path with spaces: farm='my farm'.")
+        if len(sources := parse_pairs(words)) < len(words):
+            raise UserError("Two of `datasets` have the same name. Give each its own.")
+        return sources
+
+    def settings_by_dataset(self) -> dict[str, IngestSettings]:
+        values: dict[str, dict[str, str]] = {name: {} for name in self.sources()}
+        for name, table in parse_pairs(self.classes).items():
+            choose("dataset", name, values)["classes"] = table
+        for dotted, value in parse_pairs(self.ingest_settings).items():
+            name, _, key = dotted.rpartition(".")
+            choose("dataset", name, values)[key] = value
+        return {name: validate(IngestSettings, given) for name, given in values.items()}
+
+
+class Row(Record):
+    name: str
+    auxiliary: str | None
+    settings: TrainSettings
+    paper: dict[str, Published]
+    trials: tuple[str, ...] = ()
+
+
+class Table(Record):
+    title: str
+    dataset: str
+    protocols: tuple[Protocol, ...]
+    rows: tuple[Row, ...]
+    mlflow_run_id: str = ""
+
+
+def _published(variant: Variant, study: Study, main: str, auxiliary: str | None) -> dict[str, Published]:
+    """The paper's figures for this row; on other data, those for the paper's first dataset."""
+    if main in study.datasets:
+        key = f"{main}+{auxiliary}" if auxiliary else main
+        return {key: variant.paper[key]} if key in variant.paper else {}
+    first = next(iter(study.datasets), None)
+    return {key: figures for key, figures in variant.paper.items() if key.partition("+")[0] == first}
+
+
+def _require_variants_apart(own: Mapping[str, Mapping[str, Any]], changes: Mapping[str, str]) -> None:
+    """Rows that a change to all of them has made equal would still be shown under their different names."""
+    for (name, one), (other_name, other) in combinations(own.items(), 2):
+        if one != other and {**one, **changes} == {**other, **changes}:
+            keys = ", ".join(key for key in changes if one.get(key) != other.get(key))
+            raise UserError(
+                f"With these settings, the variants '{name}' and '{other_name}' are the same. Leave out "
+                f"{keys}, or choose `variants`."
+            )
+
+
+def _tables(study: Study, variants: Sequence[Variant], names: list[str], request: Request) -> Iterator[Table]:
+    small = choose("size", request.size, {"full": False, "small": True})
+    for main in [name for name in study.datasets if name in names] or names[:1]:
+        others = [name for name in names if name != main]
+        auxiliaries = [name for name in study.auxiliary if name in others] or others
+        role = study.datasets.get(main) or PaperDataset(protocols=study.protocols)
+        # Rounding to 8 bits would blur the small differences that a study is after.
+        common = {"int8": False} | study.settings | role.settings
+        own = {v.name: common | v.settings | (study.small | v.small if small else {}) for v in variants}
+        _require_variants_apart(own, changes := parse_pairs(request.settings))
+        rows = []
+        for variant in variants:
+            if variant.paired and not auxiliaries:
+                raise UserError(
+                    f"The variant '{variant.name}' needs a second dataset. Add one to `datasets`."
+                )
+            rows += [
+                Row(
+                    name=f"{variant.name} with {auxiliary}" if auxiliary else variant.name,
+                    auxiliary=auxiliary,
+                    settings=resolve_settings(None, own[variant.name] | changes, model_folder),
+                    paper=_published(variant, study, main, auxiliary),
+                )
+                for auxiliary in (auxiliaries if variant.paired else [None])
+            ]
+        protocols = tuple(choose("protocol", name, PROTOCOLS) for name in role.protocols)
+        yield Table(title=study.title, dataset=main, protocols=protocols, rows=tuple(rows))
+
+
+def _names(line: str, known: Sequence[str] = ()) -> list[str]:
+    """Words with spaces or commas between them. A single name or file needs no quotes."""
+    if line in known or os.path.isfile(line):  # noqa: PTH113 (Path raises on a long line)
+        return [line]
+    return split_words(line.replace(",", " "))
+
+
+def requested_tables(request: Request, names: list[str]) -> list[Table]:
+    studies = [load_study(name) for name in _names(request.study)]
+    if not studies or not names:
+        raise UserError("Give at least one study, and datasets as NAME=SOURCE.")
+    if not 1 <= request.seeds <= MAX_SEEDS:
+        raise UserError(f"seeds={request.seeds} is out of range. Give 1 to {MAX_SEEDS}.")
+    known = [variant.name for study in studies for variant in study.variants]
+    wanted = known if request.variants == "all" else _names(request.variants, known)
+    for name in wanted or [request.variants]:
+        if name not in known:
+            raise unknown("variant", name, known)
+    chosen = [(study, [v for v in study.variants if v.name in wanted]) for study in studies]
+    return [
+        table for study, variants in chosen if variants for table in _tables(study, variants, names, request)
+    ]
