@@ -18,25 +18,39 @@ RECENT_IMAGES = 200
 class Metrics:
     def __init__(self, model: str, version: str, info: BundleInfo, engine: str) -> None:
         self.registry, self._model = CollectorRegistry(), model
+        self.series: list[tuple[str, str, tuple[str, ...], str]] = []
+        """Each one's name, type, further labels and meaning."""
         ProcessCollector(registry=self.registry)
         about = self._family(Gauge, "model_info", "What is served", "version", "digest", "engine")
         about.labels(model, version, info.digest, engine).set(1)
 
-        self._requests = self._family(Counter, "requests", "Answers, by HTTP status", "protocol", "code")
-        self._stages = self._family(Histogram, "stage_seconds", "Time per stage", "stage", buckets=SECONDS)
+        self._requests = self._family(
+            Counter, "requests", "Answers; 499 is a caller who left", "protocol", "code"
+        )
+        self._stages = self._family(
+            Histogram, "stage_seconds", "Time to receive, decode, infer and encode", "stage", buckets=SECONDS
+        )
         self.request_seconds = self._one(Histogram, "request_seconds", "Time to a result", buckets=SECONDS)
         self.queue_seconds = self._one(Histogram, "queue_seconds", "A tile's wait", buckets=SECONDS)
         self.batch_tiles = self._one(
             Histogram, "batch_tiles", "Tiles per batch", buckets=(1, 2, 4, 8, 16, 32)
         )
-        self.batch_seconds = self._one(Histogram, "batch_seconds", "Time in the network", buckets=SECONDS)
+        self.batch_seconds = self._one(
+            Histogram, "batch_seconds", "A batch's time in the network", buckets=SECONDS
+        )
         self.queued_tiles = self._one(Gauge, "queued_tiles", "Tiles waiting for the engine")
         self.in_progress = self._one(Gauge, "requests_in_progress", "Requests taken on and not answered")
-        self._megapixels = self._one(Histogram, "image_megapixels", "Image sizes", buckets=MEGAPIXELS)
+        self._megapixels = self._one(
+            Histogram, "image_megapixels", "Image sizes; the sum is the work done", buckets=MEGAPIXELS
+        )
 
         self._names = [label.name for label in info.classes]
         self._pixels = self._family(Counter, "class_pixels", "Pixels predicted", "class")
-        self._drift = self._family(Gauge, "class_drift", "Distance of recent class shares from training's")
+        self._drift = self._family(
+            Gauge,
+            "class_drift",
+            "The share of recent pixels that would have to change class to match the training split",
+        )
         self._recent, self._lock = np.zeros(len(self._names)), threading.Lock()
         self._trained = np.array(info.lineage.class_pixels) / max(1, sum(info.lineage.class_pixels))
         shares = self._family(Gauge, "training_class_share", "Class shares of the training split", "class")
@@ -44,6 +58,7 @@ class Metrics:
             shares.labels(model, name).set(share)
 
     def _family(self, kind: Any, name: str, meaning: str, *labels: str, **options: Any) -> Any:
+        self.series.append((f"uavseg_{name}{'_total' * (kind is Counter)}", kind.__name__, labels, meaning))
         return kind(f"uavseg_{name}", meaning, ["model", *labels], registry=self.registry, **options)
 
     def _one(self, kind: Any, name: str, meaning: str, **options: Any) -> Any:

@@ -10,9 +10,9 @@ shared:
       schema: {type: object, required: [error], properties: {error: {type: string}}}
   - &failures
     "400": {description: "The body is empty, cut short or no image", content: *error}
-    "404": {description: No model has this name, content: *error}
+    "404": {description: No model has this name or version, content: *error}
     "408": {description: The upload stalled, content: *error}
-    "413": {description: "The request is past a limit, such as 200 MB or 120 megapixels", content: *error}
+    "413": {description: The request or its mask is past a limit, content: *error}
     "429":
       description: The predictor is full
       headers: {Retry-After: {description: Seconds to wait, schema: {type: integer}}}

@@ -57,12 +57,15 @@ class Segmentation:
         return File(bytes(encode(pixels)), media_type) if isinstance(self.source, bytes) else pixels
 
     def mask(self) -> File | np.ndarray:
+        """A palette PNG of class ids. Transparent pixels get 255, or the highest id that no class has."""
         return self._picture(self.ids, "image/png", lambda ids: encode_png(ids, self.classes))
 
     def confidence(self) -> File | np.ndarray:
+        """A grey PNG of the chosen class's probability, where 255 is 1. It is not calibrated."""
         return self._picture(self.probability, "image/png", lambda grey: cv2.imencode(".png", grey)[1])
 
     def overlay(self) -> File | np.ndarray:
+        """A JPEG of the photo, tinted by class."""
         indices, tinted = np.full(256, IGNORE, np.uint8), np.empty_like(self.rgb)
         indices[[label.id for label in self.classes]] = range(len(self.classes))
         for rows in self._strips():
@@ -74,6 +77,7 @@ class Segmentation:
         )
 
     def shares(self) -> list[dict[str, Any]]:
+        """Each class's id, name, colour, pixels and share."""
         total = max(1, int(self.class_pixels.sum()))
         return [
             label.model_dump() | {"pixels": pixels, "share": pixels / total}
@@ -81,9 +85,11 @@ class Segmentation:
         ]
 
     def rle(self) -> list[dict[str, Any]]:
+        """COCO's uncompressed run lengths, for each class that occurs."""
         return run_lengths(self.ids, self.classes)
 
     def geojson(self) -> dict[str, Any]:
+        """A polygon for each region: in longitude and latitude for a GeoTIFF, else in pixels."""
         run_starts(self.ids)  # Refuses a mask that is mostly noise, before GDAL fills the memory with it.
         place = polygons.place_of(self.source, IMAGE_NAME) if isinstance(self.source, bytes) else None
         # GDAL traces without releasing the interpreter lock, which in this process would stall the probes.

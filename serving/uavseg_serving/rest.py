@@ -43,7 +43,7 @@ def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
         return await exchange(predictor, request, "v2", v2.answer)
 
     @app.get(VERSIONED, include_in_schema=False)
-    @app.get("/v2/models/{model_name}")
+    @app.get("/v2/models/{model_name}", summary="The model's version, digest, tensors and classes")
     async def model_metadata(model_name: str, request: Request) -> dict[str, Any]:
         predictor.require_named(**request.path_params)
         classes = [label.model_dump() for label in predictor.info.classes]
@@ -51,33 +51,32 @@ def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
         return await plane.model_metadata(model_name) | own | {"classes": classes}
 
     @app.get(f"{VERSIONED}/ready", include_in_schema=False)
-    @app.get("/v2/models/{model_name}/ready")
+    @app.get("/v2/models/{model_name}/ready", summary="Whether the model is ready")
     async def model_ready(model_name: str, request: Request) -> Any:
         predictor.require_named(**request.path_params)
         return await second.model_ready(model_name)
 
-    for path, endpoint in {
-        "/v1/models": first.models,
-        "/v1/models/{model_name}": first.model_ready,
-        "/v2": second.metadata,
-        "/v2/health/live": second.live,
-        "/v2/health/ready": second.ready,
-        "/v2/models": second.models,
-    }.items():
-        app.add_api_route(path, endpoint)
+    for path, endpoint, summary in (
+        ("/v1/models", first.models, "The model's name, in a list"),
+        ("/v1/models/{model_name}", first.model_ready, "Whether the model is ready"),
+        ("/v2", second.metadata, "KServe's version and extensions"),
+        ("/v2/health/live", second.live, "The liveness probe"),
+        ("/v2/health/ready", second.ready, "The readiness probe"),
+        ("/v2/models", second.models, "The model's name, in a list"),
+    ):
+        app.add_api_route(path, endpoint, summary=summary)
 
     @app.post("/v2/repository/{action:path}", include_in_schema=False)
     async def repository() -> Response:
         return JSONResponse({"error": "The model cannot be changed here."}, 403)
 
-    @app.get("/metrics")
+    @app.get("/metrics", summary="Metrics for Prometheus")
     async def metrics(request: Request) -> Response:
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(predictor.metrics.registry), media_type=media_type)
 
-    @app.get("/")
+    @app.get("/", summary="The web page for a browser, and v1's liveness answer for anything else")
     async def home(request: Request) -> Response:
-        """The web page for a browser, and v1's liveness answer for anything else."""
         if "text/html" in request.headers.get("accept", ""):
             return HTMLResponse(page, headers={"content-security-policy": PAGE_POLICY, "vary": "accept"})
         return JSONResponse(await plane.live(), headers={"vary": "accept"})

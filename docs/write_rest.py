@@ -1,0 +1,104 @@
+"""Writes rest.md from the predictor's routes, outputs, limits and metrics: `python docs/write_rest.py`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import MagicMock
+
+from uavseg.images import MAX_PIXELS
+from uavseg.inference.polygons import MAX_POLYGONS
+from uavseg.inference.rle import MAX_RUNS
+from uavseg_serving import limits
+from uavseg_serving.metrics import Metrics
+from uavseg_serving.outputs import OUTPUTS
+from uavseg_serving.rest import build_app
+
+PAGE = Path(__file__).with_name("rest.md")
+HEAD = """# REST reference
+
+<!-- Written by write_rest.py; change the descriptions in the code. -->
+
+[Serving](serving.md#requests) shows how to call the predictor. `/openapi.json` has these routes with their
+schemas. On v2, `/versions/{version}` may follow the model's name. A call to load or unload a model gets 403.
+"""
+LIMITS = (
+    ("Bytes in a body", limits.MAX_BODY_BYTES, 413),
+    ("Bytes of JSON", limits.MAX_JSON_BYTES, 413),
+    ("Numbers in JSON", limits.MAX_NUMBERS, 413),
+    ("Lists and objects in JSON", limits.MAX_JSON_NESTS, 413),
+    ("Images in a request", limits.MAX_IMAGES, 413),
+    ("Pixels in a request, also once enlarged to the model's resolution", MAX_PIXELS, 413),
+    ("Pixels along a side", limits.MAX_SIDE, 413),
+    ("Runs in a mask, for `rle` and `geojson`", MAX_RUNS, 413),
+    ("Regions in a mask, for `geojson`", MAX_POLYGONS, 413),
+    ("Seconds that an upload may stall", limits.STALL_SECONDS, 408),
+    ("Seconds that an upload may take", limits.REQUEST_SECONDS, 408),
+    ("Requests in progress, unless `--max-requests` is given", limits.DEFAULT_MAX_REQUESTS, 429),
+    ("Bytes of all bodies in progress", limits.BYTES_IN_PROGRESS, 429),
+    ("Pixels in progress", limits.PIXELS_IN_PROGRESS, 429),
+)
+
+
+def _section(title: str, header: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = [header.split(", "), ["---"] * (header.count(",") + 1), *rows]
+    return f"\n## {title}\n\n" + "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _forms(content: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for media_type, form in content.items():
+        required, fields = form["schema"].get("required", ()), form["schema"].get("properties", ())
+        optional = _listed(name for name in fields if name not in required)
+        yield f"`{media_type}`", _listed(required) + f"; optional: {optional}" * bool(optional)
+
+
+def _parts(operation: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for each in operation["parameters"]:
+        if each["in"] != "path":
+            yield each["in"].capitalize(), f"`{each['name']}`", each["description"]
+    yield from (("Body", *form) for form in _forms(operation["requestBody"]["content"]))
+    yield from (("Answer", *form) for form in _forms(operation["responses"]["200"]["content"]))
+
+
+def page() -> str:
+    paths = build_app(MagicMock(), MagicMock()).openapi()["paths"]
+    routes = {f"`{method.upper()} {path}`": each for path in paths for method, each in paths[path].items()}
+    posts = {route: each for route, each in routes.items() if "requestBody" in each}
+    failures = {
+        status: answer["description"]
+        for each in posts.values()
+        for status, answer in sorted(each["responses"].items())
+        # FastAPI lists 422 for any route with a name in its path.
+        if status not in ("200", "422")
+    }
+    model = MagicMock(classes=(), lineage=MagicMock(class_pixels=()))
+    series = Metrics("", "", model, "").series
+    return "".join(
+        [
+            HEAD,
+            _section("Routes", "Route, Does", ((route, each["summary"]) for route, each in routes.items())),
+            *(
+                _section(each["summary"], "Part, Name or type, Holds", _parts(each))
+                for each in posts.values()
+            ),
+            _section(
+                "Outputs", "Output, Is", ((f"`{name}`", make.__doc__) for name, make in OUTPUTS.items())
+            ),
+            _section("Errors", "Status, Cause; JSON with `error` names it", failures.items()),
+            _section(
+                "Limits", "What, At most, Else", ((what, f"{most:,}", code) for what, most, code in LIMITS)
+            ),
+            _section(
+                "Metrics",
+                "Series, Type, Labels beside `model`, Gives",
+                ((f"`{name}`", kind.lower(), _listed(labels), text) for name, kind, labels, text in series),
+            ),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
