@@ -10,6 +10,7 @@ import numpy as np
 from uavseg.errors import UserError, unknown
 from uavseg.inference.arrays import NUMPY, Array
 from uavseg.inference.bundle import GRAPH_FILE, Bundle
+from uavseg.networks.sessions import open_session
 from uavseg.resources import cpu_budget, gpu_driver_present
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -35,13 +36,7 @@ class FloatEngine(Engine):
     name = "onnxruntime-fp32"
 
     def __init__(self, graph: Path) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cpu_budget()
-        # Tile sizes vary with the image, and a plan for each would hold on to memory.
-        options.enable_mem_pattern = False
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._session = open_session(graph)
 
     def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         return self._session.run(None, {"images": np.stack(tiles)})[0]

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
 from uavseg.errors import UserError
 from uavseg.networks.network import Network
+from uavseg.networks.sessions import open_session
 from uavseg.networks.weights import brief
-from uavseg.resources import cpu_budget
 
 # Batch, height and width: all differ from the traced example, so a size frozen into the graph shows.
 TRACED_SHAPE = (1, 256, 224)
@@ -94,11 +93,7 @@ def check_exportable(network: Network, backbone: str) -> None:
 
 
 def check_onnx(network: Network, path: Path) -> None:
-    options = onnxruntime.SessionOptions()
-    # Failures are raised, so the runtime need not print them as well.
-    options.log_severity_level = 4
-    options.intra_op_num_threads = cpu_budget()
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = open_session(path)
     for shape in CHECKED_SHAPES:
         images = _noise_images(shape)
         with torch.no_grad():

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
-from uavseg.resources import cpu_budget
+from uavseg.networks.sessions import open_session
 
 # Without VNNI a processor adds pairs of products in 16 bits, which weights of 8 bits can overflow.
 LARGEST_WEIGHT = 63
@@ -29,11 +28,10 @@ class Seen:
 
 
 def _observe(model: onnx.ModelProto, names: Sequence[str], crops: Iterable[np.ndarray]) -> list[Seen]:
-    probe, options = onnx.ModelProto(), onnxruntime.SessionOptions()
+    probe = onnx.ModelProto()
     probe.CopyFrom(model)
     probe.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
-    options.intra_op_num_threads = cpu_budget()
-    session = onnxruntime.InferenceSession(probe.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = open_session(probe.SerializeToString())
     by_crop = [
         [(x.min(), x.max(), x.mean((0, 2, 3))) for x in session.run(names, {"images": crop[None]})]
         for crop in crops
