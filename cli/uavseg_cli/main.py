@@ -1,5 +1,6 @@
 """The entry point. Commands import the library only when they run, so that `--help` is instant."""
 
+import errno
 import sys
 from typing import Annotated
 
@@ -31,5 +32,7 @@ def main() -> None:
         with naming_extras():
             app(prog_name="uavseg")
     except (UserError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        remedy = ". Free some on the disk of the output, of UAVSEG_HOME or of TMPDIR, and run it again."
+        print(f"Error: {error}{remedy * full}", file=sys.stderr)
         sys.exit(2)

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
@@ -36,7 +36,10 @@ class _StepLog(io.TextIOBase):
     def write(self, text: str) -> int:
         if text.startswith(PREFIX):
             sys.stderr.write(text)
-        return self._file.write(text)
+        # On a full disk, logging would print a traceback for each line. Closing the file reports it once.
+        with suppress(OSError):
+            self._file.write(text)
+        return len(text)
 
 
 def _with_this_python(command: list[str], python: str) -> list[str]:
