@@ -2,6 +2,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -65,6 +66,19 @@ def test_mistakes_name_the_address(s3_server, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint.removeprefix("http://"))
     with pytest.raises(UserError, match="AWS_ENDPOINT_URL as https://"):
         s3.fetch(f"s3://{s3_server.bucket}/ready")
+
+
+def test_no_upload_carries_a_checksum_that_a_store_could_take_for_content(s3_server):
+    from mlflow.store.artifact.s3_artifact_repo import _get_s3_client
+
+    import uavseg.registry.client  # noqa: F401
+
+    with s3.connect(f"s3://{s3_server.bucket}") as own:
+        for client in (own, _get_s3_client()):
+            client.meta.events.register("before-send.s3.PutObject", record := Mock(return_value=None))
+            client.put_object(Bucket=s3_server.bucket, Key="plain", Body=b"1")
+            client.meta.events.unregister("before-send.s3.PutObject", record)
+            assert "checksum" not in str(list(record.call_args.kwargs["request"].headers)).lower()
 
 
 def test_a_prefix_and_its_class_table_are_ingested(s3_server, cli, tmp_path):
