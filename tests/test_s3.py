@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from tests.data.fakes import LABELS, counts, pair, pixels_of
-from uavseg import s3
+from uavseg import api, s3
 from uavseg.errors import UserError
 
 
@@ -92,6 +92,22 @@ def test_a_prefix_and_its_class_table_are_ingested(s3_server, cli, tmp_path):
     )
     assert result.json["name"] == "farm"
     assert pixels_of(result.json) == counts(["soil", "crop", "weed"], LABELS, LABELS)
+
+
+def test_an_address_as_a_local_output_makes_no_folder_of_that_name(cli, dataset, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for command in (
+        ["ingest", "source"],
+        ["pair", "a", "b"],
+        ["evaluate", "model", dataset.folder],
+        ["compile"],
+    ):
+        assert "cannot be an s3://" in cli(*command, "--out", "s3://bucket/out", expect=2).err
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_path_needs_no_list(dataset, other_dataset, tmp_path):
+    assert len(api.pair(dataset.folder, str(other_dataset.folder), tmp_path).summary()) == 2
 
 
 def test_heavy_libraries_load_only_when_needed():

@@ -2,12 +2,12 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from uavseg import s3, storage
 from uavseg.errors import UserError
+from uavseg.s3_client import connect
 from uavseg.storage import file_digest, staged_file
 
 
@@ -19,7 +19,7 @@ def _place(address: str) -> dict[str, str]:
 def _put(address: str, file: BinaryIO) -> None:
     digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     file.seek(0)
-    with s3.connect(address) as client:
+    with connect(address) as client:
         client.upload_fileobj(file, **_place(address), ExtraArgs={"Metadata": {"sha256": digest}})
 
 
@@ -29,7 +29,7 @@ def _digest_in(reply: dict[str, Any]) -> str:
 
 
 def stored_digest(address: str) -> str:
-    with s3.connect(address) as client:
+    with connect(address) as client:
         return _digest_in(client.head_object(**_place(address)))
 
 
@@ -39,7 +39,7 @@ def upload(path: Path, address: str) -> None:
 
 
 def download(address: str, path: Path, verify: bool = True) -> None:
-    with s3.connect(address) as client, staged_file(path) as scratch:
+    with connect(address) as client, staged_file(path) as scratch:
         reply = client.get_object(**_place(address))
         with scratch.open("wb") as file:
             file.writelines(reply["Body"].iter_chunks(2**20))
@@ -60,7 +60,7 @@ def read_text(address: str) -> str | None:
     """None if there is no such object."""
     if not s3.is_address(address):
         return Path(address).read_text("utf-8") if Path(address).exists() else None
-    with s3.connect(address) as client:
+    with connect(address) as client:
         try:
             return client.get_object(**_place(address))["Body"].read().decode(errors="replace")
         except client.exceptions.NoSuchKey:
@@ -70,17 +70,12 @@ def read_text(address: str) -> str | None:
 def delete(address: str) -> None:
     if not s3.is_address(address):
         return Path(address).unlink()
-    with s3.connect(address) as client:
+    with connect(address) as client:
         client.delete_object(**_place(address))
-
-
-def _entries(client: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
-    for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
-        yield from (entry for entry in page.get("Contents", []) if not entry["Key"].endswith("/"))
 
 
 def sizes(address: str) -> dict[str, int]:
     """The size of every object under a prefix, by its name there."""
     bucket, prefix = s3.split(address.rstrip("/") + "/")
-    with s3.connect(address) as client:
-        return {each["Key"].removeprefix(prefix): each["Size"] for each in _entries(client, bucket, prefix)}
+    with connect(address) as client:
+        return {name: entry["Size"] for name, entry in s3.entries(client, bucket, prefix)}

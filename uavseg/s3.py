@@ -1,26 +1,23 @@
-"""Local mirrors of s3:// addresses. The standard AWS variables choose the store and the credentials."""
+"""Local mirrors of s3:// addresses."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from uavseg.errors import UserError
-from uavseg.extras import naming_extras
-from uavseg.outages import UnavailableError, may_pass
 from uavseg.progress import track
+from uavseg.s3_client import CONNECTIONS, connect
 from uavseg.storage import json_digest, staged_file, workspace, write_text
 
 Location = str | Path
 
 SCHEME = "s3://"
-PARALLEL_DOWNLOADS = 16
+PARALLEL_DOWNLOADS = CONNECTIONS
 PAGE_SIZE = 1000
 
 
@@ -31,6 +28,13 @@ def is_address(location: str | Path) -> bool:
 def local_path(location: str | Path) -> Path:
     """The mirror of an s3:// address, or the path itself."""
     return fetch(str(location)) if is_address(location) else Path(location).expanduser()
+
+
+def local_output(location: Location) -> Path:
+    """A folder to write. As a path, an address would quietly become a local folder named `s3:`."""
+    if Path(location).parts[:1] == ("s3:",):
+        raise UserError("This output cannot be an s3:// address. Write to a folder, and copy that.")
+    return Path(location).expanduser()
 
 
 def fetch(address: str) -> Path:
@@ -64,80 +68,19 @@ def _version(entry: dict[str, Any]) -> str:
     return f"{entry['ETag']} {entry['Size']}"
 
 
-@lru_cache(maxsize=4)
-def _client(process: int, variables: frozenset[tuple[str, str]]) -> Any:
-    """Making a client takes longer than most requests. Threads can share one, and forked processes cannot."""
-    import boto3
-    from botocore.config import Config
-
-    config = Config(
-        max_pool_connections=PARALLEL_DOWNLOADS,
-        connect_timeout=10,
-        retries={"mode": "standard"},
-        # Several S3-compatible stores mistake checksum trailers for content.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-    )
-    return boto3.Session().client("s3", config=config)
-
-
-@contextmanager
-def connect(address: str) -> Iterator[Any]:
-    """Yield a boto3 client. Its errors inside the block become UserErrors about `address`."""
-    with explaining(address):
-        try:
-            with naming_extras():
-                client = _client(
-                    os.getpid(), frozenset(item for item in os.environ.items() if "AWS_" in item[0])
-                )
-        except ValueError as error:
-            raise UserError(
-                f"Cannot reach {address}. Write AWS_ENDPOINT_URL as https://HOST[:PORT]."
-            ) from error
-        yield client
-
-
-@contextmanager
-def explaining(place: str) -> Iterator[None]:
-    """boto3's errors inside the block become UserErrors about `place`. boto3 need not be installed."""
-    try:
-        yield
-    except Exception as error:
-        if not type(error).__module__.startswith(("boto3.", "botocore.")):
-            raise
-        raise _explained(place, error) from error
-
-
-def _explained(place: str, error: Exception) -> UserError:
-    from boto3.exceptions import S3UploadFailedError
-    from botocore import exceptions
-
-    if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
-        return UserError(
-            f"There are no credentials for {place}. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        )
-    cause = error.__context__ if isinstance(error, S3UploadFailedError) else error
-    if isinstance(cause, exceptions.ClientError):
-        passing = may_pass(cause.response["ResponseMetadata"]["HTTPStatusCode"])
-    else:
-        broken = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
-        passing = isinstance(cause, broken)
-    return (UnavailableError if passing else UserError)(
-        f"Cannot reach {place}: {error}. Check the address, AWS_ENDPOINT_URL and the credentials."
-    )
+def entries(client: Any, bucket: str, prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every object under `prefix`, with its name there."""
+    paginator = client.get_paginator("list_objects_v2")
+    for page in paginator.paginate(Bucket=bucket, Prefix=prefix, MaxKeys=PAGE_SIZE):
+        for entry in page.get("Contents", []):
+            if not entry["Key"].endswith("/"):
+                yield entry["Key"].removeprefix(prefix), entry
 
 
 def _list(client: Any, bucket: str, key: str, address: str) -> dict[Path, dict[str, Any]]:
     """Objects by their path under `key`; the empty path when `key` is itself an object."""
     prefix = key.rstrip("/") + "/" if key else ""
-    objects = {
-        _inside(entry["Key"].removeprefix(prefix), address): entry
-        for page in client.get_paginator("list_objects_v2").paginate(
-            Bucket=bucket, Prefix=prefix, MaxKeys=PAGE_SIZE
-        )
-        for entry in page.get("Contents", [])
-        if not entry["Key"].endswith("/")
-    }
+    objects = {_inside(name, address): entry for name, entry in entries(client, bucket, prefix)}
     if not objects and key != prefix:
         first = client.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1).get("Contents", [])
         objects = {Path(): entry for entry in first if entry["Key"] == key}

@@ -27,14 +27,13 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Check, split and store a labelled dataset."""
+    from uavseg import api
     from uavseg.data.dataset import AUDIT_PAGE
-    from uavseg.data.ingest import ingest as run
-    from uavseg.data.ingest_settings import IngestSettings
-    from uavseg.settings import parse_pairs, validate
+    from uavseg.settings import parse_pairs
 
     options = {"classes": classes, "skip_bad": skip_bad, "format": source_format}
     values = parse_pairs(overrides or []) | {key: value for key, value in options.items() if value}
-    dataset = run(source, out, validate(IngestSettings, values))
+    dataset = api.ingest(source, out, **values)
     manifest = dataset.manifest
     counts = list(zip(manifest.classes, manifest.class_pixels(), strict=True))
     result = {

@@ -83,10 +83,11 @@ def compile(
     as_json: AsJson = False,
 ) -> None:
     """Write the YAML of every pipeline and component, to upload in the Kubeflow UI."""
+    from uavseg.s3 import local_output
     from uavseg_pipelines.catalog import compile_all
     from uavseg_pipelines.site import read_site
 
-    files = compile_all(out, read_site(site))
+    files = compile_all(local_output(out), read_site(site))
     show({"files": files}, as_json, *map(str, files))
 
 

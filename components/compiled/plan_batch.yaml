@@ -72,12 +72,11 @@ deploymentSpec:
           \ import plan_batch\n    from uavseg.errors import UserError\n    from uavseg.resources\
           \ import in_pod\n    from uavseg.s3 import is_address\n    from uavseg.settings\
           \ import parse_pairs, split_words, whole_number\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        if gpus not in (\"0\", \"1\"\
-          ):\n            raise UserError(f\"gpus={gpus} is out of range. A shard\
-          \ uses 1 GPU, or 0.\")\n        if in_pod() and not is_address(out):\n \
-          \           raise UserError(f\"{out} would be lost with its pod. Give an\
-          \ s3:// address as `out`.\")\n        count = whole_number(\"shards\", shards)\n\
-          \        batch = plan_batch(model, split_words(inputs), out, Path(plan.path),\
+          \ import require_at_most_one_gpu, step\n\n    with step():\n        require_at_most_one_gpu(gpus,\
+          \ \"shard\")\n        if in_pod() and not is_address(out):\n           \
+          \ raise UserError(f\"{out} would be lost with its pod. Give an s3:// address\
+          \ as `out`.\")\n        count = whole_number(\"shards\", shards)\n     \
+          \   batch = plan_batch(model, split_words(inputs), out, Path(plan.path),\
           \ count, parse_pairs(settings))\n    # kfp.local loops only over a step's\
           \ unnamed output.\n    return [str(number) for number in range(len(batch.shards))]\n\
           \n"

@@ -21,11 +21,10 @@ def plan_batch(
     from uavseg.resources import in_pod
     from uavseg.s3 import is_address
     from uavseg.settings import parse_pairs, split_words, whole_number
-    from uavseg_components.step import step
+    from uavseg_components.step import require_at_most_one_gpu, step
 
     with step():
-        if gpus not in ("0", "1"):
-            raise UserError(f"gpus={gpus} is out of range. A shard uses 1 GPU, or 0.")
+        require_at_most_one_gpu(gpus, "shard")
         if in_pod() and not is_address(out):
             raise UserError(f"{out} would be lost with its pod. Give an s3:// address as `out`.")
         count = whole_number("shards", shards)

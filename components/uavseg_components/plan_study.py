@@ -19,15 +19,13 @@ def plan_study(
     """Check the studies and every variant's settings, ingest the datasets, and list the trials."""
     from pathlib import Path
 
-    from uavseg.errors import UserError
     from uavseg.preflight import check_services
     from uavseg.studies.plan import make_plan
     from uavseg.studies.request import Request
-    from uavseg_components.step import step
+    from uavseg_components.step import require_at_most_one_gpu, step
 
     with step():
-        if gpus not in ("0", "1"):
-            raise UserError(f"gpus={gpus} is out of range. A trial uses 1 GPU, or 0.")
+        require_at_most_one_gpu(gpus, "trial")
         check_services()
         request = Request(study, datasets, classes, ingest_settings, variants, int(seeds), size, settings)
         return list(make_plan(request, Path(plan.path)).trials)

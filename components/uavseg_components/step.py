@@ -38,6 +38,11 @@ def step(gpus: int | str = 0) -> Iterator[None]:
         sys.exit(2)
 
 
+def require_at_most_one_gpu(gpus: str, user: str) -> None:
+    if gpus not in ("0", "1"):
+        raise UserError(f"gpus={gpus} is out of range. A {user} uses 1 GPU, or 0.")
+
+
 def show_page(page: Path, output: HTML) -> None:
     # With the suffix, a browser opens the file too.
     output.uri += ".html"

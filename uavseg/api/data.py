@@ -1,10 +1,9 @@
 """Making datasets."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from uavseg.s3 import Location, local_path
+from uavseg.s3 import Location, local_output, local_path
 from uavseg.settings import validate
 
 if TYPE_CHECKING:
@@ -12,14 +11,19 @@ if TYPE_CHECKING:
     from uavseg.data.pairing import Pairing
 
 
-def ingest(source: Location, out: Location, **settings: Any) -> "Dataset":
+def several(locations: Location | Sequence[Location]) -> list[Location]:
+    """One path given alone must not be taken letter by letter."""
+    return [locations] if isinstance(locations, Location) else list(locations)
+
+
+def ingest(source: Location, out: Location, /, **settings: Any) -> "Dataset":
     from uavseg.data.ingest import ingest
     from uavseg.data.ingest_settings import IngestSettings
 
-    return ingest(source, Path(out), validate(IngestSettings, settings))
+    return ingest(source, local_output(out), validate(IngestSettings, settings))
 
 
-def pair(main: Location, auxiliaries: Sequence[Location], out: Location) -> "Pairing":
+def pair(main: Location, auxiliaries: Location | Sequence[Location], out: Location) -> "Pairing":
     from uavseg.data.pairing import pair
 
-    return pair(local_path(main), [local_path(folder) for folder in auxiliaries], Path(out))
+    return pair(local_path(main), [local_path(folder) for folder in several(auxiliaries)], local_output(out))

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from uavseg.api.data import several
 from uavseg.errors import choose
-from uavseg.s3 import Location, local_path
+from uavseg.s3 import Location, local_output, local_path
 from uavseg.settings import validate
 
 if TYPE_CHECKING:
@@ -48,12 +49,13 @@ def evaluate(
     from uavseg.evaluation.protocols import PROTOCOLS
 
     rules, data = choose("protocol", protocol, PROTOCOLS), Dataset.open(local_path(dataset))
-    return evaluate(load_model(model, **model_options), data, rules, split, Path(out) if out else None)
+    folder = local_output(out) if out else None
+    return evaluate(load_model(model, **model_options), data, rules, split, folder)
 
 
 def predict(
     model: Location,
-    inputs: Sequence[Location],
+    inputs: Location | Sequence[Location],
     out: Location,
     device: str = "auto",
     flip: bool = False,
@@ -67,7 +69,7 @@ def predict(
     from uavseg.surveys.plan import make_plan
     from uavseg.surveys.predict import predict
 
-    plan = make_plan(inputs, predict_settings(settings))
+    plan = make_plan(several(inputs), predict_settings(settings))
     return predict(load_model(model, device, flip, scales), plan, out)
 
 

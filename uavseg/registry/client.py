@@ -10,7 +10,7 @@ import filelock
 
 from uavseg.errors import UserError
 from uavseg.outages import UnavailableError, may_pass
-from uavseg.s3 import explaining
+from uavseg.s3_client import explaining
 from uavseg.settings import without_logins
 from uavseg.storage import staged_file, workspace
 
