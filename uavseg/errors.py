@@ -18,6 +18,11 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names)}.")
 
 
+def unwritable(path: object) -> OSError:
+    """For GDAL, whose errors do not say why. It is no UserError, so that no input is skipped for it."""
+    return OSError(f"Cannot write {path}; the disk may be full. Free some disk space, and run again.")
+
+
 def choose(kind: str, name: str, options: Mapping[str, T]) -> T:
     """Look `name` up, listing the valid names when it is not there."""
     if name not in options:

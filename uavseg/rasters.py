@@ -18,7 +18,7 @@ from rasterio.io import DatasetReader, MemoryFile
 from rasterio.session import DummySession
 from rasterio.windows import Window
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, unwritable
 from uavseg.images import Box, Photo, is_tiff, unreadable
 
 _COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -63,6 +63,22 @@ def decoding(name: str) -> Iterator[None]:
         yield
     except RasterioError as error:
         raise unreadable(name, "it is cut short or damaged") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Around the writing of a TIFF. One that is not whole afterwards is removed, with an error."""
+    try:
+        yield
+    except (RasterioError, CPLE_BaseError) as error:
+        raise unwritable(path) from error
+    try:
+        # GDAL keeps quiet about writes that fail as it closes a file, whose last tile is then cut short.
+        with local_gdal(side_files=False), rasterio.open(path, driver="GTiff", georef_sources="NONE") as file:
+            file.read(file.count, window=Window(file.width - 1, file.height - 1, 1, 1))
+    except RasterioError as error:
+        path.unlink(missing_ok=True)
+        raise unwritable(path) from error
 
 
 def read_window(

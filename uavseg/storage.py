@@ -6,11 +6,12 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from uavseg.errors import UserError
@@ -58,8 +59,28 @@ def staged_file(target: Path) -> Iterator[Path]:
 
 
 def write_text(target: Path, text: str) -> None:
-    with staged_file(target) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_together({target: text})
+
+
+def write_together(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until all are written, so a full disk leaves no new file beside an old one."""
+    with ExitStack() as stack:
+        for target, text in texts.items():
+            stack.enter_context(staged_file(target)).write_text(text, encoding="utf-8")
+
+
+def sole_writer(lock: Path, refusal: str) -> AbstractContextManager[object]:
+    """Hold `lock`, or refuse at once. The system frees it when its holder dies."""
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(refusal) from error
+
+
+def require_utf8(path: str | Path) -> None:
+    """GDAL, FFmpeg and JSON take no other names."""
+    if (printable := str(path).encode(errors="replace").decode()) != str(path):
+        raise UserError(f"The path {printable} is not UTF-8. Rename it.")
 
 
 def require_own_folder(folder: Path, marker: str) -> None:
@@ -117,5 +138,7 @@ class Document(Record):
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
             raise UserError(f"{path} is damaged ({cause}). Write it again with `{cls.MADE_BY}`.") from error
 
-    def write(self, folder: Path) -> None:
-        write_text(folder / self.FILE, self.model_dump_json())
+    def write(self, folder: Path, pages: Mapping[str, str] | None = None) -> None:
+        """`pages` are texts, by file name, that show the document and so change with it."""
+        texts = {**(pages or {}), self.FILE: self.model_dump_json()}
+        write_together({folder / name: text for name, text in texts.items()})

@@ -1,7 +1,9 @@
 """Tiny sources for the ingest tests."""
 
 import json
+import resource
 import zlib
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -46,6 +48,17 @@ def save_raster(path, bands, driver="GTiff", **profile):
     with rasterio.open(path, "w", driver, width, height, count, dtype=bands.dtype, **profile) as raster:
         raster.write(bands)
     return path
+
+
+@contextmanager
+def files_limited_to(size):
+    """Writing past `size` fails as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def counts(names, *labels):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.surveys.fakes import colour_model
-from uavseg.inference.segmenter import Segmenter
+from uavseg.inference import views
 from uavseg.surveys import areas, mosaic, regions
 
 
@@ -23,11 +23,11 @@ def small_blocks(monkeypatch):
 @pytest.fixture
 def tiles(monkeypatch):
     """Gets an entry for each tile that is run."""
-    seen, view = [], Segmenter._view
+    seen, view = [], views._view
 
-    def counted(self, batch, *arguments):
+    def counted(engine, stride, batch, *arguments):
         seen.extend(tile.shape for tile in batch)
-        return view(self, batch, *arguments)
+        return view(engine, stride, batch, *arguments)
 
-    monkeypatch.setattr(Segmenter, "_view", counted)
+    monkeypatch.setattr(views, "_view", counted)
     return seen

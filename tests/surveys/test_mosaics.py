@@ -1,4 +1,3 @@
-import resource
 import shutil
 import subprocess
 import sys
@@ -10,10 +9,9 @@ import rasterio
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
-from tests.data.fakes import save_raster
+from tests.data.fakes import files_limited_to, save_raster
 from tests.surveys.fakes import CLASSES, IDS, UTM, band, blobs, colour_model, outputs, rows_of, save_mosaic
 from uavseg import api
-from uavseg.errors import UserError
 from uavseg.images import read_photo
 from uavseg.rasters import open_raster
 from uavseg.surveys import cog, mosaic, remote
@@ -177,7 +175,7 @@ def test_blocks_of_another_model_or_image_are_not_reused(model, small_blocks, mo
 
 
 def test_a_full_disk_gives_an_error_and_never_a_cut_mask(tmp_path):
-    pixels, limits = blobs(1, 600, 600, 6)[..., 0], resource.getrlimit(resource.RLIMIT_FSIZE)
+    pixels = blobs(1, 600, 600, 6)[..., 0]
     with open_raster(save_mosaic(tmp_path / "a.tif", blobs(1, 600, 600)), "a") as like:
 
         def write(name):
@@ -186,12 +184,8 @@ def test_a_full_disk_gives_an_error_and_never_a_cut_mask(tmp_path):
 
         size = write("whole.tif")
         for room in (size // 4, size - 20_000, size - 100):
-            resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-            try:
-                with pytest.raises(UserError, match="disk space"):
-                    write(f"{room}.tif")
-            finally:
-                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            with files_limited_to(room), pytest.raises(OSError, match="disk space"):
+                write(f"{room}.tif")
 
 
 def test_two_jobs_do_not_write_to_one_folder(cli, model, tmp_path):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio import Affine, features
 
+from tests.data.fakes import files_limited_to
 from tests.surveys.fakes import CLASSES, UTM, band, blobs, outputs, rows_of, save_mosaic
 from uavseg import api
 from uavseg.surveys import regions, vectors
@@ -18,12 +19,12 @@ from uavseg.surveys import regions, vectors
 ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
-def traced(ids, block, tolerance=0):
+def traced(ids, block, tolerance=0, smallest=0):
     def read(box):
         return np.ascontiguousarray(ids[box[1] : box[1] + box[3], box[0] : box[0] + box[2]])
 
     with mock.patch.object(regions, "BLOCK", block):
-        polygons, values = zip(*regions.regions(read, *ids.shape[::-1], 2, tolerance), strict=True)
+        polygons, values = zip(*regions.regions(read, *ids.shape[::-1], 2, tolerance, smallest), strict=True)
     return np.concatenate(polygons), np.concatenate(values)
 
 
@@ -58,6 +59,53 @@ def test_simplified_polygons_stay_valid_and_leave_no_gap_or_overlap(ids, block, 
     assert len(polygons) == len(traced(ids, 100)[0])
     assert shapely.area(polygons).sum() == pytest.approx(ids.size)
     assert shapely.union_all(polygons).area == pytest.approx(ids.size)
+
+
+@given(masks(), st.integers(4, 30), st.integers(2, 40))
+def test_small_regions_join_a_neighbour_and_leave_no_hole(ids, block, smallest):
+    def in_large_region(inside):
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(np.uint8(inside), connectivity=4)
+        return inside & (stats[numbers, cv2.CC_STAT_AREA] >= smallest)
+
+    polygons, values = traced(ids, block, smallest=smallest)
+    drawn = np.full_like(ids, 2)
+    if len(polygons):
+        features.rasterize(zip(polygons, values, strict=True), out=drawn)
+    assert (shapely.area(polygons) >= smallest).all()
+    np.testing.assert_array_equal(drawn != 2, in_large_region(ids != 2))
+    for value in (0, 1):
+        assert (drawn[in_large_region(ids == value)] == value).all()
+
+
+@pytest.mark.parametrize("block", [5, 100])
+def test_a_speck_between_two_regions_joins_the_larger(block):
+    ids = np.zeros((5, 20), np.uint8)
+    ids[:, 14:], ids[:, 13] = 1, 3
+    polygons, values = traced(ids, block, smallest=6)
+    assert dict(zip(values, shapely.area(polygons), strict=True)) == {0: 70, 1: 30}
+
+
+def test_a_region_too_large_to_hold_is_cut_between_rows_of_blocks(monkeypatch):
+    monkeypatch.setattr(regions, "MOST_POINTS", 500)
+    ids = np.zeros((200, 40), np.uint8)
+    ids[1::4, 1::4] = 1
+    polygons, values = traced(ids, 20)
+    assert shapely.is_valid(polygons).all()
+    assert shapely.get_num_coordinates(polygons).max() < 1000
+    assert shapely.area(polygons[values == 0]).sum() == (ids == 0).sum()
+    assert shapely.union_all(polygons).area == ids.size
+
+
+@pytest.mark.parametrize("kind", ["gpkg", "geojson"])
+def test_a_full_disk_gives_an_error_and_never_cut_polygons(model, tmp_path, kind):
+    path, out = save_mosaic(tmp_path / "a.tif", blobs(1, 200, 150, 8)), tmp_path / "wow! a;b"
+    api.predict(model, [path], out, polygons=kind)
+    size = (out / f"a.{kind}").stat().st_size
+    (out / f"a.{kind}").unlink()
+    for limit in (size // 2, size - 4096, size - 2):
+        with files_limited_to(limit), pytest.raises(OSError, match="Free some disk space"):
+            api.predict(model, [path], out, polygons=kind)
+        assert f"a.{kind}" not in outputs(out)
 
 
 def read_polygons(path):
@@ -97,7 +145,8 @@ def test_minimum_area_and_simplification(model, small_blocks, tmp_path):
         api.predict(model, [path], tmp_path / "out", polygons="gpkg", **settings)
         found.append(read_polygons(tmp_path / "out/a.gpkg")[1])
     exact, large, simple = found
-    assert sorted(shapely.area(large)) == sorted(area for area in shapely.area(exact) if area >= 30)
+    assert shapely.area(large).min() >= 30
+    assert shapely.area(large).sum() == 330 * 240 / 4
     assert len(large) < len(exact) == len(simple)
     assert shapely.get_num_coordinates(simple).sum() < shapely.get_num_coordinates(exact).sum() / 2
     assert shapely.area(simple).sum() == pytest.approx(330 * 240 / 4)
@@ -151,6 +200,7 @@ def test_areas_per_zone(cli, model, small_blocks, tmp_path, file):
     mask, rows = band(tmp_path / "out/a.tif"), rows_of(tmp_path / "out/a.zones.csv")
     assert [row["zone"] for row in rows[::3]] == ["'=north", "overlapping", "away"]
     assert rows[0]["class"] == "'=roof <b>"
+    assert [float(row["zone_covered"]) for row in rows[::3]] == [1, round(130 * 140 / (300 * 400), 3), 0]
     for row in rows:
         left, top, right, bottom = boxes[row["zone"].lstrip("'")]
         count = (mask[top:bottom, left:right] == int(row["class_id"])).sum()

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from pydantic_core import from_json
+
 from uavseg.classes import name_key
 from uavseg.data.class_tables import VOID_NAME, ClassTable, Row, find_table
 from uavseg.data.dataset import Split
@@ -30,7 +32,9 @@ class Export:
         self._contested: set[Name] = set()
 
     def json(self, file: Name) -> Any:
-        return json.loads(read_document(self.tree.files[file], file))
+        content = read_document(self.tree.files[file], file)
+        # Unlike the json module, this refuses endless nesting and text that cannot be written again.
+        return from_json(content.decode(json.detect_encoding(content)))
 
     def find(self, reference: str, file: Name, split: Split | None = None) -> Name | None:
         """The image that `file` means. Tools write paths of another machine, so the longest ending wins."""

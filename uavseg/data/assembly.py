@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from uavseg.classes import LabelClass
+from uavseg.classes import IGNORE, LabelClass
 from uavseg.data import leaks
 from uavseg.data.checking import Checked
 from uavseg.data.dataset import Sample
 from uavseg.data.duplicates import clusters, find_duplicates
 from uavseg.data.groups import Group, find_groups, identity
 from uavseg.data.ingest_settings import IngestSettings
-from uavseg.data.listing import Item, some
+from uavseg.data.legend import BACKGROUND
+from uavseg.data.listing import Drawing, Item, some
 from uavseg.data.names import shared_depth
 from uavseg.data.splits import hold_out
 from uavseg.data.tree import Name
@@ -48,6 +49,8 @@ def assemble(
         [sample.image_digest for sample in samples], [stored.signature for _, _, stored in checked.samples]
     )
     samples = hold_out(samples, pairs, settings)
+    if items[0].box and isinstance(items[0].labels, Drawing):
+        notes += _background_note(samples, checked.legend.by_name[BACKGROUND])
     notes += leaks.duplicate_leaks(samples, pairs)
     notes += _name_leaks(samples, items, groups)
     notes += _split_notes(samples, checked.legend.classes, settings)
@@ -56,6 +59,17 @@ def assemble(
     for sample, cluster in zip(samples, clusters(len(samples), pairs), strict=True):
         sets[cluster].append(sample.name)
     return samples, [tuple(names) for names in sets.values() if len(names) > 1]
+
+
+def _background_note(samples: Sequence[Sample], background: int) -> list[str]:
+    """Annotation tools define what no shape covers. A GIS does not."""
+    pixels = sum(sample.class_pixels[background] for sample in samples) if background != IGNORE else 0
+    note = (
+        f"What no polygon covers is learnt as the class background: "
+        f"{pixels / sum(sum(sample.class_pixels) for sample in samples):.1%} of the pixels. That is right if "
+        "every object there is outlined. If the polygons are only examples, use --set ignore=background."
+    )
+    return [note] if pixels else []
 
 
 def _name_leaks(samples: Sequence[Sample], items: Sequence[Item], groups: Sequence[Group]) -> list[str]:
@@ -72,7 +86,12 @@ def _name_leaks(samples: Sequence[Sample], items: Sequence[Item], groups: Sequen
     notes = leaks.group_leaks(scenes, "videos, scenes or sites")
     if max(files.values(), default=0) == 1:  # otherwise each split numbers its files afresh
         notes += leaks.group_leaks(loose, "photos' augmented copies") + leaks.neighbour_leaks(loose)
-    if cut_sequence:
+    if cut_sequence and any(item.box for item in items):
+        notes.append(
+            "Validation takes blocks of a raster that is also trained on, so scores hold for that site and "
+            "are optimistic for others. A second raster avoids that."
+        )
+    elif cut_sequence:
         notes.append(
             "The names show no separate flights or scenes, so validation takes stretches of consecutive "
             "images. Where those adjoin training images, scores are optimistic. "

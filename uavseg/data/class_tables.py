@@ -1,12 +1,13 @@
 """Class tables: a spreadsheet's CSV, or the class file of a dataset or annotation tool."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from uavseg.classes import MAX_CLASSES, Colour, name_key
 from uavseg.data.tree import Name, Tree, read_text
@@ -38,6 +39,7 @@ _FILE_NAMES = re.compile(
     re.IGNORECASE,
 )
 _LABELMAP_LINE = re.compile(r"(.+?):\s*(\d+\s*,\s*\d+\s*,\s*\d+)?\s*:[^:]*:[^:]*")
+_MOST_LINES = 10_000
 _HOW = "A class table is a CSV with a header: `name`, and either `id` or `r,g,b`."
 
 
@@ -95,7 +97,7 @@ def read_table(path: Path, origin: str) -> ClassTable:
         raise UserError(f"{origin} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     try:
         rows = (
-            _json_rows(json.loads(text))
+            _json_rows(from_json(text))
             if text.lstrip().startswith(("{", "["))
             else _text_rows(text.splitlines())
         )
@@ -172,6 +174,8 @@ def _row(record: dict[str, Any]) -> Row:
 
 
 def _text_rows(lines: list[str]) -> list[Row]:
+    if sum(bool(line.strip(",; \t")) for line in lines) > _MOST_LINES:
+        raise ValueError(f"it has over {_MOST_LINES:,} lines, and there can be {MAX_CLASSES} classes")
     for start, line in enumerate(lines):
         for separator in ",;\t| ":
             header = next(_cells([line], separator), [])

@@ -1,6 +1,5 @@
 """From one item of a listing to its pixel file: first a look at it, then the conversion."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +11,14 @@ from uavseg.data.drawing import paint
 from uavseg.data.legend import Legend
 from uavseg.data.listing import Item, MaskFile
 from uavseg.data.pieces import size_mismatch
-from uavseg.data.pixels import TILE, pixel_writer
+from uavseg.data.pixels import TILE, pixel_digest, pixel_writer
 from uavseg.data.store import Store
-from uavseg.data.tree import Tree
+from uavseg.data.tree import Name, Tree
 from uavseg.data.workers import PixelBudget
 from uavseg.storage import Record, json_digest
 
 _ROWS_AT_ONCE = 4 * TILE
+_SIDE_ENDINGS, _SIDE_ADDITIONS = (".tfw", ".TFW", ".wld"), (".aux.xml", ".msk")
 
 
 class Look(Record):
@@ -54,7 +54,7 @@ class Converter:
 
     def look(self, item: Item) -> Look:
         path, name = self.tree.files[item.image], str(item.image)
-        digest = self.store.digest(path, name)
+        digest = self._digest(item.image)
 
         def read() -> dict[str, object]:
             header = images.read_header(path, name)
@@ -85,7 +85,7 @@ class Converter:
             with self.budget.holding(box[2] * box[3] if box else header.width * header.height):
                 return masks.survey(path, file, box).model_dump()
 
-        inputs = ["survey", self.store.digest(path, file.name), file.saturate, box]
+        inputs = ["survey", self._digest(file.name), file.saturate, box]
         return masks.Survey(**self.store.remember(inputs, read))
 
     def convert(
@@ -94,7 +94,7 @@ class Converter:
         """`turn_labels` says that they fit the photo as stored, and so turn with it."""
         labels = item.labels
         if isinstance(labels, MaskFile):
-            content: object = [self.store.digest(self.tree.files[labels.name], labels.name), labels.saturate]
+            content: object = [self._digest(labels.name), labels.saturate]
         else:
             raster = labels.file and self.store.digest(labels.file, labels.name)
             content = [[vars(shape) for shape in labels.shapes], labels.size, raster]
@@ -128,12 +128,12 @@ class Converter:
         if photo.valid is not None:
             labels = np.where(photo.valid, labels, np.uint8(IGNORE))
 
-        image_digest = _digest(photo.rgb)
-        name = json_digest([image_digest, _digest(labels)])[:40]
+        image_digest = pixel_digest(photo.rgb)
+        name = json_digest([image_digest, pixel_digest(labels)])[:40]
         file = f"{name[:2]}/{name}.tif"
         strips = [slice(top, top + _ROWS_AT_ONCE) for top in range(0, len(labels), _ROWS_AT_ONCE)]
         if not (path := self.store.path(file)).exists():
-            with pixel_writer(path, labels.shape[1], labels.shape[0]) as write:
+            with rasters.writing(path), pixel_writer(path, labels.shape[1], labels.shape[0]) as write:
                 for rows in strips:
                     write(photo.rgb[rows], labels[rows], top=rows.start)
         counts = np.zeros(256, np.int64)
@@ -149,15 +149,17 @@ class Converter:
             signature=duplicates.signature(photo.rgb),
         )
 
+    def _digest(self, name: Name) -> str:
+        """With the side files from which GDAL takes a TIFF's place, resolution and gaps."""
+        sides = [name.with_suffix(end) for end in _SIDE_ENDINGS] + [
+            Name(f"{name}{end}") for end in _SIDE_ADDITIONS
+        ]
+        files = [name, *(side for side in sides if side in self.tree.files)]
+        return " ".join(self.store.digest(self.tree.files[file], file) for file in files)
+
     def _photo(self, item: Item, white_level: int | None) -> images.Photo:
         path, name = self.tree.files[item.image], str(item.image)
         if item.box is None:
             return images.read_photo(path, name, white_level)
         with rasters.open_raster(path, name) as raster:
             return rasters.read_window(raster, name, item.box, white_level)
-
-
-def _digest(pixels: np.ndarray) -> str:
-    digest = hashlib.sha256(str(pixels.shape).encode())
-    digest.update(np.ascontiguousarray(pixels).data)
-    return digest.hexdigest()

@@ -39,7 +39,7 @@ def identity(item: Item, depth: int = 0) -> str:
         for folder in item.image.parts[depth:-1]
         if not split_of([folder]) and not set(words(folder)) <= IMAGE_WORDS
     ]
-    piece = [f"{item.box[1]}x{item.box[0]}"] if item.box else []
+    piece = [f"{item.box[0]}x{item.box[1]}"] if item.box else []
     return "/".join([*folders, original_stem(item.image.stem), *piece])
 
 

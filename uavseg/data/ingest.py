@@ -22,7 +22,7 @@ from uavseg.data.tree import Tree, without_archive_suffix
 from uavseg.data.workers import PixelBudget
 from uavseg.errors import UserError
 from uavseg.progress import say
-from uavseg.storage import json_digest, require_own_folder, staged_file, write_text
+from uavseg.storage import json_digest, require_own_folder, require_utf8, sole_writer, staged_file
 
 _OWN_STORE = "pixels"
 _SCRATCH = ".partial-ingest"
@@ -39,6 +39,8 @@ def ingest(
     if not (out / _SCRATCH).is_dir():
         require_own_folder(out, Manifest.FILE)
     path = s3.local_path(source).absolute()
+    for place in (path, out):
+        require_utf8(place)
     if not path.exists():
         raise UserError(f"{source} does not exist. Give a folder, a zip or tar, or an s3:// address.")
     with _scratch_folder(out) as scratch:
@@ -57,8 +59,7 @@ def ingest(
         page = audit_page(manifest, store.path)
         files = {sample.file for sample in manifest.samples}
         store.commit(files)
-        write_text(out / AUDIT_PAGE, page)
-        manifest.write(out)
+        manifest.write(out, {AUDIT_PAGE: page})
         store.prune(files)
     return Dataset(out, manifest)
 
@@ -68,20 +69,24 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
     """A folder for unfinished work. An error removes it; Ctrl-C or a kill leaves it for the next run."""
     scratch = out / _SCRATCH
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
-    shutil.rmtree(scratch / "source", ignore_errors=True)
     try:
         scratch.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another folder.") from error
-    try:
-        yield scratch
-    except Exception:
-        shutil.rmtree(out if made else scratch, ignore_errors=True)
-        for folder in made[1:]:
-            if not any(folder.iterdir()):
-                folder.rmdir()
-        raise
-    shutil.rmtree(scratch)
+    refusal = f"Another ingest is writing to {out}. Wait for it, or give another --out."
+    with sole_writer(scratch / "lock", refusal):
+        shutil.rmtree(scratch / "source", ignore_errors=True)
+        try:
+            yield scratch
+        except Exception:
+            if not (out / Manifest.FILE).exists():
+                shutil.rmtree(out / _OWN_STORE, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
+            for folder in made:
+                if not any(folder.iterdir()):
+                    folder.rmdir()
+            raise
+        shutil.rmtree(scratch)
 
 
 def _build(tree: Tree, name: str, origin: str, store: Store, settings: IngestSettings) -> Manifest:

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from shutil import copyfileobj, disk_usage
 from typing import IO
@@ -17,6 +18,7 @@ from uavseg.data.dataset import AUDIT_PAGE, Manifest
 from uavseg.errors import UserError
 from uavseg.images import IMAGE_SUFFIXES, TooLargeError
 from uavseg.progress import say
+from uavseg.storage import require_utf8
 
 MAX_FILES = 500_000
 MAX_UNPACKED_BYTES = 500 * 10**9
@@ -106,9 +108,9 @@ class Tree:
                 name for name in folders if not _is_litter(name) and not _loops(here / name, real, root)
             ]
             inside = under / composed(here.relative_to(root).as_posix())
-            self.files.update(
-                {inside / composed(name): here / name for name in names if not _is_litter(name)}
-            )
+            for name in filterfalse(_is_litter, names):
+                require_utf8(here / name)
+                self.files[inside / composed(name)] = here / name
             _require_few_files(len(self.files), root)
 
     def _add_archive(self, archive: Path, under: Name) -> None:
@@ -142,7 +144,7 @@ class Tree:
                 self._reserve(sum(entry.file_size for entry in entries), archive, target)
                 for entry in entries:
                     with zipped.open(entry) as content:
-                        yield entry.filename, content
+                        yield _zipped_name(entry), content
             return
         if not tarfile.is_tarfile(archive):
             raise tarfile.TarError("it is cut short, or no zip or tar")
@@ -164,6 +166,14 @@ class Tree:
             raise TooLargeError(
                 f"{archive.name} unpacks to more than fits beside the output. Free some space."
             )
+
+
+def _zipped_name(entry: zipfile.ZipInfo) -> str:
+    """macOS and Linux tools write UTF-8 without saying so, which is then read as a DOS code page."""
+    try:
+        return entry.filename.encode("cp437").decode()
+    except UnicodeError:
+        return entry.filename
 
 
 def read_document(path: Path, name: object) -> bytes:

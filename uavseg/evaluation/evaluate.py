@@ -14,7 +14,7 @@ from uavseg.inference.bundle import DatasetOrigin
 from uavseg.inference.segmenter import Segmenter, Views
 from uavseg.pages import render
 from uavseg.progress import say
-from uavseg.storage import Document, json_digest, require_own_folder, workspace, write_text
+from uavseg.storage import Document, json_digest, require_own_folder, workspace
 
 REPORT_FILE = "report.html"
 
@@ -91,6 +91,5 @@ def evaluate(
     if evaluation.images_trained_on:
         say(f"Warning: the model trained on {evaluation.images_trained_on} of these {len(samples)} images.")
     page = render("evaluation.html", result=evaluation, model=info, groups=extremes.groups())
-    evaluation.write(out)
-    write_text(out / REPORT_FILE, page)
+    evaluation.write(out, {REPORT_FILE: page})
     return evaluation, out

@@ -74,8 +74,8 @@ def write_zone_areas(path: Path, work: Work, mask: DatasetReader, zones: "Zones"
             pixels[zone] += counts
             areas[zone] += counts * area
     rows = (
-        (name, *row)
+        (name, *row, zones.covered(zone, int(pixels[zone].sum())))
         for zone, name in enumerate(zones.names)
         for row in _rows(work, pixels[zone], areas[zone])
     )
-    write_table(path, ("zone", *HEADER), rows)
+    write_table(path, ("zone", *HEADER, "zone_covered"), rows)

@@ -7,14 +7,11 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from uavseg import rasters
 from uavseg.classes import LabelClass, nodata_id
-from uavseg.errors import UserError
 from uavseg.images import Box
 from uavseg.inference.masks import MAKER, MAKER_TAG, palette
 from uavseg.progress import track
@@ -39,17 +36,13 @@ def write(
 ) -> None:
     """Class ids, or without `classes` a confidence, on the grid of `like`. A draft is left beside `path`."""
     draft = path.with_name("draft.tif")
-    try:
+    with rasters.writing(draft):
         _write_draft(draft, like, blocks, count, classes)
+    with rasters.writing(path):
         rasterio.shutil.copy(
             draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads=cpu_budget(),
             predictor="no" if classes else "yes", overview_resampling="mode" if classes else "average",
         )  # fmt: skip
-        # GDAL keeps quiet about writes that fail as it closes a file, whose last tile is then cut short.
-        with rasterio.open(path) as written:
-            written.read(1, window=Window(like.width - 1, like.height - 1, 1, 1))
-    except (RasterioError, CPLE_BaseError) as error:
-        raise UserError(f"Cannot write {path} ({error}). Free some disk space, and run again.") from error
 
 
 def _write_draft(

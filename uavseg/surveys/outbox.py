@@ -9,13 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from uavseg import objects, s3
 from uavseg.errors import UserError
 from uavseg.outages import outlast
 from uavseg.progress import track
-from uavseg.storage import file_digest, json_digest, workspace, write_text
+from uavseg.storage import file_digest, json_digest, require_utf8, sole_writer, workspace, write_text
 from uavseg.surveys import ledger
 
 SIDE_FILE = ".aux.xml"
@@ -33,6 +31,7 @@ class Outbox:
             else Path(out).expanduser().absolute()
         )
         self._state = self.folder / ledger.FOLDER
+        require_utf8(self.folder)
 
     def location(self, name: str) -> s3.Location:
         return f"{self._address}/{name}" if self._address else self.folder / name
@@ -61,13 +60,8 @@ class Outbox:
     def locked(self) -> Iterator[None]:
         """One process works in a folder at a time. What a killed one left half-written is cleared."""
         (self.folder / ledger.MARKS).mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self._state / "lock").acquire(blocking=False)
-        except Timeout as error:
-            raise UserError(
-                f"Another prediction is writing to {self.location('')}. Wait for it, or give another --out."
-            ) from error
-        with lock:
+        refusal = f"Another prediction is writing to {self.location('')}. Wait for it, or give another --out."
+        with sole_writer(self._state / "lock", refusal):
             shutil.rmtree(self._state / "scratch", ignore_errors=True)
             yield
 

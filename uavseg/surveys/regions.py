@@ -1,11 +1,11 @@
 """The connected regions of a mask of any size, as polygons in pixels.
 
-Each block is traced alone. Pieces that meet along a block's edge are held until their region is complete, so
-memory grows with the largest region's outline and not with the mask.
+Each block is traced alone. Pieces that meet along a block's edge are held until their region is complete, or
+until it has so many points that it is cut, so memory does not grow with the mask's height.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,8 +15,11 @@ from rasterio import Affine, features
 from uavseg.images import Box
 from uavseg.progress import track
 from uavseg.surveys.cog import boxes
+from uavseg.surveys.sieve import Reader, sieved
 
 BLOCK = 1024
+MOST_POINTS = 1_000_000
+"""A region with more is cut below the row of blocks in which it gets them."""
 _NO_PIECE = -1
 
 Regions = tuple[np.ndarray, np.ndarray]
@@ -49,11 +52,16 @@ class _Open:
                 self.parents[self.root(one)] = self.root(other)
 
     def take_complete(self, frontier: np.ndarray) -> Regions:
-        """The regions that have no piece on the `frontier`."""
+        """The regions that have no piece on the `frontier`, and those too large to hold, which leave it."""
         growing = {self.root(piece) for piece in set(frontier.tolist()) - {_NO_PIECE}}
         groups = defaultdict(list)
         for piece in self.pieces:
             groups[self.root(piece)].append(piece)
+        for root in list(growing):
+            points = shapely.get_num_coordinates([self.pieces[piece][0] for piece in groups[root]])
+            if points.sum() > MOST_POINTS:
+                growing.remove(root)
+                frontier[np.isin(frontier, groups[root])] = _NO_PIECE
         polygons, values = [], []
         for root in sorted(groups.keys() - growing):
             values.append(self.pieces[root][1])
@@ -107,11 +115,13 @@ def _mark_edges(edges: list[np.ndarray], polygon: shapely.Polygon, piece: int, b
 
 
 def regions(
-    read: Callable[[Box], np.ndarray], width: int, height: int, nodata: int, tolerance: float = 0
+    read: Reader, width: int, height: int, nodata: int, tolerance: float = 0, smallest: float = 0
 ) -> Iterator[Regions]:
-    """Batches of regions, whose pixels join by their sides. `tolerance` is in pixels."""
+    """Batches of regions, whose pixels join by their sides. `tolerance` and `smallest` are in pixels."""
     unfinished, frontier = _Open(), np.full(width, _NO_PIECE)
     blocks, previous_right = list(boxes(width, height, BLOCK, BLOCK)), np.empty(0)
+    if smallest > 1:
+        read = sieved(read, blocks, smallest, nodata)
     for box in track(blocks, "Polygons", len(blocks)):
         left, top, across, down = box
         polygons, values = _trace(read(box), box, tolerance)

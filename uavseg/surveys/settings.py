@@ -15,7 +15,7 @@ class PredictSettings(Record):
     polygons: Literal["gpkg", "geojson"] | None = Field(
         None, description="Also write each raster's regions as polygons, in this format."
     )
-    min_area: float = Field(0, ge=0, description="Leave out polygons of fewer square metres.")
+    min_area: float = Field(0, ge=0, description="Merge polygons of fewer square metres into a neighbour.")
     simplify: float = Field(
         0, ge=0, description="Straighten polygon detail of up to about this many metres. 0 keeps pixel edges."
     )

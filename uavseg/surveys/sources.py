@@ -12,6 +12,7 @@ from uavseg import rasters, s3
 from uavseg.errors import UserError
 from uavseg.images import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, TooLargeError
 from uavseg.outages import UnavailableError
+from uavseg.storage import require_utf8
 from uavseg.surveys import ledger, remote
 
 Kind = Literal["photo", "raster", "video"]
@@ -51,8 +52,7 @@ class Source:
         suffix = PurePosixPath(self.name).suffix.lower()
         if suffix not in TIFF_SUFFIXES | VIDEO_SUFFIXES:
             return "photo"
-        if (printable := self.location.encode(errors="replace").decode()) != self.location:
-            raise UserError(f"The path {printable} is not UTF-8, which GDAL and FFmpeg need. Rename it.")
+        require_utf8(self.location)
         if suffix in VIDEO_SUFFIXES:
             return "video"
         try:

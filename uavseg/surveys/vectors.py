@@ -12,6 +12,8 @@ from rasterio.windows import Window
 
 from uavseg import rasters
 from uavseg.classes import nodata_id
+from uavseg.data.polygon_files import GDAL_ERRORS, plainly_named
+from uavseg.errors import unwritable
 from uavseg.surveys.areas import pixel_areas
 from uavseg.surveys.regions import Regions, regions
 from uavseg.surveys.work import Work
@@ -50,16 +52,15 @@ def _write_geopackage(path: Path, layer: str, work: Work, mask: DatasetReader) -
         mask.height,
         nodata_id(work.classes),
         work.settings.simplify / (rasters.metres_per_pixel(mask) or 1),
+        round(work.settings.min_area / pixel_areas(mask, *np.array([mask.shape[::-1]]).T / 2)[0], 6),
     )
     for polygons, values in _batches(found):
         bounds = shapely.bounds(polygons)
         areas = shapely.area(polygons) * pixel_areas(mask, *((bounds[:, :2] + bounds[:, 2:]) / 2).T)
-        areas = areas.round(6)
-        kept = areas >= work.settings.min_area
         pyogrio.raw.write(
             path,
-            _on_map(polygons[kept], mask.transform),
-            [values[kept].astype(np.int32), names[values[kept]], areas[kept]],
+            _on_map(polygons, mask.transform),
+            [values.astype(np.int32), names[values], areas.round(6)],
             _FIELDS,
             layer=layer,
             driver="GPKG",
@@ -71,13 +72,7 @@ def _write_geopackage(path: Path, layer: str, work: Work, mask: DatasetReader) -
         )
 
 
-def write_polygons(path: Path, stem: str, work: Work, mask: DatasetReader) -> None:
-    """In the format of the path's suffix. A draft may be left beside it."""
-    # GeoPackage reserves the names that start with gpkg, and SQLite those that start with sqlite.
-    layer, package = f"classes_{PurePosixPath(stem).name}", path.with_suffix(".gpkg")
-    _write_geopackage(package, layer, work, mask)
-    if path == package:
-        return
+def _convert_to_geojson(package: Path, path: Path, layer: str) -> None:
     with pyogrio.raw.open_arrow(package, batch_size=1000) as (meta, features):
         pyogrio.raw.write_arrow(
             features,
@@ -90,3 +85,28 @@ def write_polygons(path: Path, stem: str, work: Work, mask: DatasetReader) -> No
             # The standard's longitude and latitude, with places enough for millimetre pixels.
             layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "10"},
         )
+
+
+def _is_whole(path: Path) -> bool:
+    """GDAL keeps quiet about writes that fail as it closes a file: the index, or the last lines."""
+    if path.suffix == ".gpkg":
+        return bool(pyogrio.read_info(path)["capabilities"]["fast_spatial_filter"])
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 8))
+        return file.read().endswith(b"\n]\n}\n")
+
+
+def write_polygons(path: Path, stem: str, work: Work, mask: DatasetReader) -> None:
+    """In the format of the path's suffix. A draft may be left beside it."""
+    # GeoPackage reserves the names that start with gpkg, and SQLite those that start with sqlite.
+    layer = f"classes_{PurePosixPath(stem).name}"
+    with plainly_named({"out": path.parent}) as folder:
+        target = folder / "out" / path.name
+        try:
+            _write_geopackage(package := target.with_suffix(".gpkg"), layer, work, mask)
+            if target != package:
+                _convert_to_geojson(package, target, layer)
+            if not _is_whole(target):
+                raise unwritable(path)
+        except GDAL_ERRORS as error:
+            raise unwritable(path) from error

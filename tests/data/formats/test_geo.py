@@ -1,3 +1,6 @@
+import json
+import socket
+
 import numpy as np
 import pyogrio.raw
 import pytest
@@ -74,3 +77,76 @@ def test_reference_system_mistakes_are_named(source, refused):
     assert "far.shp has no reference system" in refused()
     (source / "far.shx").unlink()
     assert "Cannot read far.shp" in refused()
+
+
+def test_the_share_that_no_polygon_covers_is_stated_unless_it_is_ignored(source, ingested):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "weed"])
+    assert f"background: {1900 / 2400:.1%}" in ingested().said
+    assert "background" not in ingested(ignore="background").said
+
+
+def test_heights_and_earlier_predictions_in_the_folder_are_not_learnt_from(source, ingested):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "weed"])
+    save_raster(source / "dsm.tif", LABELS[None].astype(np.int16), crs=CRS, transform=TO_MAP)
+    save_raster(source / "out/site.tif", LABELS[None], crs=CRS, transform=TO_MAP)
+    save_layer(source / "out/site.gpkg", [CROP], **{"class": ["weed"]})
+    result = ingested()
+    assert result.pixels == counts(["background", "crop", "weed"], LABELS)
+    assert "dsm.tif, out/site.tif" in result.said
+
+
+def test_a_boundary_beside_the_labels_does_not_become_a_class(source, refused):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "weed"])
+    save_layer(source / "bounds.gpkg", [shapely.box(0, 0, 60, 40)])
+    for message in (refused(), refused(label_field="label")):
+        assert "bounds.gpkg" in message
+        assert "move it out of the source" in message
+
+
+@pytest.mark.parametrize(("ending", "kept"), [(".shp", -20), (".dbf", 40), (".dbf", None)])
+def test_a_shapefile_that_lacks_a_part_is_refused(source, refused, ending, kept):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.shp", [CROP, WEED], label=["crop", "weed"])
+    part = source / f"labels{ending}"
+    part.write_bytes(part.read_bytes()[:kept]) if kept else part.unlink()
+    assert "Cannot read labels.shp" in refused()
+
+
+@pytest.mark.parametrize("ending", [".shp", ".gpkg", ".geojson"])
+def test_a_label_files_name_is_no_address(source, ingested, ending):
+    save_ortho(source / "site.tif")
+    save_layer(source / f"a{ending}", [CROP])
+    for file in source.glob("a.*"):
+        file.rename(file.with_stem("wow! 日本;?#"))
+    assert ingested().pixels == {"background": 2100, "a" if ending == ".gpkg" else "wow! 日本;?#": 300}
+
+
+@pytest.mark.parametrize("ending", [".gpkg", ".geojson"])
+def test_a_label_file_leads_to_no_other_file(source, refused, tmp_path, ending):
+    save_ortho(source / "site.tif")
+    save_layer(tmp_path / "other.gpkg", [CROP])
+    layer = f"<OGRVRTLayer name='other'><SrcDataSource>{tmp_path}/other.gpkg</SrcDataSource></OGRVRTLayer>"
+    (source / f"labels{ending}").write_text(f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>")
+    assert f"Cannot read labels{ending}" in refused()
+
+
+def test_a_linked_reference_system_is_not_fetched(source, refused):
+    save_ortho(source / "site.tif")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = {"properties": {"href": f"http://127.0.0.1:{server.getsockname()[1]}/"}, "type": "link"}
+        (source / "a.geojson").write_text(
+            json.dumps({"type": "FeatureCollection", "crs": link, "features": []})
+        )
+        assert "as a link" in refused()
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_coordinates_beyond_any_map_are_refused(source, refused):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.gpkg", [shapely.box(0, 0, 1e15, 9)])
+    assert "do not fit" in refused()

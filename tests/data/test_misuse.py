@@ -1,0 +1,79 @@
+import os
+import zipfile
+
+import pytest
+
+from tests.data.fakes import LABELS, files_limited_to, pair, photo, save, save_raster
+from uavseg import api
+from uavseg.data import ingest
+from uavseg.errors import UserError
+
+
+def test_a_second_ingest_into_one_folder_is_refused_and_harms_nothing(source, tmp_path, monkeypatch):
+    pair(source, "images/a.png", "masks/a.png")
+    page = ingest.audit_page
+
+    def meanwhile(*arguments):
+        with pytest.raises(UserError, match="Another ingest"):
+            api.ingest(source, tmp_path / "out")
+        return page(*arguments)
+
+    monkeypatch.setattr(ingest, "audit_page", meanwhile)
+    dataset = api.ingest(source, tmp_path / "out")
+    assert (dataset.read(dataset.split("train")[0])[1] == LABELS).all()
+
+
+def test_a_full_disk_leaves_no_cut_file_in_a_shared_store(source, tmp_path):
+    pair(source, "images/a.png", "masks/a.png")
+    size = next(api.ingest(source, tmp_path / "whole").pixel_store.glob("*/*.tif")).stat().st_size
+    for limit in (size // 2, size - 1):
+        with files_limited_to(limit), pytest.raises(OSError, match="Free some disk space"):
+            ingest.ingest(source, tmp_path / "out", pixel_store=tmp_path / "store")
+        assert not list((tmp_path / "store").rglob("*.tif"))
+
+
+def test_a_document_and_its_page_change_together(source, tmp_path):
+    pair(source, "images/a.png", "masks/a.png")
+    manifest = api.ingest(source, out := tmp_path / "out").manifest
+    before = {name: (out / name).read_bytes() for name in ("dataset.json", "audit.html")}
+    for name, page in (("x" * 9000, "short"), ("short", "x" * 9000)):
+        with files_limited_to(8000), pytest.raises(OSError, match="too large"):
+            manifest.model_copy(update={"name": name}).write(out, {"audit.html": page})
+        assert before == {name: (out / name).read_bytes() for name in before}
+
+
+def test_a_name_that_is_not_utf8_is_refused(source, refused):
+    for folder in ("images", "masks"):
+        save(source / folder / os.fsdecode(b"Z\xfcrich.png"), LABELS)
+    assert "Z?rich.png is not UTF-8" in refused()
+
+
+def test_a_zip_that_does_not_declare_utf8_keeps_its_names(source, ingested, tmp_path):
+    pair(source, "images/Z__rich.png", "masks/Z__rich.png")
+    with zipfile.ZipFile(archive := tmp_path / "a.zip", "w") as zipped:
+        for file in source.glob("*/*"):
+            zipped.write(file, file.relative_to(source))
+    archive.write_bytes(archive.read_bytes().replace(b"Z__rich", "Zürich".encode()))
+    assert list(ingested(path=archive).split_of) == ["images/Zürich.png"]
+
+
+@pytest.mark.parametrize("label", ['"\\ud800"', "[" * 5000])
+def test_json_that_python_cannot_hold_is_refused(source, refused, tmp_path, label):
+    save(source / "a.png", photo(1))
+    save(source / "a.json", f'{{"shapes": [{{"points": [[1, 1], [9, 1], [9, 9]], "label": {label}}}]}}')
+    assert "a.json holds malformed labels" in refused()
+    assert "Cannot read the class table" in refused("--classes", save(tmp_path / "t.json", f"[{label}]"))
+
+
+def test_a_long_list_is_not_parsed_as_a_class_table(source, refused):
+    pair(source, "images/a.png", "masks/a.png")
+    save(source / "labels.csv", "id,name\n" + "1,a\n" * 20_000)
+    assert "over 10,000 lines" in refused()
+
+
+def test_a_corrected_world_file_is_read_again(source, ingested):
+    save_raster(source / "images/a.tif", photo(1).transpose(2, 0, 1), crs="EPSG:32633")
+    save(source / "masks/a.png", LABELS)
+    for size in (0.1, 0.25):
+        save(source / "images/a.tfw", f"{size}\n0\n0\n{-size}\n500000\n5000000\n")
+        assert ingested().manifest.metres_per_pixel == pytest.approx(size, rel=0.001)
