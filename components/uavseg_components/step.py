@@ -11,6 +11,7 @@ from kfp.dsl import HTML
 
 from uavseg.errors import UserError
 from uavseg.extras import naming_extras
+from uavseg.lifeline import end_with_holder
 from uavseg.preflight import check_gpus
 from uavseg.progress import say
 from uavseg.settings import whole_number
@@ -22,6 +23,7 @@ PIPELINE_RUN_VARIABLE = "UAVSEG_PIPELINE_RUN"
 @contextmanager
 def step(gpus: int | str = 0) -> Iterator[None]:
     """End the step on a user's mistake with its message and exit code 2, not with a traceback."""
+    end_with_holder()
     try:
         if count := whole_number("gpus", gpus):
             check_gpus(count)

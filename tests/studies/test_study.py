@@ -1,11 +1,16 @@
 import json
+import logging
+import signal
 import statistics
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
 from tests.models import TINY
+from tests.processes import running, wait_until
 from uavseg import api
 from uavseg.registry.client import connect, experiment_id
 from uavseg.studies.definition import BUILT_IN
@@ -83,7 +88,9 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
         "--json",
     )
 
+    untouched = print, list(logging.root.handlers)
     first = cli(*command, expect=1).json
+    assert (print, logging.root.handlers) == untouched
     (table,) = json.loads(Path(first["tables"], "comparison.json").read_text())["tables"]
     paired, diverging = table["lines"]
     assert (first["failed_trials"], paired["seeds"], diverging["seeds"]) == (2, 2, 0)
@@ -103,3 +110,21 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
         (parent,) = client.search_runs(experiment, "run_name = 'Tiny: a'")
         nested = client.search_runs(experiment, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted(run.info.status for run in nested) == ["FAILED", "FAILED", "FINISHED", "FINISHED"]
+
+
+def test_an_interrupted_study_stops_its_trials_and_starts_no_other(scenes, tmp_path):
+    form = f"datasets=a={scenes}", "study=csn", "variants=plain-unet", "seeds=20", "settings=steps=1000000"
+    with running([sys.executable, "-m", "uavseg_cli", "run", "study", *form], tmp_path) as study:
+        (log,) = tmp_path.glob("*.log")
+        wait_until(lambda: log.read_text().count(": starting") == 2)
+        wait_until(lambda: sum("spawn_main" in str(each.cmdline()) for each in descendants(study)) == 2)
+        steps = descendants(study)
+        # As a notebook or a scheduler may do it: the steps get no signal.
+        study.send_signal(signal.SIGINT)
+        assert study.wait(60) == 130
+        wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in steps), 30)
+    assert log.read_text().count(": starting") == 2
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)

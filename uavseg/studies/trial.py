@@ -17,6 +17,7 @@ from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation, default_split, evaluate
 from uavseg.inference.segmenter import Segmenter
+from uavseg.lifeline import end_with_holder
 from uavseg.outages import outlast
 from uavseg.pages import data_uri, overlay, thumbnail
 from uavseg.progress import say
@@ -98,7 +99,7 @@ def run_isolated(plan_folder: Path, key: str) -> TrialResult:
             say(f"{trial.name}: finished earlier.")
             return TrialResult.model_validate_json(stored)
         say(f"{trial.name}: starting.")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_holder) as child:
             result = child.submit(_run, plan_folder, key, trial).result()
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"

@@ -1,7 +1,7 @@
 title: Ablation of the enhanced DeepLab V3+
 datasets:
   aeroscapes: {protocols: [aeroscapes, aeroscapes-no-background]}
-settings: {preset: deeplab}
+settings: {preset: deeplab, steps: 20000, crop_size: 512, batch_size: 8, rare_share: 0}
 small: {backbone: resnet18, steps: 150, crop_size: 96}
 # The paper's tick columns are garbled; rows are matched to it by their order and speed.
 variants:

@@ -2,6 +2,7 @@ title: Eight networks
 datasets:
   aeroscapes: {protocols: [aeroscapes, aeroscapes-no-background]}
   uavid: {protocols: [uavid]}
+settings: {steps: 20000, crop_size: 512, batch_size: 8, rare_share: 0}
 small: {backbone: resnet18, steps: 150, crop_size: 96}
 variants:
   - name: fcn

@@ -1,5 +1,5 @@
 title: What the enhanced DeepLab paper leaves open
-settings: {preset: deeplab-enhanced}
+settings: {preset: deeplab-enhanced, steps: 20000, crop_size: 512, batch_size: 8, rare_share: 0}
 small: {backbone: resnet18, steps: 150, crop_size: 96}
 variants:
   - name: after-aspp
