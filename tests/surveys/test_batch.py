@@ -1,14 +1,17 @@
 import shutil
+from unittest import mock
 
 import numpy as np
 import pyogrio
 import pytest
 
 from tests.data.fakes import save
+from tests.processes import wait_until
 from tests.surveys.fakes import blobs, outputs, save_mosaic, save_video
 from uavseg import api, objects, s3
 from uavseg.api.models import plan_batch
 from uavseg.errors import UserError
+from uavseg.surveys import attempts
 from uavseg.surveys.shards import merge, run_shard
 
 
@@ -46,6 +49,34 @@ def test_shards_give_the_files_of_one_machine(model, small_blocks, tiles, tmp_pa
     assert not tiles
     assert merged.failures == api.predict(model, [survey], tmp_path / "alone", flip=True, **settings).failures
     assert len(merged.failures) == 1
+    assert_equal_outputs(tmp_path / "merged", tmp_path / "alone")
+
+
+def test_a_retried_shard_goes_on_from_what_it_saved(
+    model, small_blocks, tiles, s3_server, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("UAVSEG_STORAGE", storage := f"s3://{s3_server.bucket}/retry")
+    monkeypatch.setattr(attempts, "SECONDS_BETWEEN_SAVES", 0.05)
+    survey, plan = save_survey(tmp_path / "in", (300, 300)), tmp_path / "plan"
+    plan_batch(model, [survey], tmp_path / "merged", plan, 1, {})
+
+    def reclaimed(*_):
+        earlier = objects.sizes(storage)
+        for name in ("one", "two"):  # The second save began after all that came before it.
+            save(tmp_path / "first" / name, "")
+            wait_until(lambda earlier=earlier: objects.sizes(storage) != earlier)
+            earlier = objects.sizes(storage)
+        raise KeyboardInterrupt
+
+    with mock.patch("uavseg.surveys.shards.predict_video", reclaimed), pytest.raises(KeyboardInterrupt):
+        run_shard(plan, 0, tmp_path / "first")
+    before = len(tiles)
+    run_shard(plan, 0, tmp_path / "second")
+    assert not objects.sizes(storage)
+    merge(plan, [tmp_path / "second"])
+    in_both = len(tiles)
+    api.predict(model, [survey], tmp_path / "alone")
+    assert before < in_both == len(tiles) / 2
     assert_equal_outputs(tmp_path / "merged", tmp_path / "alone")
 
 

@@ -10,6 +10,7 @@ from uavseg.storage import json_digest
 
 FOLDER = ".uavseg-predict"
 MARKS = f"{FOLDER}/written"
+SCRATCH = f"{FOLDER}/scratch"
 
 
 def _name_key(name: str) -> str:

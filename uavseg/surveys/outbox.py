@@ -62,12 +62,12 @@ class Outbox:
         (self.folder / ledger.MARKS).mkdir(parents=True, exist_ok=True)
         refusal = f"Another prediction is writing to {self.location('')}. Wait for it, or give another --out."
         with sole_writer(self._state / "lock", refusal):
-            shutil.rmtree(self._state / "scratch", ignore_errors=True)
+            shutil.rmtree(self.folder / ledger.SCRATCH, ignore_errors=True)
             yield
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        folder = self._state / "scratch" / uuid.uuid4().hex
+        folder = self.folder / ledger.SCRATCH / uuid.uuid4().hex
         folder.mkdir(parents=True)
         try:
             yield folder

@@ -5,7 +5,9 @@ A shard fills an output folder of its own. The merge is an ordinary prediction t
 
 import json
 import shutil
+import uuid
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -17,7 +19,8 @@ from uavseg.images import Box
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle, BundleInfo
 from uavseg.inference.segmenter import Segmenter, Views
 from uavseg.outages import UnavailableError
-from uavseg.storage import Document, Record, write_text
+from uavseg.storage import Document, Record, shared_place, write_text
+from uavseg.surveys.attempts import kept_in
 from uavseg.surveys.mosaic import Mosaic, blocks_of, open_checked
 from uavseg.surveys.outbox import Outbox
 from uavseg.surveys.photos import predict_photos
@@ -48,6 +51,7 @@ class Batch(Document):
     FILE: ClassVar[str] = "batch.json"
     MADE_BY: ClassVar[str] = "uavseg run batch"
 
+    id: str
     model: str
     views: Views
     settings: PredictSettings
@@ -95,6 +99,7 @@ def write_batch(
         )
     ]
     batch = Batch(
+        id=uuid.uuid4().hex,
         model=model,
         views=views,
         settings=plan.settings,
@@ -123,7 +128,9 @@ def run_shard(folder: Path, number: int, out: Path) -> None:
     batch = Batch.read(folder)
     shard, jobs = batch.shards[number], _read_plan(folder, batch).jobs
     work = Work(Segmenter.open(folder, views=batch.views), batch.settings, Outbox(out))
-    with work.outbox.locked():
+    # On this machine nothing is retried.
+    place = shared_place(f"shards/{batch.id}/{number}")
+    with work.outbox.locked(), kept_in(place, work.outbox.folder) if s3.is_address(place) else nullcontext():
         predict_photos(work, [jobs[index] for index in shard.photos])
         for index, blocks in groupby(shard.blocks, lambda block: block[0]):
             job = jobs[index]
