@@ -15,8 +15,9 @@ from ratios import Row, interleaved, markdown, seconds_of
 from torchvision.io import decode_jpeg, read_file
 
 from uavseg.data.dataset import Dataset
+from uavseg.images import read_photo
 from uavseg.inference.engines import Engine
-from uavseg.inference.masks import encode_png
+from uavseg.inference.masks import encode_jpeg, encode_png
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import cpu_budget
 
@@ -59,6 +60,15 @@ def _our_steps(segmenter: Segmenter, mask: Path) -> Steps:
     )
 
 
+def _by_decoder(dataset: Dataset, segmenter: Segmenter) -> str:
+    """The held-out images are saved as JPEGs, and scored as each decoder reads them."""
+    on_gpu, on_cpu = (
+        models.miou(dataset, lambda rgb, read=read: segmenter.class_indices(read(encode_jpeg(rgb), "a").rgb))
+        for read in (segmenter.read, read_photo)
+    )
+    return f"mIoU from JPEGs: {100 * on_gpu:.2f} by nvJPEG, {100 * on_cpu:.2f} by Pillow"
+
+
 def rows(dataset: Dataset, work: Path, photo: Path, device: str = "cuda") -> list[Row]:
     bundle = models.ours(dataset, work / "gpu-uavseg", RECIPE, device, separable=True, int8=False)
     score = peer_inference.eager(models.theirs(dataset, work / "gpu-smp.pt", RECIPE, device), device)
@@ -90,8 +100,8 @@ def rows(dataset: Dataset, work: Path, photo: Path, device: str = "cuda") -> lis
         lines.append([name, *_breakdown(steps, photo, stages)])
     print(markdown(["ms a photo", *STAGES], lines), end="\n\n", file=sys.stderr)
     mious = models.miou(dataset, segmenter.class_indices), models.miou(dataset, tiled)
-    ours = timings.pop("uavseg")
+    ours, note = timings.pop("uavseg"), _by_decoder(dataset, segmenter)
     return [
-        Row("GPU inference, file to mask", name, ours, theirs, target, mious)
+        Row("GPU inference, file to mask", name, ours, theirs, target, mious, note)
         for (name, theirs), target in zip(timings.items(), (2, None), strict=True)
     ]

@@ -10,14 +10,11 @@ import itertools
 import json
 import multiprocessing
 import random
-import subprocess
 import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +22,7 @@ from typing import Any
 import numpy as np
 import psutil
 import requests
+import servers
 from load_requests import Call, bad_calls, good_calls
 
 from uavseg.progress import say
@@ -44,19 +42,6 @@ class Answer:
     """0 if none came."""
     right: bool
     seconds: float
-
-
-@contextmanager
-def predictor(model: str, device: str) -> Iterator[tuple[str, psutil.Process]]:
-    options = ["--name", "load", "--port", "0", "--device", device, "--json"]
-    command = [sys.executable, "-m", "uavseg_cli", "serve", model, *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        try:
-            if not (line := server.stdout.readline()):
-                sys.exit(server.wait())
-            yield json.loads(line)["page"], psutil.Process(server.pid)
-        finally:
-            server.terminate()
 
 
 def send(base: str, call: Call) -> Answer:
@@ -146,7 +131,8 @@ def main() -> None:
 
     say("Segmenting each image once without the server, for its right mask.")
     good, bad = good_calls(options.model, options.device, options.photo), bad_calls()
-    with predictor(options.model, options.device) as (base, server):
+    with servers.ready(*servers.serving(options.model, options.device)) as running:
+        base, server = running.base, psutil.Process(running.pid)
         say("Measuring the capacity.")
         rate = capacity(base, good, options.seconds / PERIODS)
         idle = [server.memory_info().rss]

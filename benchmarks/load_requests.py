@@ -18,7 +18,7 @@ from uavseg import api
 from uavseg.data.scenes import draw_scene
 from uavseg.images import read_photo
 
-PREDICT, INFER = "v1/models/load:predict", "v2/models/load/infer"
+PREDICT, INFER = "v1/models/model:predict", "v2/models/load/infer"
 # One round of the mix: how many images of each width and height. Most share their size with another.
 SIZES = {(6000, 4000): 1, (2400, 1600): 3, (1280, 720): 12, (512, 512): 24}
 

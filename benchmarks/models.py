@@ -14,13 +14,25 @@ from uavseg.inference.bundle import FOLDER_IN_RUN
 from uavseg.training.presets import resolve_settings
 from uavseg.training.train import train
 
+# The peer's loss, rates and crops, so that the mIoU column compares two ways to run a network.
+AS_THE_PEER = {
+    "loss": "hybrid",
+    "dice_weight": 0.5,
+    "focal_alpha": 1,
+    "focal_gamma": 0,
+    "encoder_rate": 1,
+    "augmentation": "nadir",
+    "zoom": 1,
+    "rare_share": 0,
+}
+
 
 def ours(dataset: Dataset, folder: Path, recipe: peer.Recipe, device: str, **settings: object) -> Path:
     """A bundle of the `deeplab` preset, with tiles of the peer's size."""
     if not (folder / FOLDER_IN_RUN).exists():
         shared = {name: getattr(recipe, name) for name in ("backbone", "steps", "batch_size", "crop_size")}
         fixed = {"device": device, "tile_size": peer_inference.TILE, "validate_every": recipe.steps}
-        train(dataset.folder, folder, resolve_settings("deeplab", shared | fixed | settings))
+        train(dataset.folder, folder, resolve_settings("deeplab", AS_THE_PEER | shared | fixed | settings))
     return folder / FOLDER_IN_RUN
 
 

@@ -1,6 +1,7 @@
 """The one photo decoder behind ingest, prediction and REST."""
 
 import io
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ _END_OF_JPEG = b"\xff\xd9"
 
 # Pillow warns from 89 million pixels on, which survey cameras exceed. It still refuses twice this value.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+# Between the two, its warning would come before our refusal.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 
 class TooLargeError(UserError):

@@ -10,7 +10,10 @@ from PIL import Image
 from uavseg.errors import UserError
 from uavseg.images import read_photo
 from uavseg.inference.bundle import Bundle
-from uavseg.inference.gpu import RUNS_BEFORE_A_GRAPH, TorchEngine
+from uavseg.inference.gpu import TorchEngine
+from uavseg.networks.catalog import build_network
+from uavseg.networks.halving import in_half
+from uavseg.networks.settings import NetworkSettings
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -34,17 +37,42 @@ def jpeg(mode="RGB", orientation=1, **options):
     return file.getvalue()
 
 
-def test_scores_depend_on_neither_the_batch_nor_earlier_runs(engine):
+def test_scores_depend_on_neither_the_batch_nor_the_place_in_it(engine):
     engine.batch_size, tiles = 4, noise(4)
     together = engine(tiles)
-    for run in range(RUNS_BEFORE_A_GRAPH + 4):
-        assert torch.equal(engine([tiles[run % 4]])[0], together[run % 4])
+    for tile, scores in zip(tiles, together, strict=True):
+        assert torch.equal(engine([tile])[0], scores)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"backbone": "resnet18", "separable": True, "attention": True, "attention_place": "backbone"},
+        {"network": "pyramid", "backbone": "mobilenetv3_small_050"},
+    ],
+)
+def test_the_half_copy_scores_as_the_network_does(shape, device):
+    torch.manual_seed(0)
+    network = build_network(NetworkSettings(pretrained=False, **shape), [4]).requires_grad_(False).to(device)
+    images = torch.from_numpy(np.stack(noise(4))).to(device)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+            layer.weight.uniform_(0.2, 0.6)
+            layer.bias.uniform_(-0.5, 1)
+    network.coarse_scores(images // torch.arange(1, 5).view(4, 1, 1, 1).to(images))
+    expected = network.eval().coarse_scores(images[:1])
+    with torch.autocast(device, torch.float16):
+        actual = in_half(network).coarse_scores(images[:1])
+    assert (actual - expected).abs().max() < 0.03 * expected.abs().max()
+    assert torch.equal(network.coarse_scores(images[:1]), expected)
 
 
 def test_a_tile_that_overflows_half_precision_runs_in_full(engine):
     engine.batch_size, tiles = 2, noise(2)
-    expected, quickly = engine(tiles), engine._quickly
-    engine._quickly = lambda batch: (
+    expected, quickly = engine(tiles), engine._in_half
+    engine._in_half = lambda batch: (
         quickly(batch) * torch.tensor([1, torch.inf]).view(2, 1, 1, 1).to(expected)
     )
     torch.testing.assert_close(engine(tiles), expected, atol=0.2, rtol=0.02)

@@ -1,7 +1,7 @@
 """The engine for GPUs. Scores stay on the device until they are class indices."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,11 @@ from uavseg.inference.arrays import Arrays
 from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
 from uavseg.inference.engines import Engine
 from uavseg.networks.catalog import build_network
+from uavseg.networks.halving import in_half
 from uavseg.networks.settings import NetworkSettings
 
 PIXELS_IN_A_BATCH = 8 * 512**2
 LARGEST_BATCH = 32
-MOST_GRAPHS = 8
-RUNS_BEFORE_A_GRAPH = 8
-
-# nvJPEG allocates and waits for the device, which a capture in another thread does not survive.
-_DECODING_OR_CAPTURING = threading.Lock()
 
 
 class Tensors(Arrays):
@@ -45,29 +41,6 @@ class Tensors(Arrays):
         return torch.empty(shape, dtype=dtype, pin_memory=self.device == "cuda")
 
 
-class Replayed:
-    """Runs `function` as a CUDA graph for the first few shapes that keep coming. The kernels are the same."""
-
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        self._function, self._pool = function, torch.cuda.graph_pool_handle()
-        self._runs: dict[torch.Size, int] = {}
-        self._graphs: dict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
-
-    def __call__(self, batch: Tensor) -> Tensor:
-        shape = batch.shape
-        if shape not in self._graphs:
-            self._runs[shape] = self._runs.get(shape, 0) + 1
-            if self._runs[shape] <= RUNS_BEFORE_A_GRAPH or len(self._graphs) == MOST_GRAPHS:
-                return self._function(batch)
-            graph, images = torch.cuda.CUDAGraph(), batch.clone()
-            with _DECODING_OR_CAPTURING, torch.cuda.graph(graph, self._pool, None, "thread_local"):
-                self._graphs[shape] = graph, images, self._function(images)
-        graph, images, scores = self._graphs[shape]
-        images.copy_(batch)
-        graph.replay()
-        return scores.clone()
-
-
 class TorchEngine(Engine):
     """fp16, and fp32 for a tile whose scores overflow in it. On a CPU it runs in fp32, for tests."""
 
@@ -81,7 +54,7 @@ class TorchEngine(Engine):
         self._network: Any = build_network(settings, [len(bundle.info.classes)])
         self._network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
         self._network.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)
-        self._quickly = Replayed(self._in_half) if self._on_gpu else self._in_half
+        self._half = in_half(self._network) if self._on_gpu else self._network
         self._lock = threading.Lock()
 
     def __call__(self, tiles: Sequence[np.ndarray]) -> Tensor:
@@ -91,21 +64,20 @@ class TorchEngine(Engine):
         np.stack(tiles, out=staged.numpy()[: len(tiles)])
         with self._lock:
             batch = staged.to(self.arrays.device, non_blocking=True)
-            scores = self._quickly(batch)[: len(tiles)]
+            scores = self._in_half(batch)[: len(tiles)]
             for index, finite in enumerate(scores.sum((1, 2, 3)).isfinite().tolist()):
                 if not finite:
                     scores[index] = self._network.coarse_scores(batch[index, None])[0]
         return scores
 
     def _in_half(self, batch: Tensor) -> Tensor:
-        with torch.autocast(self.arrays.device, torch.float16, self._on_gpu, cache_enabled=False):
-            return self._network.coarse_scores(batch).float().contiguous()
+        with torch.autocast(self.arrays.device, torch.float16, self._on_gpu):
+            return self._half.coarse_scores(batch).float().contiguous()
 
     def decode_jpeg(self, file: bytes) -> np.ndarray | None:
         stream = torch.frombuffer(bytearray(file), dtype=torch.uint8)
         try:
-            with _DECODING_OR_CAPTURING:
-                planes = decode_jpeg(stream, ImageReadMode.RGB, self.arrays.device)
+            planes = decode_jpeg(stream, ImageReadMode.RGB, self.arrays.device)
         except RuntimeError:
             return None
         return self.arrays.fetch(planes.permute(1, 2, 0).contiguous())

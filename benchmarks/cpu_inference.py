@@ -1,0 +1,71 @@
+"""A photo from its file to its mask's file on the CPU, with every model loaded."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import models
+import peer_inference
+import requests
+import servers
+from cpu_models import Models
+from ratios import Row, interleaved, seconds_of
+
+from uavseg.data.dataset import Dataset
+from uavseg.inference.segmenter import Segmenter
+from uavseg.surveys.plan import make_plan
+from uavseg.surveys.predict import predict
+from uavseg.surveys.settings import PredictSettings
+
+ROUNDS = 3
+EAGER, ONNX = "eager smp", "smp on fp32 ONNX Runtime"
+TARGETS = {EAGER: 3, ONNX: 2}
+
+
+def _predict(segmenter: Segmenter, photo: Path, work: Path) -> None:
+    # In a new folder, since finished work is not done again.
+    with tempfile.TemporaryDirectory(dir=work) as out:
+        if failures := predict(segmenter, make_plan([photo], PredictSettings()), Path(out)).failures:
+            raise RuntimeError(failures)
+
+
+def _post(server: servers.Running, photo: Path, work: Path) -> None:
+    reply = requests.post(f"{server.base}v1/models/{servers.NAME}:predict", photo.read_bytes(), timeout=600)
+    reply.raise_for_status()
+    (work / "uavseg.png").write_bytes(reply.content)
+
+
+def _peer(tiled: peer_inference.Tiled, photo: Path, work: Path) -> None:
+    peer_inference.write(work / "smp.png", tiled(peer_inference.read(photo)))
+
+
+def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
+    trained = Models(dataset, work)
+    alike, dense = (Segmenter.open(trained.bundle(separable), "cpu") for separable in (True, False))
+    peers = {EAGER: trained.tiled(on_onnx_runtime=False), ONNX: trained.tiled(on_onnx_runtime=True)}
+    with servers.ready(*servers.serving(trained.bundle())) as server:
+        ours = {
+            "CPU inference, REST": (alike, partial(_post, server)),
+            "CPU inference, `predict`": (alike, partial(_predict, alike)),
+            "CPU inference, `predict`, dense decoder": (dense, partial(_predict, dense)),
+        }
+        runs = {name: run for name, (_, run) in ours.items()}
+        runs |= {name: partial(_peer, tiled) for name, tiled in peers.items()}
+        timings = interleaved(
+            {name: partial(seconds_of, partial(run, photo, work)) for name, run in runs.items()}, ROUNDS
+        )
+    scores = {model: models.miou(dataset, model.class_indices) for model in (alike, dense)}
+    theirs = models.miou(dataset, peers[ONNX])
+    return [
+        Row(
+            name,
+            peer,
+            timings[name],
+            timings[peer],
+            TARGETS[peer] if model is alike else None,
+            (scores[model], theirs),
+            model.engine.name,
+        )
+        for name, (model, _) in ours.items()
+        for peer in peers
+    ]
