@@ -77,3 +77,19 @@ def test_a_corrected_world_file_is_read_again(source, ingested):
     for size in (0.1, 0.25):
         save(source / "images/a.tfw", f"{size}\n0\n0\n{-size}\n500000\n5000000\n")
         assert ingested().manifest.metres_per_pixel == pytest.approx(size, rel=0.001)
+
+
+def test_exports_that_label_different_classes_are_not_merged_unasked(source, ingested, refused, tmp_path):
+    for site, names in (("north", ["roof"]), ("south", ["roof", "water"])):
+        save(source / site / "a.png", photo(site))
+        content = {
+            "images": [{"id": 1, "file_name": "a.png"}],
+            "categories": [{"id": number, "name": name} for number, name in enumerate(names, 1)],
+            "annotations": [{"image_id": 1, "category_id": len(names), "segmentation": [[0, 0, 9, 0, 9, 9]]}],
+        }
+        save(source / site / "labels.json", content)
+    assert "do not both list water" in refused()
+    assert ingested("--classes", save(tmp_path / "classes.txt", "roof\nwater")).samples == 2
+    (source / "north").rename(source / "train")
+    (source / "south").rename(source / "val")
+    assert ingested().splits == {"train": 1, "val": 1}

@@ -139,6 +139,15 @@ def test_polygon_areas_agree_with_pixel_counts_in_both_formats(
     assert [feature["properties"]["class"] for feature in collection["features"]] == names.tolist()
 
 
+def test_polygons_of_an_earlier_mask_are_pointed_out(model, tmp_path):
+    path = save_mosaic(tmp_path / "a.tif", blobs(3, 70, 70))
+    api.predict(model, [path], tmp_path / "out", polygons="gpkg")
+    assert not api.predict(model, [path], tmp_path / "out", confidence=True).notes
+    assert (
+        "mask: a.confidence.tif, a.gpkg" in api.predict(model, [path], tmp_path / "out", flip=True).notes[0]
+    )
+
+
 def test_minimum_area_and_simplification(model, small_blocks, tmp_path):
     path, found = save_mosaic(tmp_path / "a.tif", blobs(3, 330, 240)), []
     for settings in ({}, {"min_area": 30}, {"simplify": 1}):

@@ -23,6 +23,8 @@ class Export:
     def __init__(self, tree: Tree) -> None:
         self.tree, self.listing = tree, Listing()
         self.without_area: Counter[str] = Counter()
+        self.class_lists: dict[Name, set[str]] = {}
+        """The classes that each file declares, by `name_key`."""
         self._images = set(tree.images())
         self._by_stem = defaultdict(list)
         for image in tree.images():
@@ -88,11 +90,7 @@ class Export:
             if not self.tree.head(name).strip():
                 listing.defect(name, f"{name} is empty. Export it again, or remove it.")
         listing.items = [item for image, item in self._items.items() if image not in self._contested]
-        listing.table = lambda: (
-            ClassTable(rows, "the export's class list")
-            if rows
-            else find_table(self.tree) or names_on(listing.items)
-        )
+        listing.table = lambda: self._table(rows)
         listing.note_files(
             "Images without annotations, which are left out", sorted(self._images - {*self._items})
         )
@@ -100,6 +98,22 @@ class Export:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.without_area.items()))
             listing.notes.append(f"Annotations that outline no area are left out: {kinds}.")
         return listing
+
+    def _table(self, rows: tuple[Row, ...]) -> ClassTable | None:
+        """Files for different splits are one export, though a tool may list only the classes in each."""
+        first_in_split: dict[Split | None, Name] = {}
+        for item in self.listing.items:
+            if (file := item.labels.name) in self.class_lists:
+                other = first_in_split.setdefault(item.split, file)
+                if differing := sorted(self.class_lists[file] ^ self.class_lists[other]):
+                    raise UserError(
+                        f"{other} and {file} do not both list {some(differing)}, so where that is not "
+                        "labelled it would be learnt as background. Ingest them apart and use `uavseg pair`, "
+                        "or give --classes if every class is labelled wherever it occurs."
+                    )
+        if rows:
+            return ClassTable(rows, "the export's class list")
+        return find_table(self.tree) or names_on(self.listing.items)
 
 
 def names_on(items: Iterable[Item]) -> ClassTable | None:

@@ -76,6 +76,7 @@ class Mosaic:
         """Write the mask, and the confidence if it is wanted, unless they are there."""
         outbox = self.work.outbox
         if not all(outbox.recall([self.key, name]) for name in self._layers):
+            self._note_outdated()
             parts = self.segment(self.blocks)
             for plane, name in enumerate(self._layers):
                 with outbox.staged(name) as scratch:
@@ -85,6 +86,12 @@ class Mosaic:
                 outbox.remember([self.key, name], [name])
         outbox.drop_parts(self._layers[0])
         outbox.write(self._layers[0] + SIDE_FILE, cog.class_names_xml(self.work.classes))
+
+    def _note_outdated(self) -> None:
+        outbox, mask = self.work.outbox, self._layers[0]
+        kept = [name for name in self.job.other_files() if (outbox.folder / name).exists()]
+        if kept and (outbox.folder / mask).exists() and not outbox.recall([self.key, mask]):
+            self.work.note(f"Not asked for, and so still those of the earlier mask: {', '.join(kept)}.")
 
     def segment(self, blocks: Sequence[Box]) -> Path:
         """Store the blocks that are not stored yet, and return their folder."""

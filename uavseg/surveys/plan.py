@@ -44,6 +44,13 @@ class Job:
     files: dict[str, str]
     """The names of its outputs, by what they hold."""
 
+    def other_files(self) -> list[str]:
+        """The names of the outputs that were not asked for."""
+        endings = {
+            end.format(polygons=kind) for end in _ENDINGS[self.kind].values() for kind in ("gpkg", "geojson")
+        }
+        return sorted({self.stem + ending for ending in endings} - {*self.files.values()})
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from uavseg import s3
-from uavseg.errors import UserError
+from uavseg.errors import UserError, unwritable
 from uavseg.images import Photo
 from uavseg.inference.overlapping import read_ahead, write_behind
 from uavseg.progress import Progress
@@ -119,9 +119,7 @@ def _write_overlay(path: Path, work: Work, job: Job, parts: Path) -> list[list[f
     # The writer reports no errors, so a full disk shows only in what it left.
     written = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
     if written.get(cv2.CAP_PROP_FRAME_COUNT) != len(rows):
-        raise UserError(
-            f"The overlay of {job.source.location} was not written whole. Check the disk's free space."
-        )
+        raise unwritable(path)
     return rows
 
 

@@ -58,6 +58,7 @@ def _read(tree: Tree, files: list[Name]) -> Listing:
             names = {category["id"]: str(category["name"]) for category in content["categories"]}
             for number, name in names.items():
                 categories.setdefault(name_key(name), Row(name, int(number)))
+            export.class_lists[file] = set(map(name_key, names.values()))
             _read_images(export, file, content, names)
     listing = export.finish(_rows(list(categories.values())))
     shapes = [

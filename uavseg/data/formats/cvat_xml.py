@@ -36,6 +36,7 @@ def _read(tree: Tree, settings: IngestSettings) -> Listing:
             for label in root.iterfind("meta//labels/label"):
                 name, colour = label.findtext("name", ""), label.findtext("color")
                 if (label.findtext("type") or "any") in ("any", "rectangle", *_AREAS):
+                    export.class_lists.setdefault(file, set()).add(name_key(name))
                     rows.setdefault(name_key(name), Row(name, None, parse_colour(colour) if colour else None))
         for frame in root.iterfind("image"):
             with export.listing.checking(file, frame.get("name")):
