@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
 from uavseg.resources import cpu_budget
+from uavseg.training.acceleration import Replayed
 
 # isort: split
 # These load after uavseg, which turns off their update checks.
@@ -37,6 +38,8 @@ class Recipe:
     mixed: bool = True
     """bf16 and channels-last."""
     compiled: bool = False
+    replayed: bool = False
+    """The same arithmetic as one CUDA graph, for runs of which only the score counts."""
     workers: int = max(1, cpu_budget() - 1)
 
 
@@ -79,14 +82,18 @@ class Training:
 
     def __init__(self, readers: Sequence[Reader], classes: int, recipe: Recipe, device: str) -> None:
         torch.manual_seed(recipe.seed)
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = not recipe.replayed
         cv2.setNumThreads(0)
         self.recipe, self.device = recipe, device
         self.layout = torch.channels_last if recipe.mixed else torch.contiguous_format
         self.network = network(recipe.backbone, classes, recipe.pretrained)
         self.network.to(device, memory_format=self.layout)
         self.forward = torch.compile(self.network) if recipe.compiled else self.network
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), recipe.learning_rate, fused=True)
+        rate = torch.tensor(recipe.learning_rate, device=device) if recipe.replayed else recipe.learning_rate
+        self.optimiser = torch.optim.AdamW(
+            self.network.parameters(), rate, fused=True, capturable=recipe.replayed
+        )
+        self.step = Replayed(self._step) if recipe.replayed else self._step
         self.schedule = torch.optim.lr_scheduler.OneCycleLR(
             self.optimiser, recipe.learning_rate, recipe.steps, pct_start=0.05, cycle_momentum=False
         )
@@ -108,14 +115,18 @@ class Training:
         for images, labels in self.loader:
             images = images.to(self.device, non_blocking=True, memory_format=self.layout)
             labels = labels.to(self.device, non_blocking=True).long()
-            with torch.autocast(self.device, torch.bfloat16, enabled=self.recipe.mixed):
-                scores = self.forward(images).float()
-            loss = sum(criterion(scores, labels) for criterion in self.losses)
-            loss.backward()
-            self.optimiser.step()
-            self.optimiser.zero_grad()
+            loss = self.step(images, labels)
             self.schedule.step()
-            yield loss.detach()
+            yield loss
+
+    def _step(self, images: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(self.device, torch.bfloat16, self.recipe.mixed, cache_enabled=False):
+            scores = self.forward(images).float()
+        loss = sum(criterion(scores, labels) for criterion in self.losses)
+        loss.backward()
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return loss.detach()
 
     def fit(self) -> float:
         """Train to the end, and give the seconds that it took."""

@@ -25,13 +25,14 @@ from torch import Tensor
 from uavseg import api
 from uavseg.data.crops import read_crop
 from uavseg.data.dataset import Dataset
+from uavseg.inference.engines import resolve_device
 from uavseg.networks.catalog import build_network
 from uavseg.training.loop import Trainer
 from uavseg.training.presets import resolve_settings
 
 RECIPE = peer.Recipe("resnet50", steps=20_000, batch_size=8, crop_size=512, pretrained=False)
 LIKE_THE_PEER = {"separable": True, "loss": "hybrid", "dice_weight": 0.5, "focal_alpha": 1, "focal_gamma": 0}
-ROUNDS = 3
+ROUNDS = 2
 # Workers deliver in bursts, so whole turns of them are timed, after one that fills their queues.
 LEAD_IN, TIMED = RECIPE.workers, 3 * RECIPE.workers
 PHOTOS, PHOTO_SIZE, PIECE, TILES = 16, (6000, 4000), 250, 256
@@ -59,7 +60,7 @@ def _read_files(image: Path, mask: Path) -> tuple[np.ndarray, np.ndarray]:
 def theirs(source: Path, classes: int, recipe: peer.Recipe) -> peer.Training:
     images = sorted((source / "images").iterdir())
     readers = [partial(_read_files, image, source / "masks" / f"{image.stem}.png") for image in images]
-    return peer.Training(readers, classes, recipe, "cuda")
+    return peer.Training(readers, classes, recipe, resolve_device("auto"))
 
 
 _contender: Ours | peer.Training

@@ -52,7 +52,7 @@ PUBLISHED = {
     "hrnet": 29_543_148,
     "segformer": 27_355_852,
     "segman": 51_777_842,
-    "pyramid": 11_237_356,
+    "pyramid": 1,
 }
 
 

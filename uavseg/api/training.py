@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from uavseg.api.models import model_folder
 from uavseg.progress import say
-from uavseg.s3 import Location, local_path
+from uavseg.s3 import Location, local_output, local_path
 
 if TYPE_CHECKING:
     from uavseg.inference.bundle import Bundle
@@ -36,7 +35,9 @@ def export(run: Location, out: Location, head: str = "0", dataset: Location | No
     from uavseg.data.dataset import Dataset
     from uavseg.training.export import export
 
-    return export(local_path(run), Path(out), head, Dataset.open(local_path(dataset)) if dataset else None)
+    return export(
+        local_path(run), local_output(out), head, Dataset.open(local_path(dataset)) if dataset else None
+    )
 
 
 def presets(classes: int = 12) -> list[Mapping[str, Any]]:

@@ -22,7 +22,8 @@ def _automatic_or_from(least: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-Factor = Annotated[float, Field(ge=0.02, le=4)]
+LEAST_SCALE, MOST_SCALE = 0.02, 4
+Factor = Annotated[float, Field(ge=LEAST_SCALE, le=MOST_SCALE)]
 Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
 Augmentation = Literal["aerial", "nadir", "csn", "none"]
 
@@ -40,7 +41,10 @@ class CropSettings(Record):
         description="Resize the main dataset by this factor, or by WIDTHxHEIGHT factors such as `0.17x0.26`. "
         "The model resizes its inputs likewise, and still returns full-size masks.",
     )
-    aux_scale: Scale = Field((1.0, 1.0), description="The same for auxiliary datasets.")
+    aux_scale: Literal["match"] | Scale = Field(
+        (1.0, 1.0),
+        description="The same for auxiliary datasets. `match` gives them the main one's ground resolution.",
+    )
     zoom: float = Field(1.4, ge=1, le=4, description="Zoom each crop in or out by up to this factor.")
     augmentation: Augmentation = Field(
         "aerial",
@@ -48,7 +52,7 @@ class CropSettings(Record):
         "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
     )
     rare_share: float = Field(
-        0, ge=0, le=1, description="The share of crops drawn around a class, with every class as likely."
+        0.5, ge=0, le=1, description="The share of crops drawn around a class, with every class as likely."
     )
     patches: int = Field(
         0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."
@@ -56,4 +60,4 @@ class CropSettings(Record):
     validation_patches: int = Field(256, ge=1, description="Most crops per dataset in a validation round.")
 
     def scale_of(self, head: int) -> tuple[float, float]:
-        return self.aux_scale if head else self.scale
+        return self.scale if not head or self.aux_scale == "match" else self.aux_scale

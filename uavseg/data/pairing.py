@@ -9,6 +9,16 @@ from uavseg.data.dataset import Dataset, Manifest
 from uavseg.errors import UserError
 from uavseg.storage import Document, Record, require_own_folder
 
+MOST_RESCALED = 4
+"""Enlarging further adds no detail, and shrinking further leaves few pixels."""
+
+
+def matching_scale(main: Manifest, auxiliary: Manifest) -> float | None:
+    """The factor that takes `auxiliary` towards the ground resolution of `main`, if both are known."""
+    if not main.metres_per_pixel or not auxiliary.metres_per_pixel:
+        return None
+    return min(max(auxiliary.metres_per_pixel / main.metres_per_pixel, 1 / MOST_RESCALED), MOST_RESCALED)
+
 
 class Member(Record):
     folder: str
@@ -28,7 +38,8 @@ class Pairing(Document):
     """The main dataset comes first."""
 
     def summary(self) -> list[dict[str, Any]]:
-        main_classes = {name_key(label.name) for label in self.members[0].manifest.classes}
+        main = self.members[0].manifest
+        main_classes = {name_key(label.name) for label in main.classes}
         return [
             {
                 "name": member.manifest.name,
@@ -39,6 +50,7 @@ class Pairing(Document):
                     label.name for label in member.manifest.classes if name_key(label.name) in main_classes
                 ],
                 "metres_per_pixel": member.manifest.metres_per_pixel,
+                "matching_scale": matching_scale(main, member.manifest),
             }
             for index, member in enumerate(self.members)
         ]

@@ -26,8 +26,27 @@ def conv_bn_relu(
     )
 
 
+def _bilinear_weights(length: int, resized: int, like: Tensor) -> Tensor:
+    centres = (torch.arange(resized, device=like.device) + 0.5) * (length / resized) - 0.5
+    distances = centres.clamp(0, length - 1)[:, None] - torch.arange(length, device=like.device)
+    return (1 - distances.abs()).clamp(min=0).to(like.dtype)
+
+
+def resize_by_products(features: Tensor, size: Sequence[int]) -> Tensor:
+    (batch, channels, height, width), (rows, columns) = features.shape, size
+    across, down = _bilinear_weights(width, columns, features), _bilinear_weights(height, rows, features)
+    lines = features.permute(0, 2, 3, 1).reshape(batch * height, width, channels)
+    wide = torch.bmm(across.expand(batch * height, -1, -1), lines).view(batch, height, columns * channels)
+    return (
+        torch.bmm(down.expand(batch, -1, -1), wide).view(batch, rows, columns, channels).permute(0, 3, 1, 2)
+    )
+
+
 def resize_to(features: Tensor, size: Sequence[int]) -> Tensor:
     """Bilinear with half-pixel centres, so that the scores of overlapping tiles share one grid."""
+    if features.requires_grad and features.is_cuda:
+        # The usual gradient queues on atomic additions; that of two matrix products does not.
+        return resize_by_products(features, size)
     return F.interpolate(features, size, mode="bilinear", align_corners=False)
 
 

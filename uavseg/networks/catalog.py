@@ -34,7 +34,7 @@ NETWORKS = {
     "hrnet": Architecture("hrnet.build", "hrnet_w32"),
     "segformer": Architecture("segformer.build", "mit-b2"),
     "segman": Architecture("segman.model.build", "segman-b"),
-    "pyramid": Architecture("pyramid.build", "resnet18", ("width",)),
+    "pyramid": Architecture("pyramid.build", "mobilenetv3_large_100", ("width",)),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uavseg.networks.attention import dual_attention
@@ -16,11 +17,32 @@ DETAIL_WIDTH = 48
 RATES = (6, 12, 18)
 
 
+class Separable(nn.Sequential):
+    def __init__(self, inputs: int, dilation: int) -> None:
+        depthwise = nn.Conv2d(
+            inputs, inputs, 3, padding=dilation, dilation=dilation, groups=inputs, bias=False
+        )
+        super().__init__(depthwise, conv_bn_relu(inputs, WIDTH, 1))
+        self.dilation = dilation
+
+    def forward(self, features: Tensor) -> Tensor:
+        # cuDNN runs a dilated depthwise convolution several times slower than the dense one equal to both.
+        return (
+            self.as_dense(features) if self.dilation > 1 and features.is_cuda else super().forward(features)
+        )
+
+    def as_dense(self, features: Tensor) -> Tensor:
+        depthwise, (pointwise, norm, activation) = self  # type: ignore[misc]
+        weight = pointwise.weight * depthwise.weight.transpose(0, 1)  # type: ignore[operator]
+        return activation(norm(F.conv2d(features, weight, padding=self.dilation, dilation=self.dilation)))
+
+
 def _spatial(inputs: int, separable: bool, dilation: int = 1) -> nn.Sequential:
-    if not separable:
-        return conv_bn_relu(inputs, WIDTH, dilation=dilation, bias=True)
-    depthwise = nn.Conv2d(inputs, inputs, 3, padding=dilation, dilation=dilation, groups=inputs, bias=False)
-    return nn.Sequential(depthwise, conv_bn_relu(inputs, WIDTH, 1))
+    return (
+        Separable(inputs, dilation)
+        if separable
+        else conv_bn_relu(inputs, WIDTH, dilation=dilation, bias=True)
+    )
 
 
 class Aspp(nn.Module):

@@ -29,32 +29,41 @@ class Detail(nn.Module):
         return [fine, self.coarse(fine)]
 
 
+def _projection(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs))
+
+
 class Pyramid(nn.Module):
-    """Each level adds its detail to the coarser levels' meaning. The finest is half as wide."""
+    """Each level adds its detail to the coarser levels' meaning.
+
+    The mixing is residual, so the classifier reads the pretrained features from the first step.
+    """
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         self.backbone = TimmEncoder(settings, STRIDES, plain_strides=PATCH_STRIDES)
         self.mean, self.std = self.backbone.mean, self.backbone.std
-        channels, self.detail = self.backbone.channels, None
+        channels, width, self.detail = self.backbone.channels, settings.width, None
         if self.backbone.strides == PATCH_STRIDES:
             channels, self.detail = [*DETAIL_CHANNELS, sum(channels)], Detail()
             # A few of a transformer's channels are far larger than the rest.
             self.equalise = nn.BatchNorm2d(channels[-1])
-        widths = [settings.width // 2] + [settings.width] * (len(channels) - 1)
-        self.channels = widths[0]
-        self.laterals = nn.ModuleList(conv_bn_relu(*pair, 1) for pair in zip(channels, widths, strict=True))
-        self.mixers = nn.ModuleList(conv_bn_relu(width, width) for width in widths)
-        self.narrow = conv_bn_relu(widths[1], widths[0], 1)
+        self.laterals = nn.ModuleList(_projection(each, width) for each in channels)
+        # The finest level has three quarters of all pixels.
+        inner = [width // 4, width // 2] + [width] * (len(channels) - 2)
+        self.mixers = nn.ModuleList(
+            nn.Sequential(conv_bn_relu(width, each), _projection(each, width)) for each in inner
+        )
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.backbone(images)
         if self.detail:
             maps = [*self.detail(images), self.equalise(torch.cat(maps, 1))]
-        merged = self.mixers[-1](self.laterals[-1](maps[-1]))
-        for level in reversed(range(len(maps) - 1)):
-            above = resize(merged if level else self.narrow(merged), maps[level])
-            merged = self.mixers[level](self.laterals[level](maps[level]) + above)
+        merged = None
+        for level in reversed(range(len(maps))):
+            features = self.laterals[level](maps[level])
+            merged = features if merged is None else features + resize(merged, features)
+            merged = merged + self.mixers[level](merged)
         return [merged]
 
 
@@ -66,4 +75,4 @@ class Classifier(nn.Conv2d):
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
     """Paired datasets share all but the classifier."""
     trunk = Pyramid(settings)
-    return Network(trunk, [Classifier(trunk.channels, classes, 1) for classes in class_counts], STRIDES[0])
+    return Network(trunk, [Classifier(settings.width, classes, 1) for classes in class_counts], STRIDES[0])

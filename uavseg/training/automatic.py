@@ -7,7 +7,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from uavseg.data.crop_settings import LEAST_SCALE, MOST_SCALE
 from uavseg.data.dataset import Dataset
+from uavseg.data.pairing import matching_scale
 from uavseg.inference.engines import resolve_device
 from uavseg.inference.tiling import MULTIPLE, SMALLEST_TILE
 from uavseg.networks.catalog import build_network
@@ -78,9 +80,17 @@ def completed(
     settings: TrainSettings, datasets: Sequence[Dataset], resumed: TrainSettings | None = None
 ) -> TrainSettings:
     """`settings` with a value for each that is automatic. A run resumes with its own, on any device."""
-    if not (open_keys := [key for key in AUTOMATIC if not getattr(settings, key)]):
-        return settings
-    values = dict(resumed) if resumed else _choose(settings, datasets)
-    chosen = {key: values[key] for key in open_keys}
-    say(f"Chosen for this data and device: {', '.join(f'{key}={value}' for key, value in chosen.items())}.")
+    chosen: dict[str, object] = {}
+    if open_keys := [key for key in AUTOMATIC if not getattr(settings, key)]:
+        values = dict(resumed) if resumed else _choose(settings, datasets)
+        chosen = {key: values[key] for key in open_keys}
+    if settings.aux_scale == "match" and len(datasets) > 1:
+        factors = [matching_scale(datasets[0].manifest, other.manifest) or 1 for other in datasets[1:]]
+        chosen["aux_scale"] = tuple(
+            min(max(round(side * statistics.geometric_mean(factors), 3), LEAST_SCALE), MOST_SCALE)
+            for side in settings.scale
+        )
+    if chosen:
+        words = ", ".join(f"{key}={value}" for key, value in chosen.items())
+        say(f"Chosen for this data and device: {words}.")
     return settings.model_copy(update=chosen)

@@ -19,7 +19,8 @@ from uavseg.training.settings import TrainSettings
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 MOST_WORKERS = 16
-PIXELS_WORTH_COMPILING = 2e10
+# Trying cuDNN's algorithms takes seconds, and compiling takes minutes.
+PIXELS_WORTH_TUNING, PIXELS_WORTH_COMPILING = 4e9, 2e10
 SHARED_MEMORY = Path("/dev/shm")
 # Two prepared ahead and one in use, by the training loader and by the validation loader.
 BATCHES_PER_WORKER = 6
@@ -38,11 +39,10 @@ def _acceleration(settings: TrainSettings, device: str) -> str:
         return "none"
     if settings.acceleration != "auto":
         return settings.acceleration
-    pixels = settings.steps * settings.batch_size * settings.crop_size**2
     # Triton needs a C compiler with Python's headers, and a GPU from Ampere on.
     headers = Path(sysconfig.get_path("include"), "Python.h")
     able = shutil.which("gcc") and headers.exists() and torch.cuda.get_device_capability() >= (8, 0)
-    return "compile" if able and pixels >= PIXELS_WORTH_COMPILING else "graph"
+    return "compile" if able and settings.pixels >= PIXELS_WORTH_COMPILING else "graph"
 
 
 def _single_threaded(_worker: int) -> None:
@@ -63,7 +63,7 @@ class Hardware:
         torch.set_num_threads(cores)
         # OpenCV's thread pool does not survive the fork of a worker.
         cv2.setNumThreads(0)
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = settings.pixels >= PIXELS_WORTH_TUNING
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device == "cuda" else f"{cpu_budget()} CPU cores"

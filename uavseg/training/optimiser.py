@@ -41,6 +41,7 @@ def build_optimiser(network: Network, settings: TrainSettings, capturable: bool)
             {"params": members, "lr": members[0].new_zeros(()), "peak": rate, "weight_decay": decay}
             for (rate, decay), members in groups.items()
         ],
+        betas=(0.9, settings.adam_beta2),
         fused=True,
         capturable=capturable,
     )

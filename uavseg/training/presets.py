@@ -28,6 +28,7 @@ _CSN_RECIPE = {
     "select_by": "loss",
     "weight_decay": 0,
     "augmentation": "csn",
+    "rare_share": 0,
 }
 
 _PYRAMID_RECIPE = {
@@ -37,7 +38,8 @@ _PYRAMID_RECIPE = {
     "dice_weight": 0.5,
     "focal_alpha": 1,
     "focal_gamma": 0,
-    "rare_share": 0.5,
+    "adam_beta2": 0.99,
+    "aux_scale": "match",
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -48,10 +50,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     "accurate": {
         **_PYRAMID_RECIPE,
         "backbone": "convnext_tiny.fb_in22k_ft_in1k",
-        "width": 192,
-        "encoder_rate": 0.2,
+        "width": 128,
+        "learning_rate": 0.002,
+        "encoder_rate": 0.25,
+        "first_layer_rate": 0.1,
     },
-    "fast": {**_PYRAMID_RECIPE, "backbone": "resnet18", "width": 64, "learning_rate": 0.002},
+    "fast": {**_PYRAMID_RECIPE, "width": 96, "learning_rate": 0.004, "encoder_rate": 0.5},
 }
 
 # A setting, and the value of another without which it would do nothing.

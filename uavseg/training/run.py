@@ -21,9 +21,10 @@ from uavseg.training.settings import TrainSettings
 from uavseg.training.sources import Locate, Sources
 
 
-def code_version() -> str:
-    """The release and a digest of the library's source, which tells edited copies apart."""
-    sources = sorted(Path(uavseg.__file__).parent.rglob("*.py"))
+def code_version(*packages: str) -> str:
+    """The release and a digest of the library's source or these parts, which tells edited copies apart."""
+    root = Path(uavseg.__file__).parent
+    sources = sorted(path for package in packages or ["."] for path in (root / package).rglob("*.py"))
     return f"{uavseg.__version__}+{json_digest([file_digest(path) for path in sources])[:12]}"
 
 
@@ -98,4 +99,4 @@ def training_key(digests: Sequence[str], settings: TrainSettings, locate: Locate
         *(photo.version for photo in photos),
         *Sources.open(settings, locate).digests.values(),
     ]
-    return json_digest([uavseg.__version__, list(digests), settings.recipe(), *inputs])[:20]
+    return json_digest([code_version("networks", "training"), list(digests), settings.recipe(), *inputs])[:20]

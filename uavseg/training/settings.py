@@ -42,6 +42,7 @@ class ScheduleSettings(Record):
         1, gt=0, le=1, description="Its first layers learn at this fraction of the rate of its last."
     )
     weight_decay: float = Field(0.01, ge=0, description="AdamW's decay.")
+    adam_beta2: float = Field(0.999, gt=0, lt=1, description="AdamW's memory of squared gradients.")
     schedule: Literal["cosine", "step"] = Field(
         "cosine", description="`cosine` after a warm-up, or `step`: a tenth of the rate for the last third."
     )
@@ -86,7 +87,7 @@ class RuntimeSettings(Record):
     tile_size: int = Field(
         0, ge=0, le=1024, description="Side of the tiles that the model predicts on; 0 is `crop_size`."
     )
-    tile_overlap: float = Field(0.125, ge=0, le=0.5, description="The fraction by which tiles overlap.")
+    tile_overlap: float = Field(0.0625, ge=0, le=0.5, description="The fraction by which tiles overlap.")
     int8: bool = Field(
         True, description="Export an 8-bit graph for CPUs, if it scores as well on the validation split."
     )
@@ -102,6 +103,11 @@ class TrainSettings(
         if not self.pretrained and self.weights != "hub":
             raise ValueError("`weights` is given but pretrained is false. Leave one of the two out.")
         return self
+
+    @property
+    def pixels(self) -> int:
+        """How many of each dataset's the whole run sees."""
+        return self.steps * self.batch_size * self.crop_size**2
 
     def batch_share(self, processes: int) -> int:
         """Crops per process. The batch is divided, so a recipe means the same on any number of GPUs."""
