@@ -7,6 +7,7 @@ until it has so many points that it is cut, so memory does not grow with the mas
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import shapely
@@ -89,19 +90,21 @@ def _united(pieces: list[shapely.Polygon]) -> shapely.Polygon:
 
 
 def _trace(ids: np.ndarray, box: Box, tolerance: float) -> Regions:
-    shapes = list(features.shapes(ids, transform=Affine.translation(*box[:2])))
-    rings = [ring for shape, _ in shapes for ring in shape["coordinates"]]
-    offsets = (
-        np.cumsum([0, *map(len, rings)]),
-        np.cumsum([0, *(len(shape["coordinates"]) for shape, _ in shapes)]),
-    )
-    points = np.array([point for ring in rings for point in ring])
-    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, offsets)
+    # Each shape is flattened at once, as Python's collector would walk a block's tuples again and again.
+    numbers, ring_ends, polygon_ends, values = list[float](), [0], [0], []
+    for shape, value in features.shapes(ids, transform=Affine.translation(*box[:2])):
+        for ring in shape["coordinates"]:
+            numbers += chain.from_iterable(ring)
+            ring_ends.append(len(numbers) // 2)
+        polygon_ends.append(len(ring_ends) - 1)
+        values.append(value)
+    offsets = np.array(ring_ends), np.array(polygon_ends)
+    polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.reshape(numbers, (-1, 2)), offsets)
     if tolerance:
         # Simplifying neighbours together leaves no gap or overlap. It needs the same points in both.
         polygons = shapely.transform(shapely.segmentize(polygons, 1), np.rint)
         polygons = shapely.coverage_simplify(polygons, tolerance, simplify_boundary=False)
-    return polygons, np.array([value for _, value in shapes], np.uint8)
+    return polygons, np.array(values, np.uint8)
 
 
 def _mark_edges(edges: list[np.ndarray], polygon: shapely.Polygon, piece: int, box: Box) -> None:

@@ -53,7 +53,8 @@ class _Graph:
 def _distinct(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """2 x N: the pairs of unequal numbers that stand in the same place."""
     differ = one != other
-    codes = np.unique(one[differ].astype(np.int64) << 32 | other[differ])
+    codes = np.sort(one[differ].astype(np.int64) << 32 | other[differ])
+    codes = codes[np.diff(codes, prepend=-1) > 0]
     return np.stack([codes >> 32, codes & 0xFFFFFFFF])
 
 
