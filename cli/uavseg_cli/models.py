@@ -12,9 +12,7 @@ from uavseg_cli.options import AsJson, Device, Model, Overrides, show, table
 Flip = Annotated[bool, typer.Option("--flip", help="Also run each tile mirrored, and average.")]
 Scales = Annotated[str, typer.Option(help="Run each tile at these scales, such as 0.75,1,1.25, and average.")]
 
-
-def _percent(value: float | None) -> str:
-    return "n/a" if value is None else f"{100 * value:.1f}"
+TABLES_NAMED = 4
 
 
 def evaluate(
@@ -31,6 +29,7 @@ def evaluate(
     """Score a model at full resolution, and write an HTML report."""
     from uavseg import api
     from uavseg.evaluation.evaluate import REPORT_FILE
+    from uavseg.pages import percent
 
     result, folder = api.evaluate(
         model, dataset, split, protocol, out, device=device, flip=flip, scales=scales.split(",")
@@ -41,10 +40,10 @@ def evaluate(
         result.model_dump(mode="json") | {"report": report},
         as_json,
         table(
-            ("class", "IoU %", "F1 %"), [(c.name, _percent(c.iou), _percent(c.f1)) for c in result.per_class]
+            ("class", "IoU %", "F1 %"), [(c.name, percent(c.iou), percent(c.f1)) for c in result.per_class]
         ),
-        f"\nmIoU {_percent(result.miou)}%, MPA {_percent(result.mpa)}%, "
-        f"pixel accuracy {_percent(result.pixel_accuracy)}%, kappa {kappa} ({result.conditions})",
+        f"\nmIoU {percent(result.miou)}%, MPA {percent(result.mpa)}%, "
+        f"pixel accuracy {percent(result.pixel_accuracy)}%, kappa {kappa} ({result.conditions})",
         f"Report: {report}",
     )
 
@@ -54,7 +53,7 @@ def predict(
     inputs: Annotated[
         list[str],
         typer.Argument(
-            metavar="INPUT...", help="Photos, GeoTIFFs, videos or folders: paths or s3:// addresses."
+            metavar="INPUT", help="Photos, GeoTIFFs, videos or folders: paths or s3:// addresses."
         ),
     ],
     out: Annotated[
@@ -69,7 +68,9 @@ def predict(
     polygons: Annotated[
         str | None, typer.Option(metavar="gpkg|geojson", help="Also write each raster's regions as polygons.")
     ] = None,
-    min_area: Annotated[float | None, typer.Option(metavar="M2", help="Leave out smaller polygons.")] = None,
+    min_area: Annotated[
+        float | None, typer.Option(metavar="M2", help="Merge smaller polygons into a neighbour.")
+    ] = None,
     simplify: Annotated[
         float | None, typer.Option(metavar="METRES", help="Straighten polygon detail up to about this size.")
     ] = None,
@@ -110,6 +111,8 @@ def predict(
     settings = predict_settings(given | parse_pairs(overrides or [])).model_dump()
     result = api.predict(model, inputs, out, device, flip, scales.split(","), **settings)
     lines = [f"Files in {out}: {len(result.files)}, of which masks: {len(result.masks)}"]
+    tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
+    lines += [f"Areas: {file}" for file in tables[:TABLES_NAMED]]
     lines += [f"Contact sheet: {result.contact_sheet}"] if result.contact_sheet else []
     show(asdict(result), as_json, *lines)
     if result.failures:

@@ -47,7 +47,7 @@ def demo(as_json: AsJson = False) -> None:
 def run(
     pipeline: Annotated[str, typer.Argument(help="single, csn, study or batch.")],
     parameters: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="The pipeline's parameters.")
+        list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The pipeline's parameters.")
     ] = None,
     overrides: Overrides = None,
     host: Host = None,
