@@ -14,8 +14,6 @@ import math
 import os
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -24,6 +22,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from measuring import cost_of
 
 from uavseg.data.dataset import Dataset
 from uavseg.images import read_photo
@@ -33,11 +32,6 @@ from uavseg.resources import cpu_budget
 CLASSES, FRAMES_PER_VIDEO, CROP, CROPS_TIMED = 12, 25, 512, 30
 BYTES_PER_PIXEL = 2.1
 """A generous guess at source and dataset together, to stop before the disk fills."""
-# Linux hands a parent's peak memory down to its child, so a small process in between takes the reading.
-MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 def texture(photo: Path | None, width: int, height: int) -> np.ndarray:
@@ -71,11 +65,9 @@ def write_frames(source: Path, numbers: range, base: np.ndarray, width: int, hei
     os.sync()
 
 
-def timed_ingest(source: Path, out: Path) -> dict[str, float]:
-    command = [Path(sys.executable).with_name("uavseg"), "ingest", source, "--out", out]
-    start = time.perf_counter()
-    kibibytes = int(subprocess.check_output([sys.executable, "-c", MEASURE, *map(str, command)]))
-    return {"seconds": round(time.perf_counter() - start, 1), "peak_mb": round(kibibytes * 1024 / 1e6)}
+def timed_ingest(source: Path, out: Path) -> dict[str, float | None]:
+    cost = cost_of("ingest", source, "--out", out)
+    return {"seconds": round(cost.seconds, 1), "peak_mb": cost.megabytes}
 
 
 def megabytes(folder: Path) -> float:

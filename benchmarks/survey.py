@@ -11,16 +11,14 @@ says where) and removed at the end. Words after `--` go to `uavseg predict`.
 import argparse
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 import rasterio
-from ingest import MEASURE
+from measuring import cost_of
 from rasterio.windows import Window
 
 from uavseg import api
@@ -66,26 +64,6 @@ def write_mosaic(path: Path, patches: list[np.ndarray], width: int, height: int,
     return filled
 
 
-def measure(model: Path, mosaic: Path, out: Path, options: list[str]) -> tuple[float, float]:
-    """Seconds, and peak memory in megabytes."""
-    command = [
-        sys.executable,
-        "-m",
-        "uavseg_cli",
-        "predict",
-        str(model),
-        str(mosaic),
-        "--out",
-        str(out),
-        *options,
-    ]
-    started = time.perf_counter()
-    peak = subprocess.run(
-        [sys.executable, "-c", MEASURE, *command], check=True, stdout=subprocess.PIPE
-    ).stdout
-    return time.perf_counter() - started, int(peak) * 1024 / 1e6
-
-
 def main() -> None:
     own, options = sys.argv[1:], []
     if "--" in own:
@@ -106,15 +84,15 @@ def main() -> None:
                 sys.exit(f"{work} has too little room for {size}. Give another --work.")
             mosaic, out = Path(work, "mosaic.tif"), Path(work, "out")
             filled = write_mosaic(mosaic, patches, width, height, bundle.info.metres_per_pixel or 0.05)
-            seconds, megabytes = measure(bundle.folder, mosaic, out, options)
+            cost = cost_of("predict", bundle.folder, mosaic, "--out", out, *options)
             result = {
                 "size": size,
                 "megapixels": round(width * height / 1e6),
                 "megapixels_with_data": round(filled / 1e6),
                 "threads": cpu_budget(),
-                "seconds": round(seconds, 1),
-                "megapixels_per_second": round(filled / 1e6 / seconds, 2),
-                "peak_megabytes": round(megabytes),
+                "seconds": round(cost.seconds, 1),
+                "megapixels_per_second": round(filled / 1e6 / cost.seconds, 2),
+                "peak_megabytes": cost.megabytes,
                 "file_megabytes": {
                     path.name: round(path.stat().st_size / 1e6, 1) for path in sorted(out.glob("mosaic.*"))
                 },

@@ -54,7 +54,7 @@ def whole_number(name: str, value: object) -> int:
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         values = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise UserError(f"Cannot read {path}: {error}") from error
     if not isinstance(values, dict):
         raise UserError(f"{path} holds no settings. Write one `key: value` a line.")

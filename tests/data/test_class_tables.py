@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.classes import name_key
-from uavseg.data.class_tables import Row, read_table
+from uavseg.data.class_rows import Row
+from uavseg.data.class_tables import read_table
 from uavseg.errors import UserError
 
 COLOURED = (Row("bare soil", None, (120, 70, 20)), Row("crop", None, (0, 200, 0)))

@@ -1,4 +1,6 @@
+import gzip
 import os
+import tarfile
 import zipfile
 
 import pytest
@@ -7,6 +9,7 @@ from tests.data.fakes import LABELS, files_limited_to, pair, photo, save, save_r
 from uavseg import api
 from uavseg.data import ingest
 from uavseg.errors import UserError
+from uavseg.settings import read_yaml
 
 
 def test_a_second_ingest_into_one_folder_is_refused_and_harms_nothing(source, tmp_path, monkeypatch):
@@ -57,7 +60,7 @@ def test_a_zip_that_does_not_declare_utf8_keeps_its_names(source, ingested, tmp_
     assert list(ingested(path=archive).split_of) == ["images/Zürich.png"]
 
 
-@pytest.mark.parametrize("label", ['"\\ud800"', "[" * 5000])
+@pytest.mark.parametrize("label", ['"\\ud800"', "[" * 5000], ids=["odd", "deep"])
 def test_json_that_python_cannot_hold_is_refused(source, refused, tmp_path, label):
     save(source / "a.png", photo(1))
     save(source / "a.json", f'{{"shapes": [{{"points": [[1, 1], [9, 1], [9, 9]], "label": {label}}}]}}')
@@ -93,3 +96,27 @@ def test_exports_that_label_different_classes_are_not_merged_unasked(source, ing
     (source / "north").rename(source / "train")
     (source / "south").rename(source / "val")
     assert ingested().splits == {"train": 1, "val": 1}
+
+
+@pytest.mark.parametrize("damage", ["cut at a header", "wrong header", "wrong checksum"])
+def test_a_damaged_tar_does_not_pass_for_a_smaller_one(source, refused, tmp_path, damage):
+    for site in "ab":
+        pair(source, f"{site}/images/a.png", f"{site}/masks/a.png")
+    with tarfile.open(archive := tmp_path / "a.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+        tar.add(source / "a", "a")
+        second = tar.offset
+        tar.add(source / "b", "b")
+    whole = archive.read_bytes()
+    contents = {
+        "cut at a header": whole[: second + 100],
+        "wrong header": whole[:second] + b"?" + whole[second + 1 :],
+        "wrong checksum": gzip.compress(whole)[:-8] + bytes(8),
+    }
+    archive.write_bytes(contents[damage])
+    assert "Cannot unpack a.tar" in refused(path=archive)
+
+
+@pytest.mark.parametrize("value", ["2026-13-45", "[" * 5000], ids=["odd", "deep"])
+def test_yaml_that_python_cannot_hold_is_refused(tmp_path, value):
+    with pytest.raises(UserError, match="Cannot read"):
+        read_yaml(save(tmp_path / "a.yaml", f"key: {value}"))

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.data.fakes import pair, save
-from uavseg.data import tree
+from uavseg.data import archives
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,7 @@ def test_limits_and_cut_downloads_are_refused(source, refused, tmp_path, monkeyp
     archive = tmp_path / shutil.make_archive(tmp_path / "farm", kind, source)
     for limit, message in (("MAX_FILES", "more than 5 files"), ("MAX_UNPACKED_BYTES", "more than 5 bytes")):
         with monkeypatch.context() as patch:
-            patch.setattr(tree, limit, 5)
+            patch.setattr(archives, limit, 5)
             assert message in refused(path=archive)
     archive.write_bytes(archive.read_bytes()[:-1000])
     assert f"Cannot unpack {archive.name}" in refused(path=archive)

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from uavseg.classes import name_key
-from uavseg.data.class_tables import VOID_NAME, ClassTable, Row, find_table
+from uavseg.data.class_rows import Row
+from uavseg.data.class_tables import VOID_NAME, ClassTable, find_table
 from uavseg.data.dataset import Split
 from uavseg.data.listing import Drawing, Item, Listing, some
 from uavseg.data.names import shared_depth, split_of

@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from typing import Literal
 
 from uavseg.classes import IGNORE
-from uavseg.data.class_tables import ClassTable, Row
+from uavseg.data.class_rows import Row
+from uavseg.data.class_tables import ClassTable
 from uavseg.data.masks import GREY, HIDDEN, MID_GREYS, Storage, Survey, pack, unpack
 from uavseg.errors import UserError
 

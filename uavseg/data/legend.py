@@ -10,7 +10,8 @@ import numpy as np
 from uavseg import images
 from uavseg.classes import IGNORE, LabelClass, distinct_colour, name_key
 from uavseg.data.census import STRAY_SHARE, Census, Reading, key_of, keys_of
-from uavseg.data.class_tables import VOID_NAME, ClassTable, Row
+from uavseg.data.class_rows import Row
+from uavseg.data.class_tables import VOID_NAME, ClassTable
 from uavseg.data.listing import MaskFile, some
 from uavseg.data.masks import GREY, HIDDEN, Storage, Survey, colours_of, open_mask, pack, runs, unpack
 from uavseg.errors import UserError, unknown

@@ -1,32 +1,24 @@
 """A source as a flat list of files, with archives unpacked and litter left out."""
 
 import os
-import re
-import tarfile
 import unicodedata
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
-from shutil import copyfileobj, disk_usage
-from typing import IO
 
+from uavseg.data.archives import SUFFIX, Unpacker, require_few_files
 from uavseg.data.dataset import AUDIT_PAGE, Manifest
 from uavseg.errors import UserError
 from uavseg.images import IMAGE_SUFFIXES, TooLargeError
 from uavseg.progress import say
 from uavseg.storage import require_utf8
 
-MAX_FILES = 500_000
-MAX_UNPACKED_BYTES = 500 * 10**9
 MAX_TEXT_BYTES = 200 * 10**6
 
-_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)$", re.IGNORECASE)
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
 
 Name = PurePosixPath
 """A file's path inside the source."""
@@ -38,7 +30,7 @@ def composed(text: str) -> str:
 
 
 def without_archive_suffix(name: str) -> str:
-    return _ARCHIVE.sub("", name)
+    return SUFFIX.sub("", name)
 
 
 @dataclass
@@ -46,15 +38,16 @@ class Tree:
     scratch: Path
     """Holds unpacked files until the ingest ends."""
     files: dict[Name, Path] = field(default_factory=dict)
-    _unpacked_bytes: int = 0
-    _unpacked_archives: int = 0
+
+    def __post_init__(self) -> None:
+        self._unpacker = Unpacker(self.scratch, _is_litter)
 
     @classmethod
     def of(cls, source: Path, scratch: Path) -> "Tree":
         tree = cls(scratch)
         if source.is_dir():
             tree._add_folder(source, Name())
-        elif _ARCHIVE.search(source.name) or zipfile.is_zipfile(source):
+        elif SUFFIX.search(source.name) or zipfile.is_zipfile(source):
             tree._add_archive(source, Name())
         else:
             raise UserError(
@@ -69,7 +62,7 @@ class Tree:
         return self.with_suffix(*IMAGE_SUFFIXES)
 
     def archives(self) -> list[Name]:
-        return sorted(name for name in self.files if _ARCHIVE.search(name.name))
+        return sorted(name for name in self.files if SUFFIX.search(name.name))
 
     def unpack(self, archives: Iterable[Name]) -> None:
         """Replace each archive by a folder of its name."""
@@ -111,69 +104,11 @@ class Tree:
             for name in filterfalse(_is_litter, names):
                 require_utf8(here / name)
                 self.files[inside / composed(name)] = here / name
-            _require_few_files(len(self.files), root)
+            require_few_files(len(self.files), root)
 
     def _add_archive(self, archive: Path, under: Name) -> None:
         say(f"Unpacking {archive.name}")
-        self._unpacked_archives += 1
-        target = self.scratch / str(self._unpacked_archives)
-        target.mkdir(parents=True)
-        try:
-            for member, content in self._members(archive, target):
-                path = Name(member.replace("\\", "/"))
-                if path.is_absolute() or ".." in path.parts:
-                    raise UserError(
-                        f"{archive.name} has a member outside its own folder, '{member}'. Pack it again."
-                    )
-                if not any(map(_is_litter, path.parts)):
-                    (target / path).parent.mkdir(parents=True, exist_ok=True)
-                    with (target / path).open("wb") as file:
-                        copyfileobj(content, file)
-        except _DAMAGE as error:
-            raise UserError(
-                f"Cannot unpack {archive.name} ({error}). Download it again, or unpack it yourself."
-            ) from error
-        self._add_folder(target, under)
-
-    def _members(self, archive: Path, target: Path) -> Iterator[tuple[str, IO[bytes]]]:
-        """Plain files only: a link could lead a later member out of the target."""
-        if archive.suffix.lower() != ".tar" and zipfile.is_zipfile(archive):
-            with zipfile.ZipFile(archive) as zipped:
-                entries = [entry for entry in zipped.infolist() if not entry.filename.endswith(("/", "\\"))]
-                _require_few_files(len(self.files) + len(entries), archive)
-                self._reserve(sum(entry.file_size for entry in entries), archive, target)
-                for entry in entries:
-                    with zipped.open(entry) as content:
-                        yield _zipped_name(entry), content
-            return
-        if not tarfile.is_tarfile(archive):
-            raise tarfile.TarError("it is cut short, or no zip or tar")
-        with tarfile.open(archive) as tar:
-            for count, info in enumerate(tar, len(self.files) + 1):
-                _require_few_files(count, archive)
-                if info.isfile() and (stream := tar.extractfile(info)):
-                    self._reserve(info.size, archive, target)
-                    yield info.name, stream
-
-    def _reserve(self, size: int, archive: Path, target: Path) -> None:
-        self._unpacked_bytes += size
-        if self._unpacked_bytes > MAX_UNPACKED_BYTES:
-            raise TooLargeError(
-                f"{archive.name} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. "
-                "Unpack it yourself and ingest the folder."
-            )
-        if size > disk_usage(target).free:
-            raise TooLargeError(
-                f"{archive.name} unpacks to more than fits beside the output. Free some space."
-            )
-
-
-def _zipped_name(entry: zipfile.ZipInfo) -> str:
-    """macOS and Linux tools write UTF-8 without saying so, which is then read as a DOS code page."""
-    try:
-        return entry.filename.encode("cp437").decode()
-    except UnicodeError:
-        return entry.filename
+        self._add_folder(self._unpacker.unpack(archive), under)
 
 
 def read_document(path: Path, name: object) -> bytes:
@@ -213,11 +148,6 @@ def _loops(folder: Path, real_parent: Path, root: Path) -> bool:
         return False
     walked = [real_parent, *(parent.resolve() for parent in folder.parents if parent.is_relative_to(root))]
     return any(parent.is_relative_to(folder.resolve()) for parent in walked)
-
-
-def _require_few_files(count: int, source: Path) -> None:
-    if count > MAX_FILES:
-        raise TooLargeError(f"{source} holds more than {MAX_FILES:,} files. Give the dataset's own folder.")
 
 
 def _refuse_folder(error: OSError) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 from uavseg.classes import name_key
 from uavseg.data.annotated import Export
-from uavseg.data.class_tables import Row
+from uavseg.data.class_rows import Row
 from uavseg.data.drawing import polygon, rectangle_points
 from uavseg.data.ingest_settings import IngestSettings
 from uavseg.data.listing import Drawing, Format, Listing, Shape, parsing

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from uavseg.classes import name_key
 from uavseg.data.annotated import Export
-from uavseg.data.class_tables import Row, parse_colour
+from uavseg.data.class_rows import Row, parse_colour
 from uavseg.data.drawing import ellipse_points, polygon, rectangle_points, rotated
 from uavseg.data.ingest_settings import IngestSettings
 from uavseg.data.listing import Drawing, Format, Listing, Shape, parsing

@@ -11,7 +11,8 @@ from collections import defaultdict
 
 from uavseg import rasters
 from uavseg.data.annotated import names_on
-from uavseg.data.class_tables import ClassTable, Row, find_table
+from uavseg.data.class_rows import Row
+from uavseg.data.class_tables import ClassTable, find_table
 from uavseg.data.ingest_settings import IngestSettings
 from uavseg.data.listing import Format, Item, Listing
 from uavseg.data.names import shared_depth, split_of
