@@ -42,11 +42,13 @@ def _peer(tiled: peer_inference.Tiled, photo: Path, work: Path) -> None:
 def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
     trained = Models(dataset, work)
     alike, dense = (Segmenter.open(trained.bundle(separable), "cpu") for separable in (True, False))
+    same = Segmenter.open(trained.peers_bundle(), "cpu")
     peers = {EAGER: trained.tiled(on_onnx_runtime=False), ONNX: trained.tiled(on_onnx_runtime=True)}
     with servers.ready(*servers.serving(trained.bundle())) as server:
         ours = {
             "CPU inference, REST": (alike, partial(_post, server)),
             "CPU inference, `predict`": (alike, partial(_predict, alike)),
+            "CPU inference, `predict`, smp's own weights": (same, partial(_predict, same)),
             "CPU inference, `predict`, dense decoder": (dense, partial(_predict, dense)),
         }
         runs = {name: run for name, (_, run) in ours.items()}
@@ -54,7 +56,7 @@ def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
         timings = interleaved(
             {name: partial(seconds_of, partial(run, photo, work)) for name, run in runs.items()}, ROUNDS
         )
-    scores = {model: models.miou(dataset, model.class_indices) for model in (alike, dense)}
+    scores = {model: models.miou(dataset, model.class_indices) for model in (alike, same, dense)}
     theirs = models.miou(dataset, peers[ONNX])
     return [
         Row(
@@ -62,7 +64,7 @@ def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
             peer,
             timings[name],
             timings[peer],
-            TARGETS[peer] if model is alike else None,
+            TARGETS[peer] if model is not dense else None,
             (scores[model], theirs),
             model.engine.name,
         )

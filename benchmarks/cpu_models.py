@@ -10,7 +10,13 @@ import peer_inference
 import torch
 
 from uavseg.data.dataset import Dataset
+from uavseg.inference.bundle import GRAPH_FILE, BundleInfo
+from uavseg.networks.export import export_onnx
+from uavseg.networks.network import Network
 from uavseg.resources import cpu_budget
+from uavseg.storage import file_digest, staged_folder
+from uavseg.training.quantisation import try_int8
+from uavseg.training.settings import TrainSettings
 
 RECIPE = peer.Recipe("resnet18", steps=300, batch_size=4, crop_size=256, workers=0)
 
@@ -30,6 +36,21 @@ class Models:
         """With `separable`, the network has the shape of smp's."""
         folder = self.work / ("cpu-separable" if separable else "cpu-dense")
         return models.ours(self.dataset, folder, RECIPE, "cpu", separable=separable, validation_patches=64)
+
+    def peers_bundle(self) -> Path:
+        """smp's own network and weights through uavseg's export, so that only the way to run them differs."""
+        if not (folder := self.work / "cpu-smp-bundle").exists():
+            smp, info = self.network(), BundleInfo.read(self.bundle())
+            head = torch.nn.Sequential(smp.decoder, smp.segmentation_head[0])
+            with staged_folder(folder) as scratch:
+                export_onnx(Network(smp.encoder, [head], info.tiling.stride), graph := scratch / GRAPH_FILE)
+                int8 = try_int8(
+                    graph, info, self.dataset, TrainSettings.model_validate(info.lineage.settings)
+                )
+                info.model_copy(update={"hashes": {GRAPH_FILE: file_digest(graph)}, "int8": int8}).write(
+                    scratch
+                )
+        return folder
 
     def weights(self) -> Path:
         if not (file := self.work / "cpu-smp.pt").exists():

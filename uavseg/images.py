@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from uavseg.errors import UserError
+from uavseg.jpegs import is_plain_jpeg
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".jpg", ".jpeg", ".mpo", ".png", ".bmp", ".webp"}
@@ -28,7 +28,6 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Pillow would otherwise try every decoder it has, including those that start other programs.
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
 _PNG_DEPTH_OFFSET = 24
-_END_OF_JPEG = b"\xff\xd9"
 
 # Pillow warns from 89 million pixels on, which survey cameras exceed. It still refuses twice this value.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -80,8 +79,9 @@ def read_photo(
             photo = rasters.read_window(raster, name, white_level=white_level)
     else:
         with open_image(source, name) as image:
-            plain = isinstance(source, bytes) and _is_plain_jpeg(image, source)
-            rgb = decode_jpeg(source) if decode_jpeg and isinstance(source, bytes) and plain else None
+            rgb = None
+            if decode_jpeg and isinstance(source, bytes) and is_plain_jpeg(image, source):
+                rgb = decode_jpeg(source)
             photo = _decode(image) if rgb is None else Photo(rgb)
     valid = None if photo.valid is None else turn_upright(photo.valid, header.orientation)
     return Photo(turn_upright(photo.rgb, header.orientation), valid, header.metres_per_pixel)
@@ -146,18 +146,6 @@ def unreadable(name: str, cause: object) -> UserError:
 def _too_large(name: str) -> TooLargeError:
     return TooLargeError(
         f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
-    )
-
-
-def _is_plain_jpeg(image: Any, file: bytes) -> bool:
-    """One scan in YCbCr that reaches its end mark. Other decoders fill in a truncated file without a word."""
-    return (
-        image.format in ("JPEG", "MPO")
-        and [component[0] for component in image.layer] == [1, 2, 3]
-        and image.info.get("adobe_transform", 1) == 1
-        and "progressive" not in image.info
-        # Pillow has read up to the scan, and so past the thumbnail and its end mark.
-        and file.rfind(_END_OF_JPEG, image.fp.tell()) > 0
     )
 
 

@@ -5,17 +5,21 @@ import io
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from uavseg.errors import UserError
 from uavseg.images import read_photo
 from uavseg.inference.bundle import Bundle
+from uavseg.inference.engines import Engine
 from uavseg.inference.gpu import TorchEngine
 from uavseg.networks.catalog import build_network
 from uavseg.networks.halving import in_half
 from uavseg.networks.settings import NetworkSettings
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+WITH_PREVIEW = {"format": "MPO", "save_all": True, "append_images": [Image.new("RGB", (8, 8))]}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
@@ -33,7 +37,9 @@ def jpeg(mode="RGB", orientation=1, **options):
     exif, file = Image.Exif(), io.BytesIO()
     exif[274] = orientation
     # The comment holds an end mark, as a camera's thumbnail does.
-    Image.fromarray(ramps).convert(mode).save(file, "JPEG", exif=exif, comment=b"\xff\xd9", **options)
+    Image.fromarray(ramps).convert(mode).save(
+        file, **{"format": "JPEG"} | options, exif=exif, comment=b"\xff\xd9"
+    )
     return file.getvalue()
 
 
@@ -83,7 +89,8 @@ def test_a_tile_that_overflows_half_precision_runs_in_full(engine):
     [
         ({"orientation": 6}, True),
         ({"subsampling": 0}, True),
-        ({"subsampling": 1}, True),
+        (WITH_PREVIEW, True),
+        ({"subsampling": 1, "restart_marker_rows": 1}, True),
         ({"progressive": True}, False),
         ({"keep_rgb": True}, False),
         ({"mode": "CMYK"}, False),
@@ -94,9 +101,26 @@ def test_the_device_decodes_plain_jpegs_as_pillow_does(engine, options, on_devic
     file, decoded = jpeg(**options), []
     photo = read_photo(file, "a", None, lambda file: decoded.append(engine.decode_jpeg(file)) or decoded[0])
     assert [rgb is not None for rgb in decoded] == [True] * on_device
-    np.testing.assert_allclose(photo.rgb.astype(int), read_photo(file, "a").rgb, atol=6)
+    expected = read_photo(file, "a").rgb
+    np.testing.assert_allclose(photo.rgb.astype(int), expected, atol=6)
+    np.testing.assert_array_equal(read_photo(file, "a", None, Engine().decode_jpeg).rgb, expected)
 
 
-def test_a_truncated_jpeg_never_reaches_the_device():
+@pytest.mark.parametrize("options", [{}, WITH_PREVIEW])
+def test_a_truncated_jpeg_never_reaches_the_device(options):
     with pytest.raises(UserError, match="truncated"):
-        read_photo(jpeg()[:-500], "a", None, pytest.fail)
+        read_photo(jpeg(**options)[:2000], "a", None, pytest.fail)
+
+
+@settings(max_examples=300)
+@given(st.floats(0, 1), st.integers(0, 300), st.binary(max_size=1), st.booleans())
+def test_a_damaged_jpeg_fares_as_with_pillow_alone(place, lost, byte, as_marker):
+    file, results = bytearray(jpeg()), []
+    start = int(place * len(file))
+    file[start : start + lost] = b"\xff" * as_marker + byte
+    for decoder in (None, Engine().decode_jpeg):
+        try:
+            results.append(read_photo(bytes(file), "a", None, decoder).rgb.tobytes())
+        except UserError as error:
+            results.append(str(error))
+    assert results[0] == results[1]

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from uavseg.inference.overlapping import on_all_cores
+
 Array = Any
 """A numpy array or a torch tensor."""
 
@@ -13,8 +15,10 @@ class Arrays:
 
     library: Any = np
     device = "cpu"
-    scores_at_once = 2**19
+    scores_at_once = 2**18
     """About what the processor's cache holds."""
+    each: Any = staticmethod(on_all_cores)
+    """Like `map`."""
 
     def put(self, array: np.ndarray) -> Array:
         return self.library.asarray(array, device=self.device)

@@ -24,6 +24,7 @@ LARGEST_BATCH = 32
 class Tensors(Arrays):
     library = torch
     scores_at_once = 2**25
+    each = map
 
     def __init__(self, device: str) -> None:
         self.device = device

@@ -3,14 +3,12 @@
 import struct
 import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 import cv2
 import numpy as np
 
 from uavseg.classes import LabelClass
-from uavseg.resources import cpu_budget
+from uavseg.inference.overlapping import on_all_cores
 
 # Written into every mask, so that a prediction can be told from a user's own labels.
 MAKER_TAG, MAKER = "Software", "uavseg"
@@ -23,11 +21,6 @@ def palette(classes: Sequence[LabelClass]) -> np.ndarray:
     table = np.zeros((256, 3), np.uint8)
     table[[label.id for label in classes]] = [label.colour for label in classes]
     return table
-
-
-@cache
-def _compressors() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cpu_budget())
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
@@ -46,7 +39,7 @@ def encode_png(ids: np.ndarray, classes: Sequence[LabelClass]) -> bytes:
     """Compressed in parts on all cores: on one, it would take as long as a GPU takes to make the mask."""
     height, width = ids.shape
     step = max(1, _PIXELS_IN_A_PART // width)
-    parts = list(_compressors().map(_deflated, (ids[top : top + step] for top in range(0, height, step))))
+    parts = list(on_all_cores(_deflated, (ids[top : top + step] for top in range(0, height, step))))
     low, high = 1, 0
     for _, checksum, length in parts:
         low, high = low + (checksum & 0xFFFF) - 1, high + (checksum >> 16) + length * (low - 1)

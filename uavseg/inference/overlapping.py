@@ -1,12 +1,29 @@
-"""Reading and writing in threads of their own, while the network runs in the caller's."""
+"""Threads for the work around the network: reading, writing and what follows its scores."""
 
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
+
+from uavseg.resources import cpu_budget
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cpu_budget())
+
+
+# A forked child would wait for threads that it does not have.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def on_all_cores(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    return _pool().map(function, items)
 
 
 def read_ahead(read: Callable[[T], R], items: Iterable[T]) -> Generator[Future[R], None, None]:

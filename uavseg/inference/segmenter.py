@@ -12,6 +12,7 @@ import numpy as np
 from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
 from uavseg.images import Box, Photo, read_photo
+from uavseg.inference.arrays import Array
 from uavseg.inference.blending import blended
 from uavseg.inference.bundle import Bundle, BundleInfo
 from uavseg.inference.engines import Engine, open_engine
@@ -93,12 +94,15 @@ class Segmenter:
         arrays, views, cells = self.engine.arrays, len(self.views.each), (columns.cells, rows.cells)
         score = partial(summed_scores, self.engine, self.views, tiling.stride)
         bands = blended(arrays, score, self.info, rescaled(read, size, scaled), scaled, (across, down), cells)
+
+        def planes_of(scores: Array) -> np.ndarray:
+            planes = [arrays.best_class(scores)]
+            if with_confidence:
+                planes.append(arrays.best_probability(scores / views if views > 1 else scores))
+            return arrays.fetch(arrays.library.stack(planes))
+
         with closing(bands):
-            for scores in full_size_strips(arrays, bands, columns, rows):
-                planes = [arrays.best_class(scores)]
-                if with_confidence:
-                    planes.append(arrays.best_probability(scores / views if views > 1 else scores))
-                yield arrays.fetch(arrays.library.stack(planes))
+            yield from full_size_strips(arrays, bands, columns, rows, planes_of)
 
     def _whole(self, photo: Photo, confidence: np.ndarray | None) -> np.ndarray:
         height, width = photo.rgb.shape[:2]

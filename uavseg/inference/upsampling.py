@@ -1,7 +1,8 @@
 """From coarse scores to a class per pixel, without ever holding full-size scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -39,13 +40,22 @@ def _between(arrays: Arrays, scores: Array, before: Array, after: Array, at: Arr
     return start
 
 
-def full_size_strips(arrays: Arrays, bands: Iterable[Array], across: Taps, down: Taps) -> Iterator[Array]:
-    """Scores interpolated bilinearly, a few rows at a time.
+def full_size_strips(
+    arrays: Arrays, bands: Iterable[Array], across: Taps, down: Taps, reduce: Callable[[Array], Array]
+) -> Iterator[Array]:
+    """`reduce` of the scores interpolated bilinearly, a few rows at a time.
 
     `bands` are consecutive row ranges of the classes x `down.cells` x `across.cells` grid.
     """
     left, right, upper, lower = map(arrays.put, (across.before, across.after, down.before, down.after))
     sideways, downwards = (arrays.put(t.fraction) if t.fraction.any() else None for t in (across, down))
+
+    def strip(rows: Array, first: int, span: slice) -> Array:
+        highest, lowest = int(down.before[span][0]), int(down.after[span][-1])
+        wide = _between(arrays, rows[:, highest - first : lowest - first + 1], left, right, sideways, 2)
+        at = None if downwards is None else downwards[span, None]
+        return reduce(_between(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1))
+
     done = end = 0
     rows = None
     for band in bands:
@@ -54,10 +64,6 @@ def full_size_strips(arrays: Arrays, bands: Iterable[Array], across: Taps, down:
         end += band.shape[1]
         first, ready = end - rows.shape[1], int(np.searchsorted(down.after, end))
         height = max(8, arrays.scores_at_once // (len(rows) * len(left)))
-        for top in range(done, ready, height):
-            span = np.s_[top : min(top + height, ready)]
-            highest, lowest = int(down.before[top]), int(down.after[span][-1])
-            wide = _between(arrays, rows[:, highest - first : lowest - first + 1], left, right, sideways, 2)
-            at = None if downwards is None else downwards[span, None]
-            yield _between(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1)
+        spans = [np.s_[top : min(top + height, ready)] for top in range(done, ready, height)]
+        yield from arrays.each(partial(strip, rows, first), spans)
         done = ready
