@@ -4,6 +4,7 @@ import socket
 import numpy as np
 import pyogrio.raw
 import pytest
+import rasterio
 import shapely
 from rasterio import Affine, warp
 
@@ -67,6 +68,14 @@ def test_a_large_raster_is_cut_into_the_blocks_that_have_labels(source, ingested
     assert result.splits == {"train": 2, "val": 1}
     assert result.pixels == {"road": 800 * 20, "background": 1500 * 100 - 800 * 20}
     np.testing.assert_array_equal(result.rgb("site.tif#500_0"), photo("site.tif", 100, 2000)[:, 500:1000])
+
+
+def test_a_raster_past_pillows_limit_is_read_in_windows(source, ingested):
+    source.mkdir()
+    profile = {"crs": CRS, "transform": TO_MAP, "dtype": "uint8", "tiled": True, "sparse_ok": True}
+    rasterio.open(source / "site.tif", "w", "GTiff", 30_000, 30_000, 3, **profile).close()
+    save_layer(source / "crop.gpkg", [CROP])
+    assert ingested().pixels == {"crop": 300, "background": 2000**2 - 300}
 
 
 def test_reference_system_mistakes_are_named(source, refused):

@@ -46,7 +46,7 @@ def _read(tree: Tree, settings: IngestSettings) -> Listing:
 
 def _photos(tree: Tree, listing: Listing) -> list[Name]:
     """A survey's folder also holds heights, indices and earlier predictions, all of one band."""
-    photos, grey, others = [], [], []
+    photos, grey, others = list[Name](), list[Name](), list[Name]()
     for name in tree.with_suffix(*TIFF_SUFFIXES):
         with listing.checking(name), rasters.open_raster(tree.files[name], str(name)) as raster:
             if raster.count > 2:
