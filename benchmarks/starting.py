@@ -14,7 +14,7 @@ from ratios import Row, interleaved, seconds_of
 
 from uavseg.data.dataset import Dataset
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 def _to_ready(*command: object) -> float:

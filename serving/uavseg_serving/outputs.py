@@ -13,7 +13,6 @@ import orjson
 
 from uavseg.classes import IGNORE, LabelClass
 from uavseg.errors import UserError, choose
-from uavseg.inference import polygons
 from uavseg.inference.masks import encode_png
 from uavseg.inference.rle import run_lengths, run_starts
 from uavseg.pages import overlay
@@ -25,7 +24,7 @@ Image = bytes | np.ndarray
 """A file, or RGB pixels."""
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([polygons.__name__])
+_processes.set_forkserver_preload(["uavseg.inference.polygons"])
 
 
 @dataclass(frozen=True)
@@ -90,6 +89,8 @@ class Segmentation:
 
     def geojson(self) -> dict[str, Any]:
         """A polygon for each region: in longitude and latitude for a GeoTIFF, else in pixels."""
+        from uavseg.inference import polygons
+
         run_starts(self.ids)  # Refuses a mask that is mostly noise, before GDAL fills the memory with it.
         place = polygons.place_of(self.source, IMAGE_NAME) if isinstance(self.source, bytes) else None
         # GDAL traces without releasing the interpreter lock, which in this process would stall the probes.
