@@ -77,9 +77,9 @@ class Comparison:
             row("fast, taught", "first", "fast", teacher=accurate[0]),
             row("deeplab-enhanced", "first", "deeplab-enhanced", backbone=PEER_BACKBONE),
             row("deeplab, like the peer", "first", "deeplab", backbone=PEER_BACKBONE, **LIKE_THE_PEER),
-            row("fast", "first-few", "fast", 1 / 2),
+            row("fast", "first-few", "fast", 2),
             row(
-                *("fast, taught on unlabelled photos too", "first-few", "fast", 1 / 2),
+                *("fast, taught on unlabelled photos too", "first-few", "fast", 2),
                 teacher=alone[0],
                 unlabelled=str(self.options.work / "unlabelled"),
             ),
@@ -89,7 +89,7 @@ class Comparison:
                 "fast",
                 1 / 2,
                 start_from=fast[0],
-                teacher=accurate[0],
+                teacher=fast[0],
                 prune=0.5,
             ),
         )

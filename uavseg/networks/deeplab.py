@@ -1,6 +1,7 @@
 """DeepLab V3+, and the enhanced form with CA-PA and the feature fusion module (FFM)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -32,8 +33,9 @@ class Separable(nn.Sequential):
         )
 
     def as_dense(self, features: Tensor) -> Tensor:
-        depthwise, (pointwise, norm, activation) = self  # type: ignore[misc]
-        weight = pointwise.weight * depthwise.weight.transpose(0, 1)  # type: ignore[operator]
+        layers: Any = self
+        depthwise, (pointwise, norm, activation) = layers
+        weight = pointwise.weight * depthwise.weight.transpose(0, 1)
         return activation(norm(F.conv2d(features, weight, padding=self.dilation, dilation=self.dilation)))
 
 

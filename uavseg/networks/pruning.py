@@ -1,4 +1,4 @@
-"""Structured pruning: the least used inner channels of each residual block are cut out.
+"""Structured pruning: the inner channels that each residual block can best do without are cut out.
 
 What enters and leaves a block keeps its width, so the pruned shape follows from the fraction alone.
 """
@@ -16,6 +16,8 @@ from uavseg.errors import UserError
 
 # Processors work on this many channels at once, so a remainder would save no time.
 CHANNEL_MULTIPLE = 16
+IMAGES_AT_ONCE = 4
+RIDGE = 1e-4
 
 
 class Inner(NamedTuple):
@@ -49,10 +51,48 @@ def _inner_layers(network: nn.Module) -> Iterator[tuple[list[Any], list[Any]]]:
                 yield writers, readers
 
 
-def _importance(writer: Any, reader: Any) -> Tensor:
-    """How large each channel is, times how strongly it is read."""
-    written = writer.weight.reshape(len(writer.weight), -1)
-    return written.norm(dim=1) * reader.weight.transpose(0, 1).flatten(1).norm(dim=1)
+def _second_moments(network: nn.Module, readers: Sequence[Any], images: Tensor) -> dict[Any, Tensor]:
+    """For each layer, the summed products of its input channels, with a little more on the diagonal."""
+    moments: dict[Any, Any] = dict.fromkeys(readers, 0)
+
+    def observe(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        rows = (inputs[0].movedim(1, -1) if isinstance(layer, nn.Conv2d) else inputs[0]).flatten(0, -2)
+        moments[layer] += (rows.T @ rows).double()
+
+    hooks, was_training = [layer.register_forward_pre_hook(observe) for layer in readers], network.training
+    for batch in images.split(IMAGES_AT_ONCE):
+        network.eval().coarse_scores(batch)  # type: ignore[operator]
+    network.train(was_training)
+    for hook in hooks:
+        hook.remove()
+    return {
+        layer: each + (RIDGE * each.diagonal().mean() + 1e-12) * torch.eye(len(each))
+        for layer, each in moments.items()
+    }
+
+
+def _as_matrix(reader: Any) -> Tensor:
+    return reader.weight.movedim(1, -1).flatten(0, -2).double()
+
+
+def _most_telling(reader: Any, moments: Tensor, count: int) -> Tensor:
+    """Greedily, the channels from which the reader's output is best reproduced."""
+    unexplained, missed, kept = moments.clone(), _as_matrix(reader) @ moments, []
+    for _ in range(count):
+        gains = missed.square().sum(0) / unexplained.diagonal().clamp(min=1e-30)
+        gains[kept] = -1
+        kept.append(best := int(gains.argmax()))
+        along = unexplained[best] / unexplained[best, best]
+        missed.addr_(missed[:, best].clone(), along, alpha=-1)
+        unexplained.addr_(unexplained[:, best].clone(), along, alpha=-1)
+    return torch.tensor(sorted(kept))
+
+
+def _refit(reader: Any, moments: Tensor, kept: Tensor) -> None:
+    """By least squares, the kept channels' weights take over what the others gave."""
+    fitted = torch.linalg.solve(moments[kept][:, kept], moments[kept] @ _as_matrix(reader).T).T
+    by_channel = reader.weight.movedim(1, -1)
+    by_channel[..., kept] = fitted.reshape(*by_channel.shape[:-1], -1).float()
 
 
 def _keep(layer: Any, names: Sequence[str], axis: int, kept: Tensor) -> None:
@@ -63,17 +103,24 @@ def _keep(layer: Any, names: Sequence[str], axis: int, kept: Tensor) -> None:
 
 
 @torch.no_grad()
-def prune(network: nn.Module, fraction: float, backbone: str) -> None:
+def prune(network: nn.Module, fraction: float, backbone: str, images: Tensor | None = None) -> None:
+    """Channels are chosen on `images`. Without any, only the resulting shape is of use."""
     found = list(_inner_layers(network))
     if not found:
         raise UserError(
             f"The backbone '{backbone}' has no blocks that can be pruned. Set prune=0, or choose a ResNet, "
             "MobileNet, EfficientNet, ConvNeXt or ViT."
         )
+    all_readers = [layer for _, readers in found for layer in readers]
+    moments = {} if images is None else _second_moments(network, all_readers, images)
     for writers, readers in found:
-        importance = _importance(writers[-1], readers[-1])
-        count = max(1, round(len(importance) * (1 - fraction) / CHANNEL_MULTIPLE)) * CHANNEL_MULTIPLE
-        kept = importance.topk(min(count, len(importance))).indices.sort().values
+        width = len(writers[0].weight)
+        count = min(width, max(1, round(width * (1 - fraction) / CHANNEL_MULTIPLE)) * CHANNEL_MULTIPLE)
+        kept = torch.arange(count)
+        if moments:
+            kept = _most_telling(readers[-1], moments[readers[-1]], count)
+            for layer in readers:
+                _refit(layer, moments[layer], kept)
         for layer in writers:
             _keep(layer, ("weight", "bias", "running_mean", "running_var"), 0, kept)
             if getattr(layer, "groups", 1) > 1:

@@ -59,12 +59,12 @@ class Pyramid(nn.Module):
         maps = self.backbone(images)
         if self.detail:
             maps = [*self.detail(images), self.equalise(torch.cat(maps, 1))]
-        merged = None
+        above: list[Tensor] = []
         for level in reversed(range(len(maps))):
             features = self.laterals[level](maps[level])
-            merged = features if merged is None else features + resize(merged, features)
-            merged = merged + self.mixers[level](merged)
-        return [merged]
+            merged = features + resize(above[0], features) if above else features
+            above = [merged + self.mixers[level](merged)]
+        return above
 
 
 class Classifier(nn.Conv2d):

@@ -63,7 +63,7 @@ class ScheduleSettings(Record):
 class TransferSettings(Record):
     start_from: str = Field(NONE, description="A model to fine-tune. It decides the network's shape.")
     teacher: str = Field(NONE, description="A model with the same classes, whose scores are imitated.")
-    teacher_weight: float = Field(1, gt=0, description="The weight of that, beside the labels' loss.")
+    teacher_weight: float = Field(3, gt=0, description="The weight of that, beside the labels' loss.")
     unlabelled: str = Field(
         NONE,
         description="A folder or s3:// prefix of further photos, on which the teacher alone is imitated.",

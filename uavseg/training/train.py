@@ -1,42 +1,29 @@
 """Train or resume a run, then export it."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-import torch
-
-from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import open_training_data
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.inference.engines import resolve_device
-from uavseg.networks.catalog import build_network
-from uavseg.networks.export import check_exportable
-from uavseg.networks.network import Network
-from uavseg.networks.settings import NetworkSettings
 from uavseg.progress import say
 from uavseg.resources import cpu_budget, processes, rank
 from uavseg.s3 import local_path
 from uavseg.settings import NONE
-from uavseg.storage import json_digest
 from uavseg.training import peers
 from uavseg.training.automatic import completed
 from uavseg.training.checkpoint import Checkpoint, Position
 from uavseg.training.export import export
 from uavseg.training.folder import run_folder
-from uavseg.training.loop import LogMetrics, Trainer
-from uavseg.training.presets import shape_settings
-from uavseg.training.run import Head, RunInfo, code_version
+from uavseg.training.loop import LogMetrics
+from uavseg.training.material import Material
+from uavseg.training.run import RunInfo
 from uavseg.training.settings import TrainSettings
 from uavseg.training.sources import Locate, Sources
-from uavseg.training.transfer import Teacher, inherit
 from uavseg.training.unlabelled import store_unlabelled
-
-# A few backbones train but do not export, which a long run should find out first.
-STEPS_WORTH_A_TRIAL_EXPORT = 500
 
 Tracker = Callable[[RunInfo], AbstractContextManager[tuple[str | None, LogMetrics]]]
 """Opens a run's record, giving its id and a function that logs a step's metrics unless it has them."""
@@ -57,49 +44,6 @@ class Trained:
 @contextmanager
 def untracked(run: RunInfo) -> Iterator[tuple[str | None, LogMetrics]]:
     yield run.mlflow_run_id, lambda step, metrics: None
-
-
-def starting_network(settings: TrainSettings, class_counts: Sequence[int]) -> Network:
-    weights = "hub" if settings.weights == "hub" else str(local_path(settings.weights))
-    shape = NetworkSettings.model_validate(settings.part(NetworkSettings) | {"weights": weights})
-    network = build_network(shape, class_counts)
-    if settings.steps > STEPS_WORTH_A_TRIAL_EXPORT:
-        check_exportable(network, settings.backbone)
-    return network
-
-
-class Material(NamedTuple):
-    """All that a run learns from."""
-
-    datasets: Sequence[Dataset]
-    sources: Sources
-    unlabelled: Dataset | None
-
-    def described(self, settings: TrainSettings) -> RunInfo:
-        digests, inherited = self.sources.digests, self.sources.trained_on
-        if self.unlabelled:
-            photos = sorted(sample.image_digest for sample in self.unlabelled.manifest.samples)
-            digests, inherited = digests | {"unlabelled": json_digest(photos)}, inherited.union(photos)
-        return RunInfo(
-            settings=settings,
-            heads=tuple(map(Head.of, self.datasets)),
-            code_version=code_version(),
-            sources=digests,
-            inherited_images=tuple(sorted(inherited)),
-        )
-
-    def trainer(self, settings: TrainSettings, from_start: bool) -> Trainer:
-        torch.manual_seed(settings.seed)
-        datasets, (start, teacher) = self.datasets, self.sources
-        counts = [len(dataset.manifest.classes) for dataset in datasets]
-        if not from_start:
-            network = build_network(shape_settings(settings), counts)
-        else:
-            network = inherit(start, datasets, settings) if start else starting_network(settings, counts)
-        for dataset in datasets:
-            dataset.prefetch("val", "train")
-        taught = Teacher(teacher, datasets[0], settings) if teacher else None
-        return Trainer(network, datasets, settings, taught, self.unlabelled)
 
 
 def train(

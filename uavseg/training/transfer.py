@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -14,13 +13,13 @@ from uavseg.inference.tiling import round_up
 from uavseg.networks.blocks import resize_to
 from uavseg.networks.catalog import build_network
 from uavseg.networks.network import Network
-from uavseg.networks.pruning import prune
 from uavseg.networks.settings import NetworkSettings
 from uavseg.progress import say
 from uavseg.training.settings import TrainSettings
 from uavseg.training.sources import teacher_order, teacher_zoom
 
 IMITATED_STRIDE = 4
+FEWEST_CELLS_OF_A_CLASS = 4
 
 
 def _stored(bundle: Bundle, class_counts: Sequence[int]) -> tuple[Network, dict[str, Tensor]]:
@@ -29,7 +28,7 @@ def _stored(bundle: Bundle, class_counts: Sequence[int]) -> tuple[Network, dict[
 
 
 @torch.no_grad()
-def inherit(start: Bundle, datasets: Sequence[Dataset], settings: TrainSettings) -> Network:
+def inherit(start: Bundle, datasets: Sequence[Dataset]) -> Network:
     """Every head begins as `start`'s. A class keeps its classifier's weights if `start` has its name."""
     network, weights = _stored(start, [len(dataset.manifest.classes) for dataset in datasets])
     known = {name_key(label.name): index for index, label in enumerate(start.info.classes)}
@@ -44,9 +43,16 @@ def inherit(start: Bundle, datasets: Sequence[Dataset], settings: TrainSettings)
         single.load_state_dict(weights | rows)
         names = ", ".join(classes[index].name for index in kept) or "none"
         say(f"Classes of {dataset.manifest.name} that keep the starting model's weights: {names}.")
-    if settings.prune != start.info.network["prune"]:
-        prune(network, settings.prune, settings.backbone)
     return network
+
+
+def imitation_loss(learnt: Tensor, taught: Tensor) -> Tensor:
+    """Of log-probabilities: the mean of KL divergence and soft Dice. Without Dice, rare classes are lost."""
+    wanted, given, pixels = taught.exp(), learnt.exp(), (0, 2, 3)
+    divergence = (wanted * (taught - learnt)).sum(1).mean()
+    dice = 1 - 2 * (wanted * given).sum(pixels) / ((wanted**2 + given**2).sum(pixels) + 1e-3)
+    present = wanted.sum(pixels) > FEWEST_CELLS_OF_A_CLASS
+    return (divergence + (dice * present).sum() / present.sum().clamp(min=1)) / 2
 
 
 class Teacher(nn.Module):
@@ -62,7 +68,7 @@ class Teacher(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor, scores: Tensor) -> Tensor:
-        """The mean KL divergence of the student's `scores` from the teacher's, labelled pixel or not."""
+        """How far the student's `scores` are from the teacher's, on labelled and unlabelled pixels."""
         if images.shape[1:3] != self.size:
             images = resize_to(images.permute(0, 3, 1, 2).float(), self.size).permute(0, 2, 3, 1)
         grid = [side // IMITATED_STRIDE for side in scores.shape[2:]]
@@ -70,4 +76,4 @@ class Teacher(nn.Module):
             resize_to(each, grid).float().log_softmax(1)
             for each in (scores, self.network.coarse_scores(images).index_select(1, self.order))
         )
-        return F.kl_div(learnt, taught, reduction="none", log_target=True).sum(1).mean()
+        return imitation_loss(learnt, taught)

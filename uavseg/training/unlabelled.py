@@ -26,11 +26,12 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
         photo = read_photo(source.photo_file(), source.location, manifest.white_level)
         if (digest := pixel_digest(photo.rgb)) in held_out:
             return None
-        rgb, valid = photo.rgb, photo.valid
-        labels = np.zeros(rgb.shape[:2], np.uint8) if valid is None else np.uint8(IGNORE) * ~valid
-        height, width = labels.shape
+        height, width = photo.rgb.shape[:2]
+        labels = np.zeros((height, width), np.uint8)
+        if photo.valid is not None:
+            labels[~photo.valid] = IGNORE
         with pixel_writer(folder / f"{number}.tif", width, height) as write:
-            write(rgb, labels)
+            write(photo.rgb, labels)
         return Sample(
             name=source.name,
             file=f"{number}.tif",
