@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from PIL import Image
 
+from uavseg import api
 from uavseg.classes import IGNORE
 from uavseg.data.augmentation import RECIPES, Augmenter
 from uavseg.data.crop_settings import CropSettings
@@ -72,3 +74,23 @@ def test_the_distorted_test_set_is_always_the_same(dataset):
     assert len(distinct(first)) == 6
     assert distinct(first) == distinct(second)
     assert first[0].shape[:2] == pytest.approx((75, 100), abs=2)
+
+
+def test_crops_are_drawn_around_a_class_that_chance_would_miss(tmp_path):
+    for folder, mode in (("images", "RGB"), ("masks", "L")):
+        (tmp_path / "source" / folder).mkdir(parents=True)
+        for number in range(3):
+            image = Image.new(mode, (900, 500), number * (mode == "RGB"))
+            if number == 1:
+                image.paste(1 if mode == "L" else "white", (850, 100, 854, 104))
+            image.save(tmp_path / "source" / folder / f"{number}.png")
+    (tmp_path / "source" / "classes.csv").write_text("name,id\nfield,0\ndog,1\n")
+    dataset = api.ingest(tmp_path / "source", tmp_path / "dataset", val_fraction=0)
+
+    def with_a_dog(**values):
+        settings = CropSettings(crop_size=64, batch_size=100, scale="1x0.75", **values)
+        return (TrainingBatches([dataset], settings)[0][1] == 1).any((1, 2)).sum()
+
+    assert with_a_dog(rare_share=0) < 3
+    assert 15 < with_a_dog() < 35
+    assert 40 < with_a_dog(rare_share=1) < 60

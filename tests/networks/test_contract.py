@@ -52,7 +52,7 @@ PUBLISHED = {
     "hrnet": 29_543_148,
     "segformer": 27_355_852,
     "segman": 51_777_842,
-    "pyramid": 1,
+    "pyramid": 3_037_548,
 }
 
 

@@ -5,13 +5,14 @@ import math
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.networks import segformer
 from uavseg.networks.attention import ChannelAttention, PositionAttention
-from uavseg.networks.blocks import grid_pool, resize
-from uavseg.networks.deeplab import FeatureFusion
+from uavseg.networks.blocks import grid_pool, resize, resize_by_products
+from uavseg.networks.deeplab import FeatureFusion, Separable
 
 sides = st.integers(1, 12)
 
@@ -106,7 +107,7 @@ def test_printed_position_attention_is_finite_in_half_precision_on_large_feature
 
 
 def test_feature_fusion():
-    block, features = randomised(FeatureFusion(6)), feature_map(6, 4, 5)
+    block, features = randomised(FeatureFusion(6, separable=False)), feature_map(6, 4, 5)
     conv, norm, _ = block.mix
     mean, variance, scale, shift = (
         tensor.numpy()[:, None, None]
@@ -122,3 +123,15 @@ def test_segformer_decoder_equals_fusing_the_concatenation():
     stages = [torch.randn(2, 2 + level, 8 >> level, 16 >> level).double() for level in range(4)]
     joined = [resize(project(x), stages[0]) for project, x in zip(decoder.projections, stages, strict=True)]
     torch.testing.assert_close(decoder(stages), decoder.classify(decoder.fuse(torch.cat(joined, 1))))
+
+
+@given(st.tuples(*[st.integers(1, 20)] * 4))
+def test_resizing_by_products_is_bilinear(sides):
+    features = torch.randn(2, 3, *sides[:2])
+    expected = F.interpolate(features, sides[2:], mode="bilinear")
+    torch.testing.assert_close(resize_by_products(features, sides[2:]), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_separable_convolution_equals_its_dense_form():
+    layer, features = Separable(5, dilation=3).eval(), torch.randn(2, 5, 9, 7)
+    torch.testing.assert_close(layer.as_dense(features), layer(features))
