@@ -1,4 +1,7 @@
-"""A photo from its file to its mask's file on the CPU, with every model loaded."""
+"""A photo from its file to its mask's file on the CPU, with every model loaded.
+
+The rows with a target run the peer's own weights, so that quality is equal.
+"""
 
 import tempfile
 from functools import partial
@@ -44,12 +47,12 @@ def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
     alike, dense = (Segmenter.open(trained.bundle(separable), "cpu") for separable in (True, False))
     same = Segmenter.open(trained.peers_bundle(), "cpu")
     peers = {EAGER: trained.tiled(on_onnx_runtime=False), ONNX: trained.tiled(on_onnx_runtime=True)}
-    with servers.ready(*servers.serving(trained.bundle())) as server:
+    with servers.ready(*servers.serving(trained.peers_bundle())) as server:
         ours = {
-            "CPU inference, REST": (alike, partial(_post, server)),
-            "CPU inference, `predict`": (alike, partial(_predict, alike)),
-            "CPU inference, `predict`, smp's own weights": (same, partial(_predict, same)),
-            "CPU inference, `predict`, dense decoder": (dense, partial(_predict, dense)),
+            "CPU inference, REST": (same, partial(_post, server)),
+            "CPU inference, `predict`": (same, partial(_predict, same)),
+            "`predict`, uavseg's separable DeepLab": (alike, partial(_predict, alike)),
+            "`predict`, uavseg's dense DeepLab": (dense, partial(_predict, dense)),
         }
         runs = {name: run for name, (_, run) in ours.items()}
         runs |= {name: partial(_peer, tiled) for name, tiled in peers.items()}
@@ -64,7 +67,7 @@ def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
             peer,
             timings[name],
             timings[peer],
-            TARGETS[peer] if model is not dense else None,
+            TARGETS[peer] if model is same else None,
             (scores[model], theirs),
             model.engine.name,
         )

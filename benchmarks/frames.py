@@ -86,7 +86,7 @@ def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
     )
     files = {"KServe with eager smp": trained.weights(), "KServe with ONNX Runtime": trained.graph(*SIZE)}
     with ExitStack() as stack:
-        ours = stack.enter_context(servers.ready(*servers.serving(trained.bundle())))
+        ours = stack.enter_context(servers.ready(*servers.serving(trained.peers_bundle())))
         peers = {
             name: stack.enter_context(servers.ready(*servers.PEER, *trained.peer_arguments(file)))
             for name, file in files.items()

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -52,9 +51,10 @@ class TorchEngine(Engine):
         self.name, self.arrays = f"torch-{device}-{'fp16' if self._on_gpu else 'fp32'}", Tensors(device)
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // bundle.info.tiling.size**2), LARGEST_BATCH)
         settings = NetworkSettings.model_validate(bundle.info.network | {"pretrained": False})
-        self._network: Any = build_network(settings, [len(bundle.info.classes)])
+        self._network = build_network(settings, [len(bundle.info.classes)])
         self._network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
-        self._network.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)
+        self._network.eval().requires_grad_(False)
+        self._network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._half = in_half(self._network) if self._on_gpu else self._network
         self._lock = threading.Lock()
 

@@ -29,8 +29,8 @@ def in_half(network: Network) -> Network:
         elif type(layer) in (nn.BatchNorm2d, BatchNormAct2d) and layer.affine:
             # In fp32, since a variance need not fit in fp16.
             scale = layer.weight * (layer.running_var + layer.eps).rsqrt()
-            factors = (
-                each.half()[:, None, None] for each in (scale, layer.bias - layer.running_mean * scale)
+            shift, activation = layer.bias - layer.running_mean * scale, getattr(layer, "act", nn.Identity())
+            layer.forward = partial(
+                _affine, scale.half()[:, None, None], shift.half()[:, None, None], activation
             )
-            layer.forward = partial(_affine, *factors, getattr(layer, "act", nn.Identity()))
     return copy
