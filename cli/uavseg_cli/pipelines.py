@@ -45,7 +45,7 @@ def demo(as_json: AsJson = False) -> None:
 
 
 def run(
-    pipeline: Annotated[str, typer.Argument(help="single, csn, study or batch.")],
+    pipeline: Annotated[str, typer.Argument(help="single, csn, compress, study or batch.")],
     parameters: Annotated[
         list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The pipeline's parameters.")
     ] = None,

@@ -1,7 +1,8 @@
 """`uavseg pair`, `train`, `export` and `presets`."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,14 +19,36 @@ def pair(
 ) -> None:
     """Pair datasets that have different classes, sizes and resolutions."""
     from uavseg import api
+    from uavseg.data.pairing import PAIRING_PAGE
 
-    members = api.pair(main, auxiliaries, out).summary()
-    rows = [
-        (m["name"], m["role"], m["training_samples"], len(m["classes"]), len(m["shared_with_main"]))
-        for m in members
-    ]
-    header = "dataset", "role", "training images", "classes", "shared with main"
-    show({"pairing": out.absolute(), "members": members}, as_json, table(header, rows), f"Pairing: {out}")
+    pairing = api.pair(main, auxiliaries, out)
+    members, advice = pairing.summary(), pairing.advice()
+    result = {"pairing": out.absolute(), "report": out.absolute() / PAIRING_PAGE, "members": members}
+    ending = f"Pairing: {out}\nReport: {out / PAIRING_PAGE}"
+    show(result, as_json, "\n\n".join([*_pairing_tables(members), *([advice] if advice else []), ending]))
+
+
+def _pairing_tables(members: list[dict[str, Any]]) -> Iterator[str]:
+    from uavseg.pages import percent
+
+    def figure(value: float | None, factor: int = 1) -> str:
+        return f"{value * factor:.3g}" if value else "unknown"
+
+    main, *others = members
+    yield table(
+        ("dataset", "role", "training images", "classes", "cm a pixel", "matching scale"),
+        [
+            (
+                *(m["name"], m["role"], m["training_samples"], len(m["classes"])),
+                *(figure(m["metres_per_pixel"], 100), figure(m["matching_scale"])),
+            )
+            for m in members
+        ],
+    )
+    for other in others:
+        header = "shared class", f"% of {main['name']}", f"% of {other['name']}"
+        rows = [(c["name"], percent(c["main_share"]), percent(c["share"])) for c in other["shared_with_main"]]
+        yield table(header, rows) if rows else f"{other['name']} shares no class name with {main['name']}."
 
 
 def train(

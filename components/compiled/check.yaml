@@ -6,25 +6,33 @@
 #    aux_classes: str [Default: 'none']
 #    aux_ingest_settings: str [Default: 'none']
 #    aux_source: str [Default: 'none']
+#    baseline: str [Default: 'false']
 #    classes: str [Default: 'none']
 #    gpus: str [Default: '0']
 #    ingest_settings: str [Default: 'none']
 #    model_name: str [Default: 'uavseg']
 #    preset: str [Default: 'deeplab-enhanced']
 #    protocol: str [Default: 'standard']
+#    prune: str [Default: 'none']
 #    release: str [Default: 'none']
 #    release_settings: str [Default: 'none']
+#    required: str [Default: 'none']
 #    settings: str [Default: 'none']
 #    site: str [Default: '{}']
 #    source: str
+#    teacher: str [Default: 'none']
+#    unlabelled: str [Default: 'none']
 # Outputs:
 #    aux_revision: str
+#    baseline_gpus: str
+#    choosing_gpus: str
 #    endpoint_settings: str
 #    gate_settings: str
 #    revision: str
 #    scoring_gpus: str
 #    training_gpus: str
 #    training_revision: str
+#    training_settings: str
 components:
   comp-check:
     executorLabel: exec-check
@@ -40,6 +48,10 @@ components:
           parameterType: STRING
         aux_source:
           defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        baseline:
+          defaultValue: 'false'
           isOptional: true
           parameterType: STRING
         classes:
@@ -66,12 +78,21 @@ components:
           defaultValue: standard
           isOptional: true
           parameterType: STRING
+        prune:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
         release:
           defaultValue: none
           isOptional: true
           parameterType: STRING
         release_settings:
           defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        required:
+          defaultValue: none
+          description: A training setting without which the pipeline makes no sense.
           isOptional: true
           parameterType: STRING
         settings:
@@ -84,9 +105,21 @@ components:
           parameterType: STRING
         source:
           parameterType: STRING
+        teacher:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        unlabelled:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       parameters:
         aux_revision:
+          parameterType: STRING
+        baseline_gpus:
+          parameterType: STRING
+        choosing_gpus:
           parameterType: STRING
         endpoint_settings:
           parameterType: STRING
@@ -99,6 +132,8 @@ components:
         training_gpus:
           parameterType: STRING
         training_revision:
+          parameterType: STRING
+        training_settings:
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -127,26 +162,35 @@ deploymentSpec:
           \ str = \"uavseg\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
           \ str = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"\
           0\",\n    release: str = \"none\",\n    release_settings: str = \"none\"\
-          ,\n    site: str = \"{}\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
+          ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
+          \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
+          none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
           \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"aux_revision\"\
-          , str),\n        (\"training_revision\", str),\n        (\"training_gpus\"\
-          , str),\n        (\"scoring_gpus\", str),\n        (\"gate_settings\", str),\n\
-          \        (\"endpoint_settings\", str),\n    ],\n):\n    \"\"\"Check the\
-          \ form, the sources, storage and MLflow on a CPU. Turn caching off for this\
-          \ step.\n\n    Its revisions change with the files behind the addresses,\
-          \ which makes later steps run again.\n    \"\"\"\n    from uavseg.errors\
-          \ import choose\n    from uavseg.evaluation.protocols import PROTOCOLS\n\
-          \    from uavseg.settings import whole_number\n    from uavseg_components.form\
-          \ import Source, check_access, check_release, check_training\n    from uavseg_components.site_facts\
+          , str),\n        (\"training_revision\", str),\n        (\"training_settings\"\
+          , str),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\", str),\n\
+          \        (\"baseline_gpus\", str),\n        (\"choosing_gpus\", str),\n\
+          \        (\"gate_settings\", str),\n        (\"endpoint_settings\", str),\n\
+          \    ],\n):\n    \"\"\"Check the form, the sources, storage and MLflow on\
+          \ a CPU. Turn caching off for this step.\n\n    Its revisions change with\
+          \ the files behind the addresses, which makes later steps run again.\n\n\
+          \    Args:\n        required: A training setting without which the pipeline\
+          \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
+          \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import whole_number\n    from uavseg_components.baseline import is_wanted\n\
+          \    from uavseg_components.form import Source, check_access, check_release,\
+          \ check_training, training_words\n    from uavseg_components.site_facts\
           \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
           \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
           gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
-          \   training = check_training(preset, settings, count, facts)\n        releasing\
-          \ = check_release(release, release_settings, model_name, facts)\n      \
-          \  main = Source(source, classes, ingest_settings)\n        auxiliary =\
-          \ Source(aux_source, aux_classes, aux_ingest_settings)\n        revisions\
-          \ = check_access([main, auxiliary], training, facts)\n    return *revisions,\
-          \ str(count), str(min(count, 1)), *releasing\n\n"
+          \   for_baseline = count if is_wanted(baseline) else 0\n        words =\
+          \ training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
+          : unlabelled, \"prune\": prune}, required\n        )\n        training =\
+          \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
+          \ release_settings, model_name, facts)\n        main = Source(source, classes,\
+          \ ingest_settings)\n        auxiliary = Source(aux_source, aux_classes,\
+          \ aux_ingest_settings)\n        revisions = check_access([main, auxiliary],\
+          \ training, facts)\n    counts = count, min(count, 1), for_baseline, min(for_baseline,\
+          \ 1)\n    return *revisions, words, *map(str, counts), *releasing\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: check
@@ -157,6 +201,14 @@ root:
         aux_revision:
           valueFromParameter:
             outputParameterKey: aux_revision
+            producerSubtask: check
+        baseline_gpus:
+          valueFromParameter:
+            outputParameterKey: baseline_gpus
+            producerSubtask: check
+        choosing_gpus:
+          valueFromParameter:
+            outputParameterKey: choosing_gpus
             producerSubtask: check
         endpoint_settings:
           valueFromParameter:
@@ -182,6 +234,10 @@ root:
           valueFromParameter:
             outputParameterKey: training_revision
             producerSubtask: check
+        training_settings:
+          valueFromParameter:
+            outputParameterKey: training_settings
+            producerSubtask: check
     tasks:
       check:
         cachingOptions:
@@ -196,6 +252,8 @@ root:
               componentInputParameter: aux_ingest_settings
             aux_source:
               componentInputParameter: aux_source
+            baseline:
+              componentInputParameter: baseline
             classes:
               componentInputParameter: classes
             gpus:
@@ -208,16 +266,24 @@ root:
               componentInputParameter: preset
             protocol:
               componentInputParameter: protocol
+            prune:
+              componentInputParameter: prune
             release:
               componentInputParameter: release
             release_settings:
               componentInputParameter: release_settings
+            required:
+              componentInputParameter: required
             settings:
               componentInputParameter: settings
             site:
               componentInputParameter: site
             source:
               componentInputParameter: source
+            teacher:
+              componentInputParameter: teacher
+            unlabelled:
+              componentInputParameter: unlabelled
         taskInfo:
           name: check
   inputDefinitions:
@@ -232,6 +298,10 @@ root:
         parameterType: STRING
       aux_source:
         defaultValue: none
+        isOptional: true
+        parameterType: STRING
+      baseline:
+        defaultValue: 'false'
         isOptional: true
         parameterType: STRING
       classes:
@@ -258,12 +328,21 @@ root:
         defaultValue: standard
         isOptional: true
         parameterType: STRING
+      prune:
+        defaultValue: none
+        isOptional: true
+        parameterType: STRING
       release:
         defaultValue: none
         isOptional: true
         parameterType: STRING
       release_settings:
         defaultValue: none
+        isOptional: true
+        parameterType: STRING
+      required:
+        defaultValue: none
+        description: A training setting without which the pipeline makes no sense.
         isOptional: true
         parameterType: STRING
       settings:
@@ -276,9 +355,21 @@ root:
         parameterType: STRING
       source:
         parameterType: STRING
+      teacher:
+        defaultValue: none
+        isOptional: true
+        parameterType: STRING
+      unlabelled:
+        defaultValue: none
+        isOptional: true
+        parameterType: STRING
   outputDefinitions:
     parameters:
       aux_revision:
+        parameterType: STRING
+      baseline_gpus:
+        parameterType: STRING
+      choosing_gpus:
         parameterType: STRING
       endpoint_settings:
         parameterType: STRING
@@ -291,6 +382,8 @@ root:
       training_gpus:
         parameterType: STRING
       training_revision:
+        parameterType: STRING
+      training_settings:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

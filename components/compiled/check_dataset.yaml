@@ -1,9 +1,13 @@
 # PIPELINE DEFINITION
 # Name: check-dataset
-# Description: Find out before the training that the dataset has images to score, and fits the protocol.
+# Description: Find out before the training that the dataset can be scored, and fits any teacher or starting model.
 # Inputs:
+#    baseline: str [Default: 'false']
 #    dataset: system.Dataset
+#    preset: str [Default: 'deeplab-enhanced']
 #    protocol: str [Default: 'standard']
+#    revision: str [Default: 'none']
+#    settings: str [Default: 'none']
 components:
   comp-check-dataset:
     executorLabel: exec-check-dataset
@@ -14,8 +18,31 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        baseline:
+          defaultValue: 'false'
+          description: '`true` if two trainings are to be compared, which takes a
+            validation split.'
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          description: The training's preset.
+          isOptional: true
+          parameterType: STRING
         protocol:
           defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+        revision:
+          defaultValue: none
+          description: The check step's `training_revision`, for Kubeflow's cache
+            key.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: The training's changes to it, as KEY=VALUE words.
           isOptional: true
           parameterType: STRING
 deploymentSpec:
@@ -39,16 +66,34 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef check_dataset(dataset: Input[Dataset], protocol: str = \"standard\"\
-          ) -> None:\n    \"\"\"Find out before the training that the dataset has\
-          \ images to score, and fits the protocol.\"\"\"\n    from pathlib import\
-          \ Path\n\n    from uavseg.data import dataset as stored\n    from uavseg.errors\
-          \ import choose\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
+          \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
+          \ str = \"none\",\n    baseline: str = \"false\",\n    revision: str = \"\
+          none\",\n) -> None:\n    \"\"\"Find out before the training that the dataset\
+          \ can be scored, and fits any teacher or starting model.\n\n    Args:\n\
+          \        protocol: Which pixels and classes count.\n        preset: The\
+          \ training's preset.\n        settings: The training's changes to it, as\
+          \ KEY=VALUE words.\n        baseline: `true` if two trainings are to be\
+          \ compared, which takes a validation split.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n    \"\"\"\n  \
+          \  from pathlib import Path\n\n    from uavseg.api import model_folder\n\
+          \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
+          \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
+          \    from uavseg.training.sources import Sources\n    from uavseg_components.baseline\
+          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.step import\
+          \ step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
-          \n"
+          \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
+          \            raise UserError(\n                \"The main dataset has no\
+          \ validation split, on which the paired and the unpaired training \"\n \
+          \               \"are compared. Give it one, or set baseline=false.\"\n\
+          \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
+          \ model_folder)\n        sources = Sources.open(resolved, model_folder)\n\
+          \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
+          \            bundle.verify(bundle.info.digest)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: check-dataset
@@ -65,8 +110,16 @@ root:
             dataset:
               componentInputArtifact: dataset
           parameters:
+            baseline:
+              componentInputParameter: baseline
+            preset:
+              componentInputParameter: preset
             protocol:
               componentInputParameter: protocol
+            revision:
+              componentInputParameter: revision
+            settings:
+              componentInputParameter: settings
         taskInfo:
           name: check-dataset
   inputDefinitions:
@@ -76,8 +129,30 @@ root:
           schemaTitle: system.Dataset
           schemaVersion: 0.0.1
     parameters:
+      baseline:
+        defaultValue: 'false'
+        description: '`true` if two trainings are to be compared, which takes a validation
+          split.'
+        isOptional: true
+        parameterType: STRING
+      preset:
+        defaultValue: deeplab-enhanced
+        description: The training's preset.
+        isOptional: true
+        parameterType: STRING
       protocol:
         defaultValue: standard
+        description: Which pixels and classes count.
+        isOptional: true
+        parameterType: STRING
+      revision:
+        defaultValue: none
+        description: The check step's `training_revision`, for Kubeflow's cache key.
+        isOptional: true
+        parameterType: STRING
+      settings:
+        defaultValue: none
+        description: The training's changes to it, as KEY=VALUE words.
         isOptional: true
         parameterType: STRING
 schemaVersion: 2.1.0

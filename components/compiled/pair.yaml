@@ -6,6 +6,7 @@
 #    main: system.Dataset
 # Outputs:
 #    pairing: system.Dataset
+#    report: system.HTML
 components:
   comp-pair:
     executorLabel: exec-pair
@@ -24,6 +25,10 @@ components:
         pairing:
           artifactType:
             schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
             schemaVersion: 0.0.1
 deploymentSpec:
   executors:
@@ -46,12 +51,14 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef pair(main: Input[Dataset], auxiliary: Input[Dataset], pairing:\
-          \ Output[Dataset]) -> None:\n    \"\"\"Pair a main dataset with one whose\
-          \ classes, sizes and resolution may all differ.\"\"\"\n    from uavseg import\
-          \ api\n    from uavseg_components.step import step\n\n    with step():\n\
-          \        pairing.metadata[\"members\"] = api.pair(main.path, [auxiliary.path],\
-          \ pairing.path).summary()\n\n"
+          \ *\n\ndef pair(\n    main: Input[Dataset], auxiliary: Input[Dataset], pairing:\
+          \ Output[Dataset], report: Output[HTML]\n) -> None:\n    \"\"\"Pair a main\
+          \ dataset with one whose classes, sizes and resolution may all differ.\"\
+          \"\"\n    from pathlib import Path\n\n    from uavseg import api\n    from\
+          \ uavseg.data.pairing import PAIRING_PAGE\n    from uavseg_components.step\
+          \ import show_page, step\n\n    with step():\n        pairing.metadata[\"\
+          members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
+          \    show_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: pair
@@ -62,6 +69,10 @@ root:
         pairing:
           artifactSelectors:
           - outputArtifactKey: pairing
+            producerSubtask: pair
+        report:
+          artifactSelectors:
+          - outputArtifactKey: report
             producerSubtask: pair
     tasks:
       pair:
@@ -92,6 +103,10 @@ root:
       pairing:
         artifactType:
           schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
+      report:
+        artifactType:
+          schemaTitle: system.HTML
           schemaVersion: 0.0.1
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -5,6 +5,7 @@
 #    evaluation: system.Artifact
 #    model: system.Model
 #    name: str
+#    selection: str [Default: 'none']
 # Outputs:
 #    Output: str
 components:
@@ -23,6 +24,12 @@ components:
       parameters:
         name:
           description: The registered model that gets a new version.
+          parameterType: STRING
+        selection:
+          defaultValue: none
+          description: How this model was chosen among others, for the version's card
+            and tags.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       parameters:
@@ -50,12 +57,17 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef register(model: Input[Model], evaluation: Input[Artifact], name:\
-          \ str) -> str:\n    \"\"\"Add the model to the MLflow registry with its\
-          \ lineage and scores, and return its address.\n\n    Args:\n        name:\
-          \ The registered model that gets a new version.\n    \"\"\"\n    from uavseg\
-          \ import api\n    from uavseg.outages import outlast\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        return outlast(lambda: api.register(model.path,\
-          \ name, evaluation.path)).address\n\n"
+          \ str, selection: str = \"none\") -> str:\n    \"\"\"Add the model to the\
+          \ MLflow registry with its lineage and scores, and return its address.\n\
+          \n    Args:\n        name: The registered model that gets a new version.\n\
+          \        selection: How this model was chosen among others, for the version's\
+          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
+          \ import Bundle\n    from uavseg.outages import outlast\n    from uavseg.registry\
+          \ import versions\n    from uavseg.settings import NONE\n    from uavseg_components.step\
+          \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
+          \ None if selection == NONE else selection\n        return outlast(lambda:\
+          \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
+          \n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: register
@@ -82,6 +94,8 @@ root:
           parameters:
             name:
               componentInputParameter: name
+            selection:
+              componentInputParameter: selection
         taskInfo:
           name: register
   inputDefinitions:
@@ -97,6 +111,12 @@ root:
     parameters:
       name:
         description: The registered model that gets a new version.
+        parameterType: STRING
+      selection:
+        defaultValue: none
+        description: How this model was chosen among others, for the version's card
+          and tags.
+        isOptional: true
         parameterType: STRING
   outputDefinitions:
     parameters:

@@ -7,9 +7,11 @@
 #    preset: str [Default: 'deeplab-enhanced']
 #    revision: str [Default: 'none']
 #    settings: str [Default: 'none']
+#    wanted: str [Default: 'true']
 # Outputs:
 #    model: system.Model
 #    run: str
+#    settings_used: str
 components:
   comp-train:
     executorLabel: exec-train
@@ -41,6 +43,11 @@ components:
           description: Changes to the preset, as KEY=VALUE words.
           isOptional: true
           parameterType: STRING
+        wanted:
+          defaultValue: 'true'
+          description: '`false` trains nothing, and gives `none` as the run.'
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         model:
@@ -49,6 +56,8 @@ components:
             schemaVersion: 0.0.1
       parameters:
         run:
+          parameterType: STRING
+        settings_used:
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -73,19 +82,23 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n) -> NamedTuple(\"\
-          Outputs\", [(\"run\", str)]):  # type: ignore[valid-type]\n    \"\"\"Train\
-          \ on a dataset or a pairing, or resume that training, and export the best\
-          \ weights.\n\n    Args:\n        preset: The network and its recipe.\n \
-          \       settings: Changes to the preset, as KEY=VALUE words.\n        gpus:\
-          \ The GPUs requested for this step, which fails without them.\n        revision:\
-          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \"\
-          \"\"\n    from uavseg.settings import whole_number\n    from uavseg_components.launch\
-          \ import Job\n    from uavseg_components.step import step\n\n    with step(gpus):\n\
-          \        job = Job.plan(data.path, preset, settings)\n        if (count\
-          \ := whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
-          \ count)\n        else:\n            job.train()\n        job.hand_over(model,\
-          \ revision)\n    return (job.run,)\n\n"
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
+          \ pairing, or resume that training, and export the best weights.\n\n   \
+          \ Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
+          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
+          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
+          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
+          \       if not is_wanted(wanted):\n            return skipped(model)\n \
+          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
+          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
+          \ revision)\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: train
@@ -101,6 +114,10 @@ root:
         run:
           valueFromParameter:
             outputParameterKey: run
+            producerSubtask: train
+        settings_used:
+          valueFromParameter:
+            outputParameterKey: settings_used
             producerSubtask: train
     tasks:
       train:
@@ -121,6 +138,8 @@ root:
               componentInputParameter: revision
             settings:
               componentInputParameter: settings
+            wanted:
+              componentInputParameter: wanted
         taskInfo:
           name: train
   inputDefinitions:
@@ -150,6 +169,11 @@ root:
         description: Changes to the preset, as KEY=VALUE words.
         isOptional: true
         parameterType: STRING
+      wanted:
+        defaultValue: 'true'
+        description: '`false` trains nothing, and gives `none` as the run.'
+        isOptional: true
+        parameterType: STRING
   outputDefinitions:
     artifacts:
       model:
@@ -158,6 +182,8 @@ root:
           schemaVersion: 0.0.1
     parameters:
       run:
+        parameterType: STRING
+      settings_used:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -8,9 +8,11 @@
 #    preset: str [Default: 'deeplab-enhanced']
 #    revision: str [Default: 'none']
 #    settings: str [Default: 'none']
+#    wanted: str [Default: 'true']
 # Outputs:
 #    model: system.Model
 #    run: str
+#    settings_used: str
 components:
   comp-train-job:
     executorLabel: exec-train-job
@@ -46,6 +48,11 @@ components:
           description: Changes to the preset, as KEY=VALUE words.
           isOptional: true
           parameterType: STRING
+        wanted:
+          defaultValue: 'true'
+          description: '`false` trains nothing, and gives `none` as the run.'
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         model:
@@ -54,6 +61,8 @@ components:
             schemaVersion: 0.0.1
       parameters:
         run:
+          parameterType: STRING
+        settings_used:
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -79,20 +88,24 @@ deploymentSpec:
           \ *\n\ndef train_job(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    nodes: str,\n    preset: str = \"deeplab-enhanced\",\n    settings:\
           \ str = \"none\",\n    gpus: str = \"0\",\n    revision: str = \"none\"\
-          ,\n) -> NamedTuple(\"Outputs\", [(\"run\", str)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Train on several nodes: submit a TrainJob, follow it, and restart\
-          \ it if a node is lost.\n\n    Args:\n        nodes: The runtime, image\
-          \ and pods as JSON. `uavseg compile` writes it from the site file.\n   \
-          \     preset: The network and its recipe.\n        settings: Changes to\
-          \ the preset, as KEY=VALUE words.\n        gpus: GPUs on all nodes together.\n\
-          \        revision: The check step's `training_revision`, for Kubeflow's\
-          \ cache key.\n    \"\"\"\n    from uavseg.settings import whole_number\n\
-          \    from uavseg_components.launch import Job\n    from uavseg_components.step\
-          \ import step\n    from uavseg_components.trainer import Nodes, run_on_nodes\n\
-          \n    with step():\n        job = Job.plan(data.path, preset, settings)\n\
-          \        with job.recording_failure(\"follower\"):\n            run_on_nodes(job,\
-          \ Nodes.model_validate_json(nodes), whole_number(\"gpus\", gpus))\n    \
-          \    job.hand_over(model, revision)\n    return (job.run,)\n\n"
+          ,\n    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\",\
+          \ str), (\"settings_used\", str)]):  # type: ignore[valid-type]\n    \"\"\
+          \"Train on several nodes: submit a TrainJob, follow it, and restart it if\
+          \ a node is lost.\n\n    Args:\n        nodes: The runtime, image and pods\
+          \ as JSON. `uavseg compile` writes it from the site file.\n        preset:\
+          \ The network and its recipe.\n        settings: Changes to the preset,\
+          \ as KEY=VALUE words.\n        gpus: GPUs on all nodes together.\n     \
+          \   revision: The check step's `training_revision`, for Kubeflow's cache\
+          \ key.\n        wanted: `false` trains nothing, and gives `none` as the\
+          \ run.\n    \"\"\"\n    from uavseg.settings import whole_number\n    from\
+          \ uavseg_components.baseline import is_wanted\n    from uavseg_components.launch\
+          \ import Job, skipped\n    from uavseg_components.step import step\n   \
+          \ from uavseg_components.trainer import Nodes, run_on_nodes\n\n    with\
+          \ step():\n        if not is_wanted(wanted):\n            return skipped(model)\n\
+          \        job = Job.plan(data.path, preset, settings)\n        with job.recording_failure(\"\
+          follower\"):\n            run_on_nodes(job, Nodes.model_validate_json(nodes),\
+          \ whole_number(\"gpus\", gpus))\n        return job.outputs(model, revision)\n\
+          \n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: train-job
@@ -108,6 +121,10 @@ root:
         run:
           valueFromParameter:
             outputParameterKey: run
+            producerSubtask: train-job
+        settings_used:
+          valueFromParameter:
+            outputParameterKey: settings_used
             producerSubtask: train-job
     tasks:
       train-job:
@@ -130,6 +147,8 @@ root:
               componentInputParameter: revision
             settings:
               componentInputParameter: settings
+            wanted:
+              componentInputParameter: wanted
         taskInfo:
           name: train-job
   inputDefinitions:
@@ -163,6 +182,11 @@ root:
         description: Changes to the preset, as KEY=VALUE words.
         isOptional: true
         parameterType: STRING
+      wanted:
+        defaultValue: 'true'
+        description: '`false` trains nothing, and gives `none` as the run.'
+        isOptional: true
+        parameterType: STRING
   outputDefinitions:
     artifacts:
       model:
@@ -171,6 +195,8 @@ root:
           schemaVersion: 0.0.1
     parameters:
       run:
+        parameterType: STRING
+      settings_used:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

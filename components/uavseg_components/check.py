@@ -19,14 +19,22 @@ def check(
     release: str = "none",
     release_settings: str = "none",
     site: str = "{}",
+    baseline: str = "false",
+    teacher: str = "none",
+    unlabelled: str = "none",
+    prune: str = "none",
+    required: str = "none",
 ) -> NamedTuple(  # type: ignore[valid-type]
     "Outputs",
     [
         ("revision", str),
         ("aux_revision", str),
         ("training_revision", str),
+        ("training_settings", str),
         ("training_gpus", str),
         ("scoring_gpus", str),
+        ("baseline_gpus", str),
+        ("choosing_gpus", str),
         ("gate_settings", str),
         ("endpoint_settings", str),
     ],
@@ -34,20 +42,29 @@ def check(
     """Check the form, the sources, storage and MLflow on a CPU. Turn caching off for this step.
 
     Its revisions change with the files behind the addresses, which makes later steps run again.
+
+    Args:
+        required: A training setting without which the pipeline makes no sense.
     """
     from uavseg.errors import choose
     from uavseg.evaluation.protocols import PROTOCOLS
     from uavseg.settings import whole_number
-    from uavseg_components.form import Source, check_access, check_release, check_training
+    from uavseg_components.baseline import is_wanted
+    from uavseg_components.form import Source, check_access, check_release, check_training, training_words
     from uavseg_components.site_facts import SiteFacts
     from uavseg_components.step import step
 
     with step():
         facts, count = SiteFacts.model_validate_json(site), whole_number("gpus", gpus)
         choose("protocol", protocol, PROTOCOLS)
-        training = check_training(preset, settings, count, facts)
+        for_baseline = count if is_wanted(baseline) else 0
+        words = training_words(
+            settings, {"teacher": teacher, "unlabelled": unlabelled, "prune": prune}, required
+        )
+        training = check_training(preset, words, count, facts)
         releasing = check_release(release, release_settings, model_name, facts)
         main = Source(source, classes, ingest_settings)
         auxiliary = Source(aux_source, aux_classes, aux_ingest_settings)
         revisions = check_access([main, auxiliary], training, facts)
-    return *revisions, str(count), str(min(count, 1)), *releasing
+    counts = count, min(count, 1), for_baseline, min(for_baseline, 1)
+    return *revisions, words, *map(str, counts), *releasing

@@ -4,14 +4,34 @@ from uavseg_components.base import cpu_component
 
 
 @cpu_component
-def check_dataset(dataset: Input[Dataset], protocol: str = "standard") -> None:
-    """Find out before the training that the dataset has images to score, and fits the protocol."""
+def check_dataset(
+    dataset: Input[Dataset],
+    protocol: str = "standard",
+    preset: str = "deeplab-enhanced",
+    settings: str = "none",
+    baseline: str = "false",
+    revision: str = "none",
+) -> None:
+    """Find out before the training that the dataset can be scored, and fits any teacher or starting model.
+
+    Args:
+        protocol: Which pixels and classes count.
+        preset: The training's preset.
+        settings: The training's changes to it, as KEY=VALUE words.
+        baseline: `true` if two trainings are to be compared, which takes a validation split.
+        revision: The check step's `training_revision`, for Kubeflow's cache key.
+    """
     from pathlib import Path
 
+    from uavseg.api import model_folder
     from uavseg.data import dataset as stored
-    from uavseg.errors import choose
+    from uavseg.errors import UserError, choose
     from uavseg.evaluation.evaluate import default_split
     from uavseg.evaluation.protocols import PROTOCOLS
+    from uavseg.settings import parse_pairs
+    from uavseg.training.presets import resolve_settings
+    from uavseg.training.sources import Sources
+    from uavseg_components.baseline import CHOOSING_SPLIT, is_wanted
     from uavseg_components.step import step
 
     with step():
@@ -19,3 +39,13 @@ def check_dataset(dataset: Input[Dataset], protocol: str = "standard") -> None:
         data.split("train")
         data.split(default_split(data))
         choose("protocol", protocol, PROTOCOLS).check(data.manifest.classes)
+        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:
+            raise UserError(
+                "The main dataset has no validation split, on which the paired and the unpaired training "
+                "are compared. Give it one, or set baseline=false."
+            )
+        resolved = resolve_settings(preset, parse_pairs(settings), model_folder)
+        sources = Sources.open(resolved, model_folder)
+        sources.check(data, resolved)
+        for bundle in sources.given.values():
+            bundle.verify(bundle.info.digest)

@@ -1,8 +1,7 @@
 """Checking a training pipeline's form before any data is read or a GPU is requested."""
 
-import shlex
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from uavseg.api import model_folder
 from uavseg.data.ingest_settings import IngestSettings
@@ -13,11 +12,13 @@ from uavseg.registry.names import check_model_name
 from uavseg.resources import in_pod
 from uavseg.settings import NONE, parse_pairs, validate
 from uavseg.storage import Record, json_digest, shared_place
-from uavseg.training.presets import resolve_settings
+from uavseg.training.presets import resolve_settings, shape_settings
 from uavseg.training.run import code_version, training_key
 from uavseg.training.settings import TrainSettings
+from uavseg.training.sources import Sources
 from uavseg_components.cluster import StepCluster
 from uavseg_components.site_facts import SiteFacts, nodes_for
+from uavseg_components.step import as_words
 from uavseg_serving.deploy_settings import DeploySettings
 
 # The settings that each kind of release reads.
@@ -39,6 +40,22 @@ class Source(NamedTuple):
             return NONE
         files = revision_of(self.address, self.ingest_settings().classes)
         return json_digest([files, shared_place(), code_version()])[:24]
+
+
+def training_words(settings: str, fields: Mapping[str, str], required: str) -> str:
+    """`settings` with the form's own `fields` for them. An alias becomes a version, since it may move."""
+    values = parse_pairs(settings)
+    for key, value in fields.items():
+        if value.strip() not in (NONE, "") and values.setdefault(key, value.strip()) != value.strip():
+            raise UserError(f"{key} is given twice, as {value} and as {values[key]} in `settings`. Give one.")
+    if required != NONE and values.get(required, NONE) == NONE:
+        raise UserError(f"This pipeline needs {required}=MODEL, such as models:/NAME@champion.")
+    for role in Sources._fields:
+        if values.get(role, NONE).startswith("models:"):
+            from uavseg.registry.lookup import resolve
+
+            values[role] = resolve(values[role]).address
+    return as_words(values)
 
 
 def check_training(preset: str, settings: str, gpus: int, site: SiteFacts) -> TrainSettings:
@@ -72,11 +89,7 @@ def check_release(release: str, settings: str, model_name: str, site: SiteFacts)
 
         StepCluster(endpoint.get("namespace")).require_kserve()
         check_deployable(model_name, endpoint)
-    return _words(gate), _words(endpoint)
-
-
-def _words(values: Mapping[str, Any]) -> str:
-    return shlex.join(f"{key}={value}" for key, value in values.items()) or NONE
+    return as_words(gate), as_words(endpoint)
 
 
 def check_access(sources: list[Source], settings: TrainSettings, site: SiteFacts) -> list[str]:
@@ -87,9 +100,18 @@ def check_access(sources: list[Source], settings: TrainSettings, site: SiteFacts
     training = training_key(revisions, settings, model_folder)
     if site.trainer_nodes:
         StepCluster().require_trainer()
-    if in_pod() and settings.start_from == NONE:
+    if in_pod():
         # Outside a cluster, training itself finds this out moments later.
-        from uavseg.training.train import starting_network
-
-        starting_network(settings, [2])
+        _try_network(settings)
     return [*revisions, training]
+
+
+def _try_network(settings: TrainSettings) -> None:
+    from uavseg.networks.catalog import build_network
+    from uavseg.training.material import starting_network
+
+    if settings.prune:
+        build_network(shape_settings(settings), [2])
+    # A starting model brings its own weights.
+    if settings.start_from == NONE:
+        starting_network(settings, [2])

@@ -20,13 +20,33 @@ from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.outages import UnavailableError, outlast
 from uavseg.resources import rank
 from uavseg.s3 import local_path
-from uavseg.settings import parse_pairs
-from uavseg.storage import json_digest, shared_place
+from uavseg.settings import NONE, parse_pairs
+from uavseg.storage import json_digest, shared_place, write_text
 from uavseg.training.presets import resolve_settings
 from uavseg.training.run import training_key
-from uavseg_components.step import PIPELINE_RUN_VARIABLE
+from uavseg.training.settings import AUTOMATIC
+from uavseg_components.step import PIPELINE_RUN_VARIABLE, as_words
 
 WORKER = "uavseg_components.worker"
+
+
+def bundle_of(run: str) -> Bundle:
+    return Bundle.open(outlast(partial(local_path, f"{run}/{FOLDER_IN_RUN}")))
+
+
+def hand_over(run: str, model: Model) -> Bundle:
+    """Later steps get the bundle. Checkpoints stay in the run folder."""
+    bundle = bundle_of(run)
+    shutil.copytree(bundle.folder, model.path, dirs_exist_ok=True)
+    lineage = bundle.info.lineage
+    model.metadata.update(digest=bundle.info.digest, step=lineage.step, mlflow_run=lineage.mlflow_run_id)
+    return bundle
+
+
+def skipped(model: Model) -> tuple[str, str]:
+    """The outputs of a training that is not wanted. Older backends pass none on from under a condition."""
+    write_text(Path(model.path), "This training was not wanted.\n")
+    return NONE, NONE
 
 
 class Job(NamedTuple):
@@ -81,11 +101,8 @@ class Job(NamedTuple):
     def worker_arguments(self, gpus: int) -> list[str]:
         return ["--module", WORKER, str(gpus), *self]
 
-    def hand_over(self, model: Model, revision: str) -> None:
-        """Later steps get the bundle. Checkpoints stay in the run folder."""
-        bundle = Bundle.open(outlast(partial(local_path, f"{self.run}/{FOLDER_IN_RUN}")))
-        shutil.copytree(bundle.folder, model.path, dirs_exist_ok=True)
-        lineage = bundle.info.lineage
-        model.metadata.update(
-            digest=bundle.info.digest, step=lineage.step, mlflow_run=lineage.mlflow_run_id, revision=revision
-        )
+    def outputs(self, model: Model, revision: str) -> tuple[str, str]:
+        """The run, and its settings with the automatic ones as they were chosen."""
+        used = hand_over(self.run, model).info.lineage.settings
+        model.metadata["revision"] = revision
+        return self.run, as_words(parse_pairs(self.settings) | {key: used[key] for key in AUTOMATIC})

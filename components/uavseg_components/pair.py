@@ -1,13 +1,19 @@
-from kfp.dsl import Dataset, Input, Output
+from kfp.dsl import HTML, Dataset, Input, Output
 
 from uavseg_components.base import cpu_component
 
 
 @cpu_component
-def pair(main: Input[Dataset], auxiliary: Input[Dataset], pairing: Output[Dataset]) -> None:
+def pair(
+    main: Input[Dataset], auxiliary: Input[Dataset], pairing: Output[Dataset], report: Output[HTML]
+) -> None:
     """Pair a main dataset with one whose classes, sizes and resolution may all differ."""
+    from pathlib import Path
+
     from uavseg import api
-    from uavseg_components.step import step
+    from uavseg.data.pairing import PAIRING_PAGE
+    from uavseg_components.step import show_page, step
 
     with step():
         pairing.metadata["members"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()
+    show_page(Path(pairing.path, PAIRING_PAGE), report)

@@ -4,15 +4,21 @@ from uavseg_components.base import cpu_component
 
 
 @cpu_component
-def register(model: Input[Model], evaluation: Input[Artifact], name: str) -> str:
+def register(model: Input[Model], evaluation: Input[Artifact], name: str, selection: str = "none") -> str:
     """Add the model to the MLflow registry with its lineage and scores, and return its address.
 
     Args:
         name: The registered model that gets a new version.
+        selection: How this model was chosen among others, for the version's card and tags.
     """
-    from uavseg import api
+    from pathlib import Path
+
+    from uavseg.inference.bundle import Bundle
     from uavseg.outages import outlast
+    from uavseg.registry import versions
+    from uavseg.settings import NONE
     from uavseg_components.step import step
 
     with step():
-        return outlast(lambda: api.register(model.path, name, evaluation.path)).address
+        bundle, told = Bundle.open(Path(model.path)), None if selection == NONE else selection
+        return outlast(lambda: versions.register(bundle, name, Path(evaluation.path), told)).address

@@ -1,9 +1,10 @@
 """How a running step reports a mistake or shows a page."""
 
 import os
+import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from uavseg.extras import naming_extras
 from uavseg.lifeline import end_with_holder
 from uavseg.preflight import check_gpus
 from uavseg.progress import say
-from uavseg.settings import whole_number
+from uavseg.settings import NONE, whole_number
 
 ERROR_FILE_VARIABLE = "UAVSEG_ERROR_FILE"
 PIPELINE_RUN_VARIABLE = "UAVSEG_PIPELINE_RUN"
@@ -43,6 +44,11 @@ def step(gpus: int | str = 0) -> Iterator[None]:
 def require_at_most_one_gpu(gpus: str, user: str) -> None:
     if gpus not in ("0", "1"):
         raise UserError(f"gpus={gpus} is out of range. A {user} uses 1 GPU, or 0.")
+
+
+def as_words(values: Mapping[str, object]) -> str:
+    """A parameter that `parse_pairs` reads."""
+    return shlex.join(f"{key}={value}" for key, value in values.items()) or NONE
 
 
 def show_page(page: Path, output: HTML) -> None:

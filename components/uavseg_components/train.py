@@ -13,7 +13,8 @@ def train(
     settings: str = "none",
     gpus: str = "0",
     revision: str = "none",
-) -> NamedTuple("Outputs", [("run", str)]):  # type: ignore[valid-type]
+    wanted: str = "true",
+) -> NamedTuple("Outputs", [("run", str), ("settings_used", str)]):  # type: ignore[valid-type]
     """Train on a dataset or a pairing, or resume that training, and export the best weights.
 
     Args:
@@ -21,16 +22,19 @@ def train(
         settings: Changes to the preset, as KEY=VALUE words.
         gpus: The GPUs requested for this step, which fails without them.
         revision: The check step's `training_revision`, for Kubeflow's cache key.
+        wanted: `false` trains nothing, and gives `none` as the run.
     """
     from uavseg.settings import whole_number
-    from uavseg_components.launch import Job
+    from uavseg_components.baseline import is_wanted
+    from uavseg_components.launch import Job, skipped
     from uavseg_components.step import step
 
     with step(gpus):
+        if not is_wanted(wanted):
+            return skipped(model)
         job = Job.plan(data.path, preset, settings)
         if (count := whole_number("gpus", gpus)) > 1:
             job.train_together(count, count)
         else:
             job.train()
-        job.hand_over(model, revision)
-    return (job.run,)
+        return job.outputs(model, revision)

@@ -14,7 +14,8 @@ def train_job(
     settings: str = "none",
     gpus: str = "0",
     revision: str = "none",
-) -> NamedTuple("Outputs", [("run", str)]):  # type: ignore[valid-type]
+    wanted: str = "true",
+) -> NamedTuple("Outputs", [("run", str), ("settings_used", str)]):  # type: ignore[valid-type]
     """Train on several nodes: submit a TrainJob, follow it, and restart it if a node is lost.
 
     Args:
@@ -23,15 +24,18 @@ def train_job(
         settings: Changes to the preset, as KEY=VALUE words.
         gpus: GPUs on all nodes together.
         revision: The check step's `training_revision`, for Kubeflow's cache key.
+        wanted: `false` trains nothing, and gives `none` as the run.
     """
     from uavseg.settings import whole_number
-    from uavseg_components.launch import Job
+    from uavseg_components.baseline import is_wanted
+    from uavseg_components.launch import Job, skipped
     from uavseg_components.step import step
     from uavseg_components.trainer import Nodes, run_on_nodes
 
     with step():
+        if not is_wanted(wanted):
+            return skipped(model)
         job = Job.plan(data.path, preset, settings)
         with job.recording_failure("follower"):
             run_on_nodes(job, Nodes.model_validate_json(nodes), whole_number("gpus", gpus))
-        job.hand_over(model, revision)
-    return (job.run,)
+        return job.outputs(model, revision)

@@ -1,15 +1,16 @@
 # PIPELINE DEFINITION
 # Name: uavseg-csn
-# Description: Train one network on two datasets with different classes, and register the main dataset's model.
+# Description: Train on two datasets with different classes and on the main one alone, and register the better.
 # Inputs:
 #    aux_classes: str [Default: 'none']
 #    aux_ingest_settings: str [Default: 'none']
 #    aux_source: str
+#    baseline: str [Default: 'true']
 #    classes: str [Default: 'none']
 #    gpus: str [Default: '1']
 #    ingest_settings: str [Default: 'none']
 #    model_name: str [Default: 'uavseg']
-#    preset: str [Default: 'csn-2']
+#    preset: str [Default: 'accurate']
 #    protocol: str [Default: 'standard']
 #    release: str [Default: 'none']
 #    release_settings: str [Default: 'none']
@@ -19,9 +20,12 @@
 #    dataset: system.Dataset
 #    miou: float
 #    model: str
+#    pairing_report: system.HTML
 #    report: system.HTML
 #    run: str
 #    scored_on: str
+#    selection: str
+#    winner: str
 components:
   comp-check:
     executorLabel: exec-check
@@ -37,6 +41,10 @@ components:
           parameterType: STRING
         aux_source:
           defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        baseline:
+          defaultValue: 'false'
           isOptional: true
           parameterType: STRING
         classes:
@@ -63,12 +71,21 @@ components:
           defaultValue: standard
           isOptional: true
           parameterType: STRING
+        prune:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
         release:
           defaultValue: none
           isOptional: true
           parameterType: STRING
         release_settings:
           defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        required:
+          defaultValue: none
+          description: A training setting without which the pipeline makes no sense.
           isOptional: true
           parameterType: STRING
         settings:
@@ -81,9 +98,21 @@ components:
           parameterType: STRING
         source:
           parameterType: STRING
+        teacher:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        unlabelled:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       parameters:
         aux_revision:
+          parameterType: STRING
+        baseline_gpus:
+          parameterType: STRING
+        choosing_gpus:
           parameterType: STRING
         endpoint_settings:
           parameterType: STRING
@@ -97,6 +126,8 @@ components:
           parameterType: STRING
         training_revision:
           parameterType: STRING
+        training_settings:
+          parameterType: STRING
   comp-check-dataset:
     executorLabel: exec-check-dataset
     inputDefinitions:
@@ -106,9 +137,70 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        baseline:
+          defaultValue: 'false'
+          description: '`true` if two trainings are to be compared, which takes a
+            validation split.'
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          description: The training's preset.
+          isOptional: true
+          parameterType: STRING
         protocol:
           defaultValue: standard
+          description: Which pixels and classes count.
           isOptional: true
+          parameterType: STRING
+        revision:
+          defaultValue: none
+          description: The check step's `training_revision`, for Kubeflow's cache
+            key.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: The training's changes to it, as KEY=VALUE words.
+          isOptional: true
+          parameterType: STRING
+  comp-choose-model:
+    executorLabel: exec-choose-model
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        paired:
+          description: The `run` of the training on the pairing.
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+        unpaired:
+          description: The `run` of the training on the main dataset alone, or `none`.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        run:
+          parameterType: STRING
+        selection:
+          parameterType: STRING
+        winner:
           parameterType: STRING
   comp-condition-1:
     dag:
@@ -341,6 +433,10 @@ components:
           artifactType:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
   comp-promote:
     executorLabel: exec-promote
     inputDefinitions:
@@ -396,6 +492,12 @@ components:
         name:
           description: The registered model that gets a new version.
           parameterType: STRING
+        selection:
+          defaultValue: none
+          description: How this model was chosen among others, for the version's card
+            and tags.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       parameters:
         Output:
@@ -430,6 +532,11 @@ components:
           description: Changes to the preset, as KEY=VALUE words.
           isOptional: true
           parameterType: STRING
+        wanted:
+          defaultValue: 'true'
+          description: '`false` trains nothing, and gives `none` as the run.'
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         model:
@@ -438,6 +545,54 @@ components:
             schemaVersion: 0.0.1
       parameters:
         run:
+          parameterType: STRING
+        settings_used:
+          parameterType: STRING
+  comp-train-2:
+    executorLabel: exec-train-2
+    inputDefinitions:
+      artifacts:
+        data:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          description: The network and its recipe.
+          isOptional: true
+          parameterType: STRING
+        revision:
+          defaultValue: none
+          description: The check step's `training_revision`, for Kubeflow's cache
+            key.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: Changes to the preset, as KEY=VALUE words.
+          isOptional: true
+          parameterType: STRING
+        wanted:
+          defaultValue: 'true'
+          description: '`false` trains nothing, and gives `none` as the run.'
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        run:
+          parameterType: STRING
+        settings_used:
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -466,26 +621,35 @@ deploymentSpec:
           \ str = \"uavseg\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
           \ str = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"\
           0\",\n    release: str = \"none\",\n    release_settings: str = \"none\"\
-          ,\n    site: str = \"{}\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
+          ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
+          \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
+          none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
           \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"aux_revision\"\
-          , str),\n        (\"training_revision\", str),\n        (\"training_gpus\"\
-          , str),\n        (\"scoring_gpus\", str),\n        (\"gate_settings\", str),\n\
-          \        (\"endpoint_settings\", str),\n    ],\n):\n    \"\"\"Check the\
-          \ form, the sources, storage and MLflow on a CPU. Turn caching off for this\
-          \ step.\n\n    Its revisions change with the files behind the addresses,\
-          \ which makes later steps run again.\n    \"\"\"\n    from uavseg.errors\
-          \ import choose\n    from uavseg.evaluation.protocols import PROTOCOLS\n\
-          \    from uavseg.settings import whole_number\n    from uavseg_components.form\
-          \ import Source, check_access, check_release, check_training\n    from uavseg_components.site_facts\
+          , str),\n        (\"training_revision\", str),\n        (\"training_settings\"\
+          , str),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\", str),\n\
+          \        (\"baseline_gpus\", str),\n        (\"choosing_gpus\", str),\n\
+          \        (\"gate_settings\", str),\n        (\"endpoint_settings\", str),\n\
+          \    ],\n):\n    \"\"\"Check the form, the sources, storage and MLflow on\
+          \ a CPU. Turn caching off for this step.\n\n    Its revisions change with\
+          \ the files behind the addresses, which makes later steps run again.\n\n\
+          \    Args:\n        required: A training setting without which the pipeline\
+          \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
+          \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import whole_number\n    from uavseg_components.baseline import is_wanted\n\
+          \    from uavseg_components.form import Source, check_access, check_release,\
+          \ check_training, training_words\n    from uavseg_components.site_facts\
           \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
           \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
           gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
-          \   training = check_training(preset, settings, count, facts)\n        releasing\
-          \ = check_release(release, release_settings, model_name, facts)\n      \
-          \  main = Source(source, classes, ingest_settings)\n        auxiliary =\
-          \ Source(aux_source, aux_classes, aux_ingest_settings)\n        revisions\
-          \ = check_access([main, auxiliary], training, facts)\n    return *revisions,\
-          \ str(count), str(min(count, 1)), *releasing\n\n"
+          \   for_baseline = count if is_wanted(baseline) else 0\n        words =\
+          \ training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
+          : unlabelled, \"prune\": prune}, required\n        )\n        training =\
+          \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
+          \ release_settings, model_name, facts)\n        main = Source(source, classes,\
+          \ ingest_settings)\n        auxiliary = Source(aux_source, aux_classes,\
+          \ aux_ingest_settings)\n        revisions = check_access([main, auxiliary],\
+          \ training, facts)\n    counts = count, min(count, 1), for_baseline, min(for_baseline,\
+          \ 1)\n    return *revisions, words, *map(str, counts), *releasing\n\n"
         image: uavseg-train:0.1.0
         resources:
           cpuLimit: 2.0
@@ -515,16 +679,34 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef check_dataset(dataset: Input[Dataset], protocol: str = \"standard\"\
-          ) -> None:\n    \"\"\"Find out before the training that the dataset has\
-          \ images to score, and fits the protocol.\"\"\"\n    from pathlib import\
-          \ Path\n\n    from uavseg.data import dataset as stored\n    from uavseg.errors\
-          \ import choose\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
+          \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
+          \ str = \"none\",\n    baseline: str = \"false\",\n    revision: str = \"\
+          none\",\n) -> None:\n    \"\"\"Find out before the training that the dataset\
+          \ can be scored, and fits any teacher or starting model.\n\n    Args:\n\
+          \        protocol: Which pixels and classes count.\n        preset: The\
+          \ training's preset.\n        settings: The training's changes to it, as\
+          \ KEY=VALUE words.\n        baseline: `true` if two trainings are to be\
+          \ compared, which takes a validation split.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n    \"\"\"\n  \
+          \  from pathlib import Path\n\n    from uavseg.api import model_folder\n\
+          \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
+          \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
+          \    from uavseg.training.sources import Sources\n    from uavseg_components.baseline\
+          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.step import\
+          \ step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
-          \n"
+          \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
+          \            raise UserError(\n                \"The main dataset has no\
+          \ validation split, on which the paired and the unpaired training \"\n \
+          \               \"are compared. Give it one, or set baseline=false.\"\n\
+          \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
+          \ model_folder)\n        sources = Sources.open(resolved, model_folder)\n\
+          \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
+          \            bundle.verify(bundle.info.digest)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -535,6 +717,54 @@ deploymentSpec:
           resourceCpuRequest: '2'
           resourceMemoryLimit: 8Gi
           resourceMemoryRequest: 8Gi
+    exec-choose-model:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - choose_model
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef choose_model(\n    paired: str,\n    unpaired: str,\n    dataset:\
+          \ Input[Dataset],\n    model: Output[Model],\n    protocol: str = \"standard\"\
+          ,\n    gpus: str = \"0\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str),\
+          \ (\"winner\", str), (\"selection\", str)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Score a paired training and its unpaired baseline on the validation\
+          \ split, and pass on the better.\n\n    Args:\n        paired: The `run`\
+          \ of the training on the pairing.\n        unpaired: The `run` of the training\
+          \ on the main dataset alone, or `none`.\n        protocol: Which pixels\
+          \ and classes count.\n        gpus: The GPUs requested for this step, which\
+          \ fails without them.\n    \"\"\"\n    from uavseg.progress import say\n\
+          \    from uavseg_components.baseline import better_training\n    from uavseg_components.launch\
+          \ import hand_over\n    from uavseg_components.step import step\n\n    with\
+          \ step(gpus):\n        choice = better_training(paired, unpaired, dataset.path,\
+          \ protocol)\n        say(choice.selection)\n        hand_over(choice.run,\
+          \ model)\n    return choice.run, choice.winner, choice.selection\n\n"
+        image: uavseg-train:0.1.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-choosing_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
     exec-deploy:
       container:
         args:
@@ -737,12 +967,14 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef pair(main: Input[Dataset], auxiliary: Input[Dataset], pairing:\
-          \ Output[Dataset]) -> None:\n    \"\"\"Pair a main dataset with one whose\
-          \ classes, sizes and resolution may all differ.\"\"\"\n    from uavseg import\
-          \ api\n    from uavseg_components.step import step\n\n    with step():\n\
-          \        pairing.metadata[\"members\"] = api.pair(main.path, [auxiliary.path],\
-          \ pairing.path).summary()\n\n"
+          \ *\n\ndef pair(\n    main: Input[Dataset], auxiliary: Input[Dataset], pairing:\
+          \ Output[Dataset], report: Output[HTML]\n) -> None:\n    \"\"\"Pair a main\
+          \ dataset with one whose classes, sizes and resolution may all differ.\"\
+          \"\"\n    from pathlib import Path\n\n    from uavseg import api\n    from\
+          \ uavseg.data.pairing import PAIRING_PAGE\n    from uavseg_components.step\
+          \ import show_page, step\n\n    with step():\n        pairing.metadata[\"\
+          members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
+          \    show_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -824,12 +1056,17 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef register(model: Input[Model], evaluation: Input[Artifact], name:\
-          \ str) -> str:\n    \"\"\"Add the model to the MLflow registry with its\
-          \ lineage and scores, and return its address.\n\n    Args:\n        name:\
-          \ The registered model that gets a new version.\n    \"\"\"\n    from uavseg\
-          \ import api\n    from uavseg.outages import outlast\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        return outlast(lambda: api.register(model.path,\
-          \ name, evaluation.path)).address\n\n"
+          \ str, selection: str = \"none\") -> str:\n    \"\"\"Add the model to the\
+          \ MLflow registry with its lineage and scores, and return its address.\n\
+          \n    Args:\n        name: The registered model that gets a new version.\n\
+          \        selection: How this model was chosen among others, for the version's\
+          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
+          \ import Bundle\n    from uavseg.outages import outlast\n    from uavseg.registry\
+          \ import versions\n    from uavseg.settings import NONE\n    from uavseg_components.step\
+          \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
+          \ None if selection == NONE else selection\n        return outlast(lambda:\
+          \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
+          \n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -861,19 +1098,23 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n) -> NamedTuple(\"\
-          Outputs\", [(\"run\", str)]):  # type: ignore[valid-type]\n    \"\"\"Train\
-          \ on a dataset or a pairing, or resume that training, and export the best\
-          \ weights.\n\n    Args:\n        preset: The network and its recipe.\n \
-          \       settings: Changes to the preset, as KEY=VALUE words.\n        gpus:\
-          \ The GPUs requested for this step, which fails without them.\n        revision:\
-          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \"\
-          \"\"\n    from uavseg.settings import whole_number\n    from uavseg_components.launch\
-          \ import Job\n    from uavseg_components.step import step\n\n    with step(gpus):\n\
-          \        job = Job.plan(data.path, preset, settings)\n        if (count\
-          \ := whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
-          \ count)\n        else:\n            job.train()\n        job.hand_over(model,\
-          \ revision)\n    return (job.run,)\n\n"
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
+          \ pairing, or resume that training, and export the best weights.\n\n   \
+          \ Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
+          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
+          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
+          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
+          \       if not is_wanted(wanted):\n            return skipped(model)\n \
+          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
+          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
+          \ revision)\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -888,9 +1129,61 @@ deploymentSpec:
           resourceCpuRequest: '6'
           resourceMemoryLimit: 24Gi
           resourceMemoryRequest: 24Gi
+    exec-train-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - train
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
+          \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
+          \ pairing, or resume that training, and export the best weights.\n\n   \
+          \ Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
+          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
+          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
+          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
+          \       if not is_wanted(wanted):\n            return skipped(model)\n \
+          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
+          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
+          \ revision)\n\n"
+        image: uavseg-train:0.1.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-baseline_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
 pipelineInfo:
-  description: Train one network on two datasets with different classes, and register
-    the main dataset's model.
+  description: Train on two datasets with different classes and on the main one alone,
+    and register the better.
   name: uavseg-csn
 root:
   dag:
@@ -900,6 +1193,10 @@ root:
           artifactSelectors:
           - outputArtifactKey: dataset
             producerSubtask: ingest
+        pairing_report:
+          artifactSelectors:
+          - outputArtifactKey: report
+            producerSubtask: pair
         report:
           artifactSelectors:
           - outputArtifactKey: report
@@ -916,11 +1213,19 @@ root:
         run:
           valueFromParameter:
             outputParameterKey: run
-            producerSubtask: train
+            producerSubtask: choose-model
         scored_on:
           valueFromParameter:
             outputParameterKey: scored_on
             producerSubtask: evaluate
+        selection:
+          valueFromParameter:
+            outputParameterKey: selection
+            producerSubtask: choose-model
+        winner:
+          valueFromParameter:
+            outputParameterKey: winner
+            producerSubtask: choose-model
     tasks:
       check:
         cachingOptions: {}
@@ -934,6 +1239,8 @@ root:
               componentInputParameter: aux_ingest_settings
             aux_source:
               componentInputParameter: aux_source
+            baseline:
+              componentInputParameter: baseline
             classes:
               componentInputParameter: classes
             gpus:
@@ -965,6 +1272,7 @@ root:
         componentRef:
           name: comp-check-dataset
         dependentTasks:
+        - check
         - ingest
         inputs:
           artifacts:
@@ -973,10 +1281,67 @@ root:
                 outputArtifactKey: dataset
                 producerTask: ingest
           parameters:
+            baseline:
+              componentInputParameter: baseline
+            preset:
+              componentInputParameter: preset
             protocol:
               componentInputParameter: protocol
+            revision:
+              taskOutputParameter:
+                outputParameterKey: training_revision
+                producerTask: check
+            settings:
+              taskOutputParameter:
+                outputParameterKey: training_settings
+                producerTask: check
         taskInfo:
           name: check-dataset
+      choose-model:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-choose-model
+        dependentTasks:
+        - check
+        - ingest
+        - train
+        - train-2
+        inputs:
+          artifacts:
+            dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--check-choosing_gpus'']}}'
+            gpus:
+              taskOutputParameter:
+                outputParameterKey: choosing_gpus
+                producerTask: check
+            paired:
+              taskOutputParameter:
+                outputParameterKey: run
+                producerTask: train
+            pipelinechannel--check-choosing_gpus:
+              taskOutputParameter:
+                outputParameterKey: choosing_gpus
+                producerTask: check
+            protocol:
+              componentInputParameter: protocol
+            unpaired:
+              taskOutputParameter:
+                outputParameterKey: run
+                producerTask: train-2
+        retryPolicy:
+          backoffDuration: 30s
+          backoffFactor: 1.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: choose-model
       condition-1:
         componentRef:
           name: comp-condition-1
@@ -1022,8 +1387,8 @@ root:
           name: comp-evaluate
         dependentTasks:
         - check
+        - choose-model
         - ingest
-        - train
         inputs:
           artifacts:
             dataset:
@@ -1033,7 +1398,7 @@ root:
             model:
               taskOutputArtifact:
                 outputArtifactKey: model
-                producerTask: train
+                producerTask: choose-model
           parameters:
             accelerator_count:
               runtimeValue:
@@ -1122,8 +1487,8 @@ root:
         componentRef:
           name: comp-register
         dependentTasks:
+        - choose-model
         - evaluate
-        - train
         inputs:
           artifacts:
             evaluation:
@@ -1133,10 +1498,14 @@ root:
             model:
               taskOutputArtifact:
                 outputArtifactKey: model
-                producerTask: train
+                producerTask: choose-model
           parameters:
             name:
               componentInputParameter: model_name
+            selection:
+              taskOutputParameter:
+                outputParameterKey: selection
+                producerTask: choose-model
         taskInfo:
           name: register
       train:
@@ -1173,7 +1542,9 @@ root:
                 outputParameterKey: training_revision
                 producerTask: check
             settings:
-              componentInputParameter: settings
+              taskOutputParameter:
+                outputParameterKey: training_settings
+                producerTask: check
         retryPolicy:
           backoffDuration: 30s
           backoffFactor: 1.0
@@ -1181,6 +1552,52 @@ root:
           maxRetryCount: 20
         taskInfo:
           name: train
+      train-2:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-train-2
+        dependentTasks:
+        - check
+        - ingest
+        - train
+        inputs:
+          artifacts:
+            data:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--check-baseline_gpus'']}}'
+            gpus:
+              taskOutputParameter:
+                outputParameterKey: baseline_gpus
+                producerTask: check
+            pipelinechannel--check-baseline_gpus:
+              taskOutputParameter:
+                outputParameterKey: baseline_gpus
+                producerTask: check
+            preset:
+              componentInputParameter: preset
+            revision:
+              taskOutputParameter:
+                outputParameterKey: training_revision
+                producerTask: check
+            settings:
+              taskOutputParameter:
+                outputParameterKey: settings_used
+                producerTask: train
+            wanted:
+              componentInputParameter: baseline
+        retryPolicy:
+          backoffDuration: 30s
+          backoffFactor: 1.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 20
+        taskInfo:
+          name: train-2
   inputDefinitions:
     parameters:
       aux_classes:
@@ -1195,6 +1612,12 @@ root:
         parameterType: STRING
       aux_source:
         description: The auxiliary dataset.
+        parameterType: STRING
+      baseline:
+        defaultValue: 'true'
+        description: '`false` leaves out the training on the main dataset alone, and
+          registers the paired one.'
+        isOptional: true
         parameterType: STRING
       classes:
         defaultValue: none
@@ -1217,9 +1640,9 @@ root:
         isOptional: true
         parameterType: STRING
       preset:
-        defaultValue: csn-2
-        description: '`csn-1`, `csn-2`, or any other preset, which then gets a head
-          per dataset.'
+        defaultValue: accurate
+        description: Any preset, which gets a head per dataset. `csn-1` and `csn-2`
+          are the CSN paper's.
         isOptional: true
         parameterType: STRING
       protocol:
@@ -1254,6 +1677,10 @@ root:
         artifactType:
           schemaTitle: system.Dataset
           schemaVersion: 0.0.1
+      pairing_report:
+        artifactType:
+          schemaTitle: system.HTML
+          schemaVersion: 0.0.1
       report:
         artifactType:
           schemaTitle: system.HTML
@@ -1266,6 +1693,10 @@ root:
       run:
         parameterType: STRING
       scored_on:
+        parameterType: STRING
+      selection:
+        parameterType: STRING
+      winner:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
@@ -1298,6 +1729,29 @@ platforms:
           emptyDirMounts:
           - mountPath: /tmp
             volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-choose-model:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
@@ -1461,6 +1915,29 @@ platforms:
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
         exec-train:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-train-2:
           emptyDirMounts:
           - mountPath: /tmp
             volumeName: scratch

@@ -36,6 +36,10 @@ components:
           defaultValue: none
           isOptional: true
           parameterType: STRING
+        baseline:
+          defaultValue: 'false'
+          isOptional: true
+          parameterType: STRING
         classes:
           defaultValue: none
           isOptional: true
@@ -60,12 +64,21 @@ components:
           defaultValue: standard
           isOptional: true
           parameterType: STRING
+        prune:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
         release:
           defaultValue: none
           isOptional: true
           parameterType: STRING
         release_settings:
           defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        required:
+          defaultValue: none
+          description: A training setting without which the pipeline makes no sense.
           isOptional: true
           parameterType: STRING
         settings:
@@ -78,9 +91,21 @@ components:
           parameterType: STRING
         source:
           parameterType: STRING
+        teacher:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        unlabelled:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       parameters:
         aux_revision:
+          parameterType: STRING
+        baseline_gpus:
+          parameterType: STRING
+        choosing_gpus:
           parameterType: STRING
         endpoint_settings:
           parameterType: STRING
@@ -94,6 +119,8 @@ components:
           parameterType: STRING
         training_revision:
           parameterType: STRING
+        training_settings:
+          parameterType: STRING
   comp-check-dataset:
     executorLabel: exec-check-dataset
     inputDefinitions:
@@ -103,8 +130,31 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        baseline:
+          defaultValue: 'false'
+          description: '`true` if two trainings are to be compared, which takes a
+            validation split.'
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          description: The training's preset.
+          isOptional: true
+          parameterType: STRING
         protocol:
           defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+        revision:
+          defaultValue: none
+          description: The check step's `training_revision`, for Kubeflow's cache
+            key.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: The training's changes to it, as KEY=VALUE words.
           isOptional: true
           parameterType: STRING
   comp-condition-1:
@@ -344,6 +394,12 @@ components:
         name:
           description: The registered model that gets a new version.
           parameterType: STRING
+        selection:
+          defaultValue: none
+          description: How this model was chosen among others, for the version's card
+            and tags.
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       parameters:
         Output:
@@ -378,6 +434,11 @@ components:
           description: Changes to the preset, as KEY=VALUE words.
           isOptional: true
           parameterType: STRING
+        wanted:
+          defaultValue: 'true'
+          description: '`false` trains nothing, and gives `none` as the run.'
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         model:
@@ -386,6 +447,8 @@ components:
             schemaVersion: 0.0.1
       parameters:
         run:
+          parameterType: STRING
+        settings_used:
           parameterType: STRING
 deploymentSpec:
   executors:
@@ -414,26 +477,35 @@ deploymentSpec:
           \ str = \"uavseg\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
           \ str = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"\
           0\",\n    release: str = \"none\",\n    release_settings: str = \"none\"\
-          ,\n    site: str = \"{}\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
+          ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
+          \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
+          none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
           \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"aux_revision\"\
-          , str),\n        (\"training_revision\", str),\n        (\"training_gpus\"\
-          , str),\n        (\"scoring_gpus\", str),\n        (\"gate_settings\", str),\n\
-          \        (\"endpoint_settings\", str),\n    ],\n):\n    \"\"\"Check the\
-          \ form, the sources, storage and MLflow on a CPU. Turn caching off for this\
-          \ step.\n\n    Its revisions change with the files behind the addresses,\
-          \ which makes later steps run again.\n    \"\"\"\n    from uavseg.errors\
-          \ import choose\n    from uavseg.evaluation.protocols import PROTOCOLS\n\
-          \    from uavseg.settings import whole_number\n    from uavseg_components.form\
-          \ import Source, check_access, check_release, check_training\n    from uavseg_components.site_facts\
+          , str),\n        (\"training_revision\", str),\n        (\"training_settings\"\
+          , str),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\", str),\n\
+          \        (\"baseline_gpus\", str),\n        (\"choosing_gpus\", str),\n\
+          \        (\"gate_settings\", str),\n        (\"endpoint_settings\", str),\n\
+          \    ],\n):\n    \"\"\"Check the form, the sources, storage and MLflow on\
+          \ a CPU. Turn caching off for this step.\n\n    Its revisions change with\
+          \ the files behind the addresses, which makes later steps run again.\n\n\
+          \    Args:\n        required: A training setting without which the pipeline\
+          \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
+          \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import whole_number\n    from uavseg_components.baseline import is_wanted\n\
+          \    from uavseg_components.form import Source, check_access, check_release,\
+          \ check_training, training_words\n    from uavseg_components.site_facts\
           \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
           \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
           gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
-          \   training = check_training(preset, settings, count, facts)\n        releasing\
-          \ = check_release(release, release_settings, model_name, facts)\n      \
-          \  main = Source(source, classes, ingest_settings)\n        auxiliary =\
-          \ Source(aux_source, aux_classes, aux_ingest_settings)\n        revisions\
-          \ = check_access([main, auxiliary], training, facts)\n    return *revisions,\
-          \ str(count), str(min(count, 1)), *releasing\n\n"
+          \   for_baseline = count if is_wanted(baseline) else 0\n        words =\
+          \ training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
+          : unlabelled, \"prune\": prune}, required\n        )\n        training =\
+          \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
+          \ release_settings, model_name, facts)\n        main = Source(source, classes,\
+          \ ingest_settings)\n        auxiliary = Source(aux_source, aux_classes,\
+          \ aux_ingest_settings)\n        revisions = check_access([main, auxiliary],\
+          \ training, facts)\n    counts = count, min(count, 1), for_baseline, min(for_baseline,\
+          \ 1)\n    return *revisions, words, *map(str, counts), *releasing\n\n"
         image: uavseg-train:0.1.0
         resources:
           cpuLimit: 2.0
@@ -463,16 +535,34 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef check_dataset(dataset: Input[Dataset], protocol: str = \"standard\"\
-          ) -> None:\n    \"\"\"Find out before the training that the dataset has\
-          \ images to score, and fits the protocol.\"\"\"\n    from pathlib import\
-          \ Path\n\n    from uavseg.data import dataset as stored\n    from uavseg.errors\
-          \ import choose\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
+          \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
+          \ str = \"none\",\n    baseline: str = \"false\",\n    revision: str = \"\
+          none\",\n) -> None:\n    \"\"\"Find out before the training that the dataset\
+          \ can be scored, and fits any teacher or starting model.\n\n    Args:\n\
+          \        protocol: Which pixels and classes count.\n        preset: The\
+          \ training's preset.\n        settings: The training's changes to it, as\
+          \ KEY=VALUE words.\n        baseline: `true` if two trainings are to be\
+          \ compared, which takes a validation split.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n    \"\"\"\n  \
+          \  from pathlib import Path\n\n    from uavseg.api import model_folder\n\
+          \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
+          \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
+          \    from uavseg.training.sources import Sources\n    from uavseg_components.baseline\
+          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.step import\
+          \ step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
-          \n"
+          \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
+          \            raise UserError(\n                \"The main dataset has no\
+          \ validation split, on which the paired and the unpaired training \"\n \
+          \               \"are compared. Give it one, or set baseline=false.\"\n\
+          \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
+          \ model_folder)\n        sources = Sources.open(resolved, model_folder)\n\
+          \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
+          \            bundle.verify(bundle.info.digest)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -693,12 +783,17 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef register(model: Input[Model], evaluation: Input[Artifact], name:\
-          \ str) -> str:\n    \"\"\"Add the model to the MLflow registry with its\
-          \ lineage and scores, and return its address.\n\n    Args:\n        name:\
-          \ The registered model that gets a new version.\n    \"\"\"\n    from uavseg\
-          \ import api\n    from uavseg.outages import outlast\n    from uavseg_components.step\
-          \ import step\n\n    with step():\n        return outlast(lambda: api.register(model.path,\
-          \ name, evaluation.path)).address\n\n"
+          \ str, selection: str = \"none\") -> str:\n    \"\"\"Add the model to the\
+          \ MLflow registry with its lineage and scores, and return its address.\n\
+          \n    Args:\n        name: The registered model that gets a new version.\n\
+          \        selection: How this model was chosen among others, for the version's\
+          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
+          \ import Bundle\n    from uavseg.outages import outlast\n    from uavseg.registry\
+          \ import versions\n    from uavseg.settings import NONE\n    from uavseg_components.step\
+          \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
+          \ None if selection == NONE else selection\n        return outlast(lambda:\
+          \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
+          \n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -730,19 +825,23 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n) -> NamedTuple(\"\
-          Outputs\", [(\"run\", str)]):  # type: ignore[valid-type]\n    \"\"\"Train\
-          \ on a dataset or a pairing, or resume that training, and export the best\
-          \ weights.\n\n    Args:\n        preset: The network and its recipe.\n \
-          \       settings: Changes to the preset, as KEY=VALUE words.\n        gpus:\
-          \ The GPUs requested for this step, which fails without them.\n        revision:\
-          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \"\
-          \"\"\n    from uavseg.settings import whole_number\n    from uavseg_components.launch\
-          \ import Job\n    from uavseg_components.step import step\n\n    with step(gpus):\n\
-          \        job = Job.plan(data.path, preset, settings)\n        if (count\
-          \ := whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
-          \ count)\n        else:\n            job.train()\n        job.hand_over(model,\
-          \ revision)\n    return (job.run,)\n\n"
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
+          \ pairing, or resume that training, and export the best weights.\n\n   \
+          \ Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
+          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
+          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
+          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
+          \       if not is_wanted(wanted):\n            return skipped(model)\n \
+          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
+          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
+          \ revision)\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -827,6 +926,7 @@ root:
         componentRef:
           name: comp-check-dataset
         dependentTasks:
+        - check
         - ingest
         inputs:
           artifacts:
@@ -835,8 +935,18 @@ root:
                 outputArtifactKey: dataset
                 producerTask: ingest
           parameters:
+            preset:
+              componentInputParameter: preset
             protocol:
               componentInputParameter: protocol
+            revision:
+              taskOutputParameter:
+                outputParameterKey: training_revision
+                producerTask: check
+            settings:
+              taskOutputParameter:
+                outputParameterKey: training_settings
+                producerTask: check
         taskInfo:
           name: check-dataset
       condition-1:
@@ -958,6 +1068,9 @@ root:
           parameters:
             name:
               componentInputParameter: model_name
+            selection:
+              runtimeValue:
+                constant: none
         taskInfo:
           name: register
       train:
@@ -994,7 +1107,9 @@ root:
                 outputParameterKey: training_revision
                 producerTask: check
             settings:
-              componentInputParameter: settings
+              taskOutputParameter:
+                outputParameterKey: training_settings
+                producerTask: check
         retryPolicy:
           backoffDuration: 30s
           backoffFactor: 1.0
@@ -1049,7 +1164,10 @@ root:
         parameterType: STRING
       settings:
         defaultValue: none
-        description: Changes to the preset, such as `steps=5000 backbone=resnet50`.
+        description: 'Changes to the preset, such as `steps=5000 backbone=resnet50`,
+          or `start_from=MODEL`
+
+          to fine-tune a model of that preset.'
         isOptional: true
         parameterType: STRING
       source:

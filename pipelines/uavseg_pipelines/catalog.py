@@ -10,10 +10,11 @@ from kfp.compiler import Compiler
 
 from uavseg.errors import UserError, choose, unknown
 from uavseg.progress import say
-from uavseg.settings import LOGIN_IN_ADDRESS, NONE, whole_number
+from uavseg.settings import LOGIN_IN_ADDRESS, whole_number
 from uavseg.storage import staged_file
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
+from uavseg_components.choose_model import choose_model
 from uavseg_components.deploy import deploy
 from uavseg_components.evaluate import evaluate
 from uavseg_components.ingest import ingest
@@ -26,18 +27,27 @@ from uavseg_components.promote import promote
 from uavseg_components.register import register
 from uavseg_components.report_study import report_study
 from uavseg_components.run_trial import run_trial
+from uavseg_components.score_teacher import score_teacher
+from uavseg_components.step import as_words
 from uavseg_components.train import train
 from uavseg_components.train_job import train_job
-from uavseg_pipelines import batch, csn, single, study
+from uavseg_pipelines import batch, compress, csn, single, study
 from uavseg_pipelines.site import Site
 
-PIPELINES = {"single": single.build, "csn": csn.build, "study": study.build, "batch": batch.build}
+PIPELINES = {
+    "single": single.build,
+    "csn": csn.build,
+    "compress": compress.build,
+    "study": study.build,
+    "batch": batch.build,
+}
 # These gather a loop's artifacts. An older backend accepts them, and fails only once the loop has run.
 FANNING_IN, FAN_IN_BACKEND = ("study", "batch"), (2, 14)
 COMPONENTS = {
     component.python_func.__name__: component
     for component in (
         *(check, ingest, check_dataset, pair, train, train_job, evaluate, register, promote, deploy),
+        *(choose_model, score_teacher),
         *(plan_study, run_trial, report_study),
         *(plan_batch, predict_shard, merge_batch),
     )
@@ -69,7 +79,7 @@ def build_pipeline(name: str, site: Site) -> Any:
 def _as_text(value: Any) -> str:
     """From Python, a field of several words may be a dict or a list."""
     if isinstance(value, Mapping):
-        return shlex.join(f"{key}={each}" for key, each in value.items()) or NONE
+        return as_words(value)
     return shlex.join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 

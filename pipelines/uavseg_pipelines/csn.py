@@ -1,11 +1,23 @@
-from typing import Any
+from typing import Any, NamedTuple
 
 from kfp import dsl
 
 from uavseg_components.pair import pair
 from uavseg_pipelines.placement import on_cpu
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import Outputs, checked, ingested, train_to_release
+from uavseg_pipelines.stages import better_of_baseline_and, checked, ingested, released, trained
+
+
+class Outputs(NamedTuple):
+    model: str
+    miou: float
+    scored_on: str
+    run: str
+    dataset: dsl.Dataset
+    report: dsl.HTML
+    pairing_report: dsl.HTML
+    winner: str
+    selection: str
 
 
 def build(site: Site) -> Any:
@@ -16,7 +28,8 @@ def build(site: Site) -> Any:
         classes: str = "none",
         aux_classes: str = "none",
         model_name: str = "uavseg",
-        preset: str = "csn-2",
+        preset: str = "accurate",
+        baseline: str = "true",
         settings: str = "none",
         ingest_settings: str = "none",
         aux_ingest_settings: str = "none",
@@ -25,7 +38,7 @@ def build(site: Site) -> Any:
         release: str = "none",
         release_settings: str = "none",
     ) -> Outputs:
-        """Train one network on two datasets with different classes, and register the main dataset's model.
+        """Train on two datasets with different classes and on the main one alone, and register the better.
 
         Args:
             source: The main dataset, whose classes the model predicts.
@@ -33,7 +46,8 @@ def build(site: Site) -> Any:
             classes: The main class table, if the source has none of its own.
             aux_classes: The auxiliary class table, likewise.
             model_name: The registered model that gets a new version.
-            preset: `csn-1`, `csn-2`, or any other preset, which then gets a head per dataset.
+            preset: Any preset, which gets a head per dataset. `csn-1` and `csn-2` are the CSN paper's.
+            baseline: `false` leaves out the training on the main dataset alone, and registers the paired one.
             settings: Changes to the preset, such as `steps=5000 backbone=resnet50`.
             ingest_settings: For the main dataset, such as `skip_bad=true`.
             aux_ingest_settings: The same for the auxiliary dataset.
@@ -53,6 +67,7 @@ def build(site: Site) -> Any:
             aux_ingest_settings=aux_ingest_settings,
             model_name=model_name,
             preset=preset,
+            baseline=baseline,
             settings=settings,
             protocol=protocol,
             release=release,
@@ -61,7 +76,9 @@ def build(site: Site) -> Any:
         )
         main = ingested(site, source, classes, ingest_settings, form.outputs["revision"])
         auxiliary = ingested(site, aux_source, aux_classes, aux_ingest_settings, form.outputs["aux_revision"])
-        pairing = on_cpu(site, pair(main=main, auxiliary=auxiliary)).outputs["pairing"]
-        return train_to_release(site, form, pairing, main)
+        pairing = on_cpu(site, pair(main=main, auxiliary=auxiliary)).outputs
+        choice = better_of_baseline_and(site, form, trained(site, form, pairing["pairing"], main), main)
+        winner, selection = choice.outputs["winner"], choice.outputs["selection"]
+        return Outputs(*released(site, form, choice, main, selection), pairing["report"], winner, selection)
 
     return csn

@@ -3,7 +3,7 @@ from typing import Any
 from kfp import dsl
 
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import Outputs, checked, ingested, train_to_release
+from uavseg_pipelines.stages import Outputs, checked, ingested, released, trained
 
 
 def build(site: Site) -> Any:
@@ -27,7 +27,8 @@ def build(site: Site) -> Any:
             classes: The class table, if the source has none of its own.
             model_name: The registered model that gets a new version.
             preset: The network and its recipe; see `uavseg presets`.
-            settings: Changes to the preset, such as `steps=5000 backbone=resnet50`.
+            settings: Changes to the preset, such as `steps=5000 backbone=resnet50`, or `start_from=MODEL`
+                to fine-tune a model of that preset.
             ingest_settings: Such as `skip_bad=true val_fraction=0.1`.
             protocol: Which pixels and classes count in the score.
             gpus: GPUs that share the training; 0 uses the CPU.
@@ -49,6 +50,6 @@ def build(site: Site) -> Any:
             gpus=gpus,
         )
         dataset = ingested(site, source, classes, ingest_settings, form.outputs["revision"])
-        return train_to_release(site, form, dataset, dataset)
+        return released(site, form, trained(site, form, dataset, dataset), dataset)
 
     return single

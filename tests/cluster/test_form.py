@@ -1,5 +1,7 @@
 """The first steps: what they refuse, and what makes later steps run again."""
 
+import shutil
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from tests.cluster.site import SITE_FILE, uploaded
 from tests.processes import free_port
 from uavseg import api, objects
 from uavseg.errors import UserError
+from uavseg.inference.bundle import Bundle
 from uavseg.settings import parse_pairs, whole_number
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
@@ -45,6 +48,11 @@ def form(**inputs):
         ({"ingest_settings": "skipbad=true"}, "skip_bad"),
         ({"classes": "/no/table.csv"}, "/no/table.csv"),
         ({"settings": "weights=/no/weights"}, "/no/weights"),
+        ({"baseline": "no"}, "false"),
+        ({"required": "teacher"}, "needs teacher=MODEL"),
+        ({"teacher": "/no/model"}, "/no/model"),
+        ({"prune": "0.5", "settings": "prune=0.2"}, "given twice"),
+        ({"prune": "50"}, "prune=50"),
         ({"protocol": "isprs"}, "potsdam"),
         ({"gpus": "9"}, "gpus_per_node"),
         ({"gpus": "-1"}, "gpus=-1"),
@@ -116,13 +124,52 @@ def test_revisions_follow_the_files_and_nothing_else(services, scenes):
     assert [len(set(each)) for each in zip(*seen, strict=True)] == [4, 5]
 
 
-def test_training_runs_again_when_the_alias_of_its_teacher_moves(services, shelf):
+def test_training_runs_again_when_the_alias_of_its_teacher_moves(refusal, services, shelf):
     objects.write_text(source := f"{services}/source", "1")
     revisions = []
     for _ in range(2):
         shelf.add()
         revisions.append(form(source=source, settings=f"teacher=models:/{shelf.name}@challenger"))
-    assert [key for key in revisions[0] if revisions[0][key] != revisions[1][key]] == ["training_revision"]
+    changed = {key for key in revisions[0] if revisions[0][key] != revisions[1][key]}
+    assert changed == {"training_revision", "training_settings"}
+    assert revisions[1]["training_settings"] == f"teacher=models:/{shelf.name}/2"
+    assert "not in the registry" in refusal(check, source, teacher=f"models:/{shelf.name}@champion")
+
+
+def test_a_baseline_that_is_turned_off_asks_for_no_gpu(scenes):
+    on, off = (form(source=str(scenes), gpus="4", baseline=each) for each in ("true", "False"))
+    assert [(each["baseline_gpus"], each["choosing_gpus"]) for each in (on, off)] == [("4", "1"), ("0", "0")]
+
+
+def test_fine_tuning_under_another_networks_preset_is_refused(refusal, services, scenes, run, monkeypatch):
+    inputs = {"source": str(scenes), "settings": f"start_from={run}"}
+    assert "Choose the preset csn-2" in refusal(check, **inputs)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    assert "no blocks that can be pruned" in refusal(check, **inputs, preset="csn-2", prune="0.5")
+
+
+def test_a_pod_fetches_no_encoder_for_a_starting_model(refusal, services, scenes, run, tmp_path, monkeypatch):
+    start = Bundle.open(shutil.copytree(run / "bundle", tmp_path / "start"))
+    network = start.info.network | {"network": "pyramid", "backbone": "test_resnet.r160_in1k"}
+    start.info.model_copy(update={"network": network}).write(start.folder)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    inputs = {"source": str(scenes), "preset": "accurate"}
+    assert "weights" in refusal(check, **inputs, settings=f"backbone={network['backbone']}")
+    assert form(**inputs, settings=f"start_from={start.folder}")["training_revision"]
+
+
+def test_a_model_that_does_not_fit_the_data_is_refused_on_a_cpu(refusal, run, scenes, dataset, tmp_path):
+    def refused(data, settings):
+        return refusal(check_dataset, dsl.Dataset(uri=str(data.folder)), preset="csn-2", settings=settings)
+
+    towns_model = api.export(run, tmp_path / "towns", "towns").folder
+    assert "classes are not the dataset's" in refused(dataset, f"teacher={towns_model}")
+    resplit = api.ingest(scenes, tmp_path / "resplit", seed=5)
+    for role in ("teacher", "start_from"):
+        assert "that this dataset holds out" in refused(resplit, f"{role}={run}")
+    (towns_model / "model.safetensors").write_text("cut short")
+    assert "does not match its hash" in refused(dataset, f"start_from={towns_model}")
 
 
 def test_a_deployment_by_hand_gets_what_the_site_gives_a_pipelines(cli, shelf, profile):
@@ -138,6 +185,12 @@ def test_a_dataset_that_cannot_be_scored_is_found_before_the_training(refusal, d
     assert "uavid" in refusal(check_dataset, dsl.Dataset(uri=str(dataset.folder)), "uavid")
     api.ingest(scenes, tmp_path, val_fraction=0)
     assert "no 'val' samples" in refusal(check_dataset, dsl.Dataset(uri=str(tmp_path)))
+
+
+def test_a_baseline_is_never_compared_on_the_test_split(refusal, painted, tmp_path):
+    samples = tuple(sample for sample in painted.manifest.samples if sample.split != "val")
+    painted.manifest.model_copy(update={"samples": samples}).write(tmp_path)
+    assert "baseline=false" in refusal(check_dataset, dsl.Dataset(uri=str(tmp_path)), baseline="true")
 
 
 def test_training_fails_without_the_gpus_that_it_asked_for(refusal, dataset, tmp_path):

@@ -66,6 +66,8 @@ def test_every_step_runs_in_its_image(
         f"model_name={profile}",
         f"settings={SETTINGS}",
         "gpus=0",
+        "preset=csn-2",
+        "baseline=false",
     )
     first = cli("run", "csn", *form, "release=deploy", "release_settings=wait_seconds=0", "--json").json
     assert profile in cluster.kubectl("get", "isvc", "-n", profile)
@@ -81,6 +83,9 @@ def test_every_step_runs_in_its_image(
         patch.setattr(local, "THIS_MACHINE", Site(retries=0, trainer=Trainer()))
         controller.submit(complete_the_train_job)
         assert cli("run", "csn", *form, "--json").json["model"] == first["model"]
+
+    student = f"teacher={first['model']}", f"source={main}", "preset=csn-2", f"settings={SETTINGS}", "gpus=0"
+    assert cli("run", "compress", *student, "--json").json["teacher_miou"] == pytest.approx(first["miou"])
 
     (path := workspace() / "study.yaml").write_text(
         json.dumps({"title": "Tiny", "variants": [{"name": "a"}]})

@@ -93,7 +93,7 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     assert spec["resourcesPerNode"]["limits"] == {"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "4"}
     first, second = run_on_two_cpu_nodes(job, tmp_path)
     controller.end(job, "Complete")
-    (run,) = step.result(60)
+    run, _ = step.result(60)
 
     assert " on 2 x " in first
     assert "[uavseg]" not in second

@@ -1,14 +1,43 @@
 import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
 
 from uavseg import api
+from uavseg.data.scenes import ROAD
 
 
-def test_pairing_reports_shared_classes(cli, dataset, other_dataset, tmp_path):
+def test_pairing_reports_shared_classes(cli, dataset, other_dataset, towns, tmp_path):
     main, auxiliary = cli("pair", dataset.folder, other_dataset.folder, "--out", tmp_path, "--json").json[
         "members"
     ]
     assert (main["role"], auxiliary["role"]) == ("main", "auxiliary")
-    assert auxiliary["shared_with_main"] == ["Road"]
+    (road,) = auxiliary["shared_with_main"]
+    ids = [
+        np.asarray(Image.open(towns / "masks" / Path(sample.name).name)).ravel()
+        for sample in other_dataset.split("train")
+    ]
+    assert (road["name"], road["share"]) == ("Road", pytest.approx((np.concatenate(ids) == 40).mean()))
+    labels = np.concatenate([dataset.read(sample)[1].ravel() for sample in dataset.split("train")])
+    assert road["main_share"] == pytest.approx((labels == ROAD).mean())
+    page = (tmp_path / "pairing.html").read_text()
+    assert all(
+        text in page for text in (f"{100 * road['share']:.1f}", "open &lt;i&gt;land", "metres_per_pixel=")
+    )
+
+
+def test_the_table_and_the_page_give_the_scale_that_matches(cli, scenes, towns, dataset, tmp_path):
+    main = api.ingest(scenes, tmp_path / "main", metres_per_pixel=0.04)
+    auxiliary = api.ingest(towns, tmp_path / "aux", metres_per_pixel=0.11)
+    shown = cli("pair", main.folder, auxiliary.folder, "--out", tmp_path / "pair").out
+    assert shown.splitlines()[2].split()[-2:] == ["11", "2.75"]
+    assert "<td>2.75</td>" in (page := (tmp_path / "pair" / "pairing.html").read_text())
+    assert "unknown" not in shown + page
+    shown = cli("pair", dataset.folder, auxiliary.folder, "--out", tmp_path / "pair").out
+    assert shown.splitlines()[2].split()[-2:] == ["11", "unknown"]
+    assert "resolution of scenes is unknown" in shown
 
 
 def test_a_dataset_is_not_paired_with_itself(cli, dataset, tmp_path):

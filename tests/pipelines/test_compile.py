@@ -64,9 +64,7 @@ def parse(backend, files):
 @pytest.mark.parametrize("backend", ["2.5", "2.14", NEWEST])
 def test_yaml_parses_strictly_under_its_backend(backend, compiled, tmp_path):
     files = compile_all(tmp_path, site(backend=backend))
-    Compiler().compile(
-        build_pipeline("single", site(backend=backend, trainer={})), str(tmp_path / "nodes.yaml")
-    )
+    Compiler().compile(build_pipeline("csn", site(backend=backend, trainer={})), str(tmp_path / "nodes.yaml"))
     result = parse(backend, [*files, tmp_path / "nodes.yaml"])
     assert len(result.stdout.splitlines()) == len(files) + 1, result.stderr
     for_newest = parse(backend, [compiled / "pipelines" / "compiled" / "single.yaml"])
@@ -76,7 +74,7 @@ def test_yaml_parses_strictly_under_its_backend(backend, compiled, tmp_path):
 def test_a_backend_that_cannot_gather_a_loop_gets_no_pipeline_with_one(cli, tmp_path):
     (file := tmp_path / "site.yaml").write_text('backend: "2.5"')
     assert "2.14" in cli("compile", "--site", file, "--out", tmp_path).err
-    assert {path.stem for path in tmp_path.glob("pipelines/compiled/*")} == {"single", "csn"}
+    assert {path.stem for path in tmp_path.glob("pipelines/compiled/*")} == {"single", "csn", "compress"}
     with pytest.raises(UserError, match=r"needs Kubeflow Pipelines 2\.14"):
         build_pipeline("batch", site(backend="2.5"))
 
@@ -108,9 +106,24 @@ def test_training_gets_gpus_shared_memory_its_nodes_and_days_of_retries(steps):
     assert "check-dataset" in train.task["dependentTasks"]
     assert {name for name, step in steps.items() if "accelerator" in step.container["resources"]} == {
         "train",
+        "train-2",
+        "choose-model",
         "evaluate",
         "promote",
     }
+
+
+@pytest.mark.parametrize("name", ["single", "csn", "compress"])
+def test_no_gpu_is_requested_before_the_dataset_is_checked(compiled, name):
+    steps = steps_of(compiled / "pipelines" / "compiled" / f"{name}.yaml")
+
+    def upstream(step):
+        direct = steps[step].task.get("dependentTasks", [])
+        return {*direct, *(earlier for each in direct for earlier in upstream(each))}
+
+    # The gate lies under a condition, and takes the registered version.
+    on_gpus = {name for name, step in steps.items() if "accelerator" in step.container["resources"]}
+    assert all("check-dataset" in upstream(step) for step in on_gpus - {"promote"} | {"register"})
 
 
 def test_a_gpu_count_that_kubeflow_would_drop_does_not_compile():
@@ -127,7 +140,9 @@ def test_steps_that_read_or_change_the_outside_are_never_cached(steps):
     for name, output in (
         ("ingest", "revision"),
         ("ingest-2", "aux_revision"),
+        ("check-dataset", "training_revision"),
         ("train", "training_revision"),
+        ("train-2", "training_revision"),
     ):
         origin = steps[name].task["inputs"]["parameters"]["revision"]["taskOutputParameter"]
         assert origin == {"producerTask": "check", "outputParameterKey": output}

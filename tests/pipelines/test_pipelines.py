@@ -8,8 +8,11 @@ from kfp import components
 from PIL import Image
 
 from tests.models import TINY, as_options
+from uavseg import api
 from uavseg.data.scenes import draw_scene
 from uavseg.inference.bundle import Bundle
+from uavseg.registry.client import connect
+from uavseg.training.run import RunInfo
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -32,15 +35,28 @@ def test_the_demo_goes_from_scenes_to_a_mask_over_rest(cli):
     assert (np.asarray(Image.open(result["mask"])) == draw_scene(1000, 640, 480)[1]).mean() > 0.9
 
 
-def test_the_csn_pipeline_registers_the_main_head(cli, scenes, towns, tmp_path):
+def test_the_csn_pipeline_registers_the_better_of_paired_and_unpaired(cli, scenes, towns, tmp_path):
     # kfp.local would put the interpreter's path in place of this folder's name.
     main = shutil.copytree(scenes, tmp_path / "python3" / "my scenes")
-    parameters = f"source={main}", f"aux_source={towns}", "model_name=paired"
-    result = cli("run", "csn", *parameters, *as_options(TINY | {"steps": 40}), "--json").json
-    assert [origin.name for origin in Bundle.open(Path(result["run"])).info.lineage.datasets] == [
-        "my scenes",
-        "towns",
-    ]
+    parameters = f"source={main}", f"aux_source={towns}", "model_name=paired", "preset=csn-2"
+    ran = cli("run", "csn", *parameters, *as_options(TINY | {"steps": 20, "crop_size": 0}), "--json")
+    result, runs = ran.json, {}
+    for folder in Path(result["run"]).parent.iterdir():
+        names = tuple(head.dataset.name for head in RunInfo.read(folder).heads)
+        runs[names] = folder
+    runs = {"paired": runs["my scenes", "towns"], "unpaired": runs[("my scenes",)]}
+    scores = {name: api.evaluate(run, result["dataset"], "val")[0].miou for name, run in runs.items()}
+    assert scores[result["winner"]] == max(scores.values()) > min(scores.values())
+    assert result["run"] == str(runs[result["winner"]])
+    assert all(f"{100 * score:.1f}% {name}" in result["selection"] for name, score in scores.items())
+    with connect() as client:
+        version = client.get_model_version_by_alias("paired", "challenger")
+    assert version.tags["selection"] == result["selection"]
+    assert all(result["selection"] in text for text in (ran.err, version.description))
+    # Only the paired training chooses, and the baseline follows it.
+    assert ran.err.count("crop_size=128") == 1
+    assert {RunInfo.read(run).settings.crop_size for run in runs.values()} == {128}
+    assert "Classes that towns shares" in Path(result["pairing_report"]).read_text()
     assert (
         cli("evaluate", "models:/paired@challenger", result["dataset"], "--json").json["miou"]
         == result["miou"]
@@ -51,6 +67,33 @@ def test_the_csn_pipeline_registers_the_main_head(cli, scenes, towns, tmp_path):
     metadata = {name: output["artifacts"][0]["metadata"] for name, output in shown.items()}
     assert metadata["metrics"]["miou"] == result["miou"]
     assert len(metadata["confusion_matrix"]["confusionMatrix"]["rows"]) == 5
+
+
+def test_compress_registers_a_pruned_student_beside_its_teacher(cli, run, scenes, dataset, tmp_path):
+    taught = api.evaluate(run, dataset.folder)[0]
+    teacher = api.register(run, "large")
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(draw_scene(500, 96, 96)[0]).save(tmp_path / "photos" / "new.png")
+    form = "teacher=models:/large@challenger", f"source={scenes}", f"unlabelled={tmp_path / 'photos'}"
+    settings = TINY | {"pretrained": False, "backbone": "test_resnet", "steps": 10, "int8": True}
+    # Under its teacher's name, the student takes the alias that the form gave.
+    result = cli(
+        "run", "compress", *form, "prune=0.5", "model_name=large", *as_options(settings), "--json"
+    ).json
+
+    student = Bundle.open(api.model_folder(result["model"])).info
+    assert (student.lineage.settings["preset"], student.network["prune"]) == ("fast", 0.5)
+    assert student.int8
+    assert result["teacher_miou"] == taught.miou != result["miou"]
+    assert min(result["megapixels_per_second"], result["teacher_megapixels_per_second"]) > 0
+    with connect() as client:
+        version = client.get_model_version_by_alias("large", "challenger")
+    assert (version.tags["teacher"], version.tags["teacher_digest"]) == (
+        teacher.address,
+        taught.bundle_digest,
+    )
+    assert f"Taught by {teacher.address} (digest {taught.bundle_digest[:12]})" in version.description
+    assert version.tags["unlabelled"] == str(tmp_path / "photos")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from mlflow.exceptions import MlflowException
 
+from tests.models import TINY
 from tests.registry.painted import FIELD, IDS, POND, paint
 from uavseg import api
 from uavseg.inference.bundle import Bundle
@@ -42,6 +43,17 @@ def test_a_version_has_its_lineage_and_loads_by_alias(
         assert cli("evaluate", address, dataset.folder, "--json").json["miou"] == scores["miou"]
     for address in ("models:/fields@champion", "models:/other@challenger", "models:/fields/7"):
         assert "models:/fields@challenger" in cli("evaluate", address, dataset.folder, expect=2).err
+
+
+def test_a_fine_tuned_version_names_its_starting_model(run, other_dataset, tmp_path):
+    tuned = api.train(other_dataset.folder, tmp_path, **TINY, steps=2, start_from=run).bundle.folder
+    api.evaluate(tuned, other_dataset.folder)
+    registered, digest = api.register(tuned, "tuned"), Bundle.open(run).info.digest
+    with connect() as client:
+        version = client.get_model_version("tuned", str(registered.version))
+    assert (version.tags["start_from"], version.tags["start_from_digest"]) == (str(run), digest)
+    assert f"Fine-tuned from {run} (digest {digest[:12]})" in version.description.replace("\\", "")
+    assert "teacher" not in version.tags
 
 
 def test_another_models_scores_are_refused(cli, run, dataset, tmp_path):

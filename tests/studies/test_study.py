@@ -13,6 +13,7 @@ from tests.models import TINY
 from tests.processes import running, wait_until
 from uavseg import api
 from uavseg.registry.client import connect, experiment_id
+from uavseg.studies.comparison import Comparison
 from uavseg.studies.definition import BUILT_IN
 from uavseg.studies.request import Request, requested_tables
 
@@ -75,7 +76,7 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
     study = {
         "title": "Tiny",
         "datasets": {"elsewhere": {"protocols": ["standard"]}},
-        "settings": TINY | {"preset": "csn-2", "steps": 10},
+        "settings": TINY | {"preset": "csn-2", "steps": 10, "crop_size": 0},
         "variants": variants,
     }
     (tmp_path / "my study.yaml").write_text(yaml.safe_dump(study))
@@ -100,8 +101,16 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
     assert paired["scores"]["miou"]["mean"] == pytest.approx(statistics.fmean(scores), abs=1e-3)
     assert paired["scores"]["miou"]["deviation"] == pytest.approx(statistics.stdev(scores), abs=1e-3)
     assert min(paired["cost"].values()) > 0
+    assert paired["trained_with"] == {"steps": [10], "crop_size": [128], "batch_size": [4]}
     page = Path(first["report"]).read_text()
     assert all(text in page for text in ("&lt;b&gt;paired", "diverged", "the paper's, on elsewhere", "12.34"))
+    assert "<td>10</td><td>128</td><td>4</td>" in page
+    (scored,) = Comparison.read(Path(first["tables"])).tables
+    other = scored.lines[0].model_copy(
+        update={"trained_with": {"steps": [5], "crop_size": [64], "batch_size": [4]}}
+    )
+    assert scored.chosen_unequally == []
+    assert scored.model_copy(update={"lines": (scored.lines[0], other)}).chosen_unequally == ["crop_size"]
 
     second = cli(*command, "variants=<b>paired</b>")
     assert second.err.count("finished earlier") == 2

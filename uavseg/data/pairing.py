@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset, Manifest
 from uavseg.errors import UserError
+from uavseg.pages import render
 from uavseg.storage import Document, Record, require_own_folder
 
+PAIRING_PAGE = "pairing.html"
 MOST_RESCALED = 4
 """Enlarging further adds no detail, and shrinking further leaves few pixels."""
 
@@ -18,6 +20,22 @@ def matching_scale(main: Manifest, auxiliary: Manifest) -> float | None:
     if not main.metres_per_pixel or not auxiliary.metres_per_pixel:
         return None
     return min(max(auxiliary.metres_per_pixel / main.metres_per_pixel, 1 / MOST_RESCALED), MOST_RESCALED)
+
+
+def _pixel_shares(manifest: Manifest) -> dict[str, float]:
+    pixels = manifest.class_pixels("train")
+    total = sum(pixels) or 1
+    return {name_key(c.name): count / total for c, count in zip(manifest.classes, pixels, strict=True)}
+
+
+def shared_classes(main: Manifest, other: Manifest) -> list[dict[str, Any]]:
+    """The classes of one name in both, with their shares of each training split's labelled pixels."""
+    in_main, in_other = _pixel_shares(main), _pixel_shares(other)
+    return [
+        {"name": label.name, "share": in_other[key], "main_share": in_main[key]}
+        for label in other.classes
+        if (key := name_key(label.name)) in in_main
+    ]
 
 
 class Member(Record):
@@ -39,21 +57,27 @@ class Pairing(Document):
 
     def summary(self) -> list[dict[str, Any]]:
         main = self.members[0].manifest
-        main_classes = {name_key(label.name) for label in main.classes}
         return [
             {
                 "name": member.manifest.name,
                 "role": "auxiliary" if index else "main",
                 "training_samples": len(member.dataset.split("train")),
                 "classes": [label.name for label in member.manifest.classes],
-                "shared_with_main": [
-                    label.name for label in member.manifest.classes if name_key(label.name) in main_classes
-                ],
+                "shared_with_main": shared_classes(main, member.manifest),
                 "metres_per_pixel": member.manifest.metres_per_pixel,
                 "matching_scale": matching_scale(main, member.manifest),
             }
             for index, member in enumerate(self.members)
         ]
+
+    def advice(self) -> str | None:
+        unknown = [member.manifest.name for member in self.members if not member.manifest.metres_per_pixel]
+        if not unknown:
+            return None
+        return (
+            f"The ground resolution of {' and '.join(unknown)} is unknown, so scales cannot be matched. "
+            "Ingest with the setting metres_per_pixel=0.05 for 5 cm, or train with aux_scale=FACTOR."
+        )
 
 
 def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
@@ -74,7 +98,10 @@ def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
                 f"{leaked[0]}, which would inflate its scores. Remove them from the auxiliary source."
             )
     pairing = Pairing(members=tuple(Member(folder=str(d.folder), manifest=d.manifest) for d in datasets))
-    pairing.write(out)
+    page = render(
+        "pairing.html", members=pairing.summary(), advice=pairing.advice(), most_rescaled=MOST_RESCALED
+    )
+    pairing.write(out, {PAIRING_PAGE: page})
     return pairing
 
 

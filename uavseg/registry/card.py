@@ -1,6 +1,6 @@
 """The model card: what a version learnt from, how well and how fast it works, and where it stops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from uavseg.evaluation.evaluate import Evaluation
 from uavseg.images import MAX_PIXELS
@@ -9,6 +9,12 @@ from uavseg.pages import percent
 from uavseg.registry.markdown import escape, table
 
 CARD_FILE = "model-card.md"
+SOURCES = {
+    "start_from": "Fine-tuned from",
+    "teacher": "Taught by",
+    "unlabelled": "On the unlabelled photos of",
+}
+"""The settings that name what else a model learnt from."""
 WEAK_IOU = 0.5
 # The width of the column in MLflow's database.
 MAX_DESCRIPTION = 5000
@@ -35,7 +41,17 @@ def _limits(info: BundleInfo, evaluation: Evaluation) -> Iterator[str]:
         yield "The validation split also chose the checkpoint, so the scores lean high."
 
 
-def model_card(name: str, info: BundleInfo, evaluation: Evaluation) -> str:
+def _sources(tags: Mapping[str, str]) -> Iterator[str]:
+    for role, words in SOURCES.items():
+        if role in tags:
+            digest = tags.get(f"{role}_digest")
+            yield f"{words} {escape(tags[role])}" + (f" (digest {escape(digest[:12])})." if digest else ".")
+
+
+def model_card(
+    name: str, info: BundleInfo, evaluation: Evaluation, sources: Mapping[str, str], selection: str | None
+) -> str:
+    """`sources` are the version's tags for `SOURCES`."""
     lineage = info.lineage
     classes = [
         (label.name, label.id, f"{row.pixels:,}", *map(percent, (row.iou, row.precision, row.recall)))
@@ -49,6 +65,8 @@ def model_card(name: str, info: BundleInfo, evaluation: Evaluation) -> str:
         f"Preset {escape(lineage.settings['preset'])}, after {lineage.step:,} steps on "
         f"{len(lineage.trained_on):,} images.",
         table(("dataset", "source", "digest"), [(d.name, d.source, d.digest[:12]) for d in lineage.datasets]),
+        *_sources(sources),
+        *([escape(selection)] if selection else []),
         "## Speed",
         f"{evaluation.megapixels_per_second:.3g} megapixels a second with {evaluation.engine}, on the "
         f"machine that scored it, in tiles of about {info.tiling.size} pixels.",

@@ -64,6 +64,7 @@ def _open_run(run: RunInfo, name: str | None, tags: Mapping[str, str]) -> tuple[
         datasets = tuple(head.dataset for head in run.heads)
         name = name or f"{run.settings.preset} on {datasets[0].name}"
         tags = {**origin_tags(datasets, run.code_version), KEY_TAG: run.key, **tags}
+        tags |= {f"{role}_digest": digest for role, digest in run.sources.items()}
         return start_run(client, name, tags, run.settings.recipe()), set()
 
 

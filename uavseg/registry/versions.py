@@ -11,14 +11,15 @@ from mlflow.entities.model_registry import ModelVersion
 
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation
-from uavseg.inference.bundle import Bundle, BundleInfo
+from uavseg.inference.bundle import Bundle, BundleInfo, Lineage
 from uavseg.inference.segmenter import require_runnable
-from uavseg.registry.card import CARD_FILE, description, model_card
+from uavseg.registry.card import CARD_FILE, SOURCES, description, model_card
 from uavseg.registry.client import connect, has_run, unless_it_exists
 from uavseg.registry.lookup import DIGEST_TAG, fetch_files, resolve
 from uavseg.registry.names import NEW_VERSION_ALIAS, check_model_name, version_address
 from uavseg.registry.pyfunc import write_flavour
 from uavseg.registry.tracking import log_evaluation, origin_tags, start_run
+from uavseg.settings import NONE
 from uavseg.storage import Record, staged_folder, workspace, write_text
 
 
@@ -39,15 +40,25 @@ def _upload(client: MlflowClient, run_id: str, place: str, bundle: Bundle, card:
         client.log_artifacts(run_id, scratch, place)
 
 
-def _create_version(client: MlflowClient, bundle: Bundle, name: str, evaluation_folder: Path) -> ModelVersion:
+def _source_tags(client: MlflowClient, run_id: str, lineage: Lineage) -> dict[str, str]:
+    """The bundle has the addresses, and the training's MLflow run has the digests of what lay there."""
+    given = {role: address for role in SOURCES if (address := lineage.settings.get(role, NONE)) != NONE}
+    recorded = client.get_run(run_id).data.tags
+    return given | {key: recorded[key] for role in given if (key := f"{role}_digest") in recorded}
+
+
+def _create_version(
+    client: MlflowClient, bundle: Bundle, name: str, evaluation_folder: Path, selection: str | None
+) -> ModelVersion:
     info, lineage, evaluation = bundle.info, bundle.info.lineage, Evaluation.read(evaluation_folder)
     bundle.verify(info.digest)
     require_runnable(bundle)
-    origin, card = origin_tags(lineage.datasets, lineage.code_version), model_card(name, info, evaluation)
-    run_id = lineage.mlflow_run_id
+    origin, run_id = origin_tags(lineage.datasets, lineage.code_version), lineage.mlflow_run_id
     if not (run_id and has_run(client, run_id)):
         run_id = start_run(client, name, origin, lineage.settings)
         client.set_terminated(run_id)
+    sources = _source_tags(client, run_id, lineage)
+    card = model_card(name, info, evaluation, sources, selection)
     # A place of its own: a version's files must never change, not even when a racing run writes the same.
     place = f"models/{info.digest[:12]}-{uuid.uuid4().hex[:6]}"
     _upload(client, run_id, f"{place}/bundle", bundle, card)
@@ -61,6 +72,7 @@ def _create_version(client: MlflowClient, bundle: Bundle, name: str, evaluation_
         tags={
             DIGEST_TAG: info.digest,
             **origin,
+            **sources,
             **evaluation.headline,
             "scored_on": evaluation.conditions,
             "scored_dataset_digest": evaluation.dataset.digest,
@@ -74,8 +86,11 @@ def _oldest_version(client: MlflowClient, name: str, digest: str) -> ModelVersio
     return min(found, key=lambda version: int(version.version), default=None)
 
 
-def register(bundle: Bundle, name: str, evaluation_folder: Path) -> Registered:
-    """Add the bundle as the `challenger` version of `name`. The same bundle is never added twice."""
+def register(bundle: Bundle, name: str, evaluation_folder: Path, selection: str | None = None) -> Registered:
+    """Add the bundle as the `challenger` version of `name`. The same bundle is never added twice.
+
+    `selection` says how it was chosen among other models.
+    """
     check_model_name(name)
     digest = bundle.info.digest
     if Evaluation.read(evaluation_folder).bundle_digest != digest:
@@ -86,10 +101,13 @@ def register(bundle: Bundle, name: str, evaluation_folder: Path) -> Registered:
         if not (version := _oldest_version(client, name, digest)):
             # MLflow cannot create "unless it exists". It does number versions in order, so every run that
             # raced sees the same oldest one, and the others withdraw theirs.
-            created = _create_version(client, bundle, name, evaluation_folder)
+            created = _create_version(client, bundle, name, evaluation_folder, selection)
             version = _oldest_version(client, name, digest) or created
             if int(version.version) != int(created.version):
                 client.delete_model_version(name, created.version)
+        if selection:
+            # Also on a version that was there before this comparison.
+            client.set_model_version_tag(name, version.version, "selection", selection)
         client.set_registered_model_alias(name, NEW_VERSION_ALIAS, version.version)
     return Registered(
         name=name,

@@ -10,6 +10,7 @@ from uavseg.storage import Document, Record
 from uavseg.studies.definition import Published
 from uavseg.studies.request import Row
 from uavseg.studies.trial import TrialResult
+from uavseg.training.settings import AUTOMATIC
 
 
 class Spread(Record):
@@ -36,6 +37,8 @@ class Cost(Record):
 class Line(Record):
     name: str
     settings: dict[str, object]
+    trained_with: dict[str, tuple[int, ...]]
+    """The steps, crops and batches that its seeds used. A setting of 0 is chosen on each trial's machine."""
     seeds: int
     errors: tuple[str, ...]
     scores: dict[str, Spread | None]
@@ -55,6 +58,9 @@ class Line(Record):
         return cls(
             name=row.name,
             settings=row.settings.recipe(),
+            trained_with={
+                key: tuple(sorted({each.trained_with[key] for each in finished})) for key in AUTOMATIC
+            },
             seeds=len(runs),
             errors=tuple(dict.fromkeys(error for key in row.trials if (error := results[key].error))),
             scores={name: Spread.of(getattr(run, name) for run in runs) for name in ("miou", "mpa", "kappa")},
@@ -74,6 +80,16 @@ class ScoredTable(Record):
     protocol: Protocol
     classes: tuple[LabelClass, ...]
     lines: tuple[Line, ...]
+
+    @property
+    def chosen_unequally(self) -> list[str]:
+        """The settings that were left to the training, and came out differently among the trials."""
+        return [
+            key
+            for key in AUTOMATIC
+            if not all(line.settings[key] for line in self.lines)
+            and len({value for line in self.lines for value in line.trained_with[key]}) > 1
+        ]
 
 
 class Comparison(Document):

@@ -113,6 +113,9 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
         flop_size=cost.FLOP_SIZE,
         timed_size=cost.TIMED_SIZE,
     )
+    for scored in tables:
+        if unequal := scored.chosen_unequally:
+            say(f"Warning: the trials on {scored.dataset} differ in {', '.join(unequal)}; see the report.")
     comparison.write(out)
     write_text(out / REPORT_FILE, page)
     for table in plan.tables:

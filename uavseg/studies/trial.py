@@ -26,6 +26,7 @@ from uavseg.registry.trials import nested_in, store_result, stored_result
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
 from uavseg.storage import Document, shared_place, workspace
 from uavseg.studies.plan import Plan, Trial
+from uavseg.training.settings import AUTOMATIC
 
 PICTURED_IMAGES = 3
 # kfp.local runs this many iterations of a loop at a time.
@@ -43,6 +44,8 @@ class TrialResult(Document):
     pictures: dict[str, dict[str, str]] = {}
     """Image, truth and prediction as data URIs, by sample name."""
     bundle: str | None = None
+    trained_with: dict[str, int] = {}
+    """The steps, crop and batch that were used, whether given or chosen."""
 
 
 def _pictures(segmenter: Segmenter, dataset: Dataset) -> dict[str, dict[str, str]]:
@@ -84,7 +87,10 @@ def _run(plan_folder: Path, key: str, trial: Trial) -> TrialResult:
         segmenter = Segmenter.open(bundle.folder, trial.settings.device)
         evaluations = [evaluate(segmenter, dataset, protocol, None, None)[0] for protocol in trial.protocols]
         pictures = _pictures(segmenter, dataset)
-    result = TrialResult(key=key, evaluations=evaluations, pictures=pictures, bundle=trained.bundle_address)
+    used = {name: bundle.info.lineage.settings[name] for name in AUTOMATIC}
+    result = TrialResult(
+        key=key, evaluations=evaluations, pictures=pictures, bundle=trained.bundle_address, trained_with=used
+    )
     run_id = bundle.info.lineage.mlflow_run_id
     assert run_id
     outlast(partial(store_result, run_id, key, result.model_dump_json(), evaluations))

@@ -1,0 +1,34 @@
+from typing import NamedTuple
+
+from kfp.dsl import Dataset, Input, Model, Output
+
+from uavseg_components.base import gpu_component
+
+
+@gpu_component
+def choose_model(
+    paired: str,
+    unpaired: str,
+    dataset: Input[Dataset],
+    model: Output[Model],
+    protocol: str = "standard",
+    gpus: str = "0",
+) -> NamedTuple("Outputs", [("run", str), ("winner", str), ("selection", str)]):  # type: ignore[valid-type]
+    """Score a paired training and its unpaired baseline on the validation split, and pass on the better.
+
+    Args:
+        paired: The `run` of the training on the pairing.
+        unpaired: The `run` of the training on the main dataset alone, or `none`.
+        protocol: Which pixels and classes count.
+        gpus: The GPUs requested for this step, which fails without them.
+    """
+    from uavseg.progress import say
+    from uavseg_components.baseline import better_training
+    from uavseg_components.launch import hand_over
+    from uavseg_components.step import step
+
+    with step(gpus):
+        choice = better_training(paired, unpaired, dataset.path, protocol)
+        say(choice.selection)
+        hand_over(choice.run, model)
+    return choice.run, choice.winner, choice.selection

@@ -1,0 +1,1580 @@
+# PIPELINE DEFINITION
+# Name: uavseg-compress
+# Description: Distil a model into a small one, prune and quantise that, and register it.
+# Inputs:
+#    classes: str [Default: 'none']
+#    gpus: str [Default: '1']
+#    ingest_settings: str [Default: 'none']
+#    model_name: str [Default: 'uavseg-fast']
+#    preset: str [Default: 'fast']
+#    protocol: str [Default: 'standard']
+#    prune: str [Default: 'none']
+#    release: str [Default: 'none']
+#    release_settings: str [Default: 'none']
+#    settings: str [Default: 'none']
+#    source: str
+#    teacher: str
+#    unlabelled: str [Default: 'none']
+# Outputs:
+#    dataset: system.Dataset
+#    megapixels_per_second: float
+#    miou: float
+#    model: str
+#    report: system.HTML
+#    run: str
+#    scored_on: str
+#    teacher_megapixels_per_second: float
+#    teacher_miou: float
+#    timed_with: str
+components:
+  comp-check:
+    executorLabel: exec-check
+    inputDefinitions:
+      parameters:
+        aux_classes:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        aux_ingest_settings:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        aux_source:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        baseline:
+          defaultValue: 'false'
+          isOptional: true
+          parameterType: STRING
+        classes:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        gpus:
+          defaultValue: '0'
+          isOptional: true
+          parameterType: STRING
+        ingest_settings:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        model_name:
+          defaultValue: uavseg
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          isOptional: true
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          isOptional: true
+          parameterType: STRING
+        prune:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        release:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        release_settings:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        required:
+          defaultValue: none
+          description: A training setting without which the pipeline makes no sense.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        site:
+          defaultValue: '{}'
+          isOptional: true
+          parameterType: STRING
+        source:
+          parameterType: STRING
+        teacher:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        unlabelled:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        aux_revision:
+          parameterType: STRING
+        baseline_gpus:
+          parameterType: STRING
+        choosing_gpus:
+          parameterType: STRING
+        endpoint_settings:
+          parameterType: STRING
+        gate_settings:
+          parameterType: STRING
+        revision:
+          parameterType: STRING
+        scoring_gpus:
+          parameterType: STRING
+        training_gpus:
+          parameterType: STRING
+        training_revision:
+          parameterType: STRING
+        training_settings:
+          parameterType: STRING
+  comp-check-dataset:
+    executorLabel: exec-check-dataset
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        baseline:
+          defaultValue: 'false'
+          description: '`true` if two trainings are to be compared, which takes a
+            validation split.'
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          description: The training's preset.
+          isOptional: true
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+        revision:
+          defaultValue: none
+          description: The check step's `training_revision`, for Kubeflow's cache
+            key.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: The training's changes to it, as KEY=VALUE words.
+          isOptional: true
+          parameterType: STRING
+  comp-condition-1:
+    dag:
+      tasks:
+        condition-2:
+          componentRef:
+            name: comp-condition-2
+          dependentTasks:
+          - promote
+          inputs:
+            parameters:
+              pipelinechannel--check-endpoint_settings:
+                componentInputParameter: pipelinechannel--check-endpoint_settings
+              pipelinechannel--register-Output:
+                componentInputParameter: pipelinechannel--register-Output
+              pipelinechannel--release:
+                componentInputParameter: pipelinechannel--release
+          taskInfo:
+            name: deploy
+          triggerPolicy:
+            condition: inputs.parameter_values['pipelinechannel--release'] == 'deploy'
+        promote:
+          cachingOptions: {}
+          componentRef:
+            name: comp-promote
+          inputs:
+            artifacts:
+              dataset:
+                componentInputArtifact: pipelinechannel--ingest-dataset
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+              gpus:
+                componentInputParameter: pipelinechannel--check-scoring_gpus
+              model:
+                componentInputParameter: pipelinechannel--register-Output
+              pipelinechannel--check-scoring_gpus:
+                componentInputParameter: pipelinechannel--check-scoring_gpus
+              protocol:
+                componentInputParameter: pipelinechannel--protocol
+              settings:
+                componentInputParameter: pipelinechannel--check-gate_settings
+          taskInfo:
+            name: promote
+    inputDefinitions:
+      artifacts:
+        pipelinechannel--ingest-dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        pipelinechannel--check-endpoint_settings:
+          parameterType: STRING
+        pipelinechannel--check-gate_settings:
+          parameterType: STRING
+        pipelinechannel--check-scoring_gpus:
+          parameterType: STRING
+        pipelinechannel--protocol:
+          parameterType: STRING
+        pipelinechannel--register-Output:
+          parameterType: STRING
+        pipelinechannel--release:
+          parameterType: STRING
+  comp-condition-2:
+    dag:
+      tasks:
+        deploy:
+          cachingOptions: {}
+          componentRef:
+            name: comp-deploy
+          inputs:
+            parameters:
+              model:
+                componentInputParameter: pipelinechannel--register-Output
+              settings:
+                componentInputParameter: pipelinechannel--check-endpoint_settings
+          taskInfo:
+            name: deploy
+    inputDefinitions:
+      parameters:
+        pipelinechannel--check-endpoint_settings:
+          parameterType: STRING
+        pipelinechannel--register-Output:
+          parameterType: STRING
+        pipelinechannel--release:
+          parameterType: STRING
+  comp-deploy:
+    executorLabel: exec-deploy
+    inputDefinitions:
+      parameters:
+        model:
+          description: The address that the register step returned.
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: KEY=VALUE words, such as `autoscaler=knative max_replicas=5
+            gpus=1`.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        serves:
+          parameterType: STRING
+        url:
+          parameterType: STRING
+  comp-evaluate:
+    executorLabel: exec-evaluate
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        confusion_matrix:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
+        evaluation:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+      parameters:
+        miou:
+          parameterType: NUMBER_DOUBLE
+        scored_on:
+          parameterType: STRING
+  comp-ingest:
+    executorLabel: exec-ingest
+    inputDefinitions:
+      parameters:
+        classes:
+          defaultValue: none
+          description: The class table, if the source has none of its own.
+          isOptional: true
+          parameterType: STRING
+        revision:
+          description: The check step's, without which Kubeflow's cache would miss
+            a change in the files.
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: Ingest settings, as KEY=VALUE words.
+          isOptional: true
+          parameterType: STRING
+        source:
+          description: A folder, an archive or an s3:// address.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        audit:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+  comp-promote:
+    executorLabel: exec-promote
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        model:
+          description: The address that the register step returned.
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: The gate's limits as KEY=VALUE words, such as `min_gain=0.01
+            max_class_drop=0.02`.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        comparison:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+      parameters:
+        promoted:
+          parameterType: BOOLEAN
+        verdict:
+          parameterType: STRING
+  comp-register:
+    executorLabel: exec-register
+    inputDefinitions:
+      artifacts:
+        evaluation:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        name:
+          description: The registered model that gets a new version.
+          parameterType: STRING
+        selection:
+          defaultValue: none
+          description: How this model was chosen among others, for the version's card
+            and tags.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        Output:
+          parameterType: STRING
+  comp-score-teacher:
+    executorLabel: exec-score-teacher
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          description: A model that was trained with a teacher.
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      parameters:
+        megapixels_per_second:
+          parameterType: NUMBER_DOUBLE
+        teacher_megapixels_per_second:
+          parameterType: NUMBER_DOUBLE
+        teacher_miou:
+          parameterType: NUMBER_DOUBLE
+        timed_with:
+          parameterType: STRING
+  comp-train:
+    executorLabel: exec-train
+    inputDefinitions:
+      artifacts:
+        data:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        preset:
+          defaultValue: deeplab-enhanced
+          description: The network and its recipe.
+          isOptional: true
+          parameterType: STRING
+        revision:
+          defaultValue: none
+          description: The check step's `training_revision`, for Kubeflow's cache
+            key.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: none
+          description: Changes to the preset, as KEY=VALUE words.
+          isOptional: true
+          parameterType: STRING
+        wanted:
+          defaultValue: 'true'
+          description: '`false` trains nothing, and gives `none` as the run.'
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+      parameters:
+        run:
+          parameterType: STRING
+        settings_used:
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-check:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - check
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef check(\n    source: str,\n    classes: str = \"none\",\n    ingest_settings:\
+          \ str = \"none\",\n    aux_source: str = \"none\",\n    aux_classes: str\
+          \ = \"none\",\n    aux_ingest_settings: str = \"none\",\n    model_name:\
+          \ str = \"uavseg\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
+          \ str = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"\
+          0\",\n    release: str = \"none\",\n    release_settings: str = \"none\"\
+          ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
+          \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
+          none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
+          \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"aux_revision\"\
+          , str),\n        (\"training_revision\", str),\n        (\"training_settings\"\
+          , str),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\", str),\n\
+          \        (\"baseline_gpus\", str),\n        (\"choosing_gpus\", str),\n\
+          \        (\"gate_settings\", str),\n        (\"endpoint_settings\", str),\n\
+          \    ],\n):\n    \"\"\"Check the form, the sources, storage and MLflow on\
+          \ a CPU. Turn caching off for this step.\n\n    Its revisions change with\
+          \ the files behind the addresses, which makes later steps run again.\n\n\
+          \    Args:\n        required: A training setting without which the pipeline\
+          \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
+          \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import whole_number\n    from uavseg_components.baseline import is_wanted\n\
+          \    from uavseg_components.form import Source, check_access, check_release,\
+          \ check_training, training_words\n    from uavseg_components.site_facts\
+          \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
+          \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
+          gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
+          \   for_baseline = count if is_wanted(baseline) else 0\n        words =\
+          \ training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
+          : unlabelled, \"prune\": prune}, required\n        )\n        training =\
+          \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
+          \ release_settings, model_name, facts)\n        main = Source(source, classes,\
+          \ ingest_settings)\n        auxiliary = Source(aux_source, aux_classes,\
+          \ aux_ingest_settings)\n        revisions = check_access([main, auxiliary],\
+          \ training, facts)\n    counts = count, min(count, 1), for_baseline, min(for_baseline,\
+          \ 1)\n    return *revisions, words, *map(str, counts), *releasing\n\n"
+        image: uavseg-train:0.1.0
+        resources:
+          cpuLimit: 2.0
+          cpuRequest: 2.0
+          memoryLimit: 8.589934592
+          memoryRequest: 8.589934592
+          resourceCpuLimit: '2'
+          resourceCpuRequest: '2'
+          resourceMemoryLimit: 8Gi
+          resourceMemoryRequest: 8Gi
+    exec-check-dataset:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - check_dataset
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
+          \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
+          \ str = \"none\",\n    baseline: str = \"false\",\n    revision: str = \"\
+          none\",\n) -> None:\n    \"\"\"Find out before the training that the dataset\
+          \ can be scored, and fits any teacher or starting model.\n\n    Args:\n\
+          \        protocol: Which pixels and classes count.\n        preset: The\
+          \ training's preset.\n        settings: The training's changes to it, as\
+          \ KEY=VALUE words.\n        baseline: `true` if two trainings are to be\
+          \ compared, which takes a validation split.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n    \"\"\"\n  \
+          \  from pathlib import Path\n\n    from uavseg.api import model_folder\n\
+          \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
+          \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
+          \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
+          \    from uavseg.training.sources import Sources\n    from uavseg_components.baseline\
+          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.step import\
+          \ step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \        data.split(\"train\")\n        data.split(default_split(data))\n\
+          \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
+          \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
+          \            raise UserError(\n                \"The main dataset has no\
+          \ validation split, on which the paired and the unpaired training \"\n \
+          \               \"are compared. Give it one, or set baseline=false.\"\n\
+          \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
+          \ model_folder)\n        sources = Sources.open(resolved, model_folder)\n\
+          \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
+          \            bundle.verify(bundle.info.digest)\n\n"
+        image: uavseg-steps:0.1.0
+        resources:
+          cpuLimit: 2.0
+          cpuRequest: 2.0
+          memoryLimit: 8.589934592
+          memoryRequest: 8.589934592
+          resourceCpuLimit: '2'
+          resourceCpuRequest: '2'
+          resourceMemoryLimit: 8Gi
+          resourceMemoryRequest: 8Gi
+    exec-deploy:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - deploy
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef deploy(model: str, settings: str = \"none\") -> NamedTuple(\"\
+          Outputs\", [(\"url\", str), (\"serves\", str)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Serve the model's champion, whichever version the gate left there,\
+          \ and make a test call.\n\n    Both outputs are `none` while the model has\
+          \ no champion.\n\n    Args:\n        model: The address that the register\
+          \ step returned.\n        settings: KEY=VALUE words, such as `autoscaler=knative\
+          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.outages import outlast\n\
+          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.step\
+          \ import step\n    from uavseg_serving.deployment import deploy_champion\n\
+          \n    with step():\n        deployed = outlast(lambda: deploy_champion(model,\
+          \ parse_pairs(settings)))\n    return (deployed.url or NONE, deployed.serves)\
+          \ if deployed else (NONE, NONE)\n\n"
+        image: uavseg-steps:0.1.0
+        resources:
+          cpuLimit: 2.0
+          cpuRequest: 2.0
+          memoryLimit: 8.589934592
+          memoryRequest: 8.589934592
+          resourceCpuLimit: '2'
+          resourceCpuRequest: '2'
+          resourceMemoryLimit: 8Gi
+          resourceMemoryRequest: 8Gi
+    exec-evaluate:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - evaluate
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef evaluate(\n    model: Input[Model],\n    dataset: Input[Dataset],\n\
+          \    evaluation: Output[Artifact],\n    metrics: Output[Metrics],\n    confusion_matrix:\
+          \ Output[ClassificationMetrics],\n    report: Output[HTML],\n    protocol:\
+          \ str = \"standard\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"Outputs\"\
+          , [(\"miou\", float), (\"scored_on\", str)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Score a model on the dataset's test split, or else its validation\
+          \ split.\n\n    Args:\n        protocol: Which pixels and classes count.\n\
+          \        gpus: The GPUs requested for this step, which fails without them.\n\
+          \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
+          \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
+          \   from uavseg_components.step import show_page, step\n\n    with step(gpus):\n\
+          \        result, folder = api.evaluate(model.path, dataset.path, protocol=protocol,\
+          \ out=evaluation.path)\n    per_class = {f\"iou {row.name}\": row.iou for\
+          \ row in result.per_class if row.iou is not None}\n    for name, value in\
+          \ (result.headline | per_class).items():\n        metrics.log_metric(name,\
+          \ value)\n    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
+          \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
+          \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
+          \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
+          \    show_page(folder / REPORT_FILE, report)\n    return result.miou, result.conditions\n\
+          \n"
+        image: uavseg-train:0.1.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
+    exec-ingest:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - ingest
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
+          \    audit: Output[HTML],\n    classes: str = \"none\",\n    settings: str\
+          \ = \"none\",\n) -> None:\n    \"\"\"Check, split and store labelled images.\n\
+          \n    Args:\n        source: A folder, an archive or an s3:// address.\n\
+          \        revision: The check step's, without which Kubeflow's cache would\
+          \ miss a change in the files.\n        classes: The class table, if the\
+          \ source has none of its own.\n        settings: Ingest settings, as KEY=VALUE\
+          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.shared_store\
+          \ import ingest_shared\n    from uavseg_components.form import Source\n\
+          \    from uavseg_components.step import show_page, step\n\n    with step():\n\
+          \        chosen = Source(source, classes, settings).ingest_settings()\n\
+          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
+          \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
+          \ revision=revision)\n    show_page(Path(dataset.path, \"audit.html\"),\
+          \ audit)\n\n"
+        image: uavseg-steps:0.1.0
+        resources:
+          cpuLimit: 2.0
+          cpuRequest: 2.0
+          memoryLimit: 8.589934592
+          memoryRequest: 8.589934592
+          resourceCpuLimit: '2'
+          resourceCpuRequest: '2'
+          resourceMemoryLimit: 8Gi
+          resourceMemoryRequest: 8Gi
+    exec-promote:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - promote
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef promote(\n    model: str,\n    dataset: Input[Dataset],\n   \
+          \ comparison: Output[Markdown],\n    protocol: str = \"standard\",\n   \
+          \ settings: str = \"none\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"\
+          Outputs\", [(\"promoted\", bool), (\"verdict\", str)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Make a version the champion if it beats the present one. A refusal\
+          \ does not fail the step.\n\n    Args:\n        model: The address that\
+          \ the register step returned.\n        protocol: Which pixels and classes\
+          \ count.\n        settings: The gate's limits as KEY=VALUE words, such as\
+          \ `min_gain=0.01 max_class_drop=0.02`.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n    \"\"\"\n    from pathlib\
+          \ import Path\n\n    from uavseg.outages import outlast\n    from uavseg.progress\
+          \ import say\n    from uavseg.registry import promotion\n    from uavseg.settings\
+          \ import parse_pairs\n    from uavseg_components.step import step\n\n  \
+          \  with step(gpus):\n        limits = parse_pairs(settings)\n        decision\
+          \ = outlast(\n            lambda: promotion.promote(model, dataset.path,\
+          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    say(decision.verdict)\n\
+          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
+          )\n    return decision.promoted, decision.verdict\n\n"
+        image: uavseg-train:0.1.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
+    exec-register:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - register
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef register(model: Input[Model], evaluation: Input[Artifact], name:\
+          \ str, selection: str = \"none\") -> str:\n    \"\"\"Add the model to the\
+          \ MLflow registry with its lineage and scores, and return its address.\n\
+          \n    Args:\n        name: The registered model that gets a new version.\n\
+          \        selection: How this model was chosen among others, for the version's\
+          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
+          \ import Bundle\n    from uavseg.outages import outlast\n    from uavseg.registry\
+          \ import versions\n    from uavseg.settings import NONE\n    from uavseg_components.step\
+          \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
+          \ None if selection == NONE else selection\n        return outlast(lambda:\
+          \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
+          \n"
+        image: uavseg-steps:0.1.0
+        resources:
+          cpuLimit: 2.0
+          cpuRequest: 2.0
+          memoryLimit: 8.589934592
+          memoryRequest: 8.589934592
+          resourceCpuLimit: '2'
+          resourceCpuRequest: '2'
+          resourceMemoryLimit: 8Gi
+          resourceMemoryRequest: 8Gi
+    exec-score-teacher:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - score_teacher
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef score_teacher(\n    model: Input[Model], dataset: Input[Dataset],\
+          \ protocol: str = \"standard\", gpus: str = \"0\"\n) -> NamedTuple(  # type:\
+          \ ignore[valid-type]\n    \"Outputs\",\n    [\n        (\"teacher_miou\"\
+          , float),\n        (\"megapixels_per_second\", float),\n        (\"teacher_megapixels_per_second\"\
+          , float),\n        (\"timed_with\", str),\n    ],\n):\n    \"\"\"Score a\
+          \ model's teacher on the split that `evaluate` takes, and time the two in\
+          \ turns on one machine.\n\n    Args:\n        model: A model that was trained\
+          \ with a teacher.\n        protocol: Which pixels and classes count.\n \
+          \       gpus: The GPUs requested for this step, which fails without them.\n\
+          \    \"\"\"\n    from pathlib import Path\n\n    from uavseg import api\n\
+          \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
+          \ UserError, choose\n    from uavseg.evaluation.comparison import Tally,\
+          \ seconds_per_megapixel\n    from uavseg.evaluation.evaluate import default_split\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.outages\
+          \ import outlast\n    from uavseg.settings import NONE\n    from uavseg_components.step\
+          \ import step\n\n    with step(gpus):\n        student, data = api.load_model(model.path),\
+          \ stored.Dataset.open(Path(dataset.path))\n        if (address := student.info.lineage.settings[\"\
+          teacher\"]) == NONE:\n            raise UserError(\"This model had no teacher.\
+          \ Train it with teacher=MODEL.\")\n        teacher, split = outlast(lambda:\
+          \ api.load_model(address)), default_split(data)\n        miou = Tally.of(teacher,\
+          \ data, split, choose(\"protocol\", protocol, PROTOCOLS)).scores.miou\n\
+          \        own, teachers = seconds_per_megapixel([student, teacher], data,\
+          \ data.split(split)[0])\n    return miou, 1 / own, 1 / teachers, f\"{student.engine.name};\
+          \ the teacher with {teacher.engine.name}\"\n\n"
+        image: uavseg-train:0.1.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
+    exec-train:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - train
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
+          \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
+          \ pairing, or resume that training, and export the best weights.\n\n   \
+          \ Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
+          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
+          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
+          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
+          \       if not is_wanted(wanted):\n            return skipped(model)\n \
+          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
+          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
+          \ revision)\n\n"
+        image: uavseg-train:0.1.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-training_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
+pipelineInfo:
+  description: Distil a model into a small one, prune and quantise that, and register
+    it.
+  name: uavseg-compress
+root:
+  dag:
+    outputs:
+      artifacts:
+        dataset:
+          artifactSelectors:
+          - outputArtifactKey: dataset
+            producerSubtask: ingest
+        report:
+          artifactSelectors:
+          - outputArtifactKey: report
+            producerSubtask: evaluate
+      parameters:
+        megapixels_per_second:
+          valueFromParameter:
+            outputParameterKey: megapixels_per_second
+            producerSubtask: score-teacher
+        miou:
+          valueFromParameter:
+            outputParameterKey: miou
+            producerSubtask: evaluate
+        model:
+          valueFromParameter:
+            outputParameterKey: Output
+            producerSubtask: register
+        run:
+          valueFromParameter:
+            outputParameterKey: run
+            producerSubtask: train
+        scored_on:
+          valueFromParameter:
+            outputParameterKey: scored_on
+            producerSubtask: evaluate
+        teacher_megapixels_per_second:
+          valueFromParameter:
+            outputParameterKey: teacher_megapixels_per_second
+            producerSubtask: score-teacher
+        teacher_miou:
+          valueFromParameter:
+            outputParameterKey: teacher_miou
+            producerSubtask: score-teacher
+        timed_with:
+          valueFromParameter:
+            outputParameterKey: timed_with
+            producerSubtask: score-teacher
+    tasks:
+      check:
+        cachingOptions: {}
+        componentRef:
+          name: comp-check
+        inputs:
+          parameters:
+            classes:
+              componentInputParameter: classes
+            gpus:
+              componentInputParameter: gpus
+            ingest_settings:
+              componentInputParameter: ingest_settings
+            model_name:
+              componentInputParameter: model_name
+            preset:
+              componentInputParameter: preset
+            protocol:
+              componentInputParameter: protocol
+            prune:
+              componentInputParameter: prune
+            release:
+              componentInputParameter: release
+            release_settings:
+              componentInputParameter: release_settings
+            required:
+              runtimeValue:
+                constant: teacher
+            settings:
+              componentInputParameter: settings
+            site:
+              runtimeValue:
+                constant: '{"gpus_per_node":8,"trainer_nodes":0,"endpoint":{},"serving_images":["uavseg-serve:0.1.0","uavseg-serve-gpu:0.1.0"]}'
+            source:
+              componentInputParameter: source
+            teacher:
+              componentInputParameter: teacher
+            unlabelled:
+              componentInputParameter: unlabelled
+        taskInfo:
+          name: check
+      check-dataset:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-check-dataset
+        dependentTasks:
+        - check
+        - ingest
+        inputs:
+          artifacts:
+            dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            preset:
+              componentInputParameter: preset
+            protocol:
+              componentInputParameter: protocol
+            revision:
+              taskOutputParameter:
+                outputParameterKey: training_revision
+                producerTask: check
+            settings:
+              taskOutputParameter:
+                outputParameterKey: training_settings
+                producerTask: check
+        taskInfo:
+          name: check-dataset
+      condition-1:
+        componentRef:
+          name: comp-condition-1
+        dependentTasks:
+        - check
+        - ingest
+        - register
+        inputs:
+          artifacts:
+            pipelinechannel--ingest-dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            pipelinechannel--check-endpoint_settings:
+              taskOutputParameter:
+                outputParameterKey: endpoint_settings
+                producerTask: check
+            pipelinechannel--check-gate_settings:
+              taskOutputParameter:
+                outputParameterKey: gate_settings
+                producerTask: check
+            pipelinechannel--check-scoring_gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            pipelinechannel--protocol:
+              componentInputParameter: protocol
+            pipelinechannel--register-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: register
+            pipelinechannel--release:
+              componentInputParameter: release
+        taskInfo:
+          name: promote
+        triggerPolicy:
+          condition: inputs.parameter_values['pipelinechannel--release'] != 'none'
+      evaluate:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-evaluate
+        dependentTasks:
+        - check
+        - ingest
+        - train
+        inputs:
+          artifacts:
+            dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+            model:
+              taskOutputArtifact:
+                outputArtifactKey: model
+                producerTask: train
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            pipelinechannel--check-scoring_gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            protocol:
+              componentInputParameter: protocol
+        retryPolicy:
+          backoffDuration: 30s
+          backoffFactor: 1.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: evaluate
+      ingest:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-ingest
+        dependentTasks:
+        - check
+        inputs:
+          parameters:
+            classes:
+              componentInputParameter: classes
+            revision:
+              taskOutputParameter:
+                outputParameterKey: revision
+                producerTask: check
+            settings:
+              componentInputParameter: ingest_settings
+            source:
+              componentInputParameter: source
+        taskInfo:
+          name: ingest
+      register:
+        cachingOptions: {}
+        componentRef:
+          name: comp-register
+        dependentTasks:
+        - evaluate
+        - train
+        inputs:
+          artifacts:
+            evaluation:
+              taskOutputArtifact:
+                outputArtifactKey: evaluation
+                producerTask: evaluate
+            model:
+              taskOutputArtifact:
+                outputArtifactKey: model
+                producerTask: train
+          parameters:
+            name:
+              componentInputParameter: model_name
+            selection:
+              runtimeValue:
+                constant: none
+        taskInfo:
+          name: register
+      score-teacher:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-score-teacher
+        dependentTasks:
+        - check
+        - ingest
+        - train
+        inputs:
+          artifacts:
+            dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+            model:
+              taskOutputArtifact:
+                outputArtifactKey: model
+                producerTask: train
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            pipelinechannel--check-scoring_gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            protocol:
+              componentInputParameter: protocol
+        retryPolicy:
+          backoffDuration: 30s
+          backoffFactor: 1.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: score-teacher
+      train:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-train
+        dependentTasks:
+        - check
+        - check-dataset
+        - ingest
+        inputs:
+          artifacts:
+            data:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--check-training_gpus'']}}'
+            gpus:
+              taskOutputParameter:
+                outputParameterKey: training_gpus
+                producerTask: check
+            pipelinechannel--check-training_gpus:
+              taskOutputParameter:
+                outputParameterKey: training_gpus
+                producerTask: check
+            preset:
+              componentInputParameter: preset
+            revision:
+              taskOutputParameter:
+                outputParameterKey: training_revision
+                producerTask: check
+            settings:
+              taskOutputParameter:
+                outputParameterKey: training_settings
+                producerTask: check
+        retryPolicy:
+          backoffDuration: 30s
+          backoffFactor: 1.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 20
+        taskInfo:
+          name: train
+  inputDefinitions:
+    parameters:
+      classes:
+        defaultValue: none
+        description: The class table, if the source has none of its own.
+        isOptional: true
+        parameterType: STRING
+      gpus:
+        defaultValue: '1'
+        description: GPUs that share the training; 0 uses the CPU.
+        isOptional: true
+        parameterType: STRING
+      ingest_settings:
+        defaultValue: none
+        description: Such as `skip_bad=true`. It must hold out no image that the teacher
+          trained on.
+        isOptional: true
+        parameterType: STRING
+      model_name:
+        defaultValue: uavseg-fast
+        description: The registered model that gets a new version.
+        isOptional: true
+        parameterType: STRING
+      preset:
+        defaultValue: fast
+        description: The small network and its recipe; see `uavseg presets`.
+        isOptional: true
+        parameterType: STRING
+      protocol:
+        defaultValue: standard
+        description: Which pixels and classes count in the score.
+        isOptional: true
+        parameterType: STRING
+      prune:
+        defaultValue: none
+        description: The fraction of the backbone's inner channels to cut, such as
+          `0.25`. It costs accuracy.
+        isOptional: true
+        parameterType: STRING
+      release:
+        defaultValue: none
+        description: '`promote` makes the version the champion if it beats the last;
+          `deploy` also serves
+
+          the champion; `none` only registers.'
+        isOptional: true
+        parameterType: STRING
+      release_settings:
+        defaultValue: none
+        description: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
+        isOptional: true
+        parameterType: STRING
+      settings:
+        defaultValue: none
+        description: Changes to the preset, such as `steps=5000 teacher_weight=2`.
+        isOptional: true
+        parameterType: STRING
+      source:
+        description: 'Labelled images with the teacher''s classes: a folder, an archive
+          or an s3:// address.'
+        parameterType: STRING
+      teacher:
+        description: 'The model to imitate: models:/NAME@ALIAS, models:/NAME/N, an
+          s3:// address or a folder.'
+        parameterType: STRING
+      unlabelled:
+        defaultValue: none
+        description: A folder or s3:// prefix of further photos, on which the teacher
+          alone is imitated.
+        isOptional: true
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      dataset:
+        artifactType:
+          schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
+      report:
+        artifactType:
+          schemaTitle: system.HTML
+          schemaVersion: 0.0.1
+    parameters:
+      megapixels_per_second:
+        parameterType: NUMBER_DOUBLE
+      miou:
+        parameterType: NUMBER_DOUBLE
+      model:
+        parameterType: STRING
+      run:
+        parameterType: STRING
+      scored_on:
+        parameterType: STRING
+      teacher_megapixels_per_second:
+        parameterType: NUMBER_DOUBLE
+      teacher_miou:
+        parameterType: NUMBER_DOUBLE
+      timed_with:
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
+---
+platforms:
+  kubernetes:
+    deploymentSpec:
+      executors:
+        exec-check:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-check-dataset:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-deploy:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-evaluate:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-ingest:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-promote:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-register:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-score-teacher:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+        exec-train:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
