@@ -15,9 +15,12 @@ if TYPE_CHECKING:
 
 def train(data: Location, out: Location, preset: str | None = None, /, **settings: Any) -> "Trained":
     """Train or resume, then export. `out` may be an s3:// address. Curves go to MLflow if installed."""
+    from uavseg.data.pairing import open_training_data
     from uavseg.training.presets import resolve_settings
 
+    # Mistakes are named before the seconds that importing torch takes.
     resolved = resolve_settings(preset, settings, model_folder)
+    open_training_data(folder := local_path(data))
     from uavseg.training.train import Tracker, train, untracked
 
     tracker: Tracker = untracked
@@ -27,7 +30,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
         tracker = track_training
     else:
         say("MLflow is not installed, so no curves are kept. The `registry` extra adds it.")
-    return train(local_path(data), out, resolved, tracker, model_folder)
+    return train(folder, out, resolved, tracker, model_folder)
 
 
 def export(run: Location, out: Location, head: str = "0", dataset: Location | None = None) -> "Bundle":

@@ -77,7 +77,8 @@ def _as_matrix(reader: Any) -> Tensor:
 
 def _most_telling(reader: Any, moments: Tensor, count: int) -> Tensor:
     """Greedily, the channels from which the reader's output is best reproduced."""
-    unexplained, missed, kept = moments.clone(), _as_matrix(reader) @ moments, []
+    unexplained, missed = moments.clone(), _as_matrix(reader) @ moments
+    kept: list[int] = []
     for _ in range(count):
         gains = missed.square().sum(0) / unexplained.diagonal().clamp(min=1e-30)
         gains[kept] = -1
