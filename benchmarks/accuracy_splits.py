@@ -27,7 +27,7 @@ def three_way(dataset: Dataset, folder: Path, most_training: int | None = None) 
             for s, u in zip(training, units, strict=True)
             if u in choosing
         ),
-        *(s.model_copy(update={"split": "test"}) for s in dataset.manifest.samples if s.split != "train"),
+        *(s.model_copy(update={"split": "test"}) for s in dataset.held_out),
     )
     return _with_samples(dataset, samples, folder)
 

@@ -49,7 +49,7 @@ def theirs(dataset: Dataset, file: Path, recipe: peer.Recipe, device: str) -> to
 def miou(dataset: Dataset, predict: Callable[[np.ndarray], np.ndarray]) -> float:
     """On every image that was not trained on. `predict` gives class indices."""
     names = [label.name for label in dataset.manifest.classes]
-    held_out = (dataset.read(sample) for sample in dataset.manifest.samples if sample.split != "train")
+    held_out = map(dataset.read, dataset.held_out)
     return score(
         sum(confusion_matrix(truth, predict(rgb), len(names)) for rgb, truth in held_out), names
     ).miou

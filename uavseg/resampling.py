@@ -10,8 +10,16 @@ from uavseg.images import Box, Photo
 
 Reader = Callable[[Box], Photo]
 
+SAME_RESOLUTION = 1.05
+"""Resolutions within this ratio count as equal: resampling would blur more than it corrects."""
 PIECE = 512
 """The side of a piece, in the smaller of the two kinds of pixel."""
+
+
+def resolution_factor(metres_per_pixel: float | None, wanted: float | None) -> float:
+    """By how much an image is enlarged to have the `wanted` ground resolution, if both are known."""
+    factor = metres_per_pixel / wanted if metres_per_pixel and wanted else 1
+    return 1 if 1 / SAME_RESOLUTION <= factor <= SAME_RESOLUTION else factor
 
 
 def resize_rgb(rgb: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.augmentation import RECIPES, Augmenter
 from uavseg.data.crop_settings import CropSettings
 from uavseg.data.crops import TrainingBatches, ValidationBatches, distorted_crops, read_crop
+from uavseg.data.dataset import Dataset
 
 
 def distinct(images):
@@ -63,7 +64,7 @@ def test_augmentation_keeps_labels_on_their_pixels(recipe):
 
 
 def test_validation_crops_come_from_the_validation_split_and_cover_it(dataset):
-    batches = ValidationBatches(dataset, CropSettings(crop_size=50, batch_size=8), head=0)
+    batches = ValidationBatches(dataset, CropSettings(crop_size=50, batch_size=8), (1, 1))
     labels = np.concatenate([batches[index][1] for index in range(len(batches))])
     expected = np.sum([sample.class_pixels for sample in dataset.split("val")], axis=0)
     assert np.array_equal(np.bincount(labels.ravel(), minlength=5), expected)
@@ -94,3 +95,11 @@ def test_crops_are_drawn_around_a_class_that_chance_would_miss(tmp_path):
     assert with_a_dog(rare_share=0) < 3
     assert 15 < with_a_dog() < 35
     assert 40 < with_a_dog(rare_share=1) < 60
+
+
+def test_a_coarser_sample_is_enlarged_to_the_datasets_ground_resolution(dataset):
+    first, *others = (each.model_copy(update={"metres_per_pixel": 0.1}) for each in dataset.manifest.samples)
+    coarse = first.model_copy(update={"metres_per_pixel": 0.4})
+    mixed = Dataset(dataset.folder, dataset.manifest.model_copy(update={"samples": (coarse, *others)}))
+    _, labels = read_crop(mixed, coarse, 128, (1, 1), (0, 0))
+    assert np.array_equal(labels, dataset.read(first)[1][:32, :32].repeat(4, 0).repeat(4, 1))

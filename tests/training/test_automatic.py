@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.models import TINY, as_options
+from uavseg.data.crops import TrainingBatches
 from uavseg.data.dataset import Dataset
 from uavseg.inference.bundle import Bundle
 from uavseg.networks.catalog import build_network
@@ -60,10 +61,10 @@ def test_choices_are_printed_and_kept_when_the_run_resumes(cli, dataset, tmp_pat
     assert Bundle.open(tmp_path).info.tiling.size == 128
 
 
-@pytest.mark.parametrize(("auxiliary", "expected"), [(0.2, 1), (0.05, 0.25), (30, 2), (None, 0.5)])
-def test_auxiliary_imagery_is_scaled_to_the_main_ground_resolution(dataset, auxiliary, expected):
-    datasets = [resized(dataset, 500, metres_per_pixel=metres) for metres in (0.1, auxiliary)]
-    assert chosen(datasets, **TINY, scale=0.5, aux_scale="match").scale_of(1) == (expected, expected)
+def test_each_auxiliary_dataset_is_scaled_to_the_main_ground_resolution(dataset):
+    datasets = [resized(dataset, 500, metres_per_pixel=metres) for metres in (0.1, 0.2, 0.05, 30, None)]
+    recipe = resolve_settings("accurate", {"scale": 0.5, "rare_share": 0})
+    assert [across for across, _ in TrainingBatches(datasets, recipe).scales] == [0.5, 1, 0.25, 2, 0.5]
 
 
 def test_learning_rates_rise_from_the_encoders_first_layer_to_the_decoder():

@@ -34,7 +34,7 @@ def test_two_processes_share_each_batch_and_count_each_pixel_once(dataset, devic
 
     network = build_network(settings, [5]).eval()
     network.load_state_dict(first["weights"])
-    images, labels = ValidationBatches(dataset, settings.model_copy(update={"batch_size": 5}), 0)[0]
+    images, labels = ValidationBatches(dataset, settings.model_copy(update={"batch_size": 5}), (1, 1))[0]
     truth, predicted = (
         labels[labels != IGNORE],
         network(torch.from_numpy(images))[0].argmax(1).numpy()[labels != IGNORE],

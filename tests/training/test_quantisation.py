@@ -41,6 +41,21 @@ def test_the_8_bit_graph_follows_the_float_one_in_both_runtimes(groups, tmp_path
         assert np.abs(error.mean((0, 2, 3))).max() < 0.01 * expected.std()
 
 
+def test_a_convolution_that_rounding_would_drown_can_stay_float(tmp_path):
+    torch.manual_seed(0)
+    crops = np.stack([draw_scene(seed, 96, 64)[0] for seed in range(4)])
+    first, second = nn.Conv2d(3, 8, 3, stride=2, padding=1), nn.Conv2d(8, 4, 1)
+    # One huge channel, which nothing reads, stretches the range of all eight.
+    first.weight.data[0] *= 500
+    second.weight.data[:, 0] = 0
+    export_onnx(Network(first, [second], stride=2).eval(), tmp_path / "float.onnx")
+    expected, errors = FloatEngine(tmp_path / "float.onnx")(crops), []
+    for limit in quantisation.NOISE_LIMITS:
+        onnx.save(quantise(onnx.load(tmp_path / "float.onnx"), crops, limit), tmp_path / "int8.onnx")
+        errors.append((Int8Engine(tmp_path / "int8.onnx")(crops) - expected).std() / expected.std())
+    assert errors[0] > 0.3 > 0.05 > errors[1] > 0
+
+
 @pytest.mark.parametrize(
     ("missed", "passed"), [([0] * 10, True), ([4] * 10, True), ([6] * 10, False), ([40] + [0] * 9, False)]
 )

@@ -46,6 +46,7 @@ def test_csn_follows_the_papers_schedule():
         (["--preset", "csn-2", "--set", "fusion=true"], "fusion"),
         (["--preset", "csn-2", "--set", "pretrained=true"], "no pretrained weights"),
         (["--preset", "deeplab", "--set", "focal_gamma=1"], "loss=hybrid"),
+        (["--preset", "csn-2", "--set", "encoder_rate=0"], "pretrained encoder"),
         (["--config", "nowhere.yaml"], "nowhere.yaml"),
     ],
 )

@@ -125,12 +125,32 @@ def test_unlabelled_photos_fill_part_of_a_batch_and_exclude_held_out_ones(datase
     write_scenes(tmp_path / "new", 12, (200, 150), seed=500)
     photos, held_out = tmp_path / "new" / "images", dataset.split("val")[0]
     shutil.copy(scenes / held_out.name, photos / "held out.jpg")
+    Image.open(scenes / held_out.name).resize((100, 75)).save(photos / "saved again.webp")
+    shutil.copytree(scenes / "masks", photos / "labels")
+    (photos / "flight.mp4").write_bytes(b"video")
     Image.new("RGBA", (80, 80)).save(photos / "transparent.png")
     unlabelled = store_unlabelled(str(photos), dataset, tmp_path / "store")
     assert [sample.name for sample in unlabelled.manifest.samples] == [f"{n:03}.jpg" for n in range(12)]
     settings = resolve_settings("csn-2", TINY | {"batch_size": 100})
     _, labels = TrainingBatches([dataset], settings, unlabelled=unlabelled)[0]
     assert 35 < (labels == IGNORE).all((1, 2)).sum() < 65
+
+
+def test_an_image_that_holds_validation_blocks_is_no_unlabelled_photo(dataset, tmp_path):
+    write_scenes(tmp_path / "new", 2, (90, 70), seed=500)
+    block = dataset.held_out[0].model_copy(update={"name": "site/001.jpg#0_512"})
+    cut = changed(dataset, tmp_path / "cut", samples=(*dataset.split("train"), block))
+    unlabelled = store_unlabelled(str(tmp_path / "new"), cut, tmp_path / "store")
+    assert [sample.name for sample in unlabelled.manifest.samples] == ["images/000.jpg"]
+
+
+def test_a_teacher_of_another_white_level_is_refused(run, dataset, tmp_path):
+    info = Bundle.open(shutil.copytree(run / "bundle", tmp_path / "teacher")).info
+    dim = info.normalisation.model_copy(update={"white_level": 4095})
+    info.model_copy(update={"normalisation": dim}).write(tmp_path / "teacher")
+    data = changed(dataset, tmp_path / "data", white_level=65535)
+    with pytest.raises(UserError, match="white_level=4095"):
+        api.train(data.folder, tmp_path / "run", "csn-2", **BRIEF, teacher=tmp_path / "teacher")
 
 
 def test_a_run_is_not_resumed_with_other_photos(run, dataset, tmp_path):
@@ -143,10 +163,11 @@ def test_a_run_is_not_resumed_with_other_photos(run, dataset, tmp_path):
 
 
 def test_a_model_is_pruned_once_and_then_fine_tuned_as_it_is(dataset, tmp_path):
-    api.train(dataset.folder, tmp_path / "whole", "fast", **SMALL_FAST, pretrained=False)
+    api.train(dataset.folder, tmp_path / "whole", "fast", **SMALL_FAST, pretrained=False, scale=0.5)
     api.train(dataset.folder, tmp_path / "cut", **SMALL_FAST, start_from=tmp_path / "whole", prune=0.5)
     whole, cut = ((tmp_path / name / "bundle" / "model.onnx").stat().st_size for name in ("whole", "cut"))
     assert cut < 0.6 * whole
+    assert Bundle.open(tmp_path / "cut").info.tiling.scale == (0.5, 0.5)
     assert resolve_settings(None, {"start_from": tmp_path / "cut"}).prune == 0.5
     with pytest.raises(UserError, match=r"has prune=0\.5, not 0\.7"):
         resolve_settings(None, {"start_from": tmp_path / "cut", "prune": 0.7})

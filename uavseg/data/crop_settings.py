@@ -22,8 +22,7 @@ def _automatic_or_from(least: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-LEAST_SCALE, MOST_SCALE = 0.02, 4
-Factor = Annotated[float, Field(ge=LEAST_SCALE, le=MOST_SCALE)]
+Factor = Annotated[float, Field(ge=0.02, le=4)]
 Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
 Augmentation = Literal["aerial", "nadir", "csn", "none"]
 
@@ -58,6 +57,3 @@ class CropSettings(Record):
         0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."
     )
     validation_patches: int = Field(256, ge=1, description="Most crops per dataset in a validation round.")
-
-    def scale_of(self, head: int) -> tuple[float, float]:
-        return self.scale if not head or self.aux_scale == "match" else self.aux_scale

@@ -10,6 +10,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.augmentation import Augmenter
 from uavseg.data.crop_settings import CropSettings
 from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.pairing import head_scales
 from uavseg.data.rare_classes import class_places
 from uavseg.errors import UserError
 from uavseg.resampling import resize_rgb
@@ -22,6 +23,7 @@ def read_crop(
     dataset: Dataset, sample: Sample, size: int, scale: Sequence[float], place: Sequence[float]
 ) -> Crop:
     """A size x size crop of the rescaled sample. `place` runs from (0, 0), top left, to (1, 1)."""
+    scale = [factor * dataset.ground_factor(sample) for factor in scale]
     width = min(sample.width, max(1, round(size / scale[0])))
     height = min(sample.height, max(1, round(size / scale[1])))
     left, top = round(place[0] * (sample.width - width)), round(place[1] * (sample.height - height))
@@ -38,6 +40,11 @@ def read_crop(
         cv2.copyMakeBorder(rgb, *padding, cv2.BORDER_REFLECT),
         cv2.copyMakeBorder(labels, *padding, cv2.BORDER_CONSTANT, value=IGNORE),
     )
+
+
+def labelled_areas(dataset: Dataset) -> list[int]:
+    """Of each training sample, in pixels at the dataset's ground resolution."""
+    return [math.ceil(sum(s.class_pixels) * dataset.ground_factor(s) ** 2) for s in dataset.split("train")]
 
 
 def _stack(crops: Sequence[Crop]) -> Crop:
@@ -59,9 +66,10 @@ class TrainingBatches:
         unlabelled: Dataset | None = None,
     ) -> None:
         self._datasets, self._settings, self._share = datasets, settings, share
+        self.scales = head_scales(settings, [dataset.metres_per_pixel for dataset in datasets])
         self._samples = [dataset.split("train") for dataset in datasets]
         # An image is drawn in proportion to its labelled area.
-        self._areas = [np.cumsum([sum(s.class_pixels) for s in samples]) for samples in self._samples]
+        self._areas = [np.cumsum(labelled_areas(dataset)) for dataset in datasets]
         for dataset, areas in zip(datasets, self._areas, strict=True):
             if not areas[-1]:
                 raise UserError(f"The training split of {dataset.folder} has no labelled pixel. Add labels.")
@@ -84,7 +92,7 @@ class TrainingBatches:
             epoch, index = divmod(position, settings.patches)
             position = np.random.default_rng([settings.seed, 1, epoch]).permutation(settings.patches)[index]
         rng = np.random.default_rng([settings.seed, 0, head, position])
-        scale = np.multiply(settings.scale_of(head), settings.zoom ** rng.uniform(-1, 1)).tolist()
+        scale = np.multiply(self.scales[head], settings.zoom ** rng.uniform(-1, 1)).tolist()
         if self._unlabelled and not head and rng.random() < self._unlabelled_share:
             rgb, labels = self._unlabelled._anywhere(0, scale, rng)
             return self._augment(rgb, np.full_like(labels, IGNORE), rng)
@@ -104,7 +112,8 @@ class TrainingBatches:
         places, size = self._places[head], self._settings.crop_size
         number, *point = rng.choice(places[rng.integers(len(places))])
         sample = self._samples[head][int(number)]
-        sides, window = np.array([sample.width, sample.height]), size / np.array(scale)
+        sides = np.array([sample.width, sample.height])
+        window = size / np.array(scale) / self._datasets[head].ground_factor(sample)
         corner = point * sides - window * rng.uniform(0.1, 0.9, 2)
         place = np.clip(corner / np.maximum(sides - window, 1), 0, 1)
         return read_crop(self._datasets[head], sample, size, scale, place.tolist())
@@ -113,8 +122,8 @@ class TrainingBatches:
 class ValidationBatches:
     """Fixed, unaugmented crops on a grid over the validation images; a sample of them if there are many."""
 
-    def __init__(self, dataset: Dataset, settings: CropSettings, head: int) -> None:
-        self._dataset, self._settings, self._scale = dataset, settings, settings.scale_of(head)
+    def __init__(self, dataset: Dataset, settings: CropSettings, scale: Sequence[float]) -> None:
+        self._dataset, self._settings, self._scale = dataset, settings, scale
         self.classes = len(dataset.manifest.classes)
 
         def places(length: int, factor: float) -> list[float]:
@@ -124,8 +133,8 @@ class ValidationBatches:
             (sample, (x, y))
             for sample in dataset.manifest.samples
             if sample.split == "val"
-            for y in places(sample.height, self._scale[1])
-            for x in places(sample.width, self._scale[0])
+            for y in places(sample.height, scale[1] * dataset.ground_factor(sample))
+            for x in places(sample.width, scale[0] * dataset.ground_factor(sample))
         ]
         chosen = np.random.default_rng(0).permutation(len(grid))[: settings.validation_patches]
         self._grid = [grid[index] for index in sorted(chosen)]

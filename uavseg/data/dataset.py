@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, Self, TypeVar, get_args
 
@@ -13,6 +14,7 @@ from uavseg.classes import LabelClass
 from uavseg.data import pixel_cache
 from uavseg.data.pixels import read_pixels
 from uavseg.errors import UserError
+from uavseg.resampling import resolution_factor
 from uavseg.storage import Document, Record
 
 T = TypeVar("T")
@@ -93,6 +95,25 @@ class Dataset:
     @property
     def pixel_store(self) -> Path:
         return self.folder / self.manifest.pixel_store
+
+    @cached_property
+    def metres_per_pixel(self) -> float | None:
+        return self.manifest.metres_per_pixel
+
+    def ground_factor(self, sample: Sample) -> float:
+        """By how much a sample is enlarged to have the dataset's ground resolution, as prediction does."""
+        return resolution_factor(sample.metres_per_pixel, self.metres_per_pixel)
+
+    @property
+    def held_out(self) -> list[Sample]:
+        return [sample for sample in self.manifest.samples if sample.split != "train"]
+
+    def require_white_level(self, of_model: int | None) -> None:
+        if of_model and (own := self.manifest.white_level) not in (None, of_model):
+            raise UserError(
+                f"{self.folder} was scaled from 16 bits with white_level={own}, unlike the model's data. "
+                f"Ingest it with --set white_level={of_model}."
+            )
 
     def split(self, name: str) -> list[Sample]:
         samples = [sample for sample in self.manifest.samples if sample.split == name]

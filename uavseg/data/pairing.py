@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from uavseg.classes import name_key
+from uavseg.data.crop_settings import CropSettings
 from uavseg.data.dataset import Dataset, Manifest
 from uavseg.errors import UserError
 from uavseg.pages import render
@@ -15,11 +16,18 @@ MOST_RESCALED = 4
 """Enlarging further adds no detail, and shrinking further leaves few pixels."""
 
 
-def matching_scale(main: Manifest, auxiliary: Manifest) -> float | None:
-    """The factor that takes `auxiliary` towards the ground resolution of `main`, if both are known."""
-    if not main.metres_per_pixel or not auxiliary.metres_per_pixel:
-        return None
-    return min(max(auxiliary.metres_per_pixel / main.metres_per_pixel, 1 / MOST_RESCALED), MOST_RESCALED)
+def matching_scale(main: float | None, auxiliary: float | None) -> float | None:
+    """The factor that takes the ground resolution `auxiliary` towards `main`, if both are known."""
+    return min(max(auxiliary / main, 1 / MOST_RESCALED), MOST_RESCALED) if main and auxiliary else None
+
+
+def head_scales(settings: CropSettings, resolutions: Sequence[float | None]) -> list[tuple[float, float]]:
+    """The factors by which each dataset's width and height are resized, main first."""
+    (main, *others), (across, down) = resolutions, settings.scale
+    if settings.aux_scale != "match":
+        return [settings.scale] + [settings.aux_scale] * len(others)
+    factors = (matching_scale(main, other) or 1 for other in others)
+    return [settings.scale, *((across * factor, down * factor) for factor in factors)]
 
 
 def _pixel_shares(manifest: Manifest) -> dict[str, float]:
@@ -65,7 +73,7 @@ class Pairing(Document):
                 "classes": [label.name for label in member.manifest.classes],
                 "shared_with_main": shared_classes(main, member.manifest),
                 "metres_per_pixel": member.manifest.metres_per_pixel,
-                "matching_scale": matching_scale(main, member.manifest),
+                "matching_scale": matching_scale(main.metres_per_pixel, member.manifest.metres_per_pixel),
             }
             for index, member in enumerate(self.members)
         ]
@@ -75,7 +83,7 @@ class Pairing(Document):
         if not unknown:
             return None
         return (
-            f"The ground resolution of {' and '.join(unknown)} is unknown, so scales cannot be matched. "
+            f"The ground resolution of {', '.join(unknown)} is unknown, so scales cannot be matched. "
             "Ingest with the setting metres_per_pixel=0.05 for 5 cm, or train with aux_scale=FACTOR."
         )
 
@@ -86,7 +94,7 @@ def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
         raise UserError("A pairing needs a second dataset. Give at least one auxiliary dataset.")
     require_own_folder(out, Pairing.FILE)
     datasets = [Dataset.open(folder) for folder in (main, *auxiliaries)]
-    held_out = {sample.image_digest for sample in datasets[0].manifest.samples if sample.split != "train"}
+    held_out = {sample.image_digest for sample in datasets[0].held_out}
     for index, dataset in enumerate(datasets):
         training = dataset.split("train")
         if any(dataset.manifest.digest == earlier.manifest.digest for earlier in datasets[:index]):

@@ -60,11 +60,7 @@ def scored_images(
     info, manifest, samples = segmenter.info, dataset.manifest, dataset.split(split)
     protocol.check(manifest.classes)
     table = truth_table(dataset, info.classes, protocol)
-    if manifest.white_level not in (None, info.normalisation.white_level) and info.normalisation.white_level:
-        raise UserError(
-            f"{dataset.folder} was scaled from 16 bits with white_level={manifest.white_level}, unlike the "
-            f"model's data. Ingest it with --set white_level={info.normalisation.white_level}."
-        )
+    dataset.require_white_level(info.normalisation.white_level)
     dataset.prefetch(split)
     count, any_pixel = protocol.distorted_crops or len(samples), False
     for sample, rgb, labels in track(_test_images(dataset, samples, protocol), "Evaluating", count):

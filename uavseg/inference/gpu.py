@@ -12,9 +12,8 @@ from torchvision.io import ImageReadMode, decode_jpeg
 from uavseg.inference.arrays import Arrays
 from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
 from uavseg.inference.engines import Engine
-from uavseg.networks.catalog import build_network
+from uavseg.networks.catalog import build_network, stored_shape
 from uavseg.networks.halving import in_half
-from uavseg.networks.settings import NetworkSettings
 
 PIXELS_IN_A_BATCH = 8 * 512**2
 LARGEST_BATCH = 32
@@ -50,8 +49,7 @@ class TorchEngine(Engine):
         self._on_gpu = device == "cuda"
         self.name, self.arrays = f"torch-{device}-{'fp16' if self._on_gpu else 'fp32'}", Tensors(device)
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // bundle.info.tiling.size**2), LARGEST_BATCH)
-        settings = NetworkSettings.model_validate(bundle.info.network | {"pretrained": False})
-        self._network = build_network(settings, [len(bundle.info.classes)])
+        self._network = build_network(stored_shape(bundle.info.network), [len(bundle.info.classes)])
         self._network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
         self._network.eval().requires_grad_(False)
         self._network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -2,9 +2,8 @@
 
 from uavseg.errors import UserError
 from uavseg.inference.bundle import BundleInfo
+from uavseg.resampling import resolution_factor
 
-SAME_RESOLUTION = 1.05
-"""Resolutions within this ratio count as equal: resampling would blur more than it corrects."""
 MOST_ENLARGED, MOST_SHRUNK = 20, 100
 
 STRIPE = 8192
@@ -15,9 +14,7 @@ _BAND_BYTES = 128 * 2**20
 
 def ground_factor(info: BundleInfo, metres_per_pixel: float | None) -> float:
     """By how much an image is enlarged to have the ground resolution that the model learnt at."""
-    if not metres_per_pixel or not info.metres_per_pixel:
-        return 1
-    factor = metres_per_pixel / info.metres_per_pixel
+    factor = resolution_factor(metres_per_pixel, info.metres_per_pixel)
     if not 1 / MOST_SHRUNK <= factor <= MOST_ENLARGED:
         raise UserError(
             f"The image has {metres_per_pixel:g} m a pixel and the model learnt at "
@@ -25,7 +22,7 @@ def ground_factor(info: BundleInfo, metres_per_pixel: float | None) -> float:
             f"{MOST_SHRUNK} times. Check the georeferencing, or run `uavseg predict` with "
             "--set resample=false."
         )
-    return 1 if 1 / SAME_RESOLUTION <= factor <= SAME_RESOLUTION else factor
+    return factor
 
 
 def scale_for(info: BundleInfo, metres_per_pixel: float | None) -> tuple[float, float]:

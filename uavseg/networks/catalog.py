@@ -1,8 +1,8 @@
 """Every network by name. Importing the table does not load torch."""
 
 import importlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from uavseg.errors import choose
 from uavseg.networks.settings import NetworkSettings
@@ -36,6 +36,11 @@ NETWORKS = {
     "segman": Architecture("segman.model.build", "segman-b"),
     "pyramid": Architecture("pyramid.build", "mobilenetv3_large_100", ("width",)),
 }
+
+
+def stored_shape(stored: Mapping[str, Any]) -> NetworkSettings:
+    """The settings of a bundle's network, into which its weights load."""
+    return NetworkSettings.model_validate({**stored, "pretrained": False})
 
 
 def build_network(settings: NetworkSettings, class_counts: Sequence[int]) -> "Network":

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from uavseg.data.crop_settings import LEAST_SCALE, MOST_SCALE
+from uavseg.data.crops import labelled_areas
 from uavseg.data.dataset import Dataset
-from uavseg.data.pairing import matching_scale
 from uavseg.inference.engines import resolve_device
 from uavseg.inference.tiling import MULTIPLE, SMALLEST_TILE
 from uavseg.networks.catalog import build_network
@@ -66,11 +65,14 @@ def _choose(settings: TrainSettings, datasets: Sequence[Dataset]) -> dict[str, i
     if not crop or not batch:
         room, share = _fitting_pixels(settings, datasets, device), processes()
         if not crop:
-            image = statistics.median(min(each.width * across, each.height * down) for each in samples)
+            image = statistics.median(
+                min(each.width * across, each.height * down) * datasets[0].ground_factor(each)
+                for each in samples
+            )
             fitting = math.sqrt(room / (batch or max(SMALL_BATCH, 2 * share)))
             crop = max(SMALLEST_TILE, int(min(image, fitting, LARGEST_CROP[device])) // MULTIPLE * MULTIPLE)
         batch = batch or share * max(2, int(min(USUAL_BATCH, room / crop**2)) // share)
-    megapixels = sum(sum(sample.class_pixels) for sample in samples) * across * down / 1e6
+    megapixels = sum(labelled_areas(datasets[0])) * across * down / 1e6
     steps = STEPS_PER_ROOT_MEGAPIXEL[device] * math.sqrt(megapixels * USUAL_BATCH / batch)
     steps = min(max(round(steps, -2), FEWEST_STEPS), MOST_STEPS)
     return {"steps": int(steps), "crop_size": crop, "batch_size": batch}
@@ -80,17 +82,9 @@ def completed(
     settings: TrainSettings, datasets: Sequence[Dataset], resumed: TrainSettings | None = None
 ) -> TrainSettings:
     """`settings` with a value for each that is automatic. A run resumes with its own, on any device."""
-    chosen: dict[str, object] = {}
-    if open_keys := [key for key in AUTOMATIC if not getattr(settings, key)]:
-        values = dict(resumed) if resumed else _choose(settings, datasets)
-        chosen = {key: values[key] for key in open_keys}
-    if settings.aux_scale == "match" and len(datasets) > 1:
-        factors = [matching_scale(datasets[0].manifest, other.manifest) or 1 for other in datasets[1:]]
-        chosen["aux_scale"] = tuple(
-            min(max(round(side * statistics.geometric_mean(factors), 3), LEAST_SCALE), MOST_SCALE)
-            for side in settings.scale
-        )
-    if chosen:
-        words = ", ".join(f"{key}={value}" for key, value in chosen.items())
-        say(f"Chosen for this data and device: {words}.")
-    return settings.model_copy(update=chosen)
+    if not (open_keys := [key for key in AUTOMATIC if not getattr(settings, key)]):
+        return settings
+    values = dict(resumed) if resumed else _choose(settings, datasets)
+    words = ", ".join(f"{key}={values[key]}" for key in open_keys)
+    say(f"Chosen for this data and device: {words}.")
+    return settings.model_copy(update={key: values[key] for key in open_keys})

@@ -5,6 +5,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 
 from uavseg.data.dataset import Dataset
+from uavseg.data.pairing import head_scales
 from uavseg.errors import UserError, unknown
 from uavseg.inference.bundle import (
     GRAPH_FILE,
@@ -72,7 +73,7 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
                 size=tile,
                 overlap=round(tile * settings.tile_overlap),
                 stride=network.stride,
-                scale=settings.scale_of(index),
+                scale=head_scales(settings, [each.metres_per_pixel for each in run.heads])[index],
             ),
             metres_per_pixel=chosen.metres_per_pixel,
             lineage=Lineage(

@@ -25,6 +25,11 @@ class Seen:
     low: float
     high: float
     channel_means: np.ndarray
+    channel_variances: np.ndarray
+
+    @property
+    def step(self) -> float:
+        return max(self.high - self.low, TINY) / 255
 
 
 def _observe(model: onnx.ModelProto, names: Sequence[str], crops: Iterable[np.ndarray]) -> list[Seen]:
@@ -33,17 +38,30 @@ def _observe(model: onnx.ModelProto, names: Sequence[str], crops: Iterable[np.nd
     probe.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     session = open_session(probe.SerializeToString())
     by_crop = [
-        [(x.min(), x.max(), x.mean((0, 2, 3))) for x in session.run(names, {"images": crop[None]})]
+        [
+            (x.min(), x.max(), x.mean((0, 2, 3)), x.var((0, 2, 3)))
+            for x in session.run(names, {"images": crop[None]})
+        ]
         for crop in crops
     ]
     by_tensor = (zip(*rows, strict=True) for rows in zip(*by_crop, strict=True))
-    return [Seen(min(0, *lows), max(0, *highs), np.mean(means, 0)) for lows, highs, means in by_tensor]
+    return [
+        Seen(min(0, *lows), max(0, *highs), np.mean(means, 0), np.mean(variances, 0) + np.var(means, 0))
+        for lows, highs, means, variances in by_tensor
+    ]
 
 
 def _per_weight(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """A value for each input channel, laid out like `weight`, whose convolution may be grouped."""
     groups = values.reshape(-1, weight.shape[1])
     return np.repeat(groups, len(weight) // len(groups), axis=0)[..., None, None]
+
+
+def _noise(seen: Seen, weight: np.ndarray) -> float:
+    """The share of a convolution's output variance that the rounding of its input would be."""
+    signal = (weight**2 * _per_weight(seen.channel_variances, weight)).sum((1, 2, 3))
+    noise = (weight**2).sum((1, 2, 3)) * seen.step**2 / 12
+    return float(np.mean(noise / (signal + noise + TINY)))
 
 
 class _Rewriter:
@@ -67,7 +85,7 @@ class _Rewriter:
         return name
 
     def round_input(self, tensor: str, seen: Seen, convolutions: Sequence[onnx.NodeProto]) -> None:
-        step = np.array(max(seen.high - seen.low, TINY) / 255, np.float32)
+        step = np.array(seen.step, np.float32)
         grid = self.constant(step), self.constant(np.array(np.rint(-seen.low / step), np.uint8))
         rounded = self.add("DequantizeLinear", self.add("QuantizeLinear", tensor, *grid), *grid)
         for node in convolutions:
@@ -82,8 +100,8 @@ class _Rewriter:
             node.input[:] = rounded, weights, self.constant(bias)
 
 
-def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray]) -> onnx.ModelProto:
-    """Calibrate on `crops`. `model` is used up."""
+def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray], most_noise: float = 1) -> onnx.ModelProto:
+    """Calibrate on `crops`. A convolution with more than `most_noise` stays float. `model` is used up."""
     rewriter, readers = _Rewriter(model.graph), defaultdict(list)
     for node in model.graph.node:
         if node.op_type == "Conv" and np.ndim(rewriter.constants.get(node.input[1], 0)) == 4:
@@ -91,7 +109,9 @@ def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray]) -> onnx.ModelP
     seen = dict(zip(readers, _observe(model, list(readers), crops), strict=True))
     for node in model.graph.node:
         if node.op_type == "Conv" and (tensor := node.input[0]) in seen:
-            rewriter.round_input(tensor, seen.pop(tensor), readers[tensor])
+            held = seen.pop(tensor)
+            if all(_noise(held, rewriter.constants[each.input[1]]) <= most_noise for each in readers[tensor]):
+                rewriter.round_input(tensor, held, readers[tensor])
         rewriter.nodes.append(node)
     graph = helper.make_graph(
         rewriter.nodes, "int8", model.graph.input, model.graph.output, model.graph.initializer

@@ -48,7 +48,10 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.hardware.device, enabled=self.hardware.precision == "fp16")
         self.batches = TrainingBatches(datasets, settings, np.s_[rank() :: processes()], unlabelled)
         share = settings.model_copy(update={"batch_size": settings.batch_share(processes())})
-        self.validation = [ValidationBatches(dataset, share, head) for head, dataset in enumerate(datasets)]
+        self.validation = [
+            ValidationBatches(dataset, share, scale)
+            for dataset, scale in zip(datasets, self.batches.scales, strict=True)
+        ]
         self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * 4)
         self._forward: torch.nn.Module = self.network
         self._loss: Step = self._batch_loss

@@ -30,7 +30,7 @@ def _encoder_fractions(network: Network, settings: ScheduleSettings) -> dict[Ten
 
 
 def build_optimiser(network: Network, settings: TrainSettings, capturable: bool) -> torch.optim.AdamW:
-    fractions = _encoder_fractions(network, settings) if settings.pretrained else {}
+    fractions = _encoder_fractions(network, settings) if settings.encoder_is_trained else {}
     groups = defaultdict(list)
     for parameter in network.parameters():
         rate = settings.learning_rate * fractions.get(parameter, 1)

@@ -69,7 +69,7 @@ _NEEDS = {
 def resolve_settings(
     preset: str | None, overrides: Mapping[str, Any], locate: Locate = local_path
 ) -> TrainSettings:
-    """The preset's settings, then the starting model's shape, then `overrides`, whose values may be text."""
+    """The preset's settings, the starting model's shape and scale, then `overrides`, which may be text."""
     address = str(overrides.get("start_from", NONE))
     start = None if address == NONE else Bundle.open(locate(address)).info
     preset = preset or overrides.get("preset", start.lineage.settings["preset"] if start else DEFAULT_PRESET)
@@ -78,7 +78,7 @@ def resolve_settings(
     plain = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
     values = {
         **choose("preset", preset, PRESETS),
-        **(start.network if start else {}),
+        **(start.network | {"scale": start.tiling.scale} if start else {}),
         **plain,
         "preset": preset,
     }
@@ -100,6 +100,8 @@ def resolve_settings(
     for name in sorted(_changed(settings, overrides)):
         if name in foreign and name not in architecture.own_settings:
             raise UserError(f"The network '{settings.network}' has no setting '{name}'. Leave it out.")
+        if name in ("encoder_rate", "first_layer_rate") and not settings.encoder_is_trained:
+            raise UserError(f"'{name}' applies to a pretrained encoder, and this one is not. Leave it out.")
         if name in _NEEDS and getattr(settings, _NEEDS[name][0]) != _NEEDS[name][1]:
             raise UserError(
                 f"'{name}' needs {'='.join(map(str, _NEEDS[name])).lower()}. Set both or neither."
@@ -113,10 +115,10 @@ def _changed(settings: TrainSettings, names: Iterable[str]) -> set[str]:
 
 def _require_shape_of(start: BundleInfo, settings: TrainSettings, overrides: Mapping[str, Any]) -> None:
     its_preset = start.lineage.settings["preset"]
-    if settings.preset != its_preset and PRESETS[settings.preset]["network"] != start.network["network"]:
+    if settings.preset != its_preset:
         raise UserError(
-            f"The starting model's network is not that of the preset {settings.preset}, whose learning rates "
-            f"would not suit it. Choose the preset {its_preset}."
+            f"The starting model was not trained with the preset {settings.preset}, whose learning rates "
+            f"may not suit it. Choose the preset {its_preset}."
         )
     if given := _changed(settings, {"pretrained", "weights"} & overrides.keys()):
         raise UserError(f"start_from gives the starting weights. Leave '{min(given)}' out.")

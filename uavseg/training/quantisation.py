@@ -1,7 +1,7 @@
 """An 8-bit graph for CPUs, kept only if it scores as well as the float one."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,8 @@ from uavseg.training.int8_graph import quantise
 from uavseg.training.settings import TrainSettings
 
 CALIBRATION_CROPS = 32
+# First every convolution is rounded, then only those that it hardly disturbs, as MobileNet needs.
+NOISE_LIMITS = (1, 0.002)
 MOST_MIOU_LOST = 0.005
 MOST_IOU_LOST_BY_A_CLASS = 0.03
 
@@ -31,13 +33,12 @@ def _training_crops(dataset: Dataset, settings: TrainSettings) -> Iterator[np.nd
         yield batches[number][0][0]
 
 
-def _matrices(segmenters: Sequence[Segmenter], batches: ValidationBatches) -> np.ndarray:
-    matrices = np.zeros((len(segmenters), batches.classes, batches.classes), np.int64)
-    for number in track(range(len(batches)), "Checking INT8", len(batches)):
+def _scores(segmenter: Segmenter, batches: ValidationBatches) -> Scores:
+    matrix = np.zeros((batches.classes, batches.classes), np.int64)
+    for number in track(range(len(batches)), f"Scoring {segmenter.engine.name}", len(batches)):
         for rgb, truth in zip(*batches[number], strict=True):
-            for matrix, segmenter in zip(matrices, segmenters, strict=True):
-                matrix += confusion_matrix(truth, segmenter.class_indices(rgb), batches.classes)
-    return matrices
+            matrix += confusion_matrix(truth, segmenter.class_indices(rgb), batches.classes)
+    return score(matrix, [label.name for label in segmenter.info.classes])
 
 
 def compare(floats: Scores, int8: Scores) -> Int8Check:
@@ -58,24 +59,25 @@ def compare(floats: Scores, int8: Scores) -> Int8Check:
 def try_int8(graph: Path, info: BundleInfo, dataset: Dataset, settings: TrainSettings) -> Int8Check | None:
     """Replace `graph` by its 8-bit form if that passes the check. None where there is nothing to try."""
     settings = settings.model_copy(update={"scale": info.tiling.scale})
-    model, held_out = onnx.load(graph), ValidationBatches(dataset, settings, 0)
+    held_out = ValidationBatches(dataset, settings, settings.scale)
     # Transformers gain little from 8-bit convolutions, and OpenVINO resizes a ViT's positions wrongly.
-    if not len(held_out) or any(node.op_type == "Softmax" for node in model.graph.node):
+    if not len(held_out) or any(node.op_type == "Softmax" for node in onnx.load(graph).graph.node):
         return None
     # The crops come already scaled.
     unscaled = info.model_copy(update={"tiling": info.tiling.model_copy(update={"scale": (1, 1)})})
+    floats = _scores(Segmenter(unscaled, FloatEngine(graph)), held_out)
+    if not any(each.pixels for each in floats.per_class):
+        return None
     with tempfile.TemporaryDirectory(dir=graph.parent) as scratch:
         candidate = Path(scratch, graph.name)
-        onnx.save(quantise(model, _training_crops(dataset, settings)), candidate)
-        try:
-            engines = FloatEngine(graph), Int8Engine(candidate)
-            matrices = _matrices([Segmenter(unscaled, engine) for engine in engines], held_out)
-        except RuntimeError as error:
-            say(f"CPUs run the float graph, since OpenVINO cannot run this network ({brief(error)}).")
-            return None
-        if not matrices.any():
-            return None
-        check = compare(*(score(matrix, [label.name for label in info.classes]) for matrix in matrices))
-        if check.passed:
-            candidate.replace(graph)
+        for most_noise in NOISE_LIMITS:
+            onnx.save(quantise(onnx.load(graph), _training_crops(dataset, settings), most_noise), candidate)
+            try:
+                check = compare(floats, _scores(Segmenter(unscaled, Int8Engine(candidate)), held_out))
+            except RuntimeError as error:
+                say(f"CPUs run the float graph, since OpenVINO cannot run this network ({brief(error)}).")
+                return None
+            if check.passed:
+                candidate.replace(graph)
+                break
     return check

@@ -61,7 +61,9 @@ class ScheduleSettings(Record):
 
 
 class TransferSettings(Record):
-    start_from: str = Field(NONE, description="A model to fine-tune. It decides the network's shape.")
+    start_from: str = Field(
+        NONE, description="A model to fine-tune. It gives the preset, the shape and `scale`."
+    )
     teacher: str = Field(NONE, description="A model with the same classes, whose scores are imitated.")
     teacher_weight: float = Field(3, gt=0, description="The weight of that, beside the labels' loss.")
     unlabelled: str = Field(
@@ -103,6 +105,11 @@ class TrainSettings(
         if not self.pretrained and self.weights != "hub":
             raise ValueError("`weights` is given but pretrained is false. Leave one of the two out.")
         return self
+
+    @property
+    def encoder_is_trained(self) -> bool:
+        """Before the first step."""
+        return self.pretrained or self.start_from != NONE
 
     @property
     def pixels(self) -> int:

@@ -43,10 +43,10 @@ class Sources(NamedTuple):
         return {digest for bundle in self.given.values() for digest in bundle.info.lineage.trained_on}
 
     def check(self, dataset: Dataset, settings: TrainSettings) -> None:
-        held_out = [sample for sample in dataset.manifest.samples if sample.split != "train"]
         for role, bundle in self.given.items():
+            dataset.require_white_level(bundle.info.normalisation.white_level)
             seen = set(bundle.info.lineage.trained_on)
-            if leaked := [sample.name for sample in held_out if sample.image_digest in seen]:
+            if leaked := [sample.name for sample in dataset.held_out if sample.image_digest in seen]:
                 raise UserError(
                     f"{role}={getattr(settings, role)} trained on {len(leaked)} images that this dataset "
                     f"holds out, such as {leaked[0]}, which would inflate its scores. Hold out other images."

@@ -87,6 +87,8 @@ def _lead(material: Material, out: str | Path, settings: TrainSettings, tracker:
     trainer = material.trainer(peers.from_first(settings), from_start=not resuming)
     start = "inherited" if material.sources.start_from else "pretrained" if settings.pretrained else "random"
     say(f"Training {settings.preset} ({settings.backbone}, {start} weights) on {trainer.hardware}.")
+    if (scales := trainer.batches.scales) != [(1, 1)] * len(scales):
+        say(f"The imagery is resized by {', '.join(f'{across:g}x{down:g}' for across, down in scales)}.")
     say(f"Threads: {cpu_budget()}; loader workers: {trainer.hardware.workers}.")
     if not len(trainer.validation[0]):
         say("The dataset has no validation split, so the last weights will be kept.")

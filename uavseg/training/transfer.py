@@ -11,9 +11,8 @@ from uavseg.data.dataset import Dataset
 from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
 from uavseg.inference.tiling import round_up
 from uavseg.networks.blocks import resize_to
-from uavseg.networks.catalog import build_network
+from uavseg.networks.catalog import build_network, stored_shape
 from uavseg.networks.network import Network
-from uavseg.networks.settings import NetworkSettings
 from uavseg.progress import say
 from uavseg.training.settings import TrainSettings
 from uavseg.training.sources import teacher_order, teacher_zoom
@@ -23,8 +22,8 @@ FEWEST_CELLS_OF_A_CLASS = 4
 
 
 def _stored(bundle: Bundle, class_counts: Sequence[int]) -> tuple[Network, dict[str, Tensor]]:
-    shape = NetworkSettings.model_validate(bundle.info.network | {"pretrained": False})
-    return build_network(shape, class_counts), load_file(bundle.checked_file(WEIGHTS_FILE))
+    network = build_network(stored_shape(bundle.info.network), class_counts)
+    return network, load_file(bundle.checked_file(WEIGHTS_FILE))
 
 
 @torch.no_grad()
