@@ -3,6 +3,9 @@ import yaml
 
 from tests.cluster.site import MANIFESTS
 from tests.services import install_crd
+from uavseg.registry.names import Pin
+from uavseg_serving.deploy_settings import DeploySettings
+from uavseg_serving.service import inference_service
 
 STRICTLY = "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors"
 
@@ -57,3 +60,15 @@ def test_steps_get_no_right_beyond_their_own(cluster, profile):
         "inferenceservices.serving.kserve.io [] [] [get create patch]",
         "trainjobs.trainer.kubeflow.org [] [] [get create delete]",
     }
+
+
+def test_knative_waits_as_long_as_the_startup_probe_and_caps_each_replica():
+    pin = Pin(name="fields", version=1, digest="0" * 64, source="s3://models/fields")
+    settings = DeploySettings(max_requests=6)
+    manifest = inference_service(pin, "fields", "drones", settings, "knative", "http://mlflow", {})
+    predictor = manifest["spec"]["predictor"]
+    probe = predictor["containers"][0]["startupProbe"]
+    deadline = manifest["metadata"]["annotations"]["serving.knative.dev/progress-deadline"]
+    # Knative's own deadline is ten minutes, which a GPU node's start can outlast.
+    assert int(deadline.rstrip("s")) >= probe["periodSeconds"] * probe["failureThreshold"] > 600
+    assert (predictor["minReplicas"], predictor["containerConcurrency"]) == (1, 6)

@@ -1,6 +1,8 @@
 """Commands that are killed, or cut off from their services, and then repeated."""
 
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from mlflow import MlflowClient
@@ -79,3 +81,18 @@ def test_a_store_that_mlflows_client_cannot_use_is_named(shelf, monkeypatch):
 def test_an_address_without_its_scheme_is_named(cli, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"127.0.0.1:{free_port()}")
     assert "http://" in cli("history", "fields", expect=2).err
+
+
+def test_a_refusal_by_istio_points_to_a_narrow_policy(cli, monkeypatch):
+    class Sidecar(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(403)
+            self.end_headers()
+            self.wfile.write(b"RBAC: access denied")
+
+    with HTTPServer(("127.0.0.1", 0), Sidecar) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{server.server_port}")
+        message = cli("history", "fields", expect=2).err
+        server.shutdown()
+    assert "manifests/istio" in message
