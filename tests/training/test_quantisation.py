@@ -3,6 +3,7 @@ import onnx
 import pytest
 import torch
 from torch import nn
+from torchvision.ops import Permute
 
 from tests.models import TINY
 from uavseg import api
@@ -27,6 +28,9 @@ def test_the_8_bit_graph_follows_the_float_one_in_both_runtimes(groups, tmp_path
         conv_bn_relu(3, 64, stride=2),
         nn.Conv2d(64, 64, 3, padding=2, dilation=2, groups=groups, bias=False),
         conv_bn_relu(64, 256),
+        Permute([0, 2, 3, 1]),
+        nn.Linear(256, 256),
+        Permute([0, 3, 1, 2]),
     )
     network = Network(trunk, [nn.Conv2d(256, 4, 1)], stride=2)
     export_onnx(network.eval(), tmp_path / "float.onnx")

@@ -1,4 +1,4 @@
-"""Rewrites a graph's convolutions to take 8-bit inputs and weights. Sums, gates and scores stay float.
+"""Rewrites a graph's convolutions and linear layers to take 8-bit inputs and weights. Sums, gates and scores stay float.
 
 ONNX Runtime's quantiser corrects no bias and NNCF's clips the ranges; both changed more pixels of a mask.
 """
@@ -16,6 +16,7 @@ from uavseg.networks.sessions import open_session
 # Without VNNI a processor adds pairs of products in 16 bits, which weights of 8 bits can overflow.
 LARGEST_WEIGHT = 63
 TINY = 1e-8
+CHANNEL_AXES = {"Conv": 1, "MatMul": -1}
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,17 @@ class Seen:
         return max(self.high - self.low, TINY) / 255
 
 
-def _observe(model: onnx.ModelProto, names: Sequence[str], crops: Iterable[np.ndarray]) -> list[Seen]:
-    probe = onnx.ModelProto()
+def _observe(model: onnx.ModelProto, channel_axes: dict[str, int], crops: Iterable[np.ndarray]) -> list[Seen]:
+    def describe(tensor: np.ndarray, channels: int) -> tuple[np.ndarray, ...]:
+        others = tuple(np.delete(np.arange(tensor.ndim), channels))
+        return tensor.min(), tensor.max(), tensor.mean(others), tensor.var(others)
+
+    probe, names = onnx.ModelProto(), list(channel_axes)
     probe.CopyFrom(model)
     probe.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     session = open_session(probe.SerializeToString())
     by_crop = [
-        [
-            (x.min(), x.max(), x.mean((0, 2, 3)), x.var((0, 2, 3)))
-            for x in session.run(names, {"images": crop[None]})
-        ]
+        list(map(describe, session.run(names, {"images": crop[None]}), channel_axes.values()))
         for crop in crops
     ]
     by_tensor = (zip(*rows, strict=True) for rows in zip(*by_crop, strict=True))
@@ -74,6 +76,13 @@ class _Rewriter:
                 self.constants[node.output[0]] = self.constants[node.input[0]]
         self.nodes: list[onnx.NodeProto] = []
 
+    def filters(self, node: onnx.NodeProto) -> np.ndarray | None:
+        """The weights of a convolution, or those of a linear layer laid out like them."""
+        weight = self.constants.get(node.input[1]) if node.op_type in CHANNEL_AXES else None
+        if weight is None or weight.ndim != (4 if node.op_type == "Conv" else 2):
+            return None
+        return weight if node.op_type == "Conv" else weight.T[..., None, None]
+
     def constant(self, value: np.ndarray) -> str:
         name = f"int8/constant_{len(self.graph.initializer)}"
         self.graph.initializer.append(numpy_helper.from_array(value, name))
@@ -84,33 +93,41 @@ class _Rewriter:
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))  # type: ignore[arg-type]
         return name
 
-    def round_input(self, tensor: str, seen: Seen, convolutions: Sequence[onnx.NodeProto]) -> None:
+    def round_input(
+        self, tensor: str, seen: Seen, readers: Sequence[tuple[onnx.NodeProto, np.ndarray]]
+    ) -> None:
         step = np.array(seen.step, np.float32)
         grid = self.constant(step), self.constant(np.array(np.rint(-seen.low / step), np.uint8))
         rounded = self.add("DequantizeLinear", self.add("QuantizeLinear", tensor, *grid), *grid)
-        for node in convolutions:
-            weight = self.constants[node.input[1]]
-            bias = self.constants[node.input[2]] if len(node.input) > 2 else 0
+        for node, weight in readers:
             steps = np.maximum(np.abs(weight).max((1, 2, 3), keepdims=True), TINY) / LARGEST_WEIGHT
             whole = np.rint(weight / steps)
-            # Rounding errors do not cancel on inputs with a mean, so the bias takes up what is left.
-            bias = bias + ((weight - whole * steps) * _per_weight(seen.channel_means, weight)).sum((1, 2, 3))
-            stored = whole.astype(np.int8), steps.ravel(), np.zeros(len(whole), np.int8)
-            weights = self.add("DequantizeLinear", *map(self.constant, stored), axis=0)
-            node.input[:] = rounded, weights, self.constant(bias)
+            linear = node.op_type == "MatMul"
+            laid_out = whole[..., 0, 0].T if linear else whole
+            stored = laid_out.astype(np.int8), steps.ravel(), np.zeros(len(whole), np.int8)
+            node.input[:2] = (
+                rounded,
+                self.add("DequantizeLinear", *map(self.constant, stored), axis=int(linear)),
+            )
+            if not linear:
+                # Rounding errors do not cancel on inputs with a mean, so the bias takes up what is left.
+                left = ((weight - whole * steps) * _per_weight(seen.channel_means, weight)).sum((1, 2, 3))
+                bias = self.constants[node.input[2]] if len(node.input) > 2 else 0
+                node.input[2:] = [self.constant(bias + left)]
 
 
 def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray], most_noise: float = 1) -> onnx.ModelProto:
     """Calibrate on `crops`. A convolution with more than `most_noise` stays float. `model` is used up."""
     rewriter, readers = _Rewriter(model.graph), defaultdict(list)
     for node in model.graph.node:
-        if node.op_type == "Conv" and np.ndim(rewriter.constants.get(node.input[1], 0)) == 4:
-            readers[node.input[0]].append(node)
-    seen = dict(zip(readers, _observe(model, list(readers), crops), strict=True))
+        if (weight := rewriter.filters(node)) is not None:
+            readers[node.input[0]].append((node, weight))
+    axes = {tensor: CHANNEL_AXES[nodes[0][0].op_type] for tensor, nodes in readers.items()}
+    seen = dict(zip(readers, _observe(model, axes, crops), strict=True))
     for node in model.graph.node:
-        if node.op_type == "Conv" and (tensor := node.input[0]) in seen:
+        if node.op_type in CHANNEL_AXES and (tensor := node.input[0]) in seen:
             held = seen.pop(tensor)
-            if all(_noise(held, rewriter.constants[each.input[1]]) <= most_noise for each in readers[tensor]):
+            if all(_noise(held, weight) <= most_noise for _, weight in readers[tensor]):
                 rewriter.round_input(tensor, held, readers[tensor])
         rewriter.nodes.append(node)
     graph = helper.make_graph(

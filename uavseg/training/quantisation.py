@@ -20,7 +20,7 @@ from uavseg.training.int8_graph import quantise
 from uavseg.training.settings import TrainSettings
 
 CALIBRATION_CROPS = 32
-# First every convolution is rounded, then only those that it hardly disturbs, as MobileNet needs.
+# First every layer is rounded, then only those that it hardly disturbs, as MobileNet needs.
 NOISE_LIMITS = (1, 0.002)
 MOST_MIOU_LOST = 0.005
 MOST_IOU_LOST_BY_A_CLASS = 0.03
