@@ -141,7 +141,7 @@ def test_a_baseline_that_is_turned_off_asks_for_no_gpu(scenes):
     assert [(each["baseline_gpus"], each["choosing_gpus"]) for each in (on, off)] == [("4", "1"), ("0", "0")]
 
 
-def test_fine_tuning_under_another_networks_preset_is_refused(refusal, services, scenes, run, monkeypatch):
+def test_fine_tuning_under_another_preset_is_refused(refusal, services, scenes, run, monkeypatch):
     inputs = {"source": str(scenes), "settings": f"start_from={run}"}
     assert "Choose the preset csn-2" in refusal(check, **inputs)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
@@ -151,7 +151,8 @@ def test_fine_tuning_under_another_networks_preset_is_refused(refusal, services,
 def test_a_pod_fetches_no_encoder_for_a_starting_model(refusal, services, scenes, run, tmp_path, monkeypatch):
     start = Bundle.open(shutil.copytree(run / "bundle", tmp_path / "start"))
     network = start.info.network | {"network": "pyramid", "backbone": "test_resnet.r160_in1k"}
-    start.info.model_copy(update={"network": network}).write(start.folder)
+    lineage = start.info.lineage.model_copy(update={"settings": {"preset": "accurate"}})
+    start.info.model_copy(update={"network": network, "lineage": lineage}).write(start.folder)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     inputs = {"source": str(scenes), "preset": "accurate"}
