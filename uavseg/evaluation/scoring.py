@@ -62,6 +62,7 @@ def scored_images(
     table = truth_table(dataset, info.classes, protocol)
     dataset.require_white_level(info.normalisation.white_level)
     dataset.prefetch(split)
+    segmenter.warm_up()
     count, any_pixel = protocol.distorted_crops or len(samples), False
     for sample, rgb, labels in track(_test_images(dataset, samples, protocol), "Evaluating", count):
         started = time.perf_counter()

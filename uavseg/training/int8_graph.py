@@ -1,4 +1,4 @@
-"""Rewrites a graph's convolutions and linear layers to take 8-bit inputs and weights. Sums, gates and scores stay float.
+"""Gives convolutions and linear layers 8-bit inputs and weights. Sums, gates and scores stay float.
 
 ONNX Runtime's quantiser corrects no bias and NNCF's clips the ranges; both changed more pixels of a mask.
 """
