@@ -12,6 +12,7 @@ import peer_inference
 import torch
 from accuracy_trials import PEER, PEER_BACKBONE, Trial
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from ratios import interleaved, markdown, seconds_of
 
 from uavseg.inference.segmenter import Segmenter
@@ -43,11 +44,14 @@ def _plot(points: dict[str, tuple[float, list[float]]], title: str, file: Path) 
         mean = statistics.mean(scores)
         spread = [[mean - min(scores)], [max(scores) - mean]]
         axes.errorbar(speed, mean, spread, fmt="o", color="grey" if name.startswith(PEER) else "tab:blue")
-        axes.annotate(name, (speed, mean), (7, 3), textcoords="offset points")
+        # The slowest lies next to the peer, so its name goes below.
+        offset = (0, -20) if speed == min(each for each, _ in points.values()) else (0, 14)
+        axes.annotate(name, (speed, mean), offset, textcoords="offset points", ha="center")
     axes.set(xscale="log", xlabel=f"megapixels a second on {cpu_budget()} CPU cores, in float", ylabel=title)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.3, y=0.12)
-    axes.grid(which="both", alpha=0.25)
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    axes.minorticks_off()
+    axes.margins(0.17)
+    axes.grid(alpha=0.25)
     figure.savefig(file, dpi=130)
 
 

@@ -102,7 +102,7 @@ def rows(dataset: Dataset, work: Path, photo: Path) -> list[Row]:
         outside = {name: _outside_the_network(ours, call) for name, call in calls.items()}
         mious = _miou(dataset, ours), _peers_miou(dataset, peers["KServe with eager smp"])
     return [
-        Row(name, peer, timings[name], timings[peer], 2, mious, f"{outside[name]:.0%} outside the network")
+        Row(name, peer, timings[name], timings[peer], 2, mious, f"{outside[name]:.1%} outside the network")
         for name in calls
         for peer in peers
     ]

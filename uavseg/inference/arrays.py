@@ -15,8 +15,8 @@ class Arrays:
 
     library: Any = np
     device = "cpu"
-    scores_at_once = 2**18
-    """About what the processor's cache holds."""
+    scores_at_once = 2**19
+    """About what the processor's cache holds. With fewer, threads queue for the interpreter."""
     each: Any = staticmethod(on_all_cores)
     """Like `map`."""
 

@@ -8,14 +8,12 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-import filelock
-
 from uavseg import objects, s3
 from uavseg.errors import UserError
 from uavseg.inference.bundle import FOLDER_IN_RUN, BundleInfo
 from uavseg.outages import UnavailableError, outlast
 from uavseg.progress import say
-from uavseg.storage import json_digest, require_own_folder, workspace
+from uavseg.storage import json_digest, require_own_folder, sole_writer, workspace
 from uavseg.training.checkpoint import FINAL_FILE, Checkpoint, checkpoints_among
 from uavseg.training.run import RunInfo
 
@@ -45,13 +43,8 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the only writer."""
-        try:
-            lock = filelock.FileLock(self.path / LOCK_FILE).acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise UserError(
-                f"Another process is training in {self.address}. Wait, or give another --out."
-            ) from error
-        with lock:
+        refusal = f"Another process is training in {self.address}. Wait, or give another --out."
+        with sole_writer(self.path / LOCK_FILE, refusal):
             for left in self.path.glob(".partial-*"):
                 if left.is_dir():
                     shutil.rmtree(left)
