@@ -19,7 +19,7 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UserError:
 
 
 def unwritable(path: object) -> OSError:
-    """For GDAL, whose errors do not say why. It is no UserError, so that no input is skipped for it."""
+    """For libraries that raise no OSError. It is no UserError, so that no input is skipped for it."""
     return OSError(f"Cannot write {path}; the disk may be full. Free some disk space, and run again.")
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -101,6 +102,21 @@ def test_divergence_is_explained_and_exports_nothing(cli, dataset, tmp_path):
         in cli("train", dataset.folder, "--out", tmp_path, "--preset", "csn-2", *options, expect=2).err
     )
     assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_a_full_disk_is_explained_and_the_same_command_then_succeeds(dataset, tmp_path):
+    settings, limits = (
+        resolve_settings("csn-2", TINY | {"steps": 2}),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(OSError, match="disk may be full"):
+            train(dataset.folder, tmp_path, settings)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.rglob("*.safetensors"))
+    assert train(dataset.folder, tmp_path, settings).position.step == 2
 
 
 def test_a_graph_that_disagrees_with_torch_is_not_written(run, tmp_path, monkeypatch):

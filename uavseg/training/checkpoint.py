@@ -17,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, unwritable
 from uavseg.progress import say
 from uavseg.storage import staged_file
 
@@ -43,6 +43,13 @@ class Position:
 def checkpoints_among(names: Iterable[str]) -> list[str]:
     """Oldest first. The final one sorts after the numbered ones."""
     return sorted(matching(names, "checkpoint*.safetensors"))
+
+
+def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
+    try:
+        save_file(tensors, path, metadata)
+    except SafetensorError as error:
+        raise unwritable(path.parent) from error
 
 
 def _digest(position: str, tensors: dict[str, Tensor]) -> str:
@@ -72,7 +79,7 @@ class Checkpoint:
         position = json.dumps(asdict(self.position))
         metadata = {"format_version": str(FORMAT_VERSION), "position": position}
         with staged_file(run / self.file_name) as scratch:
-            save_file(tensors, scratch, metadata | {"digest": _digest(position, tensors)})
+            save_tensors(tensors, scratch, metadata | {"digest": _digest(position, tensors)})
 
     @classmethod
     def read(cls, run: Path) -> Self:

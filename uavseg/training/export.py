@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from safetensors.torch import save_file
-
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import head_scales
 from uavseg.errors import UserError, unknown
@@ -21,7 +19,7 @@ from uavseg.networks.catalog import build_network
 from uavseg.networks.export import export_onnx
 from uavseg.progress import say
 from uavseg.storage import file_digest, require_own_folder, staged_folder
-from uavseg.training.checkpoint import Checkpoint
+from uavseg.training.checkpoint import Checkpoint, save_tensors
 from uavseg.training.presets import shape_settings
 from uavseg.training.quantisation import try_int8
 from uavseg.training.run import RunInfo
@@ -59,7 +57,7 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
     tile = round_up(settings.tile_size or settings.crop_size)
 
     with staged_folder(out) as scratch:
-        save_file(network.state_dict(), scratch / WEIGHTS_FILE)
+        save_tensors(network.state_dict(), scratch / WEIGHTS_FILE)
         export_onnx(network, scratch / GRAPH_FILE)
         info = BundleInfo(
             classes=chosen.classes,
