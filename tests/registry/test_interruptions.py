@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from mlflow import MlflowClient
+from mlflow.store.artifact import s3_artifact_repo
 
 from tests.processes import free_port, running, wait_until
 from uavseg import api
@@ -68,6 +69,11 @@ def test_a_kill_while_the_workspaces_database_is_made_does_no_harm(tmp_path, mon
 
 @pytest.mark.usefixtures("direct_artifacts")
 def test_a_store_that_mlflows_client_cannot_use_is_named(shelf, monkeypatch):
+    # MLflow keeps its S3 clients, and boto3 its credentials, from earlier tests and for later ones.
+    monkeypatch.setattr(
+        s3_artifact_repo, "_cached_get_s3_client", s3_artifact_repo._cached_get_s3_client.__wrapped__
+    )
+    monkeypatch.setattr("boto3.DEFAULT_SESSION", None)
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(UserError, match=r"artifact store.*credentials") as refusal:

@@ -122,6 +122,8 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
 
 
 def test_an_interrupted_study_stops_its_trials_and_starts_no_other(scenes, tmp_path):
+    # Tests that run in a shell's background ignore Ctrl-C, which the command would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     form = f"datasets=a={scenes}", "study=csn", "variants=plain-unet", "seeds=20", "settings=steps=1000000"
     with running([sys.executable, "-m", "uavseg_cli", "run", "study", *form], tmp_path) as study:
         (log,) = tmp_path.glob("*.log")
