@@ -12,13 +12,14 @@ import cv2
 import numpy as np
 import requests
 from PIL import Image
+from servers import NAME
 from urllib3 import encode_multipart_formdata
 
 from uavseg import api
 from uavseg.data.scenes import draw_scene
 from uavseg.images import read_photo
 
-PREDICT, INFER = "v1/models/model:predict", "v2/models/load/infer"
+PREDICT, INFER = f"v1/models/{NAME}:predict", f"v2/models/{NAME}/infer"
 # One round of the mix: how many images of each width and height. Most share their size with another.
 SIZES = {(6000, 4000): 1, (2400, 1600): 3, (1280, 720): 12, (512, 512): 24}
 

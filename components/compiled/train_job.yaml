@@ -102,10 +102,10 @@ deploymentSpec:
           \ import Job, skipped\n    from uavseg_components.step import step\n   \
           \ from uavseg_components.trainer import Nodes, run_on_nodes\n\n    with\
           \ step():\n        if not is_wanted(wanted):\n            return skipped(model)\n\
-          \        job = Job.plan(data.path, preset, settings)\n        with job.recording_failure(\"\
-          follower\"):\n            run_on_nodes(job, Nodes.model_validate_json(nodes),\
-          \ whole_number(\"gpus\", gpus))\n        return job.outputs(model, revision)\n\
-          \n"
+          \        job = Job.plan(data.path, preset, settings, count := whole_number(\"\
+          gpus\", gpus))\n        with job.recording_failure(\"follower\"):\n    \
+          \        run_on_nodes(job, Nodes.model_validate_json(nodes), count)\n  \
+          \      return job.outputs(model, revision)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: train-job

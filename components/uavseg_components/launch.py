@@ -58,10 +58,13 @@ class Job(NamedTuple):
     """Where a mistake is recorded, so that this pipeline run's retries end at once."""
 
     @classmethod
-    def plan(cls, data: str, preset: str, settings: str) -> Self:
+    def plan(cls, data: str, preset: str, settings: str, gpus: int) -> Self:
         digests = [dataset.manifest.digest for dataset in open_training_data(Path(data))]
         resolved = outlast(partial(resolve_settings, preset, parse_pairs(settings), api.model_folder))
         key = outlast(partial(training_key, digests, resolved, api.model_folder))
+        if gpus and not all(getattr(resolved, name) for name in AUTOMATIC):
+            # A GPU chooses a longer training, for which a CPU's finished one must not stand in.
+            key = json_digest([key, "gpu"])[: len(key)]
         attempt = json_digest([os.environ.get(PIPELINE_RUN_VARIABLE) or uuid.uuid4().hex, key])[:24]
         job = cls(data, shared_place(f"runs/{key}"), preset, settings, shared_place(f"attempts/{attempt}"))
         job.raise_recorded_failure("Retrying cannot mend this. Put it right, and start a new run.")

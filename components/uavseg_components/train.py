@@ -32,8 +32,8 @@ def train(
     with step(gpus):
         if not is_wanted(wanted):
             return skipped(model)
-        job = Job.plan(data.path, preset, settings)
-        if (count := whole_number("gpus", gpus)) > 1:
+        job = Job.plan(data.path, preset, settings, count := whole_number("gpus", gpus))
+        if count > 1:
             job.train_together(count, count)
         else:
             job.train()

@@ -35,7 +35,7 @@ def train_job(
     with step():
         if not is_wanted(wanted):
             return skipped(model)
-        job = Job.plan(data.path, preset, settings)
+        job = Job.plan(data.path, preset, settings, count := whole_number("gpus", gpus))
         with job.recording_failure("follower"):
-            run_on_nodes(job, Nodes.model_validate_json(nodes), whole_number("gpus", gpus))
+            run_on_nodes(job, Nodes.model_validate_json(nodes), count)
         return job.outputs(model, revision)

@@ -1111,8 +1111,8 @@ deploymentSpec:
           \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
           \    from uavseg_components.step import step\n\n    with step(gpus):\n \
           \       if not is_wanted(wanted):\n            return skipped(model)\n \
-          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
-          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \       job = Job.plan(data.path, preset, settings, count := whole_number(\"\
+          gpus\", gpus))\n        if count > 1:\n            job.train_together(count,\
           \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
           \ revision)\n\n"
         image: uavseg-train:0.1.0
@@ -1163,8 +1163,8 @@ deploymentSpec:
           \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
           \    from uavseg_components.step import step\n\n    with step(gpus):\n \
           \       if not is_wanted(wanted):\n            return skipped(model)\n \
-          \       job = Job.plan(data.path, preset, settings)\n        if (count :=\
-          \ whole_number(\"gpus\", gpus)) > 1:\n            job.train_together(count,\
+          \       job = Job.plan(data.path, preset, settings, count := whole_number(\"\
+          gpus\", gpus))\n        if count > 1:\n            job.train_together(count,\
           \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
           \ revision)\n\n"
         image: uavseg-train:0.1.0

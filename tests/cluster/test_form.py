@@ -202,7 +202,7 @@ def test_training_fails_without_the_gpus_that_it_asked_for(refusal, dataset, tmp
 def test_a_mistake_ends_the_retries_unless_its_attempt_was_replaced(dataset, monkeypatch):
     def plan(pipeline_run):
         monkeypatch.setenv("UAVSEG_PIPELINE_RUN", pipeline_run)
-        return Job.plan(str(dataset.folder), "csn-2", "none")
+        return Job.plan(str(dataset.folder), "csn-2", "none", 0)
 
     job = plan("first")
     with pytest.raises(UserError), job.recording_failure("rank-0"):
@@ -232,3 +232,9 @@ def test_gpus_are_spread_evenly_or_the_advice_can_be(gpus, per_node):
         nodes, each = nodes_for(gpus, per_node)
     assert nodes * each == gpus
     assert (nodes - 1) * per_node < gpus <= nodes * per_node
+
+
+@pytest.mark.parametrize(("preset", "shared"), [("csn-2", True), ("fast", False)])
+def test_a_gpu_resumes_a_cpus_training_only_if_nothing_was_left_to_the_device(dataset, preset, shared):
+    on_cpu, on_one, on_two = (Job.plan(str(dataset.folder), preset, "none", gpus).run for gpus in range(3))
+    assert (on_cpu == on_one, on_one == on_two) == (shared, True)
