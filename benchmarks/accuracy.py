@@ -16,8 +16,8 @@ from pathlib import Path
 
 from accuracy_report import report
 from accuracy_splits import three_way, unlabelled_rest, without
-from accuracy_trials import PEER, PEER_BACKBONE, Trial, forking_loaders, run_trial, seconds_a_step
-from training import LIKE_THE_PEER
+from accuracy_trials import PEER, PEER_BACKBONE, Trial, run_trial, seconds_a_step
+from training import LIKE_THE_PEER, forking_loaders
 
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import pair

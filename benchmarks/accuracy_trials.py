@@ -1,17 +1,14 @@
 """One training of the accuracy comparison, ours or the peer's, and its scores."""
 
 import json
-import multiprocessing
-import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import peer
 import peer_inference
+from training import pace
 
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import open_training_data
@@ -78,10 +75,6 @@ class Trial:
         return peer.Training(readers, len(dataset.manifest.classes), recipe, resolve_device("auto"))
 
 
-def forking_loaders() -> None:
-    multiprocessing.set_start_method("fork", force=True)
-
-
 def _trained(trial: Trial) -> Callable[[np.ndarray], np.ndarray]:
     if trial.preset != PEER:
         return Segmenter.open(
@@ -115,7 +108,4 @@ def seconds_a_step(trial: Trial) -> float:
         network = build_network(shape_settings(settings), [len(dataset.manifest.classes)])
         trainer = Trainer(network, [dataset], settings.model_copy(update={"workers": TIMED_WORKERS}))
         steps = (trainer.step(*batch) for batch in trainer.hardware.load(trainer.batches, range(trial.steps)))
-    deque(islice(steps, LEAD_IN), 1)[0].item()
-    started = time.perf_counter()
-    deque(islice(steps, TIMED), 1)[0].item()
-    return (time.perf_counter() - started) / TIMED
+    return pace(steps, LEAD_IN, TIMED)

@@ -11,15 +11,12 @@ import torch
 from uavseg.data.dataset import Dataset
 from uavseg.evaluation.metrics import confusion_matrix, score
 from uavseg.inference.bundle import FOLDER_IN_RUN
-from uavseg.training.presets import resolve_settings
+from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, resolve_settings
 from uavseg.training.train import train
 
 # The peer's loss, rates and crops, so that the mIoU column compares two ways to run a network.
 AS_THE_PEER = {
-    "loss": "hybrid",
-    "dice_weight": 0.5,
-    "focal_alpha": 1,
-    "focal_gamma": 0,
+    **CROSS_ENTROPY_PLUS_DICE,
     "encoder_rate": 1,
     "augmentation": "nadir",
     "zoom": 1,

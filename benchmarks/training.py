@@ -19,7 +19,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import peer
-from ratios import Row, interleaved, markdown
+from ratios import Row, interleaved, markdown, seconds_of
 from torch import Tensor
 
 from uavseg import api
@@ -28,10 +28,10 @@ from uavseg.data.dataset import Dataset
 from uavseg.inference.engines import resolve_device
 from uavseg.networks.catalog import build_network
 from uavseg.training.loop import Trainer
-from uavseg.training.presets import resolve_settings
+from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, resolve_settings
 
 RECIPE = peer.Recipe("resnet50", steps=20_000, batch_size=8, crop_size=512, pretrained=False)
-LIKE_THE_PEER = {"separable": True, "loss": "hybrid", "dice_weight": 0.5, "focal_alpha": 1, "focal_gamma": 0}
+LIKE_THE_PEER = {"separable": True, **CROSS_ENTROPY_PLUS_DICE}
 ROUNDS = 2
 # Workers deliver in bursts, so whole turns of them are timed, after one that fills their queues.
 LEAD_IN, TIMED = RECIPE.workers, 3 * RECIPE.workers
@@ -63,25 +63,36 @@ def theirs(source: Path, classes: int, recipe: peer.Recipe) -> peer.Training:
     return peer.Training(readers, classes, recipe, resolve_device("auto"))
 
 
+def forking_loaders() -> None:
+    """A spawned process would spawn its loader's workers too, where a user's script forks them."""
+    multiprocessing.set_start_method("fork", force=True)
+
+
+def _finish(steps: Iterator[Tensor], count: int) -> None:
+    deque(islice(steps, count), 1)[0].item()
+
+
+def pace(steps: Iterator[Tensor], lead_in: int, timed: int) -> float:
+    """The seconds of one step, of which `steps` gives the losses."""
+    _finish(steps, lead_in)
+    return seconds_of(partial(_finish, steps, timed)) / timed
+
+
 _contender: Ours | peer.Training
 
 
 def _start(make: partial) -> float:
     """The seconds until five steps are done, compilation included."""
     global _contender
-    multiprocessing.set_start_method("fork", force=True)
+    forking_loaders()
     started = time.perf_counter()
     _contender = make()
-    deque(islice(_contender.steps(), 5), 1)[0].item()
+    _finish(_contender.steps(), 5)
     return time.perf_counter() - started
 
 
 def _seconds_a_step(*options: bool) -> float:
-    steps = _contender.steps(*options)
-    deque(islice(steps, LEAD_IN), 1)[0].item()
-    started = time.perf_counter()
-    deque(islice(steps, TIMED), 1)[0].item()
-    return (time.perf_counter() - started) / TIMED
+    return pace(_contender.steps(*options), LEAD_IN, TIMED)
 
 
 def _write_source(dataset: Dataset, folder: Path, count: int, size: tuple[int, int], piece: int) -> Path:

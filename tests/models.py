@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -28,6 +28,16 @@ TINY = {
 
 def as_options(settings):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
+
+
+def interrupting_at(last_step):
+    """A tracker for `train` that presses Ctrl-C when this step is logged."""
+
+    def log(step, metrics):
+        if step == last_step:
+            raise KeyboardInterrupt
+
+    return lambda run: nullcontext((None, log))
 
 
 @contextmanager

@@ -61,6 +61,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in values.items()}
 
 
+def paths_as_text(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
+
+
 def validate(model: type[S], values: Mapping[str, Any]) -> S:
     """Build `model` from `values`, which may be text. Unknown keys are errors."""
     for key in values:

@@ -3,11 +3,12 @@
 import shutil
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
 
+from tests.models import interrupting_at
 from uavseg import api
 from uavseg.data.scenes import write_scenes
 from uavseg.training.presets import resolve_settings
@@ -18,15 +19,6 @@ PLAIN = TINY | {"width": 4, "patches": 0, "validate_every": 0, "augmentation": "
 PYRAMID = TINY | {"width": 8, "backbone": "test_resnet", "prune": 0.5, "int8": False}
 
 
-@contextmanager
-def stopping_at_the_end(run):
-    def log(step, metrics):
-        if step == run.settings.steps:
-            raise KeyboardInterrupt
-
-    yield None, log
-
-
 def main(out, scratch):
     out.mkdir()
     write_scenes(scratch / "scenes", 6, (128, 96))
@@ -34,7 +26,7 @@ def main(out, scratch):
     (out / "dataset" / "audit.html").unlink()
     with suppress(KeyboardInterrupt):
         settings = resolve_settings("csn-2", PLAIN | {"steps": 104, "checkpoint_steps": 100, "int8": False})
-        train(dataset.folder, out / "unfinished-run", settings, stopping_at_the_end)
+        train(dataset.folder, out / "unfinished-run", settings, interrupting_at(settings.steps))
     (out / "unfinished-run" / ".partial-lock").unlink(missing_ok=True)
     rgb, _ = dataset.read(dataset.split("val")[0])
     for name, preset, values in (("csn", "csn-2", PLAIN), ("pyramid", "fast", PYRAMID)):

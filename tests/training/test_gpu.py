@@ -1,11 +1,9 @@
 """What only a GPU can show. Nothing here needs MLflow."""
 
-from contextlib import contextmanager
-
 import pytest
 import torch
 
-from tests.models import TINY
+from tests.models import TINY, interrupting_at
 from uavseg.errors import UserError
 from uavseg.networks.catalog import build_network
 from uavseg.training.automatic import memory_needs
@@ -49,16 +47,8 @@ def test_a_resumed_graph_ends_where_an_unbroken_one_does(dataset, tmp_path):
     values = TINY | {"steps": 60, "checkpoint_steps": 20, "precision": "fp32", "learning_rate": 0.001}
     settings = resolve_settings("csn-2", values)
 
-    @contextmanager
-    def interrupting(run):
-        def log(step, metrics):
-            if step == 40:
-                raise KeyboardInterrupt
-
-        yield None, log
-
     with pytest.raises(KeyboardInterrupt):
-        train(dataset.folder, tmp_path / "broken", settings, interrupting)
+        train(dataset.folder, tmp_path / "broken", settings, interrupting_at(40))
     resumed, whole = (train(dataset.folder, tmp_path / name, settings) for name in ("broken", "whole"))
     curves = [[metrics["loss"] for _, metrics in run.position.curves] for run in (resumed, whole)]
     assert curves[0] == pytest.approx(curves[1], rel=0.02)

@@ -3,7 +3,6 @@ import os
 import resource
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from tests.models import TINY, as_options
+from tests.models import TINY, as_options, interrupting_at
 from uavseg import api
 from uavseg.data.scenes import write_scenes
 from uavseg.networks.catalog import build_network
@@ -55,16 +54,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(dataset, tmp_path):
     settings = resolve_settings(None, values)
     train(dataset.folder, tmp_path / "whole", settings)
 
-    @contextmanager
-    def interrupting(run):
-        def log(step, metrics):
-            if step == 6:
-                raise KeyboardInterrupt
-
-        yield None, log
-
     with pytest.raises(KeyboardInterrupt):
-        train(dataset.folder, tmp_path / "broken", settings, interrupting)
+        train(dataset.folder, tmp_path / "broken", settings, interrupting_at(6))
     assert not (tmp_path / "broken" / "bundle").exists()
     train(dataset.folder, tmp_path / "broken", resolve_settings(None, values | {"workers": 2}))
     assert same(weights(tmp_path / "whole"), weights(tmp_path / "broken"))

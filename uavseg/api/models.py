@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from uavseg.api.data import several
 from uavseg.errors import choose
 from uavseg.s3 import Location, local_output, local_path
-from uavseg.settings import validate
+from uavseg.settings import paths_as_text, validate
 
 if TYPE_CHECKING:
     from uavseg.evaluation.evaluate import Evaluation
@@ -76,8 +76,7 @@ def predict(
 def predict_settings(values: Mapping[str, Any]) -> "PredictSettings":
     from uavseg.surveys.settings import PredictSettings
 
-    plain = {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
-    return validate(PredictSettings, plain)
+    return validate(PredictSettings, paths_as_text(values))
 
 
 def plan_batch(

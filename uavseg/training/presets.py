@@ -1,7 +1,6 @@
 """Named settings."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from uavseg.errors import UserError, choose
@@ -9,7 +8,7 @@ from uavseg.inference.bundle import Bundle, BundleInfo
 from uavseg.networks.catalog import NETWORKS
 from uavseg.networks.settings import PLAIN_BACKBONE, NetworkSettings
 from uavseg.s3 import local_path
-from uavseg.settings import NONE, validate
+from uavseg.settings import NONE, paths_as_text, validate
 from uavseg.training.settings import TrainSettings
 from uavseg.training.sources import Locate
 
@@ -31,13 +30,11 @@ _CSN_RECIPE = {
     "rare_share": 0,
 }
 
+CROSS_ENTROPY_PLUS_DICE = {"loss": "hybrid", "dice_weight": 0.5, "focal_alpha": 1, "focal_gamma": 0}
+
 _PYRAMID_RECIPE = {
     "network": "pyramid",
-    # Cross-entropy plus Dice.
-    "loss": "hybrid",
-    "dice_weight": 0.5,
-    "focal_alpha": 1,
-    "focal_gamma": 0,
+    **CROSS_ENTROPY_PLUS_DICE,
     "adam_beta2": 0.99,
     "aux_scale": "match",
 }
@@ -75,11 +72,10 @@ def resolve_settings(
     preset = preset or overrides.get("preset", start.lineage.settings["preset"] if start else DEFAULT_PRESET)
     if overrides.get("preset", preset) != preset:
         raise UserError(f"Two presets are given, {preset} and {overrides['preset']}. Give one.")
-    plain = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
     values = {
         **choose("preset", preset, PRESETS),
         **(start.network | {"scale": start.tiling.scale} if start else {}),
-        **plain,
+        **paths_as_text(overrides),
         "preset": preset,
     }
     architecture = choose("network", values["network"], NETWORKS)
