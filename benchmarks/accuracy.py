@@ -10,6 +10,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -21,7 +22,6 @@ from training import LIKE_THE_PEER, forking_loaders
 
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import pair
-from uavseg.progress import say
 from uavseg.resources import cpu_budget
 
 SEEDS, PEER_RATES, FEW = (0, 1, 2), (3e-4, 1e-3, 3e-3), 40
@@ -62,7 +62,7 @@ class Comparison:
         waiting = {self.pool.submit(run_trial, trial): trial for trial in trials if not trial.file.exists()}
         for future, trial in waiting.items():
             if error := future.exception():
-                say(f"{trial.run.name} failed, and is left out: {error!r}")
+                print(f"{trial.run.name} failed, and is left out: {error!r}", file=sys.stderr)
 
     def compare(self) -> None:
         row = self.row

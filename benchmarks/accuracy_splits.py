@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from uavseg.data.dataset import Dataset, Sample
-from uavseg.storage import json_digest
+from uavseg.storage.documents import json_digest
 
 EVERY = 4
 

@@ -13,14 +13,14 @@ from training import pace
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import open_training_data
 from uavseg.evaluation.metrics import confusion_matrix, score
-from uavseg.inference.engines import resolve_device
+from uavseg.inference.engines.engine import resolve_device
 from uavseg.inference.segmenter import Segmenter
-from uavseg.networks.catalog import build_network
-from uavseg.storage import write_text
-from uavseg.training.loop import Trainer
+from uavseg.networks.factory import build_network
+from uavseg.storage.atomic import write_text
 from uavseg.training.presets import resolve_settings, shape_settings
 from uavseg.training.settings import TrainSettings
 from uavseg.training.train import train
+from uavseg.training.trainer import Trainer
 
 PEER, PEER_BACKBONE = "smp", "resnet50"
 BATCH_SIZE, WORKERS = 8, 2

@@ -16,9 +16,9 @@ from ratios import Row, interleaved, seconds_of
 
 from uavseg.data.dataset import Dataset
 from uavseg.inference.segmenter import Segmenter
-from uavseg.surveys.plan import make_plan
-from uavseg.surveys.predict import predict
-from uavseg.surveys.settings import PredictSettings
+from uavseg.prediction.plan import make_plan
+from uavseg.prediction.run import predict
+from uavseg.prediction.settings import PredictSettings
 
 ROUNDS = 3
 EAGER, ONNX = "eager smp", "smp on fp32 ONNX Runtime"

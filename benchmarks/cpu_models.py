@@ -10,12 +10,13 @@ import peer_inference
 import torch
 
 from uavseg.data.dataset import Dataset
+from uavseg.export.int8 import try_int8
+from uavseg.export.onnx import export_onnx
 from uavseg.inference.bundle import GRAPH_FILE, BundleInfo
-from uavseg.networks.export import export_onnx
 from uavseg.networks.network import Network
 from uavseg.resources import cpu_budget
-from uavseg.storage import file_digest, staged_folder
-from uavseg.training.quantisation import try_int8
+from uavseg.storage.atomic import atomic_folder
+from uavseg.storage.documents import file_digest
 from uavseg.training.settings import TrainSettings
 
 RECIPE = peer.Recipe("resnet18", steps=300, batch_size=4, crop_size=256, workers=0)
@@ -42,7 +43,7 @@ class Models:
         if not (folder := self.work / "cpu-smp-bundle").exists():
             smp, info = self.network(), BundleInfo.read(self.bundle())
             head = torch.nn.Sequential(smp.decoder, smp.segmentation_head[0])
-            with staged_folder(folder) as scratch:
+            with atomic_folder(folder) as scratch:
                 export_onnx(Network(smp.encoder, [head], info.tiling.stride), graph := scratch / GRAPH_FILE)
                 int8 = try_int8(
                     graph, info, self.dataset, TrainSettings.model_validate(info.lineage.settings)

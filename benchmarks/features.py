@@ -20,10 +20,10 @@ from measuring import Cost, cost_of
 from ratios import markdown, seconds_of
 from survey import PATCH, write_mosaic
 
-from uavseg.data.scenes import draw_scene, write_scenes
-from uavseg.progress import say, track
+from uavseg.data.synthetic import draw_scene, write_scenes
+from uavseg.progress import track
 from uavseg.resources import cpu_budget
-from uavseg.training.checkpoint import Checkpoint, Position
+from uavseg.training.checkpoint import Checkpoint, TrainState
 
 SCENE = (512, 384)
 TRAINING = (
@@ -113,7 +113,7 @@ def model_costs(size: Size, folder: Path, dataset: Path) -> tuple[dict[str, Cost
     weights = Checkpoint.read(run).groups["best"]
     copies = {str(copy): {name: tensor.clone() for name, tensor in weights.items()} for copy in range(4)}
     costs["Writing a checkpoint"] = Cost(
-        seconds_of(lambda: Checkpoint(Position(), copies).write(folder)), None
+        seconds_of(lambda: Checkpoint(TrainState(), copies).write(folder)), None
     )
     return costs, sum(tensor.numel() for tensor in weights.values())
 
@@ -136,7 +136,7 @@ def main() -> None:
         )
         header, columns = [f"Feature (threads: {cpu_budget()})"], []
         for label, size in SIZES.items():
-            say(f"Measuring the {label} input.")
+            print(f"Measuring the {label} input.", file=sys.stderr)
             costs = data_costs(size, work / label, auxiliary)
             more, weights = model_costs(size, work / label, auxiliary)
             columns.append(costs | more)

@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ratios import Row, interleaved, seconds_of
 
 from uavseg.data.dataset import Dataset
-from uavseg.inference.masks import encode_jpeg
+from uavseg.imaging.encode import encode_jpeg
 
 SIZE = 1280, 720
 CALLERS, REQUESTS, ROUNDS = 4, 8, 3

@@ -15,9 +15,9 @@ from ratios import Row, interleaved, markdown, seconds_of
 from torchvision.io import decode_jpeg, read_file
 
 from uavseg.data.dataset import Dataset
-from uavseg.images import read_photo
-from uavseg.inference.engines import Engine
-from uavseg.inference.masks import encode_jpeg, encode_png
+from uavseg.imaging.decode import read_photo
+from uavseg.imaging.encode import encode_jpeg, encode_png
+from uavseg.inference.engines.engine import Engine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import cpu_budget
 

@@ -25,9 +25,8 @@ import requests
 import servers
 from load_requests import Call, bad_calls, good_calls
 
-from uavseg.progress import say
 from uavseg.resources import cpu_budget
-from uavseg_serving.limits import REQUEST_SECONDS
+from uavseg_serving.server.limits import REQUEST_SECONDS
 
 CAPACITY_CALLERS = 4
 BAD_SHARE = 0.15
@@ -49,7 +48,7 @@ def send(base: str, call: Call) -> Answer:
     try:
         reply = requests.post(base + call.path, call.body, headers=call.headers, timeout=REQUEST_SECONDS)
     except requests.RequestException as error:
-        say(f"No answer: {error}")
+        print(f"No answer: {error}", file=sys.stderr)
         return Answer(call, 0, False, time.monotonic() - started)
     seconds = time.monotonic() - started
     right = "retry-after" in reply.headers if reply.status_code == 429 else call.is_answered_by(reply)
@@ -129,14 +128,14 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
 
-    say("Segmenting each image once without the server, for its right mask.")
+    print("Segmenting each image once without the server, for its right mask.", file=sys.stderr)
     good, bad = good_calls(options.model, options.device, options.photo), bad_calls()
     with servers.ready(*servers.serving(options.model, options.device)) as running:
         base, server = running.base, psutil.Process(running.pid)
-        say("Measuring the capacity.")
+        print("Measuring the capacity.", file=sys.stderr)
         rate = capacity(base, good, options.seconds / PERIODS)
         idle = [server.memory_info().rss]
-        say(f"Sending {2 * rate:.2f} images a second for {options.seconds:g} s.")
+        print(f"Sending {2 * rate:.2f} images a second for {options.seconds:g} s.", file=sys.stderr)
         # In a process of its own, so that the callers' threads do not delay the probes.
         with multiprocessing.get_context("fork").Pool(1) as watcher:
             watching = watcher.apply_async(watch, (base, server.pid, options.seconds))

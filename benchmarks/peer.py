@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
 from uavseg.resources import cpu_budget
-from uavseg.training.acceleration import Replayed
+from uavseg.training.cuda_graph import CudaGraphStep
 
 # isort: split
 # These load after uavseg, which turns off their update checks.
@@ -93,7 +93,7 @@ class Training:
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), rate, fused=True, capturable=recipe.replayed
         )
-        self.step = Replayed(self._step) if recipe.replayed else self._step
+        self.step = CudaGraphStep(self._step) if recipe.replayed else self._step
         self.schedule = torch.optim.lr_scheduler.OneCycleLR(
             self.optimiser, recipe.learning_rate, recipe.steps, pct_start=0.05, cycle_momentum=False
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from ratios import Row, table
 
 from uavseg.data.dataset import Dataset
-from uavseg.inference.engines import resolve_device
+from uavseg.inference.engines.engine import resolve_device
 
 ROWS = "training", "gpu-inference", "cpu-inference", "frames", "starting"
 NEED_A_GPU = ROWS[:2]

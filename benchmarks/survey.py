@@ -22,13 +22,13 @@ from measuring import cost_of
 from rasterio.windows import Window
 
 from uavseg import api
-from uavseg.images import read_photo
+from uavseg.imaging.decode import read_photo
+from uavseg.imaging.rasters import local_gdal
 from uavseg.inference.bundle import Bundle
+from uavseg.prediction.raster.cog import boxes
+from uavseg.prediction.sources import find_sources
 from uavseg.progress import track
-from uavseg.rasters import local_gdal
 from uavseg.resources import cpu_budget
-from uavseg.surveys.cog import boxes
-from uavseg.surveys.sources import find_sources
 
 PATCH, MOST_PHOTOS = 1024, 60
 CORNER = 0.2

@@ -23,12 +23,12 @@ from ratios import Row, interleaved, markdown, seconds_of
 from torch import Tensor
 
 from uavseg import api
-from uavseg.data.crops import read_crop
 from uavseg.data.dataset import Dataset
-from uavseg.inference.engines import resolve_device
-from uavseg.networks.catalog import build_network
-from uavseg.training.loop import Trainer
+from uavseg.inference.engines.engine import resolve_device
+from uavseg.networks.factory import build_network
+from uavseg.training.data.sampler import read_crop
 from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, resolve_settings
+from uavseg.training.trainer import Trainer
 
 RECIPE = peer.Recipe("resnet50", steps=20_000, batch_size=8, crop_size=512, pretrained=False)
 LIKE_THE_PEER = {"separable": True, **CROSS_ENTROPY_PLUS_DICE}

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
 
-from uavseg.images import MAX_PIXELS
+from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.inference.polygons import MAX_POLYGONS
 from uavseg.inference.rle import MAX_RUNS
-from uavseg_serving import limits
-from uavseg_serving.metrics import Metrics
-from uavseg_serving.outputs import OUTPUTS
-from uavseg_serving.rest import build_app
+from uavseg_serving.server import limits
+from uavseg_serving.server.metrics import Metrics
+from uavseg_serving.server.outputs import OUTPUTS
+from uavseg_serving.server.rest import build_app
 
 PAGE = Path(__file__).with_name("rest.md")
 HEAD = """# REST reference

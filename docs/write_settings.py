@@ -6,14 +6,14 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from uavseg.data.crop_settings import CropSettings
-from uavseg.data.ingest_settings import IngestSettings
+from uavseg.ingest.settings import IngestSettings
 from uavseg.networks.settings import NetworkSettings
-from uavseg.registry.gate import Limits
-from uavseg.surveys.settings import PredictSettings
+from uavseg.prediction.settings import PredictSettings
+from uavseg.registry.gate import GateSettings
+from uavseg.training.data.settings import CropSettings
 from uavseg.training.settings import LossSettings, RuntimeSettings, ScheduleSettings
 from uavseg_pipelines.site import Site
-from uavseg_serving.deploy_settings import DeploySettings
+from uavseg_serving.deploy.settings import DeploySettings
 
 PAGE = Path(__file__).with_name("settings.md")
 HEAD = """# Settings
@@ -31,7 +31,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "Training: the schedule": ScheduleSettings,
     "Training: what may change on resuming": RuntimeSettings,
     "Predict": PredictSettings,
-    "Promote": Limits,
+    "Promote": GateSettings,
     "Deploy": DeploySettings,
     "The site file": Site,
 }

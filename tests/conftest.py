@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+from uavseg.logging import configure_logging
 from uavseg_cli.main import main
 
 os.environ.update(
@@ -31,6 +32,11 @@ def workspace(tmp_path_factory):
     home = tmp_path_factory.mktemp("workspace")
     os.environ["UAVSEG_HOME"] = str(home)
     return home
+
+
+@pytest.fixture(autouse=True)
+def _log_to_stderr():
+    configure_logging("INFO")
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from uavseg import api
-from uavseg.data.scenes import BUILDING, ROAD, draw_scene, write_scenes
+from uavseg.data.synthetic import BUILDING, ROAD, draw_scene, write_scenes
 
 # A narrow U-Net learns the generated scenes in seconds.
 TINY = {

@@ -10,7 +10,7 @@ import rasterio
 from PIL import Image
 
 from tests.processes import free_port, program
-from uavseg.data.scenes import draw_scene
+from uavseg.data.synthetic import draw_scene
 
 ROOT = Path(__file__).parent.parent
 FIRST, OWN_IMAGERY = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
 
 IGNORE = 255
 MAX_CLASSES = 255

@@ -33,14 +33,14 @@ def _lacking(*extras: str) -> UserError:
     )
 
 
-def require(*extras: str) -> None:
+def require_extras(*extras: str) -> None:
     """For work that needs several, or needs one only after a long time."""
     if missing := [extra for extra in extras if not all(map(find_spec, MODULES[extra]))]:
         raise _lacking(*missing)
 
 
 @contextmanager
-def naming_extras() -> Iterator[None]:
+def explain_missing_extras() -> Iterator[None]:
     """An import that fails in the block for want of an extra becomes a user's error."""
     try:
         yield

@@ -1,5 +1,6 @@
-"""Progress on stderr: a bar on a terminal, an occasional line in a log."""
+"""Progress of long work: a bar on a terminal, and otherwise an occasional line in the log."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -12,16 +13,11 @@ from rich.console import Console
 
 from uavseg.resources import rank
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
-PREFIX = "[uavseg] "
 SECONDS_BETWEEN_LINES = 10
-
-
-def say(message: str, any_rank: bool = False) -> None:
-    """Processes that train together would all say the same, so as a rule only the first does."""
-    for line in message.splitlines() if any_rank or rank() == 0 else ():
-        print(PREFIX + line, file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -41,7 +37,7 @@ class Progress:
             redirect_stdout=False,
         )
         self._task = self._bar.add_task(title, total=total, completed=done, detail="")
-        self._on_terminal = sys.stderr.isatty() and rank() == 0
+        self._on_terminal = sys.stderr.isatty() and rank() == 0 and logger.isEnabledFor(logging.INFO)
 
     def __enter__(self) -> Self:
         if self._on_terminal:
@@ -53,6 +49,7 @@ class Progress:
             self._bar.stop()
 
     def advance(self) -> None:
+        """Count one more unit as done."""
         self._done += 1
         now = time.monotonic()
         if self._on_terminal:
@@ -61,10 +58,11 @@ class Progress:
             self._last_line = now
             pace = (now - self._started) / (self._done - self._done_at_start)
             left = timedelta(seconds=round(pace * (self._total - self._done)))
-            say(f"{self._title} {self._done}/{self._total}, {left} left {self.detail}".rstrip())
+            logger.info(f"{self._title} {self._done}/{self._total}, {left} left {self.detail}".rstrip())
 
 
 def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
+    """Yield `items`, showing progress as they are consumed."""
     with Progress(title, total) as progress:
         for item in items:
             yield item

@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path
 
-from uavseg.settings import whole_number
+from uavseg.settings import parse_count
 
 CGROUP = Path("/sys/fs/cgroup")
 # The quota and its period, under version 2 and version 1 of cgroups.
@@ -12,31 +12,31 @@ CPU_LIMIT_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us
 MEMORY_LIMIT_FILES = ("memory.max", "memory/memory.limit_in_bytes")
 
 
-def processes() -> int:
+def world_size() -> int:
     """How many train together, on all nodes."""
     return int(os.environ["WORLD_SIZE"]) if "LOCAL_RANK" in os.environ else 1
 
 
-def processes_here() -> int:
+def local_world_size() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def rank() -> int:
     """0 for the one process that writes and reports."""
-    return int(os.environ["RANK"]) if processes() > 1 else 0
+    return int(os.environ["RANK"]) if world_size() > 1 else 0
 
 
 def cpu_budget() -> int:
     """Cores for every thread pool: `UAVSEG_THREADS`, or a share of what affinity and the container allow."""
     if threads := os.environ.get("UAVSEG_THREADS"):
-        return max(1, whole_number("UAVSEG_THREADS", threads))
+        return max(1, parse_count("UAVSEG_THREADS", threads))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for names in CPU_LIMIT_FILES:
         if (CGROUP / names[0]).exists():
             quota, period = " ".join((CGROUP / name).read_text() for name in names).split()
             if quota not in ("max", "-1"):
                 cores = min(cores, math.ceil(int(quota) / int(period)))
-    return max(1, cores // processes_here())
+    return max(1, cores // local_world_size())
 
 
 def memory_budget() -> int:

@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
-from uavseg.errors import UserError, unknown
+from uavseg.errors import UserError, unknown_name_error
 
 S = TypeVar("S", bound=BaseModel)
 
 # The Kubeflow form takes an empty default for a missing value, so "nothing" has a word.
 NONE = "none"
-LOGIN_IN_ADDRESS = re.compile(r"://[^/\s]*@")
+CREDENTIALS_IN_URL = re.compile(r"://[^/\s]*@")
 
 
-def without_logins(text: str) -> str:
-    return LOGIN_IN_ADDRESS.sub("://", text)
+def redact_credentials(text: str) -> str:
+    return CREDENTIALS_IN_URL.sub("://", text)
 
 
 def parse_pairs(pairs: str | Iterable[str]) -> dict[str, str]:
@@ -43,7 +43,7 @@ def split_words(line: str) -> list[str]:
         raise UserError(f"Cannot read '{line}': {error}. Check its quotes.") from error
 
 
-def whole_number(name: str, value: object) -> int:
+def parse_count(name: str, value: object) -> int:
     """A count as Kubeflow may deliver it: 8, 8.0 or "8"."""
     try:
         return TypeAdapter(NonNegativeInt).validate_python(value)
@@ -69,7 +69,7 @@ def validate(model: type[S], values: Mapping[str, Any]) -> S:
     """Build `model` from `values`, which may be text. Unknown keys are errors."""
     for key in values:
         if key not in model.model_fields:
-            raise unknown("setting", key, sorted(model.model_fields))
+            raise unknown_name_error("setting", key, sorted(model.model_fields))
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -83,4 +83,4 @@ def _describe(problem: Mapping[str, Any], values: Mapping[str, Any]) -> str:
     key, *inner = problem["loc"]
     if key not in values or isinstance(values[key], list | dict):
         return f"Bad setting {'.'.join(map(str, [key, *inner]))}: {message}."
-    return without_logins(f"Bad setting {key}={values[key]}: {message}.")
+    return redact_credentials(f"Bad setting {key}={values[key]}: {message}.")

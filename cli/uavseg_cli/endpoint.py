@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from uavseg.extras import require
+from uavseg.extras import require_extras
 from uavseg_cli.options import AsJson, Device, Model, Overrides, SiteFile, show
-from uavseg_serving.limits import DEFAULT_MAX_REQUESTS
+from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
 
 
 def serve(
@@ -33,7 +33,7 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Run the KServe predictor: a photo in, its mask out."""
-    from uavseg_serving.server import Server, load_predictor
+    from uavseg_serving.server.run import Server, load_predictor
 
     server = Server(load_predictor(model, name, device, digest, model_version, max_requests), host, port)
     show(
@@ -55,12 +55,12 @@ def deploy(
     as_json: AsJson = False,
 ) -> None:
     """Apply an InferenceService pinned to one version, wait for it, and make a test call."""
-    require("registry", "serve")
+    require_extras("registry", "serve")
     import yaml
 
     from uavseg.settings import parse_pairs, read_yaml
     from uavseg_pipelines.site import read_site
-    from uavseg_serving import deployment
+    from uavseg_serving.deploy import deployment
 
     settings = (read_yaml(config) if config else {}) | parse_pairs(overrides or [])
     if site:
@@ -80,8 +80,8 @@ def reconcile(
     as_json: AsJson = False,
 ) -> None:
     """Keep each deployed endpoint on the version that its alias names."""
-    require("registry", "serve")
-    from uavseg_serving.reconciler import Reconciler
+    require_extras("registry", "serve")
+    from uavseg_serving.deploy.reconciler import Reconciler
 
     reconciler = Reconciler(namespace)
     if once or as_json:

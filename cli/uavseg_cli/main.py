@@ -1,23 +1,49 @@
 """The entry point. Commands import the library only when they run, so that `--help` is instant."""
 
 import errno
+import functools
+import inspect
+import logging
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 from uavseg import __version__
 from uavseg.errors import UserError
-from uavseg.extras import naming_extras
-from uavseg_cli import endpoint, ingest, models, pipelines, registry, training
+from uavseg.extras import explain_missing_extras
+from uavseg.logging import configure_logging
+from uavseg_cli import endpoint, evaluation, ingest, pipelines, prediction, registry, training
+
+logger = logging.getLogger(__name__)
+
+
+Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress, only results, warnings and errors.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Also print S3 transfers and an error's traceback.")]
+
+
+def _with_log_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Return `command` with --quiet and --verbose added to the signature that typer reads."""
+
+    def wrapper(*, quiet: Quiet = False, verbose: Verbose = False, **options: Any) -> None:
+        configure_logging("DEBUG" if verbose else "WARNING" if quiet else "INFO")
+        command(**options)
+
+    *flags, _ = inspect.signature(wrapper).parameters.values()
+    functools.update_wrapper(wrapper, command, assigned=("__name__", "__doc__"))
+    wrapper.__annotations__ |= command.__annotations__
+    wrapper.__signature__ = inspect.Signature([*inspect.signature(command).parameters.values(), *flags])  # type: ignore[attr-defined]
+    return wrapper
+
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(ingest.ingest)
-for module in (training, models, registry, endpoint, pipelines):
+app.command()(_with_log_flags(ingest.ingest))
+for module in (training, evaluation, prediction, registry, endpoint, pipelines):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command()(_with_log_flags(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -28,10 +54,12 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 
 def main() -> None:
+    """Run the command line. A user's mistake exits with 2 and a message, not with a traceback."""
     try:
-        with naming_extras():
+        with explain_missing_extras():
             app(prog_name="uavseg")
     except (UserError, OSError) as error:
+        logger.debug("The error came from here:", exc_info=error)
         full = isinstance(error, OSError) and error.errno == errno.ENOSPC
         remedy = ". Free some on the disk of the output, of UAVSEG_HOME or of TMPDIR, and run it again."
         print(f"Error: {error}{remedy * full}", file=sys.stderr)

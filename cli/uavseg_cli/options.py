@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from uavseg.errors import UserError
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
@@ -19,7 +21,26 @@ Model = Annotated[
     ),
 ]
 SiteFile = Annotated[Path | None, typer.Option("--site", metavar="FILE", help="The cluster's site file.")]
+Flip = Annotated[bool, typer.Option("--flip", help="Also run each tile mirrored, and average.")]
+Scales = Annotated[str, typer.Option(help="Run each tile at these scales, such as 0.75,1,1.25, and average.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+
+
+def collect_settings(overrides: list[str] | None, config: Path | None = None, **flags: Any) -> dict[str, Any]:
+    """Return a command's settings: the `config` file's, with `--set` and the flags that were given on top.
+
+    A flag that is None or False was not given. A flag that disagrees with `--set` is refused.
+    """
+    from uavseg.settings import parse_pairs, read_yaml
+
+    pairs = parse_pairs(overrides or [])
+    given = {key: value for key, value in flags.items() if value is not None and value is not False}
+    for key in sorted(given.keys() & pairs.keys()):
+        if str(given[key]).casefold() != pairs[key].casefold():
+            raise UserError(
+                f"--{key.replace('_', '-')} and --set {key}={pairs[key]} disagree. Leave one out."
+            )
+    return (read_yaml(config) if config else {}) | pairs | given
 
 
 def show(result: Any, as_json: bool, *lines: str) -> None:

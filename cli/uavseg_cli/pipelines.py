@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from uavseg.errors import UserError
-from uavseg.extras import require
+from uavseg.extras import require_extras
 from uavseg_cli.options import AsJson, Overrides, SiteFile, show
 
 Host = Annotated[str | None, typer.Option(metavar="URL", help="The Kubeflow Pipelines API.")]
@@ -38,7 +38,7 @@ def _show_outputs(pipeline: Callable[[], dict[str, Any]], as_json: bool) -> None
 
 def demo(as_json: AsJson = False) -> None:
     """Run the whole pipeline on generated scenes, then make one REST call."""
-    require("train", "registry", "serve", "pipelines")
+    require_extras("train", "registry", "serve", "pipelines")
     from uavseg_pipelines.demo import demo
 
     _show_outputs(demo, as_json)
@@ -58,7 +58,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a Kubeflow pipeline on this machine, or on --host. --set adds to its `settings` parameter."""
-    require("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
+    require_extras("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
     from uavseg.settings import NONE, parse_pairs, split_words
     from uavseg_pipelines import remote
     from uavseg_pipelines.kfp_api import KfpApi
@@ -83,7 +83,7 @@ def compile(
     as_json: AsJson = False,
 ) -> None:
     """Write the YAML of every pipeline and component, to upload in the Kubeflow UI."""
-    from uavseg.s3 import local_output
+    from uavseg.storage.paths import local_output
     from uavseg_pipelines.catalog import compile_all
     from uavseg_pipelines.site import read_site
 

@@ -29,7 +29,7 @@ def pair(
 
 
 def _pairing_tables(members: list[dict[str, Any]]) -> Iterator[str]:
-    from uavseg.pages import percent
+    from uavseg.reports.html import percent
 
     def figure(value: float | None, factor: int = 1) -> str:
         return f"{value * factor:.3g}" if value else "unknown"

@@ -176,14 +176,15 @@ deploymentSpec:
           \    Args:\n        required: A training setting without which the pipeline\
           \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
           \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
-          \ import whole_number\n    from uavseg_components.baseline import is_wanted\n\
-          \    from uavseg_components.form import Source, check_access, check_release,\
-          \ check_training, training_words\n    from uavseg_components.site_facts\
-          \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
-          \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
-          gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
-          \   for_baseline = count if is_wanted(baseline) else 0\n        words =\
-          \ training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
+          \ import parse_count\n    from uavseg_components.runtime.baseline import\
+          \ is_wanted\n    from uavseg_components.runtime.preflight import (\n   \
+          \     Source,\n        check_access,\n        check_release,\n        check_training,\n\
+          \        training_words,\n    )\n    from uavseg_components.runtime.site\
+          \ import SiteFacts\n    from uavseg_components.runtime.step import step\n\
+          \n    with step():\n        facts, count = SiteFacts.model_validate_json(site),\
+          \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
+          \        for_baseline = count if is_wanted(baseline) else 0\n        words\
+          \ = training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
           : unlabelled, \"prune\": prune}, required\n        )\n        training =\
           \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
           \ release_settings, model_name, facts)\n        main = Source(source, classes,\

@@ -81,9 +81,9 @@ deploymentSpec:
           \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
           \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
           \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
-          \    from uavseg.training.sources import Sources\n    from uavseg_components.baseline\
-          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.step import\
-          \ step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \    from uavseg.training.source_models import SourceModels\n    from uavseg_components.runtime.baseline\
+          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
           \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
@@ -91,7 +91,7 @@ deploymentSpec:
           \ validation split, on which the paired and the unpaired training \"\n \
           \               \"are compared. Give it one, or set baseline=false.\"\n\
           \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
-          \ model_folder)\n        sources = Sources.open(resolved, model_folder)\n\
+          \ model_folder)\n        sources = SourceModels.open(resolved, model_folder)\n\
           \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
         image: uavseg-steps:0.1.0

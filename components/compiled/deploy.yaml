@@ -55,10 +55,10 @@ deploymentSpec:
           \ and make a test call.\n\n    Both outputs are `none` while the model has\
           \ no champion.\n\n    Args:\n        model: The address that the register\
           \ step returned.\n        settings: KEY=VALUE words, such as `autoscaler=knative\
-          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.outages import outlast\n\
-          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.step\
-          \ import step\n    from uavseg_serving.deployment import deploy_champion\n\
-          \n    with step():\n        deployed = outlast(lambda: deploy_champion(model,\
+          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.retry import retry\n\
+          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.runtime.step\
+          \ import step\n    from uavseg_serving.deploy.deployment import deploy_champion\n\
+          \n    with step():\n        deployed = retry(lambda: deploy_champion(model,\
           \ parse_pairs(settings)))\n    return (deployed.url or NONE, deployed.serves)\
           \ if deployed else (NONE, NONE)\n\n"
         image: uavseg-steps:0.1.0

@@ -69,10 +69,10 @@ deploymentSpec:
           \        revision: The check step's, without which Kubeflow's cache would\
           \ miss a change in the files.\n        classes: The class table, if the\
           \ source has none of its own.\n        settings: Ingest settings, as KEY=VALUE\
-          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.shared_store\
-          \ import ingest_shared\n    from uavseg_components.form import Source\n\
-          \    from uavseg_components.step import show_page, step\n\n    with step():\n\
-          \        chosen = Source(source, classes, settings).ingest_settings()\n\
+          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.ingest.shared_store\
+          \ import ingest_shared\n    from uavseg_components.runtime.preflight import\
+          \ Source\n    from uavseg_components.runtime.step import show_page, step\n\
+          \n    with step():\n        chosen = Source(source, classes, settings).ingest_settings()\n\
           \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    show_page(Path(dataset.path, \"audit.html\"),\

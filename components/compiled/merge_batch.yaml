@@ -53,7 +53,7 @@ deploymentSpec:
           , str), (\"masks\", int)]\n):\n    \"\"\"Write the outputs and count the\
           \ masks. A bad input fails the step once the rest is written.\"\"\"\n  \
           \  from pathlib import Path\n\n    from uavseg.errors import UserError\n\
-          \    from uavseg.surveys.shards import Batch, merge\n    from uavseg_components.step\
+          \    from uavseg.prediction.sharding import Batch, merge\n    from uavseg_components.runtime.step\
           \ import step\n\n    with step():\n        predictions = merge(Path(plan.path),\
           \ [Path(each.path) for each in results])\n        if predictions.failures:\n\
           \            raise UserError(\"\\n\".join(predictions.failures))\n    return\

@@ -74,13 +74,13 @@ deploymentSpec:
           \    size: str,\n    settings: str,\n    plan: Output[Artifact],\n    gpus:\
           \ str = \"0\",\n) -> list[str]:\n    \"\"\"Check the studies and every variant's\
           \ settings, ingest the datasets, and list the trials.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.preflight import check_services\n    from\
-          \ uavseg.studies.plan import make_plan\n    from uavseg.studies.request\
-          \ import Request\n    from uavseg_components.step import require_at_most_one_gpu,\
-          \ step\n\n    with step():\n        require_at_most_one_gpu(gpus, \"trial\"\
-          )\n        check_services()\n        request = Request(study, datasets,\
-          \ classes, ingest_settings, variants, int(seeds), size, settings)\n    \
-          \    return list(make_plan(request, Path(plan.path)).trials)\n\n"
+          \ import Path\n\n    from uavseg.studies.plan import make_plan\n    from\
+          \ uavseg.studies.request import Request\n    from uavseg_components.runtime.service_checks\
+          \ import check_services\n    from uavseg_components.runtime.step import\
+          \ require_at_most_one_gpu, step\n\n    with step():\n        require_at_most_one_gpu(gpus,\
+          \ \"trial\")\n        check_services()\n        request = Request(study,\
+          \ datasets, classes, ingest_settings, variants, int(seeds), size, settings)\n\
+          \        return list(make_plan(request, Path(plan.path)).trials)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: plan-study

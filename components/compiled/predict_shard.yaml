@@ -52,9 +52,9 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef predict_shard(plan: Input[Artifact], shard: str, result: Output[Artifact],\
           \ gpus: str = \"0\") -> None:\n    \"\"\"Segment one shard's photos, videos\
-          \ and raster blocks.\"\"\"\n    from pathlib import Path\n\n    from uavseg.surveys.shards\
-          \ import run_shard\n    from uavseg_components.step import step\n\n    with\
-          \ step(gpus):\n        run_shard(Path(plan.path), int(shard), Path(result.path))\n\
+          \ and raster blocks.\"\"\"\n    from pathlib import Path\n\n    from uavseg.prediction.sharding\
+          \ import run_shard\n    from uavseg_components.runtime.step import step\n\
+          \n    with step(gpus):\n        run_shard(Path(plan.path), int(shard), Path(result.path))\n\
           \n"
         image: uavseg-train:0.1.0
 pipelineInfo:

@@ -81,15 +81,15 @@ deploymentSpec:
           \ the register step returned.\n        protocol: Which pixels and classes\
           \ count.\n        settings: The gate's limits as KEY=VALUE words, such as\
           \ `min_gain=0.01 max_class_drop=0.02`.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n    \"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.outages import outlast\n    from uavseg.progress\
-          \ import say\n    from uavseg.registry import promotion\n    from uavseg.settings\
-          \ import parse_pairs\n    from uavseg_components.step import step\n\n  \
-          \  with step(gpus):\n        limits = parse_pairs(settings)\n        decision\
-          \ = outlast(\n            lambda: promotion.promote(model, dataset.path,\
-          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    say(decision.verdict)\n\
-          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
-          )\n    return decision.promoted, decision.verdict\n\n"
+          \ for this step, which fails without them.\n    \"\"\"\n    import logging\n\
+          \    from pathlib import Path\n\n    from uavseg.registry import promotion\n\
+          \    from uavseg.retry import retry\n    from uavseg.settings import parse_pairs\n\
+          \    from uavseg_components.runtime.step import step\n\n    with step(gpus):\n\
+          \        limits = parse_pairs(settings)\n        decision = retry(\n   \
+          \         lambda: promotion.promote(model, dataset.path, protocol=protocol,\
+          \ limits=limits, unattended=True)\n        )\n    logging.getLogger(\"uavseg_components\"\
+          ).info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
+          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: promote

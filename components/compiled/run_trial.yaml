@@ -54,8 +54,8 @@ deploymentSpec:
           \ gpus: str = \"0\") -> None:\n    \"\"\"Train and score one variant with\
           \ one seed, unless MLflow has the result. A failure is a result too.\"\"\
           \"\n    from pathlib import Path\n\n    from uavseg.studies.trial import\
-          \ run_isolated\n    from uavseg_components.step import step\n\n    with\
-          \ step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
+          \ run_isolated\n    from uavseg_components.runtime.step import step\n\n\
+          \    with step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
           \n"
         image: uavseg-train:0.1.0
 pipelineInfo:

@@ -91,14 +91,14 @@ deploymentSpec:
           \ for this step, which fails without them.\n        revision: The check\
           \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
           \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
-          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
-          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
-          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
-          \       if not is_wanted(wanted):\n            return skipped(model)\n \
-          \       job = Job.plan(data.path, preset, settings, count := whole_number(\"\
-          gpus\", gpus))\n        if count > 1:\n            job.train_together(count,\
-          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
-          \ revision)\n\n"
+          \ from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
+          \ import is_wanted\n    from uavseg_components.runtime.step import step\n\
+          \    from uavseg_components.runtime.training_job import TrainingJob, skipped\n\
+          \n    with step(gpus):\n        if not is_wanted(wanted):\n            return\
+          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
+          \ count := parse_count(\"gpus\", gpus))\n        if count > 1:\n       \
+          \     job.train_together(count, count)\n        else:\n            job.train()\n\
+          \        return job.outputs(model, revision)\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: train

@@ -97,15 +97,15 @@ deploymentSpec:
           \ as KEY=VALUE words.\n        gpus: GPUs on all nodes together.\n     \
           \   revision: The check step's `training_revision`, for Kubeflow's cache\
           \ key.\n        wanted: `false` trains nothing, and gives `none` as the\
-          \ run.\n    \"\"\"\n    from uavseg.settings import whole_number\n    from\
-          \ uavseg_components.baseline import is_wanted\n    from uavseg_components.launch\
-          \ import Job, skipped\n    from uavseg_components.step import step\n   \
-          \ from uavseg_components.trainer import Nodes, run_on_nodes\n\n    with\
-          \ step():\n        if not is_wanted(wanted):\n            return skipped(model)\n\
-          \        job = Job.plan(data.path, preset, settings, count := whole_number(\"\
-          gpus\", gpus))\n        with job.recording_failure(\"follower\"):\n    \
-          \        run_on_nodes(job, Nodes.model_validate_json(nodes), count)\n  \
-          \      return job.outputs(model, revision)\n\n"
+          \ run.\n    \"\"\"\n    from uavseg.settings import parse_count\n    from\
+          \ uavseg_components.runtime.baseline import is_wanted\n    from uavseg_components.runtime.step\
+          \ import step\n    from uavseg_components.runtime.training_job import TrainingJob,\
+          \ skipped\n    from uavseg_components.runtime.trainjob import Nodes, run_on_nodes\n\
+          \n    with step():\n        if not is_wanted(wanted):\n            return\
+          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
+          \ count := parse_count(\"gpus\", gpus))\n        with job.recording_failure(\"\
+          follower\"):\n            run_on_nodes(job, Nodes.model_validate_json(nodes),\
+          \ count)\n        return job.outputs(model, revision)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: train-job

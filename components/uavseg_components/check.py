@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -48,14 +48,20 @@ def check(
     """
     from uavseg.errors import choose
     from uavseg.evaluation.protocols import PROTOCOLS
-    from uavseg.settings import whole_number
-    from uavseg_components.baseline import is_wanted
-    from uavseg_components.form import Source, check_access, check_release, check_training, training_words
-    from uavseg_components.site_facts import SiteFacts
-    from uavseg_components.step import step
+    from uavseg.settings import parse_count
+    from uavseg_components.runtime.baseline import is_wanted
+    from uavseg_components.runtime.preflight import (
+        Source,
+        check_access,
+        check_release,
+        check_training,
+        training_words,
+    )
+    from uavseg_components.runtime.site import SiteFacts
+    from uavseg_components.runtime.step import step
 
     with step():
-        facts, count = SiteFacts.model_validate_json(site), whole_number("gpus", gpus)
+        facts, count = SiteFacts.model_validate_json(site), parse_count("gpus", gpus)
         choose("protocol", protocol, PROTOCOLS)
         for_baseline = count if is_wanted(baseline) else 0
         words = training_words(

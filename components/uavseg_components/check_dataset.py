@@ -1,6 +1,6 @@
 from kfp.dsl import Dataset, Input
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -30,9 +30,9 @@ def check_dataset(
     from uavseg.evaluation.protocols import PROTOCOLS
     from uavseg.settings import parse_pairs
     from uavseg.training.presets import resolve_settings
-    from uavseg.training.sources import Sources
-    from uavseg_components.baseline import CHOOSING_SPLIT, is_wanted
-    from uavseg_components.step import step
+    from uavseg.training.source_models import SourceModels
+    from uavseg_components.runtime.baseline import CHOOSING_SPLIT, is_wanted
+    from uavseg_components.runtime.step import step
 
     with step():
         data = stored.Dataset.open(Path(dataset.path))
@@ -45,7 +45,7 @@ def check_dataset(
                 "are compared. Give it one, or set baseline=false."
             )
         resolved = resolve_settings(preset, parse_pairs(settings), model_folder)
-        sources = Sources.open(resolved, model_folder)
+        sources = SourceModels.open(resolved, model_folder)
         sources.check(data, resolved)
         for bundle in sources.given.values():
             bundle.verify(bundle.info.digest)

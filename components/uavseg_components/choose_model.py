@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import Dataset, Input, Model, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -22,13 +22,14 @@ def choose_model(
         protocol: Which pixels and classes count.
         gpus: The GPUs requested for this step, which fails without them.
     """
-    from uavseg.progress import say
-    from uavseg_components.baseline import better_training
-    from uavseg_components.launch import hand_over
-    from uavseg_components.step import step
+    import logging
+
+    from uavseg_components.runtime.baseline import better_training
+    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.training_job import publish_model
 
     with step(gpus):
         choice = better_training(paired, unpaired, dataset.path, protocol)
-        say(choice.selection)
-        hand_over(choice.run, model)
+        logging.getLogger("uavseg_components").info(choice.selection)
+        publish_model(choice.run, model)
     return choice.run, choice.winner, choice.selection

@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -13,11 +13,11 @@ def deploy(model: str, settings: str = "none") -> NamedTuple("Outputs", [("url",
         model: The address that the register step returned.
         settings: KEY=VALUE words, such as `autoscaler=knative max_replicas=5 gpus=1`.
     """
-    from uavseg.outages import outlast
+    from uavseg.retry import retry
     from uavseg.settings import NONE, parse_pairs
-    from uavseg_components.step import step
-    from uavseg_serving.deployment import deploy_champion
+    from uavseg_components.runtime.step import step
+    from uavseg_serving.deploy.deployment import deploy_champion
 
     with step():
-        deployed = outlast(lambda: deploy_champion(model, parse_pairs(settings)))
+        deployed = retry(lambda: deploy_champion(model, parse_pairs(settings)))
     return (deployed.url or NONE, deployed.serves) if deployed else (NONE, NONE)

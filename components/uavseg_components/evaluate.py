@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import HTML, Artifact, ClassificationMetrics, Dataset, Input, Metrics, Model, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -27,7 +27,7 @@ def evaluate(
 
     from uavseg import api
     from uavseg.evaluation.evaluate import REPORT_FILE
-    from uavseg_components.step import show_page, step
+    from uavseg_components.runtime.step import show_page, step
 
     with step(gpus):
         result, folder = api.evaluate(model.path, dataset.path, protocol=protocol, out=evaluation.path)

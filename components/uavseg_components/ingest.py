@@ -1,6 +1,6 @@
 from kfp.dsl import HTML, Dataset, Output
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -22,9 +22,9 @@ def ingest(
     """
     from pathlib import Path
 
-    from uavseg.data.shared_store import ingest_shared
-    from uavseg_components.form import Source
-    from uavseg_components.step import show_page, step
+    from uavseg.ingest.shared_store import ingest_shared
+    from uavseg_components.runtime.preflight import Source
+    from uavseg_components.runtime.step import show_page, step
 
     with step():
         chosen = Source(source, classes, settings).ingest_settings()

@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import Artifact, Input
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -13,8 +13,8 @@ def merge_batch(plan: Input[Artifact], results: Input[list[Artifact]]) -> NamedT
     from pathlib import Path
 
     from uavseg.errors import UserError
-    from uavseg.surveys.shards import Batch, merge
-    from uavseg_components.step import step
+    from uavseg.prediction.sharding import Batch, merge
+    from uavseg_components.runtime.step import step
 
     with step():
         predictions = merge(Path(plan.path), [Path(each.path) for each in results])

@@ -1,6 +1,6 @@
 from kfp.dsl import HTML, Dataset, Input, Output
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -12,7 +12,7 @@ def pair(
 
     from uavseg import api
     from uavseg.data.pairing import PAIRING_PAGE
-    from uavseg_components.step import show_page, step
+    from uavseg_components.runtime.step import show_page, step
 
     with step():
         pairing.metadata["members"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()

@@ -1,6 +1,6 @@
 from kfp.dsl import Artifact, Output
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -16,18 +16,18 @@ def plan_batch(
     """Fix the model's version, list the inputs and divide them into shards. Turn its caching off."""
     from pathlib import Path
 
-    from uavseg.api.models import plan_batch
+    from uavseg.api.prediction import plan_batch
     from uavseg.errors import UserError
     from uavseg.resources import in_pod
-    from uavseg.s3 import is_address
-    from uavseg.settings import parse_pairs, split_words, whole_number
-    from uavseg_components.step import require_at_most_one_gpu, step
+    from uavseg.settings import parse_count, parse_pairs, split_words
+    from uavseg.storage.paths import is_s3_uri
+    from uavseg_components.runtime.step import require_at_most_one_gpu, step
 
     with step():
         require_at_most_one_gpu(gpus, "shard")
-        if in_pod() and not is_address(out):
+        if in_pod() and not is_s3_uri(out):
             raise UserError(f"{out} would be lost with its pod. Give an s3:// address as `out`.")
-        count = whole_number("shards", shards)
+        count = parse_count("shards", shards)
         batch = plan_batch(model, split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))
     # kfp.local loops only over a step's unnamed output.
     return [str(number) for number in range(len(batch.shards))]

@@ -1,6 +1,6 @@
 from kfp.dsl import Artifact, Output
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -19,10 +19,10 @@ def plan_study(
     """Check the studies and every variant's settings, ingest the datasets, and list the trials."""
     from pathlib import Path
 
-    from uavseg.preflight import check_services
     from uavseg.studies.plan import make_plan
     from uavseg.studies.request import Request
-    from uavseg_components.step import require_at_most_one_gpu, step
+    from uavseg_components.runtime.service_checks import check_services
+    from uavseg_components.runtime.step import require_at_most_one_gpu, step
 
     with step():
         require_at_most_one_gpu(gpus, "trial")

@@ -1,6 +1,6 @@
 from kfp.dsl import Artifact, Input, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -8,8 +8,8 @@ def predict_shard(plan: Input[Artifact], shard: str, result: Output[Artifact], g
     """Segment one shard's photos, videos and raster blocks."""
     from pathlib import Path
 
-    from uavseg.surveys.shards import run_shard
-    from uavseg_components.step import step
+    from uavseg.prediction.sharding import run_shard
+    from uavseg_components.runtime.step import step
 
     with step(gpus):
         run_shard(Path(plan.path), int(shard), Path(result.path))

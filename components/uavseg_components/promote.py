@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import Dataset, Input, Markdown, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -22,19 +22,19 @@ def promote(
         settings: The gate's limits as KEY=VALUE words, such as `min_gain=0.01 max_class_drop=0.02`.
         gpus: The GPUs requested for this step, which fails without them.
     """
+    import logging
     from pathlib import Path
 
-    from uavseg.outages import outlast
-    from uavseg.progress import say
     from uavseg.registry import promotion
+    from uavseg.retry import retry
     from uavseg.settings import parse_pairs
-    from uavseg_components.step import step
+    from uavseg_components.runtime.step import step
 
     with step(gpus):
         limits = parse_pairs(settings)
-        decision = outlast(
+        decision = retry(
             lambda: promotion.promote(model, dataset.path, protocol=protocol, limits=limits, unattended=True)
         )
-    say(decision.verdict)
+    logging.getLogger("uavseg_components").info(decision.verdict)
     Path(comparison.path).write_text(decision.markdown(), encoding="utf-8")
     return decision.promoted, decision.verdict

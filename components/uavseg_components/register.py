@@ -1,6 +1,6 @@
 from kfp.dsl import Artifact, Input, Model
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -14,11 +14,11 @@ def register(model: Input[Model], evaluation: Input[Artifact], name: str, select
     from pathlib import Path
 
     from uavseg.inference.bundle import Bundle
-    from uavseg.outages import outlast
     from uavseg.registry import versions
+    from uavseg.retry import retry
     from uavseg.settings import NONE
-    from uavseg_components.step import step
+    from uavseg_components.runtime.step import step
 
     with step():
         bundle, told = Bundle.open(Path(model.path)), None if selection == NONE else selection
-        return outlast(lambda: versions.register(bundle, name, Path(evaluation.path), told)).address
+        return retry(lambda: versions.register(bundle, name, Path(evaluation.path), told)).address

@@ -1,6 +1,6 @@
 from kfp.dsl import HTML, Artifact, Input, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -16,7 +16,7 @@ def report_study(
 
     from uavseg.evaluation.evaluate import REPORT_FILE
     from uavseg.studies.report import write_report
-    from uavseg_components.step import show_page, step
+    from uavseg_components.runtime.step import show_page, step
 
     with step(gpus):
         comparison = write_report(Path(plan.path), [Path(each.path) for each in results], Path(tables.path))

@@ -1,6 +1,6 @@
 from kfp.dsl import Artifact, Input, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -9,7 +9,7 @@ def run_trial(plan: Input[Artifact], trial: str, result: Output[Artifact], gpus:
     from pathlib import Path
 
     from uavseg.studies.trial import run_isolated
-    from uavseg_components.step import step
+    from uavseg_components.runtime.step import step
 
     with step(gpus):
         run_isolated(Path(plan.path), trial).write(Path(result.path))

@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import Dataset, Input, Model
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -29,18 +29,18 @@ def score_teacher(
     from uavseg import api
     from uavseg.data import dataset as stored
     from uavseg.errors import UserError, choose
-    from uavseg.evaluation.comparison import Tally, seconds_per_megapixel
+    from uavseg.evaluation.comparison import PerImageScores, seconds_per_megapixel
     from uavseg.evaluation.evaluate import default_split
     from uavseg.evaluation.protocols import PROTOCOLS
-    from uavseg.outages import outlast
+    from uavseg.retry import retry
     from uavseg.settings import NONE
-    from uavseg_components.step import step
+    from uavseg_components.runtime.step import step
 
     with step(gpus):
         student, data = api.load_model(model.path), stored.Dataset.open(Path(dataset.path))
         if (address := student.info.lineage.settings["teacher"]) == NONE:
             raise UserError("This model had no teacher. Train it with teacher=MODEL.")
-        teacher, split = outlast(lambda: api.load_model(address)), default_split(data)
-        miou = Tally.of(teacher, data, split, choose("protocol", protocol, PROTOCOLS)).scores.miou
+        teacher, split = retry(lambda: api.load_model(address)), default_split(data)
+        miou = PerImageScores.of(teacher, data, split, choose("protocol", protocol, PROTOCOLS)).scores.miou
         own, teachers = seconds_per_megapixel([student, teacher], data, data.split(split)[0])
     return miou, 1 / own, 1 / teachers, f"{student.engine.name}; the teacher with {teacher.engine.name}"

@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import Dataset, Input, Model, Output
 
-from uavseg_components.base import gpu_component
+from uavseg_components.runtime.images import gpu_component
 
 
 @gpu_component
@@ -24,15 +24,15 @@ def train(
         revision: The check step's `training_revision`, for Kubeflow's cache key.
         wanted: `false` trains nothing, and gives `none` as the run.
     """
-    from uavseg.settings import whole_number
-    from uavseg_components.baseline import is_wanted
-    from uavseg_components.launch import Job, skipped
-    from uavseg_components.step import step
+    from uavseg.settings import parse_count
+    from uavseg_components.runtime.baseline import is_wanted
+    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.training_job import TrainingJob, skipped
 
     with step(gpus):
         if not is_wanted(wanted):
             return skipped(model)
-        job = Job.plan(data.path, preset, settings, count := whole_number("gpus", gpus))
+        job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
         if count > 1:
             job.train_together(count, count)
         else:

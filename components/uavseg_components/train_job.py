@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from kfp.dsl import Dataset, Input, Model, Output
 
-from uavseg_components.base import cpu_component
+from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
@@ -26,16 +26,16 @@ def train_job(
         revision: The check step's `training_revision`, for Kubeflow's cache key.
         wanted: `false` trains nothing, and gives `none` as the run.
     """
-    from uavseg.settings import whole_number
-    from uavseg_components.baseline import is_wanted
-    from uavseg_components.launch import Job, skipped
-    from uavseg_components.step import step
-    from uavseg_components.trainer import Nodes, run_on_nodes
+    from uavseg.settings import parse_count
+    from uavseg_components.runtime.baseline import is_wanted
+    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.training_job import TrainingJob, skipped
+    from uavseg_components.runtime.trainjob import Nodes, run_on_nodes
 
     with step():
         if not is_wanted(wanted):
             return skipped(model)
-        job = Job.plan(data.path, preset, settings, count := whole_number("gpus", gpus))
+        job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
         with job.recording_failure("follower"):
             run_on_nodes(job, Nodes.model_validate_json(nodes), count)
         return job.outputs(model, revision)

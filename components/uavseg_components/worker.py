@@ -2,12 +2,12 @@
 
 import sys
 
-from uavseg_components.heartbeat import watch
-from uavseg_components.launch import Job
-from uavseg_components.step import step
+from uavseg_components.runtime.heartbeat import watch
+from uavseg_components.runtime.step import step
+from uavseg_components.runtime.training_job import TrainingJob
 
 if __name__ == "__main__":
     with step(gpus=sys.argv[1]):
-        job = Job(*sys.argv[2:])
+        job = TrainingJob(*sys.argv[2:])
         watch(job.heartbeat)
         job.train()

@@ -164,7 +164,7 @@ deploymentSpec:
           , str), (\"masks\", int)]\n):\n    \"\"\"Write the outputs and count the\
           \ masks. A bad input fails the step once the rest is written.\"\"\"\n  \
           \  from pathlib import Path\n\n    from uavseg.errors import UserError\n\
-          \    from uavseg.surveys.shards import Batch, merge\n    from uavseg_components.step\
+          \    from uavseg.prediction.sharding import Batch, merge\n    from uavseg_components.runtime.step\
           \ import step\n\n    with step():\n        predictions = merge(Path(plan.path),\
           \ [Path(each.path) for each in results])\n        if predictions.failures:\n\
           \            raise UserError(\"\\n\".join(predictions.failures))\n    return\
@@ -202,18 +202,18 @@ deploymentSpec:
           \    plan: Output[Artifact],\n    settings: str = \"none\",\n    shards:\
           \ int = 4,\n    gpus: str = \"0\",\n) -> list[str]:\n    \"\"\"Fix the model's\
           \ version, list the inputs and divide them into shards. Turn its caching\
-          \ off.\"\"\"\n    from pathlib import Path\n\n    from uavseg.api.models\
+          \ off.\"\"\"\n    from pathlib import Path\n\n    from uavseg.api.prediction\
           \ import plan_batch\n    from uavseg.errors import UserError\n    from uavseg.resources\
-          \ import in_pod\n    from uavseg.s3 import is_address\n    from uavseg.settings\
-          \ import parse_pairs, split_words, whole_number\n    from uavseg_components.step\
-          \ import require_at_most_one_gpu, step\n\n    with step():\n        require_at_most_one_gpu(gpus,\
-          \ \"shard\")\n        if in_pod() and not is_address(out):\n           \
-          \ raise UserError(f\"{out} would be lost with its pod. Give an s3:// address\
-          \ as `out`.\")\n        count = whole_number(\"shards\", shards)\n     \
-          \   batch = plan_batch(model, split_words(inputs), out, Path(plan.path),\
-          \ count, parse_pairs(settings))\n    # kfp.local loops only over a step's\
-          \ unnamed output.\n    return [str(number) for number in range(len(batch.shards))]\n\
-          \n"
+          \ import in_pod\n    from uavseg.settings import parse_count, parse_pairs,\
+          \ split_words\n    from uavseg.storage.paths import is_s3_uri\n    from\
+          \ uavseg_components.runtime.step import require_at_most_one_gpu, step\n\n\
+          \    with step():\n        require_at_most_one_gpu(gpus, \"shard\")\n  \
+          \      if in_pod() and not is_s3_uri(out):\n            raise UserError(f\"\
+          {out} would be lost with its pod. Give an s3:// address as `out`.\")\n \
+          \       count = parse_count(\"shards\", shards)\n        batch = plan_batch(model,\
+          \ split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))\n\
+          \    # kfp.local loops only over a step's unnamed output.\n    return [str(number)\
+          \ for number in range(len(batch.shards))]\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -245,9 +245,9 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef predict_shard(plan: Input[Artifact], shard: str, result: Output[Artifact],\
           \ gpus: str = \"0\") -> None:\n    \"\"\"Segment one shard's photos, videos\
-          \ and raster blocks.\"\"\"\n    from pathlib import Path\n\n    from uavseg.surveys.shards\
-          \ import run_shard\n    from uavseg_components.step import step\n\n    with\
-          \ step(gpus):\n        run_shard(Path(plan.path), int(shard), Path(result.path))\n\
+          \ and raster blocks.\"\"\"\n    from pathlib import Path\n\n    from uavseg.prediction.sharding\
+          \ import run_shard\n    from uavseg_components.runtime.step import step\n\
+          \n    with step(gpus):\n        run_shard(Path(plan.path), int(shard), Path(result.path))\n\
           \n"
         image: uavseg-train:0.1.0
         resources:

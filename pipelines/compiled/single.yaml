@@ -491,14 +491,15 @@ deploymentSpec:
           \    Args:\n        required: A training setting without which the pipeline\
           \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
           \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
-          \ import whole_number\n    from uavseg_components.baseline import is_wanted\n\
-          \    from uavseg_components.form import Source, check_access, check_release,\
-          \ check_training, training_words\n    from uavseg_components.site_facts\
-          \ import SiteFacts\n    from uavseg_components.step import step\n\n    with\
-          \ step():\n        facts, count = SiteFacts.model_validate_json(site), whole_number(\"\
-          gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n     \
-          \   for_baseline = count if is_wanted(baseline) else 0\n        words =\
-          \ training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
+          \ import parse_count\n    from uavseg_components.runtime.baseline import\
+          \ is_wanted\n    from uavseg_components.runtime.preflight import (\n   \
+          \     Source,\n        check_access,\n        check_release,\n        check_training,\n\
+          \        training_words,\n    )\n    from uavseg_components.runtime.site\
+          \ import SiteFacts\n    from uavseg_components.runtime.step import step\n\
+          \n    with step():\n        facts, count = SiteFacts.model_validate_json(site),\
+          \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
+          \        for_baseline = count if is_wanted(baseline) else 0\n        words\
+          \ = training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
           : unlabelled, \"prune\": prune}, required\n        )\n        training =\
           \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
           \ release_settings, model_name, facts)\n        main = Source(source, classes,\
@@ -550,9 +551,9 @@ deploymentSpec:
           \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
           \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
           \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
-          \    from uavseg.training.sources import Sources\n    from uavseg_components.baseline\
-          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.step import\
-          \ step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \    from uavseg.training.source_models import SourceModels\n    from uavseg_components.runtime.baseline\
+          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
           \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
@@ -560,7 +561,7 @@ deploymentSpec:
           \ validation split, on which the paired and the unpaired training \"\n \
           \               \"are compared. Give it one, or set baseline=false.\"\n\
           \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
-          \ model_folder)\n        sources = Sources.open(resolved, model_folder)\n\
+          \ model_folder)\n        sources = SourceModels.open(resolved, model_folder)\n\
           \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
         image: uavseg-steps:0.1.0
@@ -598,10 +599,10 @@ deploymentSpec:
           \ and make a test call.\n\n    Both outputs are `none` while the model has\
           \ no champion.\n\n    Args:\n        model: The address that the register\
           \ step returned.\n        settings: KEY=VALUE words, such as `autoscaler=knative\
-          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.outages import outlast\n\
-          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.step\
-          \ import step\n    from uavseg_serving.deployment import deploy_champion\n\
-          \n    with step():\n        deployed = outlast(lambda: deploy_champion(model,\
+          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.retry import retry\n\
+          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.runtime.step\
+          \ import step\n    from uavseg_serving.deploy.deployment import deploy_champion\n\
+          \n    with step():\n        deployed = retry(lambda: deploy_champion(model,\
           \ parse_pairs(settings)))\n    return (deployed.url or NONE, deployed.serves)\
           \ if deployed else (NONE, NONE)\n\n"
         image: uavseg-steps:0.1.0
@@ -643,11 +644,11 @@ deploymentSpec:
           \        gpus: The GPUs requested for this step, which fails without them.\n\
           \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
           \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.step import show_page, step\n\n    with step(gpus):\n\
-          \        result, folder = api.evaluate(model.path, dataset.path, protocol=protocol,\
-          \ out=evaluation.path)\n    per_class = {f\"iou {row.name}\": row.iou for\
-          \ row in result.per_class if row.iou is not None}\n    for name, value in\
-          \ (result.headline | per_class).items():\n        metrics.log_metric(name,\
+          \   from uavseg_components.runtime.step import show_page, step\n\n    with\
+          \ step(gpus):\n        result, folder = api.evaluate(model.path, dataset.path,\
+          \ protocol=protocol, out=evaluation.path)\n    per_class = {f\"iou {row.name}\"\
+          : row.iou for row in result.per_class if row.iou is not None}\n    for name,\
+          \ value in (result.headline | per_class).items():\n        metrics.log_metric(name,\
           \ value)\n    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
@@ -694,10 +695,10 @@ deploymentSpec:
           \        revision: The check step's, without which Kubeflow's cache would\
           \ miss a change in the files.\n        classes: The class table, if the\
           \ source has none of its own.\n        settings: Ingest settings, as KEY=VALUE\
-          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.shared_store\
-          \ import ingest_shared\n    from uavseg_components.form import Source\n\
-          \    from uavseg_components.step import show_page, step\n\n    with step():\n\
-          \        chosen = Source(source, classes, settings).ingest_settings()\n\
+          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.ingest.shared_store\
+          \ import ingest_shared\n    from uavseg_components.runtime.preflight import\
+          \ Source\n    from uavseg_components.runtime.step import show_page, step\n\
+          \n    with step():\n        chosen = Source(source, classes, settings).ingest_settings()\n\
           \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    show_page(Path(dataset.path, \"audit.html\"),\
@@ -740,15 +741,15 @@ deploymentSpec:
           \ the register step returned.\n        protocol: Which pixels and classes\
           \ count.\n        settings: The gate's limits as KEY=VALUE words, such as\
           \ `min_gain=0.01 max_class_drop=0.02`.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n    \"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.outages import outlast\n    from uavseg.progress\
-          \ import say\n    from uavseg.registry import promotion\n    from uavseg.settings\
-          \ import parse_pairs\n    from uavseg_components.step import step\n\n  \
-          \  with step(gpus):\n        limits = parse_pairs(settings)\n        decision\
-          \ = outlast(\n            lambda: promotion.promote(model, dataset.path,\
-          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    say(decision.verdict)\n\
-          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
-          )\n    return decision.promoted, decision.verdict\n\n"
+          \ for this step, which fails without them.\n    \"\"\"\n    import logging\n\
+          \    from pathlib import Path\n\n    from uavseg.registry import promotion\n\
+          \    from uavseg.retry import retry\n    from uavseg.settings import parse_pairs\n\
+          \    from uavseg_components.runtime.step import step\n\n    with step(gpus):\n\
+          \        limits = parse_pairs(settings)\n        decision = retry(\n   \
+          \         lambda: promotion.promote(model, dataset.path, protocol=protocol,\
+          \ limits=limits, unattended=True)\n        )\n    logging.getLogger(\"uavseg_components\"\
+          ).info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
+          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -788,10 +789,10 @@ deploymentSpec:
           \n    Args:\n        name: The registered model that gets a new version.\n\
           \        selection: How this model was chosen among others, for the version's\
           \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
-          \ import Bundle\n    from uavseg.outages import outlast\n    from uavseg.registry\
-          \ import versions\n    from uavseg.settings import NONE\n    from uavseg_components.step\
+          \ import Bundle\n    from uavseg.registry import versions\n    from uavseg.retry\
+          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
           \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
-          \ None if selection == NONE else selection\n        return outlast(lambda:\
+          \ None if selection == NONE else selection\n        return retry(lambda:\
           \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
           \n"
         image: uavseg-steps:0.1.0
@@ -834,14 +835,14 @@ deploymentSpec:
           \ for this step, which fails without them.\n        revision: The check\
           \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
           \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
-          \ from uavseg.settings import whole_number\n    from uavseg_components.baseline\
-          \ import is_wanted\n    from uavseg_components.launch import Job, skipped\n\
-          \    from uavseg_components.step import step\n\n    with step(gpus):\n \
-          \       if not is_wanted(wanted):\n            return skipped(model)\n \
-          \       job = Job.plan(data.path, preset, settings, count := whole_number(\"\
-          gpus\", gpus))\n        if count > 1:\n            job.train_together(count,\
-          \ count)\n        else:\n            job.train()\n        return job.outputs(model,\
-          \ revision)\n\n"
+          \ from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
+          \ import is_wanted\n    from uavseg_components.runtime.step import step\n\
+          \    from uavseg_components.runtime.training_job import TrainingJob, skipped\n\
+          \n    with step(gpus):\n        if not is_wanted(wanted):\n            return\
+          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
+          \ count := parse_count(\"gpus\", gpus))\n        if count > 1:\n       \
+          \     job.train_together(count, count)\n        else:\n            job.train()\n\
+          \        return job.outputs(model, revision)\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:

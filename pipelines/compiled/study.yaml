@@ -182,13 +182,13 @@ deploymentSpec:
           \    size: str,\n    settings: str,\n    plan: Output[Artifact],\n    gpus:\
           \ str = \"0\",\n) -> list[str]:\n    \"\"\"Check the studies and every variant's\
           \ settings, ingest the datasets, and list the trials.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.preflight import check_services\n    from\
-          \ uavseg.studies.plan import make_plan\n    from uavseg.studies.request\
-          \ import Request\n    from uavseg_components.step import require_at_most_one_gpu,\
-          \ step\n\n    with step():\n        require_at_most_one_gpu(gpus, \"trial\"\
-          )\n        check_services()\n        request = Request(study, datasets,\
-          \ classes, ingest_settings, variants, int(seeds), size, settings)\n    \
-          \    return list(make_plan(request, Path(plan.path)).trials)\n\n"
+          \ import Path\n\n    from uavseg.studies.plan import make_plan\n    from\
+          \ uavseg.studies.request import Request\n    from uavseg_components.runtime.service_checks\
+          \ import check_services\n    from uavseg_components.runtime.step import\
+          \ require_at_most_one_gpu, step\n\n    with step():\n        require_at_most_one_gpu(gpus,\
+          \ \"trial\")\n        check_services()\n        request = Request(study,\
+          \ datasets, classes, ingest_settings, variants, int(seeds), size, settings)\n\
+          \        return list(make_plan(request, Path(plan.path)).trials)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -223,7 +223,7 @@ deploymentSpec:
           \ = \"0\",\n) -> int:\n    \"\"\"Time each network on this one device, write\
           \ the comparison, and return the number of failed trials.\"\"\"\n    from\
           \ pathlib import Path\n\n    from uavseg.evaluation.evaluate import REPORT_FILE\n\
-          \    from uavseg.studies.report import write_report\n    from uavseg_components.step\
+          \    from uavseg.studies.report import write_report\n    from uavseg_components.runtime.step\
           \ import show_page, step\n\n    with step(gpus):\n        comparison = write_report(Path(plan.path),\
           \ [Path(each.path) for each in results], Path(tables.path))\n    show_page(Path(tables.path,\
           \ REPORT_FILE), report)\n    return comparison.failed_trials\n\n"
@@ -264,8 +264,8 @@ deploymentSpec:
           \ gpus: str = \"0\") -> None:\n    \"\"\"Train and score one variant with\
           \ one seed, unless MLflow has the result. A failure is a result too.\"\"\
           \"\n    from pathlib import Path\n\n    from uavseg.studies.trial import\
-          \ run_isolated\n    from uavseg_components.step import step\n\n    with\
-          \ step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
+          \ run_isolated\n    from uavseg_components.runtime.step import step\n\n\
+          \    with step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
           \n"
         image: uavseg-train:0.1.0
         resources:

@@ -1,5 +1,6 @@
 """Every pipeline and component by name, and their compiled YAML."""
 
+import logging
 import shlex
 from collections.abc import Mapping
 from copy import deepcopy
@@ -8,10 +9,9 @@ from typing import Any
 
 from kfp.compiler import Compiler
 
-from uavseg.errors import UserError, choose, unknown
-from uavseg.progress import say
-from uavseg.settings import LOGIN_IN_ADDRESS, whole_number
-from uavseg.storage import staged_file
+from uavseg.errors import UserError, choose, unknown_name_error
+from uavseg.settings import CREDENTIALS_IN_URL, parse_count
+from uavseg.storage.atomic import atomic_write
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
 from uavseg_components.choose_model import choose_model
@@ -27,12 +27,14 @@ from uavseg_components.promote import promote
 from uavseg_components.register import register
 from uavseg_components.report_study import report_study
 from uavseg_components.run_trial import run_trial
+from uavseg_components.runtime.step import as_words
 from uavseg_components.score_teacher import score_teacher
-from uavseg_components.step import as_words
 from uavseg_components.train import train
 from uavseg_components.train_job import train_job
 from uavseg_pipelines import batch, compress, csn, single, study
 from uavseg_pipelines.site import Site
+
+logger = logging.getLogger(__name__)
 
 PIPELINES = {
     "single": single.build,
@@ -87,10 +89,10 @@ def typed_arguments(pipeline: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     inputs, arguments = pipeline.component_spec.inputs, {}
     for name, value in given.items():
         if name not in inputs:
-            raise unknown("parameter", name, inputs)
-        if LOGIN_IN_ADDRESS.search(str(value)):
+            raise unknown_name_error("parameter", name, inputs)
+        if CREDENTIALS_IN_URL.search(str(value)):
             raise UserError(f"{name} holds a login, which runs and logs would show. Put it into the Secret.")
-        arguments[name] = whole_number(name, value) if inputs[name].type == "Integer" else _as_text(value)
+        arguments[name] = parse_count(name, value) if inputs[name].type == "Integer" else _as_text(value)
     for name, spec in inputs.items():
         if not spec.optional and name not in arguments:
             raise UserError(f"The pipeline needs {name}=... ({spec.description})")
@@ -109,7 +111,7 @@ def compile_all(root: Path, site: Site) -> list[Path]:
     pipelines = {}
     for name, build in PIPELINES.items():
         if obstacle := _obstacle(name, site):
-            say(f"{obstacle} It is left out.")
+            logger.info(f"{obstacle} It is left out.")
         else:
             pipelines[name] = build(site)
     components = {name: _in_image_of(site, component) for name, component in COMPONENTS.items()}
@@ -117,6 +119,6 @@ def compile_all(root: Path, site: Site) -> list[Path]:
     for kind, definitions in (("pipelines", pipelines), ("components", components)):
         for name, definition in definitions.items():
             written.append(root / kind / "compiled" / f"{name}.yaml")
-            with staged_file(written[-1]) as scratch:
+            with atomic_write(written[-1]) as scratch:
                 Compiler().compile(definition, str(scratch))
     return written

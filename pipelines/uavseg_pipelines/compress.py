@@ -4,7 +4,13 @@ from kfp import dsl
 
 from uavseg_components.score_teacher import score_teacher
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import checked, ingested, released, scoring, trained
+from uavseg_pipelines.stages import (
+    add_check_task,
+    add_ingest_task,
+    add_release_tasks,
+    add_train_task,
+    scoring,
+)
 
 
 class Outputs(NamedTuple):
@@ -55,7 +61,7 @@ def build(site: Site) -> Any:
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
-        form = checked(
+        form = add_check_task(
             site,
             required="teacher",
             teacher=teacher,
@@ -72,11 +78,11 @@ def build(site: Site) -> Any:
             release_settings=release_settings,
             gpus=gpus,
         )
-        dataset = ingested(site, source, classes, ingest_settings, form.outputs["revision"])
-        student = trained(site, form, dataset, dataset)
+        dataset = add_ingest_task(site, source, classes, ingest_settings, form.outputs["revision"])
+        student = add_train_task(site, form, dataset, dataset)
         beside = scoring(site, form, score_teacher, dataset, model=student.outputs["model"]).outputs
         return Outputs(
-            *released(site, form, student, dataset),
+            *add_release_tasks(site, form, student, dataset),
             beside["teacher_miou"],
             beside["megapixels_per_second"],
             beside["teacher_megapixels_per_second"],

@@ -5,7 +5,13 @@ from kfp import dsl
 from uavseg_components.pair import pair
 from uavseg_pipelines.placement import on_cpu
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import better_of_baseline_and, checked, ingested, released, trained
+from uavseg_pipelines.stages import (
+    add_check_task,
+    add_ingest_task,
+    add_release_tasks,
+    add_train_task,
+    better_of_baseline_and,
+)
 
 
 class Outputs(NamedTuple):
@@ -57,7 +63,7 @@ def build(site: Site) -> Any:
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
-        form = checked(
+        form = add_check_task(
             site,
             source=source,
             classes=classes,
@@ -74,11 +80,17 @@ def build(site: Site) -> Any:
             release_settings=release_settings,
             gpus=gpus,
         )
-        main = ingested(site, source, classes, ingest_settings, form.outputs["revision"])
-        auxiliary = ingested(site, aux_source, aux_classes, aux_ingest_settings, form.outputs["aux_revision"])
+        main = add_ingest_task(site, source, classes, ingest_settings, form.outputs["revision"])
+        auxiliary = add_ingest_task(
+            site, aux_source, aux_classes, aux_ingest_settings, form.outputs["aux_revision"]
+        )
         pairing = on_cpu(site, pair(main=main, auxiliary=auxiliary)).outputs
-        choice = better_of_baseline_and(site, form, trained(site, form, pairing["pairing"], main), main)
+        choice = better_of_baseline_and(
+            site, form, add_train_task(site, form, pairing["pairing"], main), main
+        )
         winner, selection = choice.outputs["winner"], choice.outputs["selection"]
-        return Outputs(*released(site, form, choice, main, selection), pairing["report"], winner, selection)
+        return Outputs(
+            *add_release_tasks(site, form, choice, main, selection), pairing["report"], winner, selection
+        )
 
     return csn

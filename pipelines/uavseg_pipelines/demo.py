@@ -1,6 +1,7 @@
 """The whole product on generated scenes: no GPU, server or download."""
 
 import json
+import logging
 import subprocess
 import sys
 import urllib.request
@@ -9,11 +10,12 @@ from typing import Any
 
 from PIL import Image
 
-from uavseg.data.scenes import draw_scene, write_scenes
-from uavseg.progress import say
-from uavseg.storage import workspace
+from uavseg.data.synthetic import draw_scene, write_scenes
+from uavseg.storage.workspace import workspace
 from uavseg_pipelines.catalog import PipelineFailedError
 from uavseg_pipelines.local import run_locally
+
+logger = logging.getLogger(__name__)
 
 SETTINGS = "backbone=resnet18 pretrained=false steps=120 crop_size=96 batch_size=8 learning_rate=0.002"
 
@@ -41,6 +43,6 @@ def demo() -> dict[str, Any]:
     outputs = run_locally("single", {"source": folder / "scenes", "model_name": "demo", "settings": SETTINGS})
     photo, mask = folder / "photo.jpg", folder / "mask.png"
     Image.fromarray(draw_scene(1000, 640, 480)[0]).save(photo, quality=92)
-    say(f"Serving {outputs['model']} for one REST call.")
+    logger.info(f"Serving {outputs['model']} for one REST call.")
     mask.write_bytes(_mask_over_rest(outputs["model"], photo))
     return outputs | {"photo": str(photo), "mask": str(mask)}

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Literal
 
 from uavseg.errors import UserError
-from uavseg.extras import naming_extras
-from uavseg.preflight import check_gpus, check_mlflow, check_storage
+from uavseg.extras import explain_missing_extras
 from uavseg.resources import gpu_driver_present
-from uavseg.storage import STORAGE_VARIABLE, Record
-from uavseg_components.cluster import StepCluster
+from uavseg.storage.documents import Record
+from uavseg.storage.workspace import STORAGE_VARIABLE
+from uavseg_components.runtime.cluster import StepCluster
+from uavseg_components.runtime.service_checks import check_gpus, check_mlflow, check_storage
 from uavseg_pipelines.kfp_api import KfpApi
 from uavseg_pipelines.site import Site
 
@@ -80,7 +81,7 @@ def _gpus_in_cluster(namespace: str | None, site: Site) -> str:
 
 def _finding(name: str, check: Callable[[], str]) -> Finding:
     try:
-        with naming_extras():
+        with explain_missing_extras():
             return Finding(name=name, status="ok", detail=check())
     except _SkippedError as reason:
         return Finding(name=name, status="skipped", detail=str(reason))

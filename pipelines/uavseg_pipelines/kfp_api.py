@@ -12,8 +12,8 @@ from typing import Any
 import requests
 
 from uavseg.errors import UserError
-from uavseg.outages import UnavailableError, may_pass
-from uavseg.settings import LOGIN_IN_ADDRESS
+from uavseg.retry import UnavailableError, is_retryable
+from uavseg.settings import CREDENTIALS_IN_URL
 
 TOKEN_VARIABLE, TOKEN_FILE_VARIABLE = "UAVSEG_KFP_TOKEN", "KF_PIPELINES_SA_TOKEN_PATH"
 TOKEN_REMEDY = f"Put a valid token into {TOKEN_VARIABLE}, or a token file's path into {TOKEN_FILE_VARIABLE}"
@@ -32,7 +32,7 @@ def _authorisation() -> dict[str, str]:
 
 class KfpApi:
     def __init__(self, host: str, namespace: str | None = None) -> None:
-        if not host.startswith(("http://", "https://")) or LOGIN_IN_ADDRESS.search(host):
+        if not host.startswith(("http://", "https://")) or CREDENTIALS_IN_URL.search(host):
             raise UserError("--host needs an address without a login, such as https://HOST/pipeline.")
         self.host = host.rstrip("/")
         self.scope = {"namespace": namespace} if namespace else {}
@@ -50,7 +50,7 @@ class KfpApi:
                 "and give your profile as --namespace."
             )
         if not reply.ok or reply.text.lstrip()[:1] != "{":
-            raise (UnavailableError if may_pass(reply.status_code) else UserError)(
+            raise (UnavailableError if is_retryable(reply.status_code) else UserError)(
                 f"{address} answered HTTP {reply.status_code}: {reply.text[:500].strip()}\nCheck --host, "
                 "which ends in /pipeline behind Kubeflow's gateway, --namespace, and the site's `backend`."
             )

@@ -19,11 +19,11 @@ from kfp import dsl, local
 from kfp.local import subprocess_task_handler
 
 from uavseg.errors import UserError
-from uavseg.inference.engines import resolve_device
-from uavseg.lifeline import LIFELINE_VARIABLE, holding
-from uavseg.progress import PREFIX
-from uavseg.storage import workspace
-from uavseg_components.step import ERROR_FILE_VARIABLE
+from uavseg.inference.engines.engine import resolve_device
+from uavseg.logging import PREFIX
+from uavseg.parent_watchdog import LIFELINE_VARIABLE, holding
+from uavseg.storage.workspace import workspace
+from uavseg_components.runtime.step import ERROR_FILE_VARIABLE
 from uavseg_pipelines.catalog import PipelineFailedError, build_pipeline, typed_arguments
 from uavseg_pipelines.site import Site
 

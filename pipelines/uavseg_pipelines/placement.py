@@ -4,10 +4,10 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
-from uavseg_components.step import PIPELINE_RUN_VARIABLE
-from uavseg_components.trainer import Nodes
+from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE
+from uavseg_components.runtime.trainjob import Nodes
 from uavseg_pipelines.site import Pods, Site
-from uavseg_serving.service import CONFINED
+from uavseg_serving.deploy.manifest import CONFINED
 
 # Argo counts this from the first attempt's start, and makes it the deadline of every retry.
 RETRY_WINDOW = f"{30 * 24}h"

@@ -1,5 +1,6 @@
 """Running a pipeline on a Kubeflow cluster: upload, submit, follow."""
 
+import logging
 import tempfile
 import time
 from collections.abc import Mapping
@@ -10,12 +11,13 @@ from typing import Any
 
 from kfp.compiler import Compiler
 
-from uavseg.outages import outlast
-from uavseg.progress import say
-from uavseg.storage import file_digest
+from uavseg.retry import retry
+from uavseg.storage.documents import file_digest
 from uavseg_pipelines.catalog import PipelineFailedError, build_pipeline, typed_arguments
 from uavseg_pipelines.kfp_api import KfpApi
 from uavseg_pipelines.site import Site
+
+logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LOOKS = 15.0
 ENDS = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
@@ -56,16 +58,16 @@ def submit(
 
 def follow(api: KfpApi, run_id: str, page: str) -> str:
     """Report each step's changes of state until the run ends. Returns the run's last state."""
-    say(f"Following {page}\nThe run goes on if this command is stopped.")
+    logger.info(f"Following {page}\nThe run goes on if this command is stopped.")
     shown: dict[str, str] = {}
     while True:
-        run = outlast(partial(api.call, "GET", f"runs/{run_id}"))
+        run = retry(partial(api.call, "GET", f"runs/{run_id}"))
         tasks = run.get("run_details", {}).get("task_details", [])
         states = {task.get("display_name", ""): task.get("state", "PENDING") for task in tasks}
         for step, state in states.items():
             # Kubeflow lists a driver beside every step, which matters only when it fails.
             if shown.get(step) != state and (state == "FAILED" or not step.endswith("-driver")):
-                say(f"{step}: {state.lower()}")
+                logger.info(f"{step}: {state.lower()}")
         shown = states
         if run.get("state") in ENDS:
             break

@@ -3,7 +3,13 @@ from typing import Any
 from kfp import dsl
 
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import Outputs, checked, ingested, released, trained
+from uavseg_pipelines.stages import (
+    Outputs,
+    add_check_task,
+    add_ingest_task,
+    add_release_tasks,
+    add_train_task,
+)
 
 
 def build(site: Site) -> Any:
@@ -36,7 +42,7 @@ def build(site: Site) -> Any:
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
-        form = checked(
+        form = add_check_task(
             site,
             source=source,
             classes=classes,
@@ -49,7 +55,7 @@ def build(site: Site) -> Any:
             release_settings=release_settings,
             gpus=gpus,
         )
-        dataset = ingested(site, source, classes, ingest_settings, form.outputs["revision"])
-        return released(site, form, trained(site, form, dataset, dataset), dataset)
+        dataset = add_ingest_task(site, source, classes, ingest_settings, form.outputs["revision"])
+        return add_release_tasks(site, form, add_train_task(site, form, dataset, dataset), dataset)
 
     return single

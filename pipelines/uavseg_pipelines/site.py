@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from uavseg import __version__
-from uavseg.settings import LOGIN_IN_ADDRESS, read_yaml, validate
-from uavseg.storage import STORAGE_VARIABLE, Record
-from uavseg_components.site_facts import SiteFacts
-from uavseg_serving.deploy_settings import DeploySettings
+from uavseg.settings import CREDENTIALS_IN_URL, read_yaml, validate
+from uavseg.storage.documents import Record
+from uavseg.storage.workspace import STORAGE_VARIABLE
+from uavseg_components.runtime.site import SiteFacts
+from uavseg_serving.deploy.settings import DeploySettings
 
 OLDEST_BACKEND = (2, 5)
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
@@ -104,7 +105,7 @@ class Site(Section):
     @model_validator(mode="after")
     def _complete_and_without_secrets(self) -> Self:
         for name, value in (self.variables | self.endpoint).items():
-            if (name in self.variables and SECRET_NAME.search(name)) or LOGIN_IN_ADDRESS.search(str(value)):
+            if (name in self.variables and SECRET_NAME.search(name)) or CREDENTIALS_IN_URL.search(str(value)):
                 raise ValueError(f"{name} would put a secret in the YAML. List it under `secrets` instead.")
         validate(DeploySettings, self.endpoint)
         known = {*self.variables, *(key for keys in self.secret_keys.values() for key in keys)}

@@ -28,11 +28,11 @@ class Outputs(NamedTuple):
     report: dsl.HTML
 
 
-def checked(site: Site, **form: Any) -> dsl.PipelineTask:
+def add_check_task(site: Site, **form: Any) -> dsl.PipelineTask:
     return on_cpu(site, check(**form, site=site.facts.model_dump_json())).set_caching_options(False)
 
 
-def ingested(site: Site, source: str, classes: str, settings: str, revision: str) -> dsl.Dataset:
+def add_ingest_task(site: Site, source: str, classes: str, settings: str, revision: str) -> dsl.Dataset:
     task = ingest(source=source, revision=revision, classes=classes, settings=settings)
     return on_cpu(site, task).outputs["dataset"]
 
@@ -45,7 +45,9 @@ def _training(site: Site, form: dsl.PipelineTask, gpus: Any, **inputs: Any) -> d
     return retried(site, on_gpus(site, train, gpus, **inputs))
 
 
-def trained(site: Site, form: dsl.PipelineTask, data: dsl.Dataset, main: dsl.Dataset) -> dsl.PipelineTask:
+def add_train_task(
+    site: Site, form: dsl.PipelineTask, data: dsl.Dataset, main: dsl.Dataset
+) -> dsl.PipelineTask:
     """`form` is the check step, whose inputs are the pipeline's parameters."""
     settings, revision = form.outputs["training_settings"], form.outputs["training_revision"]
     given = {name: form.inputs[name] for name in ("protocol", "preset", "baseline") if name in form.inputs}
@@ -89,7 +91,7 @@ def _release(site: Site, form: dsl.PipelineTask, version: str, main: dsl.Dataset
             on_cpu(site, task).set_caching_options(False).after(gate)
 
 
-def released(
+def add_release_tasks(
     site: Site, form: dsl.PipelineTask, training: dsl.PipelineTask, main: dsl.Dataset, selection: str = NONE
 ) -> Outputs:
     """Score and register the `model` of `training`, then promote and deploy it as the form says."""

@@ -12,9 +12,9 @@ import requests
 from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 
-from uavseg import images  # noqa: F401  Raises Pillow's size limit to the predictor's.
 from uavseg.errors import UserError
-from uavseg_serving.limits import REQUEST_SECONDS
+from uavseg.imaging import decode  # noqa: F401  Raises Pillow's size limit to the predictor's.
+from uavseg_serving.server.limits import REQUEST_SECONDS
 
 # Overload, and what a gateway answers while pods start or stop.
 PASSING_FAILURES = (429, 502, 503, 504)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from uavseg import api
-from uavseg.data.scenes import ROAD
+from uavseg.data.synthetic import ROAD
 
 
 def test_pairing_reports_shared_classes(cli, dataset, other_dataset, towns, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from uavseg import api
-from uavseg.data.scenes import CLASS_COLOURS
+from uavseg.data.synthetic import CLASS_COLOURS
 
 
 def test_scores_and_a_self_contained_report(cli, run, dataset):

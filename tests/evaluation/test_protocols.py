@@ -7,7 +7,7 @@ from sklearn.metrics import jaccard_score
 from tests.models import TINY
 from uavseg import api
 from uavseg.classes import IGNORE
-from uavseg.data.scenes import draw_scene
+from uavseg.data.synthetic import draw_scene
 from uavseg.evaluation.protocols import erode_borders
 
 

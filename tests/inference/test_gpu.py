@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from uavseg.errors import UserError
-from uavseg.images import read_photo
+from uavseg.imaging.decode import read_photo
 from uavseg.inference.bundle import Bundle
-from uavseg.inference.engines import Engine
-from uavseg.inference.gpu import TorchEngine
-from uavseg.networks.catalog import build_network
-from uavseg.networks.halving import in_half
+from uavseg.inference.engines.engine import Engine
+from uavseg.inference.engines.fp16 import to_fp16
+from uavseg.inference.engines.gpu import TorchEngine
+from uavseg.networks.factory import build_network
 from uavseg.networks.settings import NetworkSettings
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -70,7 +70,7 @@ def test_the_half_copy_scores_as_the_network_does(shape, device):
     network.coarse_scores(images // torch.arange(1, 5).view(4, 1, 1, 1).to(images))
     expected = network.eval().coarse_scores(images[:1])
     with torch.autocast(device, torch.float16):
-        actual = in_half(network).coarse_scores(images[:1])
+        actual = to_fp16(network).coarse_scores(images[:1])
     assert (actual - expected).abs().max() < 0.03 * expected.abs().max()
     assert torch.equal(network.coarse_scores(images[:1]), expected)
 

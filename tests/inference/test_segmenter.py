@@ -8,15 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.classes import LabelClass
-from uavseg.images import Photo
-from uavseg.inference.arrays import NUMPY
+from uavseg.imaging.resampling import rescaled, resize_rgb
+from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, Tiling
-from uavseg.inference.engines import Engine, FloatEngine
-from uavseg.inference.gpu import Tensors, TorchEngine
-from uavseg.inference.segmenter import Segmenter, Views
+from uavseg.inference.engines.array_backend import NUMPY
+from uavseg.inference.engines.engine import Engine, FloatEngine
+from uavseg.inference.engines.gpu import Tensors, TorchEngine
+from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tiling import Axis
+from uavseg.inference.tta import TTAConfig
 from uavseg.inference.upsampling import Taps, full_size_strips
-from uavseg.resampling import rescaled, resize_rgb
 
 DEVICES = [
     "cpu",
@@ -43,7 +44,7 @@ def segmenter(engine, size=64, overlap=16, scale=(1, 1), **views):
     tiling = Tiling(size=size, overlap=overlap, stride=engine.stride, scale=scale)
     classes = [LabelClass(name=str(index), id=index, colour=(0, 0, 0)) for index in range(3)]
     info = SimpleNamespace(tiling=tiling, classes=classes, metres_per_pixel=1)
-    return Segmenter(info, engine, Views(**views))
+    return Segmenter(info, engine, TTAConfig(**views))
 
 
 def assert_is_argmax(indices, scores):

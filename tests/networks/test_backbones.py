@@ -6,9 +6,9 @@ import timm
 import torch
 
 from uavseg.errors import UserError
-from uavseg.networks.backbones import TimmEncoder
-from uavseg.networks.catalog import build_network
-from uavseg.networks.export import check_exportable
+from uavseg.export.onnx import check_exportable
+from uavseg.networks.encoders.timm import TimmEncoder
+from uavseg.networks.factory import build_network
 from uavseg.networks.settings import NetworkSettings
 
 FAMILIES = {
@@ -109,5 +109,5 @@ def test_a_backbone_without_stages_is_refused_where_they_are_needed(options, mes
 
 
 def test_the_table_of_networks_imports_without_torch():
-    code = "import sys, uavseg.networks.catalog; sys.exit('torch' in sys.modules)"
+    code = "import sys, uavseg.networks.factory; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

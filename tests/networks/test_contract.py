@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from uavseg.networks.catalog import NETWORKS, build_network
-from uavseg.networks.export import ExportMismatchError, check_onnx, export_onnx
+from uavseg.export.onnx import ExportMismatchError, check_onnx, export_onnx
+from uavseg.networks.factory import NETWORKS, build_network
 from uavseg.networks.network import SIZE_MULTIPLE
 from uavseg.networks.settings import NetworkSettings
 

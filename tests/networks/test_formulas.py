@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uavseg.networks import segformer
-from uavseg.networks.attention import ChannelAttention, PositionAttention
-from uavseg.networks.blocks import grid_pool, resize, resize_by_products
-from uavseg.networks.deeplab import FeatureFusion, Separable
+from uavseg.networks.architectures import segformer
+from uavseg.networks.architectures.attention import ChannelAttention, PositionAttention
+from uavseg.networks.architectures.deeplab import FeatureFusion, Separable
+from uavseg.networks.layers import grid_pool, resize, resize_by_products
 
 sides = st.integers(1, 12)
 

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uavseg.networks.segman.encoder import Mixer
-from uavseg.networks.segman.neighbourhood import neighbourhood_attention, rotate
-from uavseg.networks.segman.scan import Scan, recurrence
+from uavseg.networks.encoders.segman.encoder import Mixer
+from uavseg.networks.encoders.segman.neighbourhood import neighbourhood_attention, rotate
+from uavseg.networks.encoders.segman.scan import Scan, recurrence
 
 
 def assert_same_values_and_gradients(actual, expected, inputs):

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from uavseg.errors import UserError
-from uavseg.networks.catalog import build_network
+from uavseg.networks.factory import build_network
 from uavseg.networks.settings import NetworkSettings
 
 

@@ -12,7 +12,7 @@ import yaml
 from kfp import components, dsl
 from kfp.compiler import Compiler
 
-from tests.cluster.site import SITE_FILE
+from tests.components.site import SITE_FILE
 from uavseg.errors import UserError
 from uavseg.settings import parse_pairs, read_yaml, split_words
 from uavseg_components.evaluate import evaluate

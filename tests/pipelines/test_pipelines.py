@@ -9,10 +9,10 @@ from PIL import Image
 
 from tests.models import TINY, as_options
 from uavseg import api
-from uavseg.data.scenes import draw_scene
+from uavseg.data.synthetic import draw_scene
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.client import connect
-from uavseg.training.run import RunInfo
+from uavseg.training.run_info import RunInfo
 
 REPOSITORY = Path(__file__).parents[2]
 

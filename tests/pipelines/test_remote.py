@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.cluster.site import SITE_FILE
+from tests.components.site import SITE_FILE
 from tests.pipelines.kfp_server import TOKEN, kubeflow
-from uavseg import outages
+from uavseg import retry
 from uavseg_pipelines import remote
 
 
@@ -13,7 +13,7 @@ def server(monkeypatch):
     monkeypatch.setenv("UAVSEG_KFP_TOKEN", TOKEN)
     monkeypatch.delenv("KF_PIPELINES_SA_TOKEN_PATH", raising=False)
     monkeypatch.setattr(remote, "SECONDS_BETWEEN_LOOKS", 0)
-    monkeypatch.setattr(outages, "SECONDS_BETWEEN_TRIES", 0)
+    monkeypatch.setattr(retry, "SECONDS_BETWEEN_TRIES", 0)
     with kubeflow() as state:
         state.command = "run", "single", "source=s3://b/farm", "--host", state.host, "--namespace", "drones"
         yield state

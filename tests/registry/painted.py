@@ -11,7 +11,7 @@ from rasterio import Affine, MemoryFile
 from uavseg import api
 from uavseg.classes import LabelClass
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, BundleInfo
-from uavseg.storage import file_digest
+from uavseg.storage.documents import file_digest
 
 CLASSES = (
     LabelClass(name="field", id=10, colour=(40, 200, 40)),

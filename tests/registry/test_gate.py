@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.evaluation.metrics import score
-from uavseg.registry.gate import Comparison, Contender, Limits, objections
-from uavseg.registry.history import Move, succession
+from uavseg.registry.gate import GateComparison, GateSettings, ModelResult, gate_failures
+from uavseg.registry.history import AliasChange, champion_history
 
 
 def reasons(seconds=1.0, interval=(0.01, 0.3), images=20, errors=10, **limits):
     old, new = (
-        Contender(
+        ModelResult(
             version=1,
             scores=score(np.array([[100 - wrong, wrong], [0, 100]]), ["a", "b"]),
             seconds_per_megapixel=pace,
@@ -20,10 +20,10 @@ def reasons(seconds=1.0, interval=(0.01, 0.3), images=20, errors=10, **limits):
         for wrong, pace in ((20, 1.0), (errors, seconds))
     )
     gain = new.scores.miou - old.scores.miou
-    comparison = Comparison(
+    comparison = GateComparison(
         conditions="", images=images, challenger=new, champion=old, gain=gain, interval=interval
     )
-    return " ".join(objections(comparison, Limits(**limits)))
+    return " ".join(gate_failures(comparison, GateSettings(**limits)))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_champions_form_a_stack(steps):
     stack, moves = [], []
 
     def note(action, previous):
-        moves.append(Move(action=action, version=stack[-1], previous=previous, time=datetime.now(UTC)))
+        moves.append(AliasChange(action=action, version=stack[-1], previous=previous, time=datetime.now(UTC)))
 
     for step in steps:
         previous = stack[-1] if stack else None
@@ -60,4 +60,4 @@ def test_champions_form_a_stack(steps):
             if step != "back":
                 note("moved in MLflow", previous)
             note("rolled back", previous)
-        assert succession(moves) == stack
+        assert champion_history(moves) == stack

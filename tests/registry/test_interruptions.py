@@ -11,9 +11,9 @@ from mlflow.store.artifact import s3_artifact_repo
 from tests.processes import free_port, running, wait_until
 from uavseg import api
 from uavseg.errors import UserError
-from uavseg.outages import UnavailableError
-from uavseg.registry.history import catch_up, was_rolled_back
+from uavseg.registry.history import sync_history, was_rolled_back
 from uavseg.registry.lookup import resolve, resolve_champion
+from uavseg.retry import UnavailableError
 
 WRITES = ("set_registered_model_tag", "set_registered_model_alias", "delete_registered_model_tag")
 
@@ -48,7 +48,7 @@ def test_a_repeated_promotion_or_rollback_moves_once_and_is_recorded(shelf, writ
     for command in (lambda: api.promote(versions[2], force=True), lambda: api.rollback(shelf.name)):
         killed_before_write(write, command)
         if reconciler_looks:
-            catch_up(shelf.name)
+            sync_history(shelf.name)
         command()
     assert resolve_champion(shelf.name).version == 2
     assert [(move.action, move.version) for move in api.history(shelf.name)] == [

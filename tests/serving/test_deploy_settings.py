@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from uavseg.errors import UserError
-from uavseg_serving import rollout
+from uavseg_serving.deploy import rollout
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve
 from uavseg_components.deploy import deploy as deploy_step
-from uavseg_serving import rollout
 from uavseg_serving.client import Client
-from uavseg_serving.cluster import Cluster
-from uavseg_serving.deployment import check_deployable, deploy
-from uavseg_serving.reconciler import Reconciler
+from uavseg_serving.deploy import rollout
+from uavseg_serving.deploy.cluster import Cluster
+from uavseg_serving.deploy.deployment import check_deployable, deploy
+from uavseg_serving.deploy.reconciler import Reconciler
 
 RGB, TRUTH = paint(0)
 WITHOUT_PONDS = np.where(IDS[POND] == TRUTH, IDS[FIELD], TRUTH)

@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 from tests.registry.painted import TRAINING_PIXELS, encode, paint
 from tests.serving.endpoints import metric, samples
 from uavseg.inference.bundle import Bundle
-from uavseg_serving.metrics import Metrics
+from uavseg_serving.server.metrics import Metrics
 
 DASHBOARD = Path(__file__).parents[2] / "serving/manifests/dashboard/uavseg.json"
 

@@ -15,7 +15,7 @@ from shapely import total_bounds
 from shapely.geometry import shape
 
 from tests.registry.painted import CLASSES, COLOURS, IDS, SHARPNESS, encode, geotiff, paint, pixels
-from uavseg.images import TooLargeError
+from uavseg.imaging.decode import TooLargeError
 from uavseg.inference.rle import run_lengths
 
 RGB, MASK = paint(2, 210, 140)

@@ -22,9 +22,9 @@ from tests.registry.painted import encode, paint, pixels
 from tests.serving.endpoints import PATIENCE, started
 from uavseg import api
 from uavseg.inference.bundle import Bundle
-from uavseg_serving import bodies
-from uavseg_serving.outputs import OUTPUTS
-from uavseg_serving.server import load_predictor
+from uavseg_serving.server import parsing
+from uavseg_serving.server.outputs import OUTPUTS
+from uavseg_serving.server.run import load_predictor
 
 RGB, IDS = paint(0, 250, 150)
 PHOTO = encode(RGB)
@@ -106,9 +106,9 @@ def test_v2_with_pixels(endpoint, binary):
 
 @given(st.binary(max_size=200), st.sampled_from([base64.b64encode, base64.encodebytes]), st.integers(1, 50))
 def test_base64_in_pieces_is_base64(file, encoder, piece):
-    with mock.patch.object(bodies, "PIECE", piece):
-        assert bodies.from_base64(encoder(file).decode()) == file
-        assert bodies.to_base64(file) == base64.b64encode(file)
+    with mock.patch.object(parsing, "PIECE", piece):
+        assert parsing.from_base64(encoder(file).decode()) == file
+        assert parsing.to_base64(file) == base64.b64encode(file)
 
 
 def test_grpc(endpoint):

@@ -16,9 +16,9 @@ from kserve.protocol.grpc.grpc_predict_v2_pb2_grpc import GRPCInferenceServiceSt
 from urllib3 import encode_multipart_formdata
 
 from tests.registry.painted import encode, geotiff, paint, pixels, write_bundle
-from uavseg.images import TooLargeError
-from uavseg_serving.bodies import to_base64
-from uavseg_serving.server import load_predictor
+from uavseg.imaging.decode import TooLargeError
+from uavseg_serving.server.parsing import to_base64
+from uavseg_serving.server.run import load_predictor
 
 INFER = "/v2/models/fields/infer"
 FILES = {kind: encode(paint(0, 40, 30)[0], kind) for kind in ("PNG", "JPEG", "TIFF", "WEBP", "BMP")}

@@ -21,14 +21,14 @@ from tests.registry.painted import encode, paint, pixels
 from tests.serving.endpoints import PATIENCE, metric, upload_begun
 from uavseg import api
 from uavseg.inference.bundle import Bundle
-from uavseg.inference.engines import Engine
-from uavseg.inference.gpu import TorchEngine
+from uavseg.inference.engines.engine import Engine
+from uavseg.inference.engines.gpu import TorchEngine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import gpu_driver_present
-from uavseg_serving import admission, exchange
-from uavseg_serving.predictor import Predictor
-from uavseg_serving.rest import build_app
-from uavseg_serving.server import data_plane
+from uavseg_serving.server import admission, handler
+from uavseg_serving.server.predictor import Predictor
+from uavseg_serving.server.rest import build_app
+from uavseg_serving.server.run import data_plane
 
 
 class HeldEngine(Engine):
@@ -123,13 +123,13 @@ def test_a_small_request_and_the_probes_do_not_wait_for_a_large_one(http, engine
 
 
 def test_work_stops_when_its_caller_leaves(http, engine, monkeypatch):
-    left, notice = threading.Event(), exchange._notice_departure
+    left, notice = threading.Event(), handler._notice_departure
 
     async def notice_and_tell(*arguments):
         await notice(*arguments)
         left.set()
 
-    monkeypatch.setattr(exchange, "_notice_departure", notice_and_tell)
+    monkeypatch.setattr(handler, "_notice_departure", notice_and_tell)
 
     async def call_and_leave():
         async with httpx.AsyncClient(base_url=http.base_url, timeout=PATIENCE) as caller:
@@ -155,7 +155,7 @@ def test_a_fault_of_the_engine_is_not_shown_and_not_fatal(http, engine, send, ca
 
 
 def test_a_stalled_upload_loses_its_place(http, monkeypatch):
-    monkeypatch.setattr(exchange, "STALL_SECONDS", 0.05)
+    monkeypatch.setattr(handler, "STALL_SECONDS", 0.05)
     with upload_begun(str(http.base_url.join(PREDICT)), b"never sent"):
         wait_until(lambda: metric(http.get("/metrics").text, "uavseg_requests_total", code="408") == 1)
         await_gauge(http, "requests_in_progress", 0)

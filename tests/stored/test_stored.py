@@ -11,9 +11,9 @@ from uavseg import api
 from uavseg.data.dataset import Dataset
 from uavseg.data.pixels import pixel_digest
 from uavseg.inference.bundle import Bundle
-from uavseg.inference.gpu import TorchEngine
+from uavseg.inference.engines.gpu import TorchEngine
 from uavseg.inference.segmenter import Segmenter
-from uavseg.training.run import RunInfo
+from uavseg.training.run_info import RunInfo
 from uavseg.training.train import train
 
 HERE = Path(__file__).parent

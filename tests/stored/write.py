@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.models import interrupting_at
 from uavseg import api
-from uavseg.data.scenes import write_scenes
+from uavseg.data.synthetic import write_scenes
 from uavseg.training.presets import resolve_settings
 from uavseg.training.train import train
 

@@ -5,11 +5,11 @@ import torch
 
 from tests.models import TINY, interrupting_at
 from uavseg.errors import UserError
-from uavseg.networks.catalog import build_network
-from uavseg.training.automatic import memory_needs
-from uavseg.training.loop import Trainer
+from uavseg.networks.factory import build_network
+from uavseg.training.auto_config import memory_needs
 from uavseg.training.presets import PRESETS, resolve_settings
 from uavseg.training.train import train
+from uavseg.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

@@ -13,14 +13,15 @@ from hypothesis import strategies as st
 from tests.models import TINY, as_options
 from tests.processes import wait_until
 from tests.relay import relay
-from uavseg import api, objects, outages
+from uavseg import api, retry
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.tracking import track_training
-from uavseg.training import loop
-from uavseg.training.checkpoint import Checkpoint, Position, checkpoints_among
-from uavseg.training.folder import run_folder
+from uavseg.storage.paths import storage_path
+from uavseg.training import trainer
+from uavseg.training.checkpoint import Checkpoint, TrainState, checkpoints_among
 from uavseg.training.presets import resolve_settings
+from uavseg.training.run_dir import run_folder
 from uavseg.training.train import train, untracked
 
 VALUES = TINY | {"width": 4, "crop_size": 32, "device": "cpu", "precision": "fp32", "validation_patches": 2}
@@ -79,13 +80,13 @@ def test_a_damaged_checkpoint_falls_back_and_mlflow_gets_what_it_missed(dataset,
 def test_no_cut_or_changed_byte_gives_wrong_weights(tmp_path_factory, place, cut):
     folder = tmp_path_factory.mktemp("run")
     for step in (1, 2):
-        Checkpoint(Position(step), {"network": {"weight": torch.full([40], float(step))}}).write(folder)
+        Checkpoint(TrainState(step), {"network": {"weight": torch.full([40], float(step))}}).write(folder)
     newest = max(folder.iterdir())
     content = bytearray(newest.read_bytes())
     content[index := int(place * len(content))] ^= 1
     newest.write_bytes(content[:index] if cut else content)
     read = Checkpoint.read(folder)
-    assert read.position == Position(1)
+    assert read.position == TrainState(1)
     assert read.groups["network"]["weight"].tolist() == [1] * 40
 
 
@@ -103,7 +104,7 @@ def test_checkpoints_are_also_written_by_time(dataset, unbroken, tmp_path):
 def test_an_outage_of_both_services_loses_neither_the_run_nor_its_metrics(
     dataset, unbroken, services, monkeypatch
 ):
-    monkeypatch.setattr(outages, "SECONDS_BETWEEN_TRIES", 0.1)
+    monkeypatch.setattr(retry, "SECONDS_BETWEEN_TRIES", 0.1)
     with relay(os.environ["AWS_ENDPOINT_URL"]) as store, relay(os.environ["MLFLOW_TRACKING_URI"]) as mlflow:
         monkeypatch.setenv("AWS_ENDPOINT_URL", store.address)
         monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow.address)
@@ -119,7 +120,7 @@ def test_an_outage_of_both_services_loses_neither_the_run_nor_its_metrics(
                 (store if store.down else mlflow).down = False
 
         events = {2: cut, 12: lambda: wait_until(lambda: store.dropped and mlflow.dropped)}
-        monkeypatch.setattr(outages, "time", SimpleNamespace(monotonic=lambda: 0, sleep=wait_between_tries))
+        monkeypatch.setattr(retry, "time", SimpleNamespace(monotonic=lambda: 0, sleep=wait_between_tries))
         trained = train(dataset.folder, f"{services}/run", SETTINGS, watching(track_training, events))
         assert not store.down and not mlflow.down
         assert logged_steps(trained) == [2, 4, 6, 8, 10, 12]
@@ -127,28 +128,16 @@ def test_an_outage_of_both_services_loses_neither_the_run_nor_its_metrics(
     assert stored.read_bytes() == weights(unbroken)
 
 
-def test_a_service_is_waited_for_once_and_for_over_two_minutes(monkeypatch):
-    slept = []
-    monkeypatch.setattr(outages, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
-
-    def away():
-        raise outages.UnavailableError("away")
-
-    with pytest.raises(UserError, match="away"):
-        outages.outlast(lambda: outages.outlast(away))
-    assert 120 < sum(slept) < 2 * outages.OUTAGE_SECONDS
-
-
 def test_a_run_in_storage_takes_only_its_own_job_and_its_newest_attempt(cli, dataset, services):
     run = f"{services}/run"
 
     def replaced():
-        wait_until(lambda: checkpoints_among(objects.sizes(run)))
-        objects.write_text(f"{run}/writer", "a newer attempt")
+        wait_until(lambda: checkpoints_among(storage_path(run).list_files()))
+        storage_path(f"{run}/writer").write_text("a newer attempt")
 
     with pytest.raises(UserError, match="newer attempt"):
         train(dataset.folder, run, SETTINGS, watching(untracked, {4: replaced}))
-    assert objects.sizes(run).keys() == {"writer", "run.json", "checkpoint-000000003.safetensors"}
+    assert storage_path(run).list_files().keys() == {"writer", "run.json", "checkpoint-000000003.safetensors"}
     shutil.rmtree(run_folder(run).path)
     command = "train", dataset.folder, "--preset", "csn-2", *as_options(VALUES)
     assert "seed was 0, is 1" in cli(*command, "--out", run, "--set", "seed=1", expect=2).err
@@ -164,6 +153,6 @@ def test_running_out_of_gpu_memory_says_what_to_lower(dataset, tmp_path, monkeyp
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(loop.Trainer, "step", full)
+    monkeypatch.setattr(trainer.Trainer, "step", full)
     with pytest.raises(UserError, match="batch_size=4 and crop_size=32"):
         train(dataset.folder, tmp_path, SETTINGS)

@@ -7,7 +7,7 @@ from PIL import Image
 from uavseg import api
 from uavseg.training.cost import count_gflops
 from uavseg.training.presets import PRESETS, resolve_settings
-from uavseg_serving.predictor import Predictor
+from uavseg_serving.server.predictor import Predictor
 
 PUBLISHED_MILLIONS = {
     "deeplab": 54.71,

@@ -1,6 +1,6 @@
 import pytest
 
-from uavseg.training.optimiser import rate_factor
+from uavseg.training.optim import lr_lambda
 from uavseg.training.presets import resolve_settings
 
 
@@ -25,9 +25,7 @@ def test_csn_follows_the_papers_schedule():
     settings = resolve_settings("csn-1", {})
     epoch = settings.patches // settings.batch_size
     assert (settings.steps, settings.validate_every, settings.patience) == (150 * epoch, epoch, 15)
-    rates = [
-        settings.learning_rate * rate_factor(step, settings) for step in (0, 100 * epoch - 1, 100 * epoch)
-    ]
+    rates = [settings.learning_rate * lr_lambda(step, settings) for step in (0, 100 * epoch - 1, 100 * epoch)]
     assert rates == pytest.approx([1e-3, 1e-3, 1e-4])
 
 

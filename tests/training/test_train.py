@@ -12,11 +12,12 @@ from safetensors.torch import load_file
 
 from tests.models import TINY, as_options, interrupting_at
 from uavseg import api
-from uavseg.data.scenes import write_scenes
-from uavseg.networks.catalog import build_network
-from uavseg.networks.export import ExportMismatchError
+from uavseg.data.synthetic import write_scenes
+from uavseg.export import bundle
+from uavseg.export.onnx import ExportMismatchError
+from uavseg.networks.factory import build_network
 from uavseg.registry.client import connect
-from uavseg.training import export, loop
+from uavseg.training import trainer as loop
 from uavseg.training.presets import resolve_settings
 from uavseg.training.train import train
 
@@ -115,7 +116,7 @@ def test_a_graph_that_disagrees_with_torch_is_not_written(run, tmp_path, monkeyp
         path.write_bytes(b"graph")
         raise ExportMismatchError
 
-    monkeypatch.setattr(export, "export_onnx", refuse)
+    monkeypatch.setattr(bundle, "export_onnx", refuse)
     with pytest.raises(ExportMismatchError):
         api.export(run, tmp_path / "bundle")
     assert not list(tmp_path.iterdir())

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from uavseg.api.models import model_folder
+from uavseg.api.prediction import model_folder
 from uavseg.errors import UserError
-from uavseg.s3 import Location, local_path
+from uavseg.storage.mirror import local_path
+from uavseg.storage.paths import Location
 
 if TYPE_CHECKING:
     from uavseg.registry.gate import Decision
-    from uavseg.registry.history import Move
+    from uavseg.registry.history import AliasChange
     from uavseg.registry.versions import Registered
 
 
@@ -36,13 +37,13 @@ def promote(model: str, dataset: Location | None = None, **options: Any) -> "Dec
     return promote(model, dataset, **options)
 
 
-def rollback(name: str) -> "Move":
+def rollback(name: str) -> "AliasChange":
     from uavseg.registry.promotion import rollback
 
     return rollback(name)
 
 
-def history(name: str) -> list["Move"]:
+def history(name: str) -> list["AliasChange"]:
     from uavseg.registry.history import history
 
     return history(name)

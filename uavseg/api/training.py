@@ -1,19 +1,22 @@
 """Making models."""
 
+import logging
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from uavseg.api.models import model_folder
-from uavseg.progress import say
-from uavseg.s3 import Location, local_output, local_path
+from uavseg.api.prediction import model_folder
+from uavseg.storage.mirror import local_path
+from uavseg.storage.paths import Location, local_output
 
 if TYPE_CHECKING:
     from uavseg.inference.bundle import Bundle
-    from uavseg.training.train import Trained
+    from uavseg.training.train import TrainResult
+
+logger = logging.getLogger(__name__)
 
 
-def train(data: Location, out: Location, preset: str | None = None, /, **settings: Any) -> "Trained":
+def train(data: Location, out: Location, preset: str | None = None, /, **settings: Any) -> "TrainResult":
     """Train or resume, then export. `out` may be an s3:// address. Curves go to MLflow if installed."""
     from uavseg.data.pairing import open_training_data
     from uavseg.training.presets import resolve_settings
@@ -29,14 +32,14 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
 
         tracker = track_training
     else:
-        say("MLflow is not installed, so no curves are kept. The `registry` extra adds it.")
+        logger.info("MLflow is not installed, so no curves are kept. The `registry` extra adds it.")
     return train(folder, out, resolved, tracker, model_folder)
 
 
 def export(run: Location, out: Location, head: str = "0", dataset: Location | None = None) -> "Bundle":
     """With the head's `dataset`, an 8-bit graph is tried."""
     from uavseg.data.dataset import Dataset
-    from uavseg.training.export import export
+    from uavseg.export.bundle import export
 
     return export(
         local_path(run), local_output(out), head, Dataset.open(local_path(dataset)) if dataset else None

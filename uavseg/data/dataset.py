@@ -9,13 +9,13 @@ from typing import ClassVar, Literal, Self, TypeVar, get_args
 
 import numpy as np
 
-from uavseg import s3
 from uavseg.classes import LabelClass
 from uavseg.data import pixel_cache
 from uavseg.data.pixels import read_pixels
 from uavseg.errors import UserError
-from uavseg.resampling import resolution_factor
-from uavseg.storage import Document, Record
+from uavseg.imaging.resampling import resolution_factor
+from uavseg.storage.documents import Document, Record
+from uavseg.storage.paths import is_s3_uri
 
 T = TypeVar("T")
 
@@ -133,12 +133,12 @@ class Dataset:
 
     def use_file(self, sample: Sample, reader: Callable[[Path], T]) -> T:
         """What `reader` makes of the sample's pixel file, wherever the store is."""
-        if s3.is_address(store := self.manifest.pixel_store):
+        if is_s3_uri(store := self.manifest.pixel_store):
             return pixel_cache.use(f"{store}/{sample.file}", reader)
         return reader(self.pixel_store / sample.file)
 
     def prefetch(self, *splits: str) -> None:
         """Bring these splits' pixels from an s3:// store in parallel, ahead of their reading."""
-        if s3.is_address(store := self.manifest.pixel_store):
+        if is_s3_uri(store := self.manifest.pixel_store):
             files = [sample.file for sample in self.manifest.samples if sample.split in splits]
             pixel_cache.prefetch(store, files)

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from uavseg.classes import name_key
-from uavseg.data.crop_settings import CropSettings
 from uavseg.data.dataset import Dataset, Manifest
 from uavseg.errors import UserError
-from uavseg.pages import render
-from uavseg.storage import Document, Record, require_own_folder
+from uavseg.reports.html import render
+from uavseg.storage.atomic import require_own_folder
+from uavseg.storage.documents import Document, Record
+from uavseg.training.data.settings import CropSettings
 
 PAIRING_PAGE = "pairing.html"
 MOST_RESCALED = 4

@@ -1,22 +1,22 @@
 """Pixel files from an s3:// store, read through a bounded local cache that processes share."""
 
+import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
 
-from uavseg import objects
 from uavseg.errors import UserError
-from uavseg.outages import outlast
-from uavseg.progress import say, track
-from uavseg.s3 import PARALLEL_DOWNLOADS
-from uavseg.storage import json_digest, workspace
+from uavseg.storage.documents import json_digest
+from uavseg.storage.paths import storage_path
+from uavseg.storage.transfer import transfer_all
+from uavseg.storage.workspace import workspace
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def _cached(address: str) -> Path:
         return path
     with FileLock(incoming.with_suffix(".lock")):
         if not path.exists():
-            outlast(partial(objects.download, address, incoming))
+            storage_path(address).download(incoming)
             _admit(incoming, path)
     return path
 
@@ -90,7 +90,7 @@ def use(address: str, reader: Callable[[Path], T]) -> T:
 
 def prefetch(store: str, files: Sequence[str]) -> None:
     """Download, several at a time, as many of `files` as the cache holds."""
-    sizes = outlast(partial(objects.sizes, store))
+    sizes = {file: info.size for file, info in storage_path(store).list_files().items()}
     if missing := [file for file in files if file not in sizes]:
         raise UserError(f"{store} lacks {len(missing)} pixel files, such as {missing[0]}. Ingest again.")
     with FileLock(_folder() / "lock"):
@@ -98,10 +98,8 @@ def prefetch(store: str, files: Sequence[str]) -> None:
     fitting = [f"{store}/{file}" for file in files if (room := room - sizes[file]) >= 0]
     if len(fitting) < len(files):
         total = sum(sizes[file] for file in files)
-        say(
-            f"Warning: the cache holds {len(fitting)} of {len(files)} images, so reading will be slow. "
+        logger.warning(
+            f"The cache holds {len(fitting)} of {len(files)} images, so reading will be slow. "
             f"They take {total / 1e9:.1f} GB: raise UAVSEG_CACHE_GB or free disk."
         )
-    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
-        for _ in track(pool.map(_cached, fitting), "Fetching pixels", len(fitting)):
-            pass
+    transfer_all(_cached, fitting, "Fetching pixels")

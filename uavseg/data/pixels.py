@@ -15,8 +15,8 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from uavseg.errors import UserError
-from uavseg.rasters import local_gdal
-from uavseg.storage import staged_file
+from uavseg.imaging.rasters import local_gdal
+from uavseg.storage.atomic import atomic_write
 
 TILE = 256
 # Colours vary together, so storing two of them as differences (modulo 256) saves two fifths of the space.
@@ -28,7 +28,7 @@ def pixel_writer(path: Path, width: int, height: int) -> Iterator[Callable[..., 
     """Yield `write(rgb, labels, top=0, left=0)`. The file appears only once the block succeeds."""
     with (
         local_gdal(side_files=False),
-        staged_file(path) as scratch,
+        atomic_write(path) as scratch,
         rasterio.open(
             scratch, "w", driver="GTiff", width=width, height=height, count=4, dtype="uint8",
             tiled=True, blockxsize=TILE, blockysize=TILE, interleave="band", photometric="minisblack",

@@ -19,7 +19,7 @@ TIMED_SIDE = 1024
 
 
 @dataclass(frozen=True)
-class Tally:
+class PerImageScores:
     """A model's scores, with each image's part in them."""
 
     scores: Scores

@@ -1,20 +1,25 @@
 """Scoring a model on a dataset, at full resolution, through the segmenter that serves it."""
 
+import logging
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from uavseg.data.dataset import Dataset
-from uavseg.evaluation.examples import Extremes
+from uavseg.evaluation.examples import BestWorstExamples
 from uavseg.evaluation.metrics import Scores, score
 from uavseg.evaluation.protocols import Protocol, indices_of
 from uavseg.evaluation.scoring import scored_images
 from uavseg.inference.bundle import DatasetOrigin
-from uavseg.inference.segmenter import Segmenter, Views
-from uavseg.pages import render
-from uavseg.progress import say
-from uavseg.storage import Document, json_digest, require_own_folder, workspace
+from uavseg.inference.segmenter import Segmenter
+from uavseg.inference.tta import TTAConfig
+from uavseg.reports.html import render
+from uavseg.storage.atomic import require_own_folder
+from uavseg.storage.documents import Document, json_digest
+from uavseg.storage.workspace import workspace
+
+logger = logging.getLogger(__name__)
 
 REPORT_FILE = "report.html"
 
@@ -28,7 +33,7 @@ class Evaluation(Scores, Document):
     split: str
     images: int
     protocol: Protocol
-    views: Views
+    views: TTAConfig
     engine: str
     megapixels_per_second: float
     confusion_matrix: tuple[tuple[int, ...], ...]
@@ -65,7 +70,7 @@ def evaluate(
     names = [label.name for label in info.classes]
     unscored = indices_of(protocol.ignored + protocol.unscored, info.classes)
     matrix = np.zeros((len(names), len(names)), np.int64)
-    extremes, pixels, seconds = Extremes(info.classes, unscored), 0, 0.0
+    extremes, pixels, seconds = BestWorstExamples(info.classes, unscored), 0, 0.0
     for image in scored_images(segmenter, dataset, split, protocol):
         pixels, seconds = pixels + image.predicted.size, seconds + image.seconds
         matrix += image.matrix
@@ -89,7 +94,7 @@ def evaluate(
         images_trained_on=sum(sample.image_digest in trained_on for sample in samples),
     )
     if evaluation.images_trained_on:
-        say(f"Warning: the model trained on {evaluation.images_trained_on} of these {len(samples)} images.")
+        logger.warning(f"The model trained on {evaluation.images_trained_on} of these {len(samples)} images.")
     page = render("evaluation.html", result=evaluation, model=info, groups=extremes.groups())
     evaluation.write(out, {REPORT_FILE: page})
     return evaluation, out

@@ -7,7 +7,8 @@ import numpy as np
 
 from uavseg.classes import IGNORE, LabelClass
 from uavseg.evaluation.metrics import score
-from uavseg.pages import data_uri, overlay, thumbnail
+from uavseg.imaging.overlay import overlay, thumbnail
+from uavseg.reports.html import data_uri
 
 SHOWN = 3
 ERROR_COLOUR = np.array([255, 40, 40], np.uint8)
@@ -20,7 +21,7 @@ class Example:
     pictures: dict[str, str]
 
 
-class Extremes:
+class BestWorstExamples:
     """Keeps only the pictures that could still be shown, so memory does not grow with the dataset."""
 
     def __init__(self, classes: Sequence[LabelClass], unscored: Collection[int]) -> None:

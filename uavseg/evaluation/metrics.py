@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from uavseg.classes import IGNORE
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
 
 PIXELS_AT_ONCE = 1 << 20
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from uavseg.classes import IGNORE, LabelClass, name_key
 from uavseg.errors import UserError
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
 
 
 class Protocol(Record):

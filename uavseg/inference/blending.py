@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from uavseg.inference.arrays import Array, Arrays
+from uavseg.imaging.resampling import Reader
 from uavseg.inference.bundle import BundleInfo
-from uavseg.inference.overlapping import read_ahead
+from uavseg.inference.engines.array_backend import Array, ArrayBackend
+from uavseg.inference.threads import read_ahead
 from uavseg.inference.tiling import Axis, cut_tiles
-from uavseg.resampling import Reader
 
 Scorer = Callable[[Iterable[np.ndarray]], Iterator[Array]]
 
@@ -40,7 +40,7 @@ def _scored_rows(
 
 
 def blended(
-    arrays: Arrays,
+    arrays: ArrayBackend,
     score: Scorer,
     info: BundleInfo,
     read: Reader,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from uavseg.classes import LabelClass
 from uavseg.errors import UserError
-from uavseg.storage import Document, Record, file_digest, json_digest
+from uavseg.storage.documents import Document, Record, file_digest, json_digest
 
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "model.safetensors"

@@ -11,8 +11,8 @@ from rasterio import Affine, features, warp
 
 from uavseg.classes import LabelClass, nodata_id
 from uavseg.errors import UserError
-from uavseg.images import TooLargeError, is_tiff
-from uavseg.rasters import open_raster
+from uavseg.imaging.decode import TooLargeError, is_tiff
+from uavseg.imaging.rasters import open_raster
 
 MAX_POLYGONS = 200_000
 LONGITUDE_LATITUDE = "EPSG:4326"

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from uavseg.classes import LabelClass
-from uavseg.images import TooLargeError
+from uavseg.imaging.decode import TooLargeError
 
 MAX_RUNS = 1_000_000
 

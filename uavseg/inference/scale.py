@@ -1,8 +1,8 @@
 """At what scale the network sees an image, and how much of its width is worked on at once."""
 
 from uavseg.errors import UserError
+from uavseg.imaging.resampling import resolution_factor
 from uavseg.inference.bundle import BundleInfo
-from uavseg.resampling import resolution_factor
 
 MOST_ENLARGED, MOST_SHRUNK = 20, 100
 

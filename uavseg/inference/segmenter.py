@@ -11,27 +11,28 @@ import numpy as np
 
 from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
-from uavseg.images import Box, Photo, read_photo
-from uavseg.inference.arrays import Array
+from uavseg.imaging.decode import read_photo
+from uavseg.imaging.resampling import Reader, rescaled
+from uavseg.imaging.types import Box, Photo
 from uavseg.inference.blending import blended
 from uavseg.inference.bundle import Bundle, BundleInfo
-from uavseg.inference.engines import Engine, open_engine
+from uavseg.inference.engines.array_backend import Array
+from uavseg.inference.engines.engine import Engine, open_engine
 from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.inference.tiling import Axis
+from uavseg.inference.tta import SINGLE_VIEW, TTAConfig, summed_logits
 from uavseg.inference.upsampling import Taps, full_size_strips
-from uavseg.inference.views import SINGLE_VIEW, Views, summed_scores
-from uavseg.resampling import Reader, rescaled
 from uavseg.resources import cpu_budget
 
 
 class Segmenter:
     """Runs overlapping tiles, and blends their scores before the argmax so that no seam shows."""
 
-    def __init__(self, info: BundleInfo, engine: Engine, views: Views = SINGLE_VIEW) -> None:
+    def __init__(self, info: BundleInfo, engine: Engine, views: TTAConfig = SINGLE_VIEW) -> None:
         self.info, self.engine, self.views = info, engine, views
 
     @classmethod
-    def open(cls, folder: Path, device: str = "auto", views: Views = SINGLE_VIEW) -> Self:
+    def open(cls, folder: Path, device: str = "auto", views: TTAConfig = SINGLE_VIEW) -> Self:
         cv2.setNumThreads(cpu_budget())
         bundle = Bundle.open(folder)
         return cls(bundle.info, open_engine(bundle, device), views)
@@ -92,7 +93,7 @@ class Segmenter:
             for i, axis in enumerate((across, down))
         )
         arrays, views, cells = self.engine.arrays, len(self.views.each), (columns.cells, rows.cells)
-        score = partial(summed_scores, self.engine, self.views, tiling.stride)
+        score = partial(summed_logits, self.engine, self.views, tiling.stride)
         bands = blended(arrays, score, self.info, rescaled(read, size, scaled), scaled, (across, down), cells)
 
         def planes_of(scores: Array) -> np.ndarray:

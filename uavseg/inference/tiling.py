@@ -6,8 +6,8 @@ from typing import Self
 import cv2
 import numpy as np
 
+from uavseg.imaging.resampling import Reader
 from uavseg.inference.bundle import Tiling
-from uavseg.resampling import Reader
 
 # Networks halve their input five times, and pooling needs a few cells left.
 MULTIPLE = 32

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from uavseg.inference.arrays import Array, Arrays
+from uavseg.inference.engines.array_backend import Array, ArrayBackend
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Taps:
         return cls(cells, before - cells.start, after - cells.start, fraction)
 
 
-def _between(arrays: Arrays, scores: Array, before: Array, after: Array, at: Array, axis: int) -> Array:
+def _between(arrays: ArrayBackend, scores: Array, before: Array, after: Array, at: Array, axis: int) -> Array:
     """`at` is None where every pixel lies on a cell."""
     start = arrays.take(scores, before, axis)
     if at is not None:
@@ -41,7 +41,7 @@ def _between(arrays: Arrays, scores: Array, before: Array, after: Array, at: Arr
 
 
 def full_size_strips(
-    arrays: Arrays, bands: Iterable[Array], across: Taps, down: Taps, reduce: Callable[[Array], Array]
+    arrays: ArrayBackend, bands: Iterable[Array], across: Taps, down: Taps, reduce: Callable[[Array], Array]
 ) -> Iterator[Array]:
     """`reduce` of the scores interpolated bilinearly, a few rows at a time.
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
 
 PLAIN_BACKBONE = "plain"
 HUB = "hub"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from uavseg.evaluation.evaluate import Evaluation
-from uavseg.images import MAX_PIXELS
+from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.inference.bundle import BundleInfo
-from uavseg.pages import percent
-from uavseg.registry.markdown import escape, table
+from uavseg.reports.html import percent
+from uavseg.reports.markdown import escape, table
 
 CARD_FILE = "model-card.md"
 SOURCES = {

@@ -9,10 +9,11 @@ from urllib.parse import quote, urlsplit
 import filelock
 
 from uavseg.errors import UserError
-from uavseg.outages import UnavailableError, may_pass
-from uavseg.s3_client import explaining
-from uavseg.settings import without_logins
-from uavseg.storage import staged_file, workspace
+from uavseg.retry import UnavailableError, is_retryable
+from uavseg.settings import redact_credentials
+from uavseg.storage.atomic import atomic_write
+from uavseg.storage.s3 import explain_s3_errors
+from uavseg.storage.workspace import workspace
 
 # MLflow's default of seven retries hides a wrong address for four minutes.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
@@ -33,7 +34,7 @@ def _local_client() -> MlflowClient:
     with filelock.FileLock(workspace() / "mlflow.lock"):
         if not database.exists():
             # MLflow creates its tables in many steps, and cannot go on from the middle of them.
-            with staged_file(database) as scratch:
+            with atomic_write(database) as scratch:
                 MlflowClient(f"sqlite:///{quote(str(scratch))}").search_registered_models(max_results=1)
         return MlflowClient(f"sqlite:///{quote(str(database))}")
 
@@ -46,7 +47,7 @@ def connect() -> Iterator[MlflowClient]:
         raise UserError("MLFLOW_TRACKING_URI lacks its scheme. Start it with http:// or https://.")
     try:
         # Where the server does not proxy artifacts, MLflow's client talks to S3 itself.
-        with explaining("MLflow's artifact store"):
+        with explain_s3_errors("MLflow's artifact store"):
             yield MlflowClient(address) if address else _local_client()
     except DBAPIError as error:
         raise UserError(f"MLflow's database failed: {error.orig}. Check the disk of {workspace()}.") from None
@@ -60,7 +61,7 @@ def connect() -> Iterator[MlflowClient]:
         elif "RBAC: access denied" in error.message:
             remedy = "Istio refuses this pod. Allow it with a policy like those in manifests/istio."
         # An address can hold a password, and MLflow quotes it.
-        message = without_logins(error.message)
+        message = redact_credentials(error.message)
         raise (UnavailableError if _is_outage(error) else UserError)(
             f"MLflow failed: {message}\n{remedy}"
         ) from None
@@ -68,7 +69,7 @@ def connect() -> Iterator[MlflowClient]:
 
 def _is_outage(error: MlflowException) -> bool:
     remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
-    return remote and may_pass(error.get_http_status_code())
+    return remote and is_retryable(error.get_http_status_code())
 
 
 @contextmanager

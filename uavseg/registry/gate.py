@@ -8,16 +8,16 @@ from uavseg.classes import name_key
 from uavseg.data.dataset import Sample
 from uavseg.evaluation.metrics import Scores
 from uavseg.inference.bundle import BundleInfo
-from uavseg.pages import percent
-from uavseg.registry.markdown import escape, table
 from uavseg.registry.names import SERVED_ALIAS, version_address
-from uavseg.storage import Record
+from uavseg.reports.html import percent
+from uavseg.reports.markdown import escape, table
+from uavseg.storage.documents import Record
 
 # Resampling fewer images than this gives an interval that is far too narrow; one image gives a point.
 IMAGES_FOR_AN_INTERVAL = 10
 
 
-class Limits(Record):
+class GateSettings(Record):
     """Scores are fractions of 1."""
 
     min_miou: float = Field(0, ge=0, le=1, description="What every champion must reach, the first one too.")
@@ -30,17 +30,17 @@ class Limits(Record):
     )
 
 
-class Contender(Record):
+class ModelResult(Record):
     version: int
     scores: Scores
     seconds_per_megapixel: float
 
 
-class Comparison(Record):
+class GateComparison(Record):
     conditions: str
     images: int
-    challenger: Contender
-    champion: Contender | None = None
+    challenger: ModelResult
+    champion: ModelResult | None = None
     gain: float | None = None
     interval: tuple[float, float] | None = None
     """95% of the gain, from resampling the images."""
@@ -76,7 +76,7 @@ class Decision(Record):
     """Whether the version is the champion now."""
     reasons: tuple[str, ...] = ()
     """Why it is not."""
-    comparison: Comparison | None = None
+    comparison: GateComparison | None = None
 
     @property
     def verdict(self) -> str:
@@ -92,7 +92,7 @@ def _ious(scores: Scores) -> dict[str, float | None]:
     return {name_key(row.name): row.iou for row in scores.per_class}
 
 
-def obstacles(models: dict[str, BundleInfo], samples: Sequence[Sample]) -> Iterator[str]:
+def precondition_failures(models: dict[str, BundleInfo], samples: Sequence[Sample]) -> Iterator[str]:
     """Why scores of these models, named by their roles, would mislead."""
     tables = [{f"{name_key(c.name)}={c.id}" for c in info.classes} for info in models.values()]
     if changed := sorted(tables[0] ^ tables[-1]):
@@ -109,7 +109,7 @@ def obstacles(models: dict[str, BundleInfo], samples: Sequence[Sample]) -> Itera
             )
 
 
-def objections(comparison: Comparison, limits: Limits) -> Iterator[str]:
+def gate_failures(comparison: GateComparison, limits: GateSettings) -> Iterator[str]:
     new, old = comparison.challenger, comparison.champion
     if new.scores.miou < limits.min_miou:
         yield f"Its mIoU of {percent(new.scores.miou)}% is under min_miou={limits.min_miou:g}."

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import champion_of, find_model
-from uavseg.registry.names import SERVED_ALIAS, Pin, check_model_name
-from uavseg.storage import Record, json_digest
+from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, check_model_name
+from uavseg.storage.documents import Record, json_digest
 
 TAG_PREFIX = "promotion."
 # MLflow cannot move an alias and set a tag in one step, so a move is announced here until it is recorded.
@@ -21,7 +21,7 @@ PENDING_TAG = "promotion_in_progress"
 Action = Literal["promoted", "forced", "rolled back", "moved in MLflow"]
 
 
-class Move(Record):
+class AliasChange(Record):
     action: Action
     version: int
     previous: int | None
@@ -30,18 +30,18 @@ class Move(Record):
     evidence: str = ""
 
 
-def _read(model: RegisteredModel, key: str) -> Move:
+def _read(model: RegisteredModel, key: str) -> AliasChange:
     try:
-        return Move.model_validate_json(model.tags[key])
+        return AliasChange.model_validate_json(model.tags[key])
     except ValidationError as error:
         raise UserError(f"The tag '{key}' of {model.name} was edited. Delete it in MLflow.") from error
 
 
-def moves_of(model: RegisteredModel) -> list[Move]:
+def moves_of(model: RegisteredModel) -> list[AliasChange]:
     return [_read(model, key) for key in sorted(model.tags) if key.startswith(TAG_PREFIX)]
 
 
-def succession(moves: Sequence[Move]) -> list[int]:
+def champion_history(moves: Sequence[AliasChange]) -> list[int]:
     """The champions that were not rolled back, oldest first."""
     versions: list[int] = []
     for move in moves:
@@ -53,14 +53,14 @@ def succession(moves: Sequence[Move]) -> list[int]:
     return versions
 
 
-def _record(client: MlflowClient, name: str, move: Move) -> None:
+def _record(client: MlflowClient, name: str, move: AliasChange) -> None:
     if move not in (moves := moves_of(find_model(client, name))):
         # A count orders the moves whatever the writers' clocks say; the suffix keeps simultaneous ones apart.
         text = move.model_dump_json()
         client.set_registered_model_tag(name, f"{TAG_PREFIX}{len(moves):05}.{json_digest(text)[:6]}", text)
 
 
-def _unfinished(model: RegisteredModel) -> Move | None:
+def _unfinished(model: RegisteredModel) -> AliasChange | None:
     """A move that took effect, and whose command has not got to its end."""
     move = _read(model, PENDING_TAG) if model.tags.get(PENDING_TAG) else None
     if move is None or move in moves_of(model)[:-1]:
@@ -68,16 +68,18 @@ def _unfinished(model: RegisteredModel) -> Move | None:
     return move if move.version == champion_of(model) else None
 
 
-def _finish(client: MlflowClient, name: str, move: Move) -> Move:
+def _finish(client: MlflowClient, name: str, move: AliasChange) -> AliasChange:
     _record(client, name, move)
     client.delete_registered_model_tag(name, PENDING_TAG)
     return move
 
 
-def move_champion(pin: Pin, previous: int | None, action: Action, evidence: str = "") -> Move | None:
+def move_champion(
+    pin: ResolvedVersion, previous: int | None, action: Action, evidence: str = ""
+) -> AliasChange | None:
     """Nothing, if the champion is no longer `previous`."""
-    catch_up(pin.name)
-    move = Move(
+    sync_history(pin.name)
+    move = AliasChange(
         action=action, version=pin.version, previous=previous, time=datetime.now(UTC), evidence=evidence
     )
     with connect() as client:
@@ -88,33 +90,35 @@ def move_champion(pin: Pin, previous: int | None, action: Action, evidence: str 
         return _finish(client, pin.name, move)
 
 
-def finish_interrupted_move(name: str) -> Move | None:
+def finish_interrupted_move(name: str) -> AliasChange | None:
     with connect() as client:
         move = _unfinished(find_model(client, name))
         return move and _finish(client, name, move)
 
 
-def catch_up(name: str) -> list[int]:
+def sync_history(name: str) -> list[int]:
     """Record a move that was interrupted or made in MLflow itself, and return the succession."""
     with connect() as client:
         model = find_model(client, name)
         moves, champion = moves_of(model), champion_of(model)
         last = moves[-1].version if moves else None
         if champion is not None and champion != last:
-            found = Move(action="moved in MLflow", version=champion, previous=last, time=datetime.now(UTC))
+            found = AliasChange(
+                action="moved in MLflow", version=champion, previous=last, time=datetime.now(UTC)
+            )
             moves.append(_unfinished(model) or found)
             _record(client, name, moves[-1])
-    return succession(moves)
+    return champion_history(moves)
 
 
-def history(name: str) -> list[Move]:
+def history(name: str) -> list[AliasChange]:
     check_model_name(name)
     with connect() as client:
         return moves_of(find_model(client, name))
 
 
-def was_rolled_back(pin: Pin) -> bool:
+def was_rolled_back(pin: ResolvedVersion) -> bool:
     """Whether the version lost the alias to an older one, by `rollback` or by a move in MLflow."""
-    catch_up(pin.name)
+    sync_history(pin.name)
     losses = [move for move in history(pin.name) if move.previous == pin.version]
     return bool(losses) and (losses[-1].action == "rolled back" or losses[-1].version < pin.version)

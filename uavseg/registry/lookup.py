@@ -13,7 +13,7 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.client import connect
-from uavseg.registry.names import SERVED_ALIAS, Pin, parse_address, version_address
+from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, parse_address, version_address
 
 DIGEST_TAG = "bundle_digest"
 
@@ -50,23 +50,23 @@ def _find_version(client: MlflowClient, address: str) -> ModelVersion:
         raise _missing(client, address) from error
 
 
-def resolve(address: str) -> Pin:
+def resolve(address: str) -> ResolvedVersion:
     with connect() as client:
         version = _find_version(client, address)
         digest = version.tags.get(DIGEST_TAG, "")
         if not re.fullmatch("[0-9a-f]{64}", digest):
             raise UserError(f"{address} is not a uavseg model. Add one with `uavseg register`.")
         source = client.get_model_version_download_uri(version.name, version.version)
-    return Pin(name=version.name, version=version.version, digest=digest, source=source)
+    return ResolvedVersion(name=version.name, version=version.version, digest=digest, source=source)
 
 
-def resolve_champion(name: str) -> Pin | None:
+def resolve_champion(name: str) -> ResolvedVersion | None:
     with connect() as client:
         version = champion_of(find_model(client, name))
     return None if version is None else resolve(version_address(name, version))
 
 
-def fetch_files(pin: Pin, folder: Path) -> None:
+def fetch_files(pin: ResolvedVersion, folder: Path) -> None:
     try:
         with connect() as client:
             for file in (BundleInfo.FILE, GRAPH_FILE, WEIGHTS_FILE):
@@ -83,7 +83,7 @@ def fetch_files(pin: Pin, folder: Path) -> None:
         ) from error
 
 
-def require_servable(pin: Pin) -> None:
+def require_servable(pin: ResolvedVersion) -> None:
     """Fetch and run the version as a new pod would. A cached copy would hide files lost since."""
     with tempfile.TemporaryDirectory() as scratch:
         fetch_files(pin, Path(scratch))

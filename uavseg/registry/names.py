@@ -3,14 +3,14 @@
 import re
 
 from uavseg.errors import UserError
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
 
 NEW_VERSION_ALIAS = "challenger"
 SERVED_ALIAS = "champion"
 MODEL_ADDRESS = r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<version>\d+))"
 
 
-class Pin(Record):
+class ResolvedVersion(Record):
     """One version, which stays the same wherever the aliases move."""
 
     name: str

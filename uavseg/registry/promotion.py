@@ -6,44 +6,57 @@ from typing import Any
 
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError, choose
-from uavseg.evaluation.comparison import Tally, gain_interval, seconds_per_megapixel
+from uavseg.evaluation.comparison import PerImageScores, gain_interval, seconds_per_megapixel
 from uavseg.evaluation.evaluate import default_split
 from uavseg.evaluation.protocols import PROTOCOLS, Protocol
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.segmenter import Segmenter
 from uavseg.registry.client import connect
-from uavseg.registry.gate import Comparison, Contender, Decision, Limits, objections, obstacles
-from uavseg.registry.history import Move, catch_up, finish_interrupted_move, move_champion, was_rolled_back
+from uavseg.registry.gate import (
+    Decision,
+    GateComparison,
+    GateSettings,
+    ModelResult,
+    gate_failures,
+    precondition_failures,
+)
+from uavseg.registry.history import (
+    AliasChange,
+    finish_interrupted_move,
+    move_champion,
+    sync_history,
+    was_rolled_back,
+)
 from uavseg.registry.lookup import champion_of, find_model, require_servable, resolve, resolve_champion
 from uavseg.registry.names import (
     NEW_VERSION_ALIAS,
     SERVED_ALIAS,
-    Pin,
+    ResolvedVersion,
     as_address,
     check_model_name,
     version_address,
 )
 from uavseg.registry.versions import download
-from uavseg.s3 import local_path
 from uavseg.settings import validate
+from uavseg.storage.mirror import local_path
 
 VERDICT_TAG = "gate"
 MAX_TAG_LENGTH = 5000
 
 
 def _compare(
-    pins: Sequence[Pin], dataset: Dataset, split: str, protocol: Protocol, device: str
-) -> Comparison:
+    pins: Sequence[ResolvedVersion], dataset: Dataset, split: str, protocol: Protocol, device: str
+) -> GateComparison:
     """`pins` are the challenger, then the champion if there is one."""
     segmenters = [Segmenter.open(download(pin.address), device) for pin in pins]
-    tallies = [Tally.of(segmenter, dataset, split, protocol) for segmenter in segmenters]
+    tallies = [PerImageScores.of(segmenter, dataset, split, protocol) for segmenter in segmenters]
     largest = max(dataset.split(split), key=lambda sample: sample.width * sample.height)
     paces = seconds_per_megapixel(segmenters, dataset, largest)
     new, *old = (
-        Contender(version=pin.version, scores=tally.scores, seconds_per_megapixel=pace)
+        ModelResult(version=pin.version, scores=tally.scores, seconds_per_megapixel=pace)
         for pin, tally, pace in zip(pins, tallies, paces, strict=True)
     )
-    return Comparison(
+    return GateComparison(
         conditions=f"{dataset.manifest.name} {split}, protocol {protocol.name}",
         images=len(tallies[0].overlaps),
         challenger=new,
@@ -68,7 +81,7 @@ def promote(
     A refusal is a result, not an error. `force` skips the gate, and takes no dataset. An `unattended`
     run, which may well find the same bundle again, never undoes a person's rollback.
     """
-    rules, scoring = validate(Limits, limits or {}), choose("protocol", protocol, PROTOCOLS)
+    rules, scoring = validate(GateSettings, limits or {}), choose("protocol", protocol, PROTOCOLS)
     if force == (dataset is not None) or (force and (limits or split or protocol != "standard")):
         raise UserError("Give a dataset to compare on, or --force alone to promote without a comparison.")
     challenger = resolve(as_address(model, NEW_VERSION_ALIAS))
@@ -88,9 +101,9 @@ def promote(
         split = split or default_split(data)
         pins = {NEW_VERSION_ALIAS: challenger} | ({SERVED_ALIAS: champion} if champion else {})
         models = {role: Bundle.open(download(pin.address)).info for role, pin in pins.items()}
-        if not (reasons := list(obstacles(models, data.split(split)))):
+        if not (reasons := list(precondition_failures(models, data.split(split)))):
             comparison = _compare(list(pins.values()), data, split, scoring, device)
-            reasons = list(objections(comparison, rules))
+            reasons = list(gate_failures(comparison, rules))
             evidence = f"{comparison.summary} Dataset digest {data.manifest.digest[:12]}."
     if not reasons:
         require_servable(challenger)
@@ -106,13 +119,13 @@ def promote(
     return decision
 
 
-def rollback(name: str) -> Move:
+def rollback(name: str) -> AliasChange:
     """Give the alias back to the champion before this one. Repeating it goes further back."""
     check_model_name(name)
     # Whoever repeats a rollback that seemed to fail does not mean to go back twice.
     if (interrupted := finish_interrupted_move(name)) and interrupted.action == "rolled back":
         return interrupted
-    versions = catch_up(name)
+    versions = sync_history(name)
     with connect() as client:
         champion = champion_of(find_model(client, name))
         kept = {int(version.version) for version in client.search_model_versions(f"name = '{name}'")}

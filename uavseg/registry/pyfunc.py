@@ -8,7 +8,7 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
 from uavseg.errors import UserError
-from uavseg.images import Photo
+from uavseg.imaging.types import Photo
 from uavseg.inference.segmenter import Segmenter
 
 

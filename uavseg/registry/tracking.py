@@ -1,5 +1,6 @@
 """Training runs, their curves and their scores in MLflow."""
 
+import logging
 import re
 import time
 from collections import deque
@@ -15,13 +16,14 @@ from mlflow.entities import Metric, Param
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation
 from uavseg.inference.bundle import DatasetOrigin
-from uavseg.outages import outlast
-from uavseg.progress import say
 from uavseg.registry.client import connect, experiment_id, find_run, has_run
-from uavseg.training.run import RunInfo
+from uavseg.retry import retry
+from uavseg.training.run_info import RunInfo
 
 if TYPE_CHECKING:
-    from uavseg.training.loop import LogMetrics
+    from uavseg.training.trainer import LogMetrics
+
+logger = logging.getLogger(__name__)
 
 KEY_TAG = "run_key"
 STEPS_PER_REQUEST = 50
@@ -96,7 +98,7 @@ class _Curves:
             self._warned = False
         except UserError as error:
             if not self._warned:
-                say(f"Warning: {error}\nTraining goes on, and its curves are sent later.")
+                logger.warning(f"{error}\nTraining goes on, and its curves are sent later.")
             self._warned = True
 
     def _send(self) -> None:
@@ -114,7 +116,7 @@ def track_training(
     """Start the run's MLflow run, or go on with the one it has. Logging never holds up training."""
     opening = partial(_open_run, run, name, tags or {})
     # Until MLflow has answered once, its silence more likely means a wrong address.
-    run_id, known_steps = outlast(opening) if run.mlflow_run_id else opening()
+    run_id, known_steps = retry(opening) if run.mlflow_run_id else opening()
     curves = _Curves(run_id, known_steps)
     try:
         yield run_id, curves.log
@@ -122,7 +124,7 @@ def track_training(
         with suppress(UserError):
             curves.close("FAILED")
         raise
-    outlast(partial(curves.close, "FINISHED"))
+    retry(partial(curves.close, "FINISHED"))
 
 
 def log_evaluation(client: MlflowClient, run_id: str, evaluation: Evaluation) -> None:

@@ -20,7 +20,9 @@ from uavseg.registry.names import NEW_VERSION_ALIAS, check_model_name, version_a
 from uavseg.registry.pyfunc import write_flavour
 from uavseg.registry.tracking import log_evaluation, origin_tags, start_run
 from uavseg.settings import NONE
-from uavseg.storage import Record, staged_folder, workspace, write_text
+from uavseg.storage.atomic import atomic_folder, write_text
+from uavseg.storage.documents import Record
+from uavseg.storage.workspace import workspace
 
 
 class Registered(Record):
@@ -124,6 +126,6 @@ def download(address: str) -> Path:
     folder = workspace() / "cache" / "models" / pin.digest
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            with staged_folder(folder) as scratch:
+            with atomic_folder(folder) as scratch:
                 fetch_files(pin, scratch)
     return folder

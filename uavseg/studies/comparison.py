@@ -6,14 +6,14 @@ from typing import ClassVar, Self
 
 from uavseg.classes import LabelClass
 from uavseg.evaluation.protocols import Protocol
-from uavseg.storage import Document, Record
+from uavseg.storage.documents import Document, Record
 from uavseg.studies.definition import Published
 from uavseg.studies.request import Row
 from uavseg.studies.trial import TrialResult
 from uavseg.training.settings import AUTOMATIC
 
 
-class Spread(Record):
+class MeanStd(Record):
     mean: float
     deviation: float | None
     """The sample standard deviation; None with one seed."""
@@ -34,16 +34,16 @@ class Cost(Record):
     images_per_second: float
 
 
-class Line(Record):
+class ResultRow(Record):
     name: str
     settings: dict[str, object]
     trained_with: dict[str, tuple[int, ...]]
     """The steps, crops and batches that its seeds used. A setting of 0 is chosen on each trial's machine."""
     seeds: int
     errors: tuple[str, ...]
-    scores: dict[str, Spread | None]
-    iou: tuple[Spread | None, ...]
-    f1: tuple[Spread | None, ...]
+    scores: dict[str, MeanStd | None]
+    iou: tuple[MeanStd | None, ...]
+    f1: tuple[MeanStd | None, ...]
     cost: Cost | None
     paper: dict[str, Published]
     bundles: tuple[str | None, ...]
@@ -63,9 +63,11 @@ class Line(Record):
             },
             seeds=len(runs),
             errors=tuple(dict.fromkeys(error for key in row.trials if (error := results[key].error))),
-            scores={name: Spread.of(getattr(run, name) for run in runs) for name in ("miou", "mpa", "kappa")},
-            iou=tuple(Spread.of(each.iou for each in seeds) for seeds in by_class),
-            f1=tuple(Spread.of(each.f1 for each in seeds) for seeds in by_class),
+            scores={
+                name: MeanStd.of(getattr(run, name) for run in runs) for name in ("miou", "mpa", "kappa")
+            },
+            iou=tuple(MeanStd.of(each.iou for each in seeds) for seeds in by_class),
+            f1=tuple(MeanStd.of(each.f1 for each in seeds) for seeds in by_class),
             cost=cost() if runs else None,
             paper=row.paper,
             bundles=tuple(result.bundle for result in finished),
@@ -79,7 +81,7 @@ class ScoredTable(Record):
     split: str
     protocol: Protocol
     classes: tuple[LabelClass, ...]
-    lines: tuple[Line, ...]
+    lines: tuple[ResultRow, ...]
 
     @property
     def chosen_unequally(self) -> list[str]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from uavseg.errors import unknown
-from uavseg.s3 import local_path
+from uavseg.errors import unknown_name_error
 from uavseg.settings import read_yaml, validate
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
+from uavseg.storage.mirror import local_path
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.yaml"))}
 
@@ -64,5 +64,5 @@ class Study(Record):
 def load_study(name: str) -> Study:
     path = BUILT_IN.get(name) or local_path(name)
     if not path.is_file():
-        raise unknown("study", name, [*BUILT_IN, "or the path of a study file"])
+        raise unknown_name_error("study", name, [*BUILT_IN, "or the path of a study file"])
     return validate(Study, read_yaml(path))

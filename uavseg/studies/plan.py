@@ -1,19 +1,21 @@
 """A study's plan: its datasets ingested, and a trial for each row and seed."""
 
+import logging
 from pathlib import Path
 from typing import ClassVar
 
 from uavseg.api import model_folder
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import pair
-from uavseg.data.shared_store import ingest_shared
 from uavseg.evaluation.protocols import Protocol
-from uavseg.progress import say
+from uavseg.ingest.shared_store import ingest_shared
 from uavseg.registry.trials import parent_run
-from uavseg.storage import Document, Record, json_digest
+from uavseg.storage.documents import Document, Record, json_digest
 from uavseg.studies.request import Request, Table, requested_tables
-from uavseg.training.run import training_key
+from uavseg.training.run_info import training_key
 from uavseg.training.settings import TrainSettings
+
+logger = logging.getLogger(__name__)
 
 
 class Trial(Record):
@@ -27,7 +29,7 @@ class Trial(Record):
     parent_run_id: str
 
 
-class Plan(Document):
+class StudyPlan(Document):
     FILE: ClassVar[str] = "plan.json"
     MADE_BY: ClassVar[str] = "uavseg run study"
 
@@ -35,7 +37,7 @@ class Plan(Document):
     trials: dict[str, Trial]
 
 
-def make_plan(request: Request, out: Path) -> Plan:
+def make_plan(request: Request, out: Path) -> StudyPlan:
     sources = request.sources()
     tables, settings = requested_tables(request, list(sources)), request.settings_by_dataset()
     used = {table.dataset for table in tables} | {row.auxiliary for table in tables for row in table.rows}
@@ -46,9 +48,9 @@ def make_plan(request: Request, out: Path) -> Plan:
     }
     trials: dict[str, Trial] = {}
     filled = tuple(_with_trials(table, datasets, request.seeds, trials) for table in tables)
-    plan = Plan(tables=filled, trials=trials)
+    plan = StudyPlan(tables=filled, trials=trials)
     plan.write(out)
-    say(f"Trials to run or find finished: {len(trials)}.")
+    logger.info(f"Trials to run or find finished: {len(trials)}.")
     return plan
 
 

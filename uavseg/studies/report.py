@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,18 +13,19 @@ from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
 from uavseg.evaluation.evaluate import REPORT_FILE, default_split
 from uavseg.networks.settings import NetworkSettings
-from uavseg.pages import render
-from uavseg.progress import say
 from uavseg.registry.trials import finish_study
-from uavseg.storage import write_text
-from uavseg.studies.comparison import Comparison, Cost, Line, ScoredTable
-from uavseg.studies.plan import Plan
+from uavseg.reports.html import render
+from uavseg.storage.atomic import write_text
+from uavseg.studies.comparison import Comparison, Cost, ResultRow, ScoredTable
+from uavseg.studies.plan import StudyPlan
 from uavseg.studies.request import Table
 from uavseg.studies.trial import TrialResult
 from uavseg.training import cost
 from uavseg.training.hardware import Hardware
 from uavseg.training.presets import shape_settings
 from uavseg.training.settings import TrainSettings
+
+logger = logging.getLogger(__name__)
 
 MARKERS = "osD^vP*X<>"
 
@@ -65,7 +67,7 @@ def _common_settings(table: ScoredTable) -> dict[str, object]:
 
 
 def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -> Comparison:
-    plan = Plan.read(plan_folder)
+    plan = StudyPlan.read(plan_folder)
     results = {result.key: result for result in map(TrialResult.read, result_folders)}
     # Timed here, one after the other, since trials share machines or run on different ones.
     hardware = Hardware(plan.tables[0].rows[0].settings)
@@ -73,7 +75,9 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
 
     def cost_of(settings: TrainSettings, classes: int) -> Cost:
         if (key := (shape_settings(settings), classes)) not in costs:
-            say(f"Timing network {len(costs) + 1}, {settings.preset} on {settings.backbone}, on {hardware}.")
+            logger.info(
+                f"Timing network {len(costs) + 1}, {settings.preset} on {settings.backbone}, on {hardware}."
+            )
             costs[key] = Cost(
                 parameters=cost.count_parameters(settings, classes),
                 gflops=cost.count_gflops(settings, classes),
@@ -87,7 +91,8 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
         classes = dataset.manifest.classes
         for index, protocol in enumerate(table.protocols):
             lines = [
-                Line.of(r, results, index, partial(cost_of, r.settings, len(classes))) for r in table.rows
+                ResultRow.of(r, results, index, partial(cost_of, r.settings, len(classes)))
+                for r in table.rows
             ]
             tables.append(
                 ScoredTable(
@@ -115,7 +120,7 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
     )
     for scored in tables:
         if unequal := scored.chosen_unequally:
-            say(f"Warning: the trials on {scored.dataset} differ in {', '.join(unequal)}; see the report.")
+            logger.warning(f"The trials on {scored.dataset} differ in {', '.join(unequal)}; see the report.")
     comparison.write(out)
     write_text(out / REPORT_FILE, page)
     for table in plan.tables:

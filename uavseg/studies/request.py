@@ -7,11 +7,11 @@ from itertools import combinations
 from typing import Any
 
 from uavseg.api import model_folder
-from uavseg.data.ingest_settings import IngestSettings
-from uavseg.errors import UserError, choose, unknown
+from uavseg.errors import UserError, choose, unknown_name_error
 from uavseg.evaluation.protocols import PROTOCOLS, Protocol
+from uavseg.ingest.settings import IngestSettings
 from uavseg.settings import NONE, parse_pairs, split_words, validate
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
 from uavseg.studies.definition import PaperDataset, Published, Study, Variant, load_study
 from uavseg.training.presets import resolve_settings
 from uavseg.training.settings import TrainSettings
@@ -132,7 +132,7 @@ def requested_tables(request: Request, names: list[str]) -> list[Table]:
     wanted = known if request.variants == "all" else _names(request.variants, known)
     for name in wanted or [request.variants]:
         if name not in known:
-            raise unknown("variant", name, known)
+            raise unknown_name_error("variant", name, known)
     chosen = [(study, [v for v in study.variants if v.name in wanted]) for study in studies]
     return [
         table for study, variants in chosen if variants for table in _tables(study, variants, names, request)

@@ -1,5 +1,6 @@
 """One variant with one seed: trained, exported and scored."""
 
+import logging
 import multiprocessing
 import os
 from collections.abc import Iterator
@@ -16,17 +17,21 @@ from uavseg.api import model_folder
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation, default_split, evaluate
+from uavseg.imaging.overlay import overlay, thumbnail
 from uavseg.inference.segmenter import Segmenter
-from uavseg.lifeline import end_with_holder
-from uavseg.outages import outlast
-from uavseg.pages import data_uri, overlay, thumbnail
-from uavseg.progress import say
+from uavseg.logging import configure_logging
+from uavseg.parent_watchdog import end_with_holder
 from uavseg.registry.tracking import track_training
 from uavseg.registry.trials import nested_in, store_result, stored_result
+from uavseg.reports.html import data_uri
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
-from uavseg.storage import Document, shared_place, workspace
-from uavseg.studies.plan import Plan, Trial
+from uavseg.retry import retry
+from uavseg.storage.documents import Document
+from uavseg.storage.workspace import storage_uri, workspace
+from uavseg.studies.plan import StudyPlan, Trial
 from uavseg.training.settings import AUTOMATIC
+
+logger = logging.getLogger(__name__)
 
 PICTURED_IMAGES = 3
 # kfp.local runs this many iterations of a loop at a time.
@@ -79,10 +84,10 @@ def _run(plan_folder: Path, key: str, trial: Trial) -> TrialResult:
 
     tracker = partial(track_training, name=trial.name, tags=nested_in(trial.parent_run_id))
     # Trials that differ only in their scoring share a run, where a lock can make them take turns.
-    run = shared_place(f"studies/{key if in_pod() else trial.training_key}")
+    run = storage_uri(f"studies/{key if in_pod() else trial.training_key}")
     with _share_of_machine(), filelock.FileLock(workspace() / "studies" / f"{trial.training_key}.lock"):
         data = plan_folder / trial.training_data
-        trained = outlast(partial(train, data, run, trial.settings, tracker, model_folder))
+        trained = retry(partial(train, data, run, trial.settings, tracker, model_folder))
         bundle, dataset = trained.bundle, Dataset.open(plan_folder / trial.dataset)
         segmenter = Segmenter.open(bundle.folder, trial.settings.device)
         evaluations = [evaluate(segmenter, dataset, protocol, None, None)[0] for protocol in trial.protocols]
@@ -93,23 +98,28 @@ def _run(plan_folder: Path, key: str, trial: Trial) -> TrialResult:
     )
     run_id = bundle.info.lineage.mlflow_run_id
     assert run_id
-    outlast(partial(store_result, run_id, key, result.model_dump_json(), evaluations))
+    retry(partial(store_result, run_id, key, result.model_dump_json(), evaluations))
     return result
+
+
+def _start_child() -> None:
+    configure_logging()
+    end_with_holder()
 
 
 def run_isolated(plan_folder: Path, key: str) -> TrialResult:
     """The stored result, or a new one from a child process, so that even a crash is only a result."""
-    trial = Plan.read(plan_folder).trials[key]
+    trial = StudyPlan.read(plan_folder).trials[key]
     try:
-        if stored := outlast(partial(stored_result, key)):
-            say(f"{trial.name}: finished earlier.")
+        if stored := retry(partial(stored_result, key)):
+            logger.info(f"{trial.name}: finished earlier.")
             return TrialResult.model_validate_json(stored)
-        say(f"{trial.name}: starting.")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_holder) as child:
+        logger.info(f"{trial.name}: starting.")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_child) as child:
             result = child.submit(_run, plan_folder, key, trial).result()
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-        say(f"{trial.name}: failed. {reason}")
+        logger.info(f"{trial.name}: failed. {reason}")
         return TrialResult(key=key, error=reason)
-    say(f"{trial.name}: mIoU {result.evaluations[0].miou:.3f} ({result.evaluations[0].conditions}).")
+    logger.info(f"{trial.name}: mIoU {result.evaluations[0].miou:.3f} ({result.evaluations[0].conditions}).")
     return result

@@ -5,6 +5,7 @@ It holds no random state: crops and dropout are functions of the seed and the st
 
 import hashlib
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -17,16 +18,17 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from uavseg.errors import UserError, unwritable
-from uavseg.progress import say
-from uavseg.storage import staged_file
+from uavseg.errors import UserError, write_error
+from uavseg.storage.atomic import atomic_write
+
+logger = logging.getLogger(__name__)
 
 FINAL_FILE = "checkpoint.safetensors"
 FORMAT_VERSION = 1
 
 
 @dataclass
-class Position:
+class TrainState:
     step: int = 0
     best_step: int = 0
     best_merit: float | None = None
@@ -49,7 +51,7 @@ def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str
     try:
         save_file(tensors, path, metadata)
     except SafetensorError as error:
-        raise unwritable(path.parent) from error
+        raise write_error(path.parent) from error
 
 
 def _digest(position: str, tensors: dict[str, Tensor]) -> str:
@@ -62,7 +64,7 @@ def _digest(position: str, tensors: dict[str, Tensor]) -> str:
 
 @dataclass
 class Checkpoint:
-    position: Position
+    position: TrainState
     groups: dict[str, dict[str, Tensor]]
     """Tensors of `network`, `best` and `optimiser`, by name. A finished run keeps only `best`."""
 
@@ -78,7 +80,7 @@ class Checkpoint:
         }
         position = json.dumps(asdict(self.position))
         metadata = {"format_version": str(FORMAT_VERSION), "position": position}
-        with staged_file(run / self.file_name) as scratch:
+        with atomic_write(run / self.file_name) as scratch:
             save_tensors(tensors, scratch, metadata | {"digest": _digest(position, tensors)})
 
     @classmethod
@@ -88,7 +90,7 @@ class Checkpoint:
             try:
                 return cls._read_file(run / name)
             except (SafetensorError, KeyError, TypeError, ValueError) as error:
-                say(f"Warning: {name} is damaged ({error}), and is passed over.")
+                logger.warning(f"{name} is damaged ({error}), and is passed over.")
         raise UserError(
             f"{run} has no checkpoint that can be read. Delete the run, or train into a new folder."
         )
@@ -106,4 +108,4 @@ class Checkpoint:
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
             groups[group][name] = tensor
-        return cls(Position(**json.loads(metadata["position"])), groups)
+        return cls(TrainState(**json.loads(metadata["position"])), groups)

@@ -6,7 +6,7 @@ import time
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from uavseg.networks.catalog import build_network
+from uavseg.networks.factory import build_network
 from uavseg.networks.network import Network
 from uavseg.training.hardware import Hardware
 from uavseg.training.presets import shape_settings

@@ -1,5 +1,6 @@
 """The device, precision and data loading that suit this machine."""
 
+import logging
 import shutil
 import sysconfig
 from collections.abc import Iterator
@@ -12,10 +13,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from uavseg.errors import UserError
-from uavseg.inference.engines import resolve_device
-from uavseg.progress import say
-from uavseg.resources import cpu_budget, processes, processes_here
+from uavseg.inference.engines.engine import resolve_device
+from uavseg.resources import cpu_budget, local_world_size, world_size
 from uavseg.training.settings import TrainSettings
+
+logger = logging.getLogger(__name__)
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 MOST_WORKERS = 16
@@ -33,7 +35,7 @@ def _fastest_precision(device: str) -> str:
 
 
 def _acceleration(settings: TrainSettings, device: str) -> str:
-    if device != "cuda" or processes() > 1:
+    if device != "cuda" or world_size() > 1:
         if settings.acceleration in ("compile", "graph"):
             raise UserError(f"acceleration={settings.acceleration} needs exactly one GPU. Leave it out.")
         return "none"
@@ -67,7 +69,7 @@ class Hardware:
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name() if self.device == "cuda" else f"{cpu_budget()} CPU cores"
-        count = f"{processes()} x " if processes() > 1 else ""
+        count = f"{world_size()} x " if world_size() > 1 else ""
         manner = {"compile": ", compiled", "graph": ", as a CUDA graph", "none": ""}[self.acceleration]
         return f"{count}{name} in {self.precision}{manner}"
 
@@ -76,9 +78,9 @@ class Hardware:
         if not SHARED_MEMORY.is_dir():
             return
         free = shutil.disk_usage(SHARED_MEMORY).free
-        if (fitting := free // (processes_here() * BATCHES_PER_WORKER * batch_bytes)) < self.workers:
-            say(
-                f"Warning: {SHARED_MEMORY} has {free >> 20} MiB free, enough for {fitting} of {self.workers} "
+        if (fitting := free // (local_world_size() * BATCHES_PER_WORKER * batch_bytes)) < self.workers:
+            logger.warning(
+                f"{SHARED_MEMORY} has {free >> 20} MiB free, enough for {fitting} of {self.workers} "
                 "loader workers, so training may be slower. Give the container more shared memory."
             )
             self.workers = fitting

@@ -5,12 +5,12 @@ from typing import Any
 
 from uavseg.errors import UserError, choose
 from uavseg.inference.bundle import Bundle, BundleInfo
-from uavseg.networks.catalog import NETWORKS
+from uavseg.networks.factory import NETWORKS
 from uavseg.networks.settings import PLAIN_BACKBONE, NetworkSettings
-from uavseg.s3 import local_path
 from uavseg.settings import NONE, paths_as_text, validate
+from uavseg.storage.mirror import local_path
 from uavseg.training.settings import TrainSettings
-from uavseg.training.sources import Locate
+from uavseg.training.source_models import Locate
 
 DEFAULT_PRESET = "deeplab-enhanced"
 

@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from uavseg.data.crop_settings import CropSettings
 from uavseg.errors import UserError
 from uavseg.networks.settings import NetworkSettings
 from uavseg.settings import NONE
-from uavseg.storage import Record
+from uavseg.storage.documents import Record
+from uavseg.training.data.settings import CropSettings
 
 AUTOMATIC = ("steps", "crop_size", "batch_size")
 """The settings that training chooses where they are 0."""

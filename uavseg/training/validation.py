@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from uavseg.classes import IGNORE
-from uavseg.data.crops import ValidationBatches
 from uavseg.evaluation.metrics import score
 from uavseg.networks.network import Network
-from uavseg.resources import processes, rank
-from uavseg.training import peers
+from uavseg.resources import rank, world_size
+from uavseg.training import distributed
+from uavseg.training.data.sampler import ValidationBatches
 from uavseg.training.hardware import Hardware
 from uavseg.training.losses import combine, segmentation_loss
 from uavseg.training.settings import LossSettings
@@ -25,13 +25,15 @@ def score_head(
     loss = torch.zeros((), device=hardware.device)
     counts = torch.zeros((IGNORE + 1) * classes, dtype=torch.int64, device=hardware.device)
     # Each batch goes to one process, and none is padded or repeated to even out the shares.
-    for images, labels in hardware.load(batches, range(rank(), len(batches), processes())):
+    for images, labels in hardware.load(batches, range(rank(), len(batches), world_size())):
         with hardware.autocast():
             (scores,) = network(images)
         loss += segmentation_loss(scores, labels, settings)
         cells = labels.long() * classes + scores.argmax(1)
         counts += torch.bincount(cells.flatten(), minlength=len(counts))
-    return peers.summed(loss) / len(batches), peers.summed(counts).view(-1, classes)[:classes].cpu().numpy()
+    return distributed.all_reduce_sum(loss) / len(batches), distributed.all_reduce_sum(counts).view(
+        -1, classes
+    )[:classes].cpu().numpy()
 
 
 @torch.no_grad()
@@ -41,7 +43,7 @@ def validate(
     """The combined loss and each head's mIoU; nothing if the main dataset has no validation split."""
     if not len(batches[0]):
         return {}
-    peers.take_statistics_of_first(network)
+    distributed.broadcast_buffers(network)
     network.eval()
     results = {
         head: score_head(network.only_head(head), crops, hardware, settings)

@@ -1,0 +1,85 @@
+"""`uavseg predict`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from uavseg.errors import UserError
+from uavseg_cli.options import AsJson, Device, Flip, Model, Overrides, Scales, show
+
+TABLES_NAMED = 4
+
+
+def predict(
+    model: Model,
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT", help="Photos, GeoTIFFs, videos or folders: paths or s3:// addresses."
+        ),
+    ],
+    out: Annotated[
+        str, typer.Option(metavar="FOLDER", help="Where the outputs go: a path or an s3:// address.")
+    ],
+    overlay: Annotated[
+        bool, typer.Option("--overlay", help="Also write each image tinted by class.")
+    ] = False,
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="Also write the probability of each pixel's class.")
+    ] = False,
+    polygons: Annotated[
+        str | None, typer.Option(metavar="gpkg|geojson", help="Also write each raster's regions as polygons.")
+    ] = None,
+    min_area: Annotated[
+        float | None, typer.Option(metavar="M2", help="Merge smaller polygons into a neighbour.")
+    ] = None,
+    simplify: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Straighten polygon detail up to about this size.")
+    ] = None,
+    zones: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also add up areas within each polygon of this file.")
+    ] = None,
+    frame_step: Annotated[
+        int | None, typer.Option(metavar="N", help="Segment every Nth video frame. [default: one a second]")
+    ] = None,
+    cvat: Annotated[
+        int | None, typer.Option(metavar="N", help="Pack the N most uncertain photos for labelling in CVAT.")
+    ] = None,
+    overrides: Overrides = None,
+    flip: Flip = False,
+    scales: Scales = "1",
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Write STEM.png for each photo, STEM.tif for each georeferenced raster and an overlay for each video.
+
+    Run the same command again to resume it.
+    """
+    from uavseg import api
+    from uavseg.api.prediction import predict_settings
+    from uavseg.settings import parse_pairs
+
+    options = {
+        "overlay": overlay,
+        "confidence": confidence,
+        "polygons": polygons,
+        "min_area": min_area,
+        "simplify": simplify,
+        "zones": zones,
+        "frame_step": frame_step,
+        "cvat": cvat,
+    }
+    given = {key: value for key, value in options.items() if value is not None}
+    settings = predict_settings(given | parse_pairs(overrides or [])).model_dump()
+    result = api.predict(model, inputs, out, device, flip, scales.split(","), **settings)
+    lines = [f"Files in {out}: {len(result.files)}, of which masks: {len(result.masks)}"]
+    tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
+    lines += [f"Areas: {file}" for file in tables[:TABLES_NAMED]]
+    lines += [f"Contact sheet: {result.contact_sheet}"] if result.contact_sheet else []
+    show(asdict(result), as_json, *lines)
+    if result.failures:
+        raise UserError("\n".join(result.failures))
+
+
+COMMANDS = (predict,)

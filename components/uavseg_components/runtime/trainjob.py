@@ -1,0 +1,109 @@
+"""Submitting and following a Kubeflow Trainer TrainJob."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from uavseg.errors import UserError
+from uavseg.storage.documents import Record, file_digest, json_digest
+from uavseg.storage.paths import storage_path
+from uavseg.storage.workspace import storage_uri
+from uavseg_components.runtime.cluster import TRAINER, StepCluster
+from uavseg_components.runtime.heartbeat import beat
+from uavseg_components.runtime.site import nodes_for
+from uavseg_components.runtime.training_job import TrainingJob
+
+logger = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LOOKS = 20.0
+
+
+class Nodes(Record):
+    """The site's part of a TrainJob."""
+
+    runtime: str
+    image: str
+    accelerator: str
+    gpus_per_node: int
+    restarts: int
+    resources: dict[str, str]
+    env: list[dict[str, Any]]
+    pod: dict[str, Any]
+
+
+def manifest(job: TrainingJob, nodes: Nodes, gpus: int) -> dict[str, Any]:
+    count, each = nodes_for(gpus, nodes.gpus_per_node)
+    resources = nodes.resources | {nodes.accelerator: str(each)}
+    # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
+    pod = {"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}, "spec": nodes.pod}
+    jobs = [{"name": "node", "template": {"spec": {"template": pod}}}]
+    spec = {
+        "runtimeRef": {"name": nodes.runtime},
+        "trainer": {
+            "image": nodes.image,
+            # Trainer tells torchrun of the nodes through PET_ variables.
+            "command": ["torchrun"],
+            # Kubernetes would put a variable's value, perhaps a secret, in place of a user's $(NAME).
+            "args": [argument.replace("$", "$$") for argument in job.worker_arguments(each)],
+            "numNodes": count,
+            "numProcPerNode": max(1, each),
+            "resourcesPerNode": {"requests": resources, "limits": resources},
+            "env": nodes.env,
+        },
+        "runtimePatches": [
+            {"manager": "uavseg", "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
+        ],
+    }
+    # Named by its content, so that a retried step finds the job that is still running.
+    metadata = {"name": f"uavseg-{json_digest(spec)[:16]}", "labels": {"app.kubernetes.io/part-of": "uavseg"}}
+    return {"apiVersion": TRAINER, "kind": "TrainJob", "metadata": metadata, "spec": spec}
+
+
+def _outcome(cluster: StepCluster, name: str, heartbeat: str) -> tuple[bool, str]:
+    """Wait for the job's end. Whether it completed, and what Trainer said."""
+    shown = ""
+    while found := cluster.train_job(name):
+        beat(heartbeat)
+        status = found.get("status", {})
+        for condition in status.get("conditions", []):
+            if condition["status"] == "True" and condition["type"] in ("Complete", "Failed"):
+                return condition["type"] == "Complete", condition.get("message", "")
+        ready = sum(each.get("ready", 0) for each in status.get("jobsStatus", []))
+        if shown != (state := "running" if ready else "waiting for its nodes"):
+            logger.info(f"TrainJob {name} is {state}.")
+            shown = state
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+    raise UserError(f"The TrainJob {name} was deleted. Start a new run to resume from its last checkpoint.")
+
+
+def _with_data_in_storage(job: TrainingJob) -> TrainingJob:
+    """The nodes cannot see this step's input artifact."""
+    files = sorted(Path(job.data).glob("*.json"))
+    place = storage_uri(f"manifests/{json_digest([file_digest(file) for file in files])[:24]}")
+    for file in files:
+        storage_path(f"{place}/{file.name}").upload(file)
+    return job._replace(data=place)
+
+
+def run_on_nodes(job: TrainingJob, nodes: Nodes, gpus: int) -> None:
+    body, cluster = manifest(_with_data_in_storage(job), nodes, gpus), StepCluster()
+    name = body["metadata"]["name"]
+    for restarts_left in range(nodes.restarts, -1, -1):
+        beat(job.heartbeat)
+        cluster.create_train_job(body)
+        logger.info(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")
+        complete, message = _outcome(cluster, name, job.heartbeat)
+        if not complete:
+            # The job then stays, for its logs.
+            job.raise_recorded_failure()
+            if not restarts_left:
+                raise UserError(f"The TrainJob {name} keeps failing: {message} See the logs of its pods.")
+            logger.info(f"TrainJob {name} failed, and starts again from its last checkpoint: {message}")
+        cluster.delete_train_job(name)
+        if complete:
+            return
+        # Kubernetes removes the job at once, and its pods, whose names the next ones take, a moment later.
+        time.sleep(SECONDS_BETWEEN_LOOKS)
+        while cluster.train_job(name):
+            time.sleep(SECONDS_BETWEEN_LOOKS)

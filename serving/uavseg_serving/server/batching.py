@@ -1,0 +1,85 @@
+"""One queue of tiles in front of the engine, shared by all requests."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uavseg.inference.engines.array_backend import Array
+from uavseg.inference.engines.engine import Engine
+from uavseg_serving.server.admission import AbandonedError
+from uavseg_serving.server.metrics import Metrics
+
+
+@dataclass(frozen=True, eq=False)
+class _Waiting:
+    tile: np.ndarray
+    scores: Future[Array] = field(default_factory=Future)
+    since: float = field(default_factory=time.monotonic)
+
+
+class TileQueue:
+    """The oldest tile runs next, with as many others of its shape as fit in a batch.
+
+    A request queues at most one batch before it waits, so requests take turns whatever their size.
+    """
+
+    def __init__(self, engine: Engine, metrics: Metrics) -> None:
+        self.engine, self._metrics = engine, metrics
+        self._waiting: list[_Waiting] = []
+        self._lock, self._runner = threading.Lock(), ThreadPoolExecutor(1)
+        metrics.queued_tiles.set_function(self.__len__)
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def scores(self, tiles: Sequence[np.ndarray]) -> list[Array]:
+        mine = [_Waiting(tile) for tile in tiles]
+        with self._lock:
+            self._waiting += mine
+        for _ in mine:
+            self._runner.submit(self._run_batch)
+        return [each.scores.result() for each in mine]
+
+    def _run_batch(self) -> None:
+        with self._lock:
+            alike = [each for each in self._waiting if each.tile.shape == self._waiting[0].tile.shape]
+            batch = alike[: self.engine.batch_size]
+            self._waiting = [each for each in self._waiting if each not in batch]
+        if not batch:
+            return
+        self._metrics.batch_tiles.observe(len(batch))
+        for each in batch:
+            self._metrics.queue_seconds.observe(time.monotonic() - each.since)
+        try:
+            with self._metrics.batch_seconds.time():
+                results = self.engine([each.tile for each in batch])
+        except Exception as error:
+            for each in batch:
+                each.scores.set_exception(error)
+        else:
+            for each, scores in zip(batch, results, strict=True):
+                each.scores.set_result(scores)
+
+
+class QueuedEngine(Engine):
+    """The engine as one request sees it."""
+
+    def __init__(self, queue: TileQueue, abandoned: threading.Event) -> None:
+        self.name, self.batch_size, self.arrays = (
+            queue.engine.name,
+            queue.engine.batch_size,
+            queue.engine.arrays,
+        )
+        self._queue, self._abandoned = queue, abandoned
+
+    def __call__(self, tiles: Sequence[np.ndarray]) -> list[Array]:
+        if self._abandoned.is_set():
+            raise AbandonedError
+        return self._queue.scores(tiles)
+
+    def decode_jpeg(self, file: bytes) -> np.ndarray | None:
+        return self._queue.engine.decode_jpeg(file)

@@ -1,0 +1,104 @@
+"""The v2 protocol over gRPC."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Any
+
+import grpc
+import numpy as np
+from google.protobuf.message import DecodeError
+from kserve.errors import ModelNotFound
+from kserve.protocol.dataplane import DataPlane
+from kserve.protocol.grpc import grpc_predict_v2_pb2 as messages
+from kserve.protocol.grpc.servicer import InferenceServicer
+
+from uavseg.errors import UserError
+from uavseg_serving.server import tensors
+from uavseg_serving.server.errors import describe
+from uavseg_serving.server.limits import MAX_BODY_BYTES, REQUEST_SECONDS, RETRY_AFTER_SECONDS
+from uavseg_serving.server.outputs import File
+from uavseg_serving.server.predictor import Predictor, Segment
+
+SERVICE = "inference.GRPCInferenceService"
+# KServe's other methods load and unload models.
+READ_ONLY_METHODS = ("ServerLive", "ServerReady", "ServerMetadata", "ModelReady", "ModelMetadata")
+CODES = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    404: grpc.StatusCode.NOT_FOUND,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
+    413: grpc.StatusCode.OUT_OF_RANGE,
+    429: grpc.StatusCode.RESOURCE_EXHAUSTED,
+}
+
+
+def _answer(predictor: Predictor, message: bytes, segment: Segment) -> bytes:
+    try:
+        request = messages.ModelInferRequest.FromString(message)
+    except DecodeError as error:
+        raise UserError("The message is no ModelInferRequest.") from error
+    predictor.require_named(request.model_name, request.model_version)
+    if len(request.inputs) != 1:
+        raise UserError(tensors.FORM)
+    (given,), raw = request.inputs, request.raw_input_contents
+    data: Any = memoryview(raw[0]) if raw else given.contents.bytes_contents or given.contents.uint_contents
+    reply = messages.ModelInferResponse(
+        id=request.id or str(uuid.uuid4()), model_name=predictor.name, model_version=predictor.version
+    )
+    reply.parameters["model_digest"].string_param = predictor.digest
+    asked = [output.name for output in request.outputs]
+    for output in tensors.infer(segment, given.datatype, list(given.shape), data, asked):
+        reply.outputs.add(**output.header)
+        reply.raw_output_contents.append(
+            output.values.tobytes()
+            if isinstance(output.values, np.ndarray)
+            else tensors.pack([each.content if isinstance(each, File) else each for each in output.values])
+        )
+    return reply.SerializeToString()
+
+
+async def _abort(context: grpc.aio.ServicerContext, status: int, message: str) -> None:
+    wait = (("retry-after", str(RETRY_AFTER_SECONDS)),) if status == 429 else ()
+    await context.abort(CODES.get(status, grpc.StatusCode.INTERNAL), message, wait)
+
+
+def build_server(predictor: Predictor, plane: DataPlane) -> grpc.aio.Server:
+    async def infer(stream: AsyncIterator[bytes], context: grpc.aio.ServicerContext) -> bytes:
+        started = time.monotonic()
+        try:
+            with predictor.admission.ticket() as ticket:
+                with predictor.metrics.stage("receive"):
+                    message = await asyncio.wait_for(anext(stream, b""), REQUEST_SECONDS)
+                predictor.admission.hold(ticket, "bytes", len(message))
+                reply = await predictor.run(ticket, partial(_answer, predictor, message))
+        except Exception as error:
+            status, text = describe(error)
+            predictor.metrics.count_answer("grpc", status)
+            await _abort(context, status, text)
+        predictor.metrics.request_seconds.observe(time.monotonic() - started)
+        predictor.metrics.count_answer("grpc", 200)
+        return reply
+
+    async def call(method: Any, request: Any, context: grpc.aio.ServicerContext) -> Any:
+        try:
+            return await method(request, context)
+        except ModelNotFound as error:
+            await _abort(context, *describe(error))
+
+    servicer = InferenceServicer(plane, None)
+    handlers = {
+        name: grpc.unary_unary_rpc_method_handler(
+            partial(call, getattr(servicer, name)),
+            getattr(messages, f"{name}Request").FromString,
+            getattr(messages, f"{name}Response").SerializeToString,
+        )
+        for name in READ_ONLY_METHODS
+    }
+    # On the wire a stream of one message is a plain call, and a stream can be refused before it is read.
+    handlers["ModelInfer"] = grpc.stream_unary_rpc_method_handler(infer)
+    options = [("grpc.max_receive_message_length", MAX_BODY_BYTES), ("grpc.so_reuseport", 0)]
+    return grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(SERVICE, handlers)], options=options
+    )

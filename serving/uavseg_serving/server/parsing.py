@@ -1,0 +1,105 @@
+"""JSON, base64 and forms in request bodies."""
+
+import base64
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from uavseg.errors import UserError
+from uavseg.imaging.decode import TooLargeError
+from uavseg_serving.server.limits import MAX_JSON_BYTES, MAX_JSON_NESTS, MAX_NUMBERS
+
+# Long bodies are handled in pieces, between which other threads run.
+PIECE = 1 << 20
+FORM = "A form must hold one file, and may hold a field `output`."
+
+
+def _count(body: bytes, marks: bytes) -> int:
+    return sum(
+        body.count(mark, start, start + PIECE) for mark in marks for start in range(0, len(body), PIECE)
+    )
+
+
+def parse_json(body: bytes) -> Any:
+    if len(body) > MAX_JSON_BYTES or _count(body, b",") > MAX_NUMBERS or _count(body, b"[{") > MAX_JSON_NESTS:
+        raise TooLargeError(
+            f"JSON may hold {MAX_JSON_BYTES // 10**6} MB and {MAX_NUMBERS:,} numbers, in flat lists. "
+            "Send the image file as the body, or use the binary extension of v2."
+        )
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise UserError(f"The body is not valid JSON ({error.msg}).") from error
+
+
+def from_base64(text: Any) -> bytes:
+    if not isinstance(text, str | bytes):
+        raise UserError("An image must be a text in base64.")
+    if isinstance(text, str) and "://" in text[:20]:
+        raise UserError("The predictor fetches no URL. Send the image itself.")
+    try:
+        encoded, pieces, rest = text.encode() if isinstance(text, str) else text, [], b""
+        for start in range(0, len(encoded), PIECE):
+            rest += encoded[start : start + PIECE].translate(None, b"\r\n")
+            whole = len(rest) // 4 * 4
+            pieces.append(base64.b64decode(rest[:whole], validate=True))
+            rest = rest[whole:]
+        return b"".join([*pieces, base64.b64decode(rest, validate=True)])
+    except ValueError as error:
+        raise UserError(f"An image is not valid base64 ({error}).") from error
+
+
+def to_base64(file: bytes) -> bytes:
+    return b"".join(base64.b64encode(file[at : at + 3 * PIECE]) for at in range(0, len(file), 3 * PIECE))
+
+
+@dataclass
+class _Part:
+    header_values: bytearray = field(default_factory=bytearray)
+    pieces: list[bytes] = field(default_factory=list)
+    complete: bool = False
+
+    @property
+    def disposition(self) -> dict[bytes, bytes]:
+        lines = [line for line in bytes(self.header_values).splitlines() if line.startswith(b"form-data")]
+        return parse_options_header(lines[0] if lines else None)[1]
+
+
+def _parts(body: bytes, boundary: bytes) -> list[_Part]:
+    """The library's own form parser would keep each upload in a reference cycle, long after its request."""
+    parts: list[_Part] = []
+
+    def begin() -> None:
+        if len(parts) == 2:
+            raise UserError(FORM)
+        parts.append(_Part())
+
+    parser = MultipartParser(
+        boundary,
+        {
+            "on_part_begin": begin,
+            "on_header_value": lambda data, start, end: parts[-1].header_values.extend(data[start:end]),
+            "on_header_end": lambda: parts[-1].header_values.extend(b"\n"),
+            "on_part_data": lambda data, start, end: parts[-1].pieces.append(data[start:end]),
+            "on_part_end": lambda: setattr(parts[-1], "complete", True),
+        },
+    )
+    for start in range(0, len(body), PIECE):
+        parser.write(body[start : start + PIECE])
+    return parts
+
+
+def parse_form(body: bytes, content_type: str) -> tuple[bytes, list[str]]:
+    """The file of a multipart form, and the outputs that it asks for."""
+    try:
+        parts = _parts(body, parse_options_header(content_type)[1].get(b"boundary", b""))
+        files = [part for part in parts if b"filename" in part.disposition]
+        fields = [part for part in parts if part.disposition == {b"name": b"output"}]
+    except ValueError as error:
+        raise UserError(f"The form cannot be read ({error}). {FORM}") from error
+    if len(files) != 1 or len(parts) != 1 + len(fields) or not all(part.complete for part in parts):
+        raise UserError(FORM)
+    outputs = [b"".join(part.pieces)[:200].decode(errors="replace") for part in fields]
+    return b"".join(files[0].pieces), outputs

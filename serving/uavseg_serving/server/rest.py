@@ -1,0 +1,88 @@
+"""The REST routes. Health and metadata are KServe's own; those that load or unload a model are left out."""
+
+from importlib.resources import files
+from typing import Any
+
+import yaml
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from kserve.errors import ModelNotFound, model_not_found_handler
+from kserve.protocol.dataplane import DataPlane
+from kserve.protocol.rest.v1_endpoints import V1Endpoints
+from kserve.protocol.rest.v2_endpoints import V2Endpoints
+from prometheus_client.exposition import choose_encoder
+
+from uavseg import __version__
+from uavseg_serving.server import v1, v2
+from uavseg_serving.server.handler import exchange
+from uavseg_serving.server.predictor import Predictor
+
+VERSIONED = "/v2/models/{model_name}/versions/{model_version}"
+PAGE_POLICY = "default-src 'self'; img-src blob: data:; style-src 'unsafe-inline'; frame-ancestors 'self'"
+
+
+def _resource(name: str) -> str:
+    return (files(__package__) / name).read_text("utf-8")
+
+
+def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
+    # The documentation pages would load scripts from other hosts.
+    app = FastAPI(title="uavseg predictor", version=__version__, docs_url=None, redoc_url=None)
+    app.add_exception_handler(ModelNotFound, model_not_found_handler)
+    described = yaml.safe_load(_resource("openapi.yaml"))
+    page, script = _resource("page/index.html"), _resource("page/page.js")
+    first, second = V1Endpoints(plane), V2Endpoints(plane)
+
+    @app.post("/v1/models/{model_name}:predict", openapi_extra=described["predict"])
+    async def predict(model_name: str, request: Request) -> Response:
+        return await exchange(predictor, request, "v1", v1.answer)
+
+    @app.post(f"{VERSIONED}/infer", include_in_schema=False)
+    @app.post("/v2/models/{model_name}/infer", openapi_extra=described["infer"])
+    async def infer(model_name: str, request: Request) -> Response:
+        return await exchange(predictor, request, "v2", v2.answer)
+
+    @app.get(VERSIONED, include_in_schema=False)
+    @app.get("/v2/models/{model_name}", summary="The model's version, digest, tensors and classes")
+    async def model_metadata(model_name: str, request: Request) -> dict[str, Any]:
+        predictor.require_named(**request.path_params)
+        classes = [label.model_dump() for label in predictor.info.classes]
+        own = {"versions": [predictor.version], "platform": "uavseg", "digest": predictor.digest}
+        return await plane.model_metadata(model_name) | own | {"classes": classes}
+
+    @app.get(f"{VERSIONED}/ready", include_in_schema=False)
+    @app.get("/v2/models/{model_name}/ready", summary="Whether the model is ready")
+    async def model_ready(model_name: str, request: Request) -> Any:
+        predictor.require_named(**request.path_params)
+        return await second.model_ready(model_name)
+
+    for path, endpoint, summary in (
+        ("/v1/models", first.models, "The model's name, in a list"),
+        ("/v1/models/{model_name}", first.model_ready, "Whether the model is ready"),
+        ("/v2", second.metadata, "KServe's version and extensions"),
+        ("/v2/health/live", second.live, "The liveness probe"),
+        ("/v2/health/ready", second.ready, "The readiness probe"),
+        ("/v2/models", second.models, "The model's name, in a list"),
+    ):
+        app.add_api_route(path, endpoint, summary=summary)
+
+    @app.post("/v2/repository/{action:path}", include_in_schema=False)
+    async def repository() -> Response:
+        return JSONResponse({"error": "The model cannot be changed here."}, 403)
+
+    @app.get("/metrics", summary="Metrics for Prometheus")
+    async def metrics(request: Request) -> Response:
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(predictor.metrics.registry), media_type=media_type)
+
+    @app.get("/", summary="The web page for a browser, and v1's liveness answer for anything else")
+    async def home(request: Request) -> Response:
+        if "text/html" in request.headers.get("accept", ""):
+            return HTMLResponse(page, headers={"content-security-policy": PAGE_POLICY, "vary": "accept"})
+        return JSONResponse(await plane.live(), headers={"vary": "accept"})
+
+    @app.get("/page.js", include_in_schema=False)
+    async def page_script() -> Response:
+        return Response(script, media_type="text/javascript")
+
+    return app

@@ -1,0 +1,115 @@
+"""The REST and gRPC servers, bound to a chosen address: KServe's own ModelServer always listens on all."""
+
+import asyncio
+import ctypes
+import platform
+import re
+import signal
+import socket
+
+import grpc
+import uvicorn
+from kserve import ModelRepository, PredictorConfig, context
+from kserve.protocol.dataplane import DataPlane
+
+from uavseg.api import load_model, model_folder
+from uavseg.errors import UserError
+from uavseg.inference.bundle import Bundle
+from uavseg.inference.engines.engine import resolve_device
+from uavseg.registry.names import MODEL_ADDRESS, check_model_name
+from uavseg.storage.paths import Location
+from uavseg_serving.server.grpc import build_server
+from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, REQUEST_SECONDS
+from uavseg_serving.server.predictor import Predictor
+from uavseg_serving.server.rest import build_app
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def _give_back_large_blocks() -> None:
+    """Left alone, glibc learns to keep them, and memory creeps up until every thread has held a photo."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 4 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 8 << 20)
+
+
+def load_predictor(
+    model: Location,
+    name: str | None = None,
+    device: str = "auto",
+    digest: str | None = None,
+    version: int | None = None,
+    max_requests: int = DEFAULT_MAX_REQUESTS,
+) -> Predictor:
+    """A warmed-up predictor. With `digest`, any other bundle is refused."""
+    device = resolve_device(device)
+    if re.fullmatch(MODEL_ADDRESS, str(model)):
+        from uavseg.registry.lookup import resolve
+
+        pin = resolve(str(model))
+        if version not in (None, pin.version):
+            raise UserError(f"{model} is version {pin.version}, not {version}. Leave out --model-version.")
+        model, name, version = pin.address, name or pin.name, pin.version
+    check_model_name(name := name or "uavseg")
+    folder = model_folder(model)
+    if digest is not None:
+        Bundle.open(folder).verify(digest)
+    return Predictor(name, load_model(folder, device), version, max_requests)
+
+
+def data_plane(predictor: Predictor) -> DataPlane:
+    """KServe's answers about health and metadata."""
+    models = ModelRepository()
+    models.update(predictor)
+    context.set_predictor_config(PredictorConfig(predictor_host=None))
+    return DataPlane(models)
+
+
+class _Uvicorn(uvicorn.Server):
+    rpc: grpc.aio.Server
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.gather(super().shutdown(sockets), self.rpc.stop(REQUEST_SECONDS))
+
+
+class Server:
+    """Binds on construction, so that `url` is known before `run` answers. Port 0 takes a free one."""
+
+    def __init__(self, predictor: Predictor, host: str = "127.0.0.1", port: int = 8080) -> None:
+        self._predictor = predictor
+        family, self._host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+        try:
+            self._socket = socket.create_server((host, port), family=family)
+        except (OSError, OverflowError) as error:
+            raise UserError(f"Cannot listen on {host}:{port} ({error}). Give another --port.") from error
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.page = f"http://{self._host}:{self._socket.getsockname()[1]}/"
+        self.url = f"{self.page}v1/models/{predictor.name}:predict"
+
+    def run(self, grpc_port: int | None = None) -> None:
+        """Answer until SIGINT or SIGTERM, then finish the requests in progress."""
+        _give_back_large_blocks()
+        asyncio.run(self._serve(grpc_port))
+
+    async def _serve(self, grpc_port: int | None) -> None:
+        predictor, plane = self._predictor, data_plane(self._predictor)
+        config = uvicorn.Config(
+            build_app(predictor, plane),
+            log_level="warning",
+            headers=[("x-model-version", predictor.version), ("x-model-digest", predictor.digest)],
+            # Longer than the idle timeout of the proxies in front, which otherwise meet closed connections.
+            timeout_keep_alive=65,
+            timeout_graceful_shutdown=REQUEST_SECONDS,
+        )
+        server = _Uvicorn(config)
+        server.rpc = build_server(predictor, plane)
+        if grpc_port:
+            try:
+                server.rpc.add_insecure_port(f"{self._host}:{grpc_port}")
+            except RuntimeError as error:
+                raise UserError(f"Cannot listen on port {grpc_port}. Give another --grpc-port.") from error
+            await server.rpc.start()
+        # Uvicorn repeats the signal once it has drained, which would turn a clean stop into a kill.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+        await server.serve([self._socket])

@@ -1,0 +1,96 @@
+"""The tensors of the v2 protocol, for REST and gRPC. KServe's own decoder turns them into Python lists."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+
+from uavseg.errors import UserError
+from uavseg.imaging.decode import TooLargeError
+from uavseg_serving.server.limits import MAX_IMAGES, MAX_NUMBERS
+from uavseg_serving.server.outputs import File, output_names
+from uavseg_serving.server.parsing import from_base64
+from uavseg_serving.server.predictor import Segment
+
+FORM = "Send one input: BYTES holding image files, or UINT8 of shape [height, width, 3]."
+LENGTH_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    values: np.ndarray | list[File | bytes]
+    """Pixels, or for each image a file or a JSON text."""
+
+    @property
+    def header(self) -> dict[str, Any]:
+        if isinstance(self.values, np.ndarray):
+            return {"name": self.name, "datatype": "UINT8", "shape": list(self.values.shape)}
+        return {"name": self.name, "datatype": "BYTES", "shape": [len(self.values)]}
+
+
+def pack(items: Sequence[bytes]) -> bytes:
+    return b"".join(part for item in items for part in (len(item).to_bytes(LENGTH_BYTES, "little"), item))
+
+
+def _unpack(raw: memoryview) -> list[bytes]:
+    items: list[bytes] = []
+    # One past the limit is enough for the request to be refused.
+    while raw and len(items) <= MAX_IMAGES:
+        end = LENGTH_BYTES + int.from_bytes(raw[:LENGTH_BYTES], "little")
+        if end > len(raw):
+            raise UserError("The BYTES input is cut short. Put each file's length before it, in 4 bytes.")
+        items.append(bytes(raw[LENGTH_BYTES:end]))
+        raw = raw[end:]
+    return items
+
+
+def _files(data: memoryview | Sequence[Any]) -> list[bytes]:
+    items = _unpack(data) if isinstance(data, memoryview) else data[: MAX_IMAGES + 1]
+    # No image file is all ASCII, and base64 always is.
+    return [item if isinstance(item, bytes) and not item.isascii() else from_base64(item) for item in items]
+
+
+def _pixels(data: memoryview | Sequence[Any], shape: Sequence[int]) -> np.ndarray:
+    try:
+        if not isinstance(data, memoryview):
+            if len(data) > MAX_NUMBERS:
+                raise TooLargeError(f"A list may hold {MAX_NUMBERS:,} numbers. Send the pixels as raw bytes.")
+            numbers: Sequence[Any] = data
+            while numbers and isinstance(numbers[0], list):
+                numbers = list(chain.from_iterable(numbers))
+            data = memoryview(bytes(numbers))
+        return np.frombuffer(data, np.uint8).reshape(shape)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise UserError(f"The input's data does not fit its shape and type ({error}).") from error
+
+
+def infer(
+    segment: Segment,
+    datatype: str,
+    shape: Sequence[int],
+    data: memoryview | Sequence[Any],
+    asked: Sequence[str],
+) -> list[Output]:
+    """Files give files, and pixels give pixels with the same leading dimensions."""
+    names = output_names(asked)
+    if datatype == "BYTES" and len(shape) <= 2:
+        files = _files(data)
+        if len(files) <= MAX_IMAGES and len(files) != math.prod(shape):
+            raise UserError(f"The input holds {len(files)} files, which does not fit its shape.")
+        results = segment(files, names)
+    elif datatype == "UINT8" and len(shape) in (3, 4) and shape[-1] == 3 and min(shape) > 0:
+        results = segment(list(_pixels(data, shape).reshape(-1, *shape[-3:])[: MAX_IMAGES + 1]), names)
+    else:
+        raise UserError(FORM)
+
+    def gather(values: list[Any]) -> np.ndarray | list[File | bytes]:
+        if isinstance(values[0], np.ndarray):
+            return np.stack(values) if len(shape) == 4 else values[0]
+        return [value if isinstance(value, File) else orjson.dumps(value) for value in values]
+
+    return [Output(name, gather([result[name] for result in results])) for name in names]

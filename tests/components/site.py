@@ -1,0 +1,28 @@
+"""The example site, and data in its storage."""
+
+import json
+from pathlib import Path
+
+from uavseg.storage.paths import storage_path
+
+MANIFESTS = Path(__file__).parents[2] / "manifests"
+SITE_FILE = MANIFESTS / "site" / "site.yaml"
+
+
+def uploaded(folder, address):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            storage_path(f"{address}/{path.relative_to(folder)}").upload(path)
+    return address
+
+
+def words(settings):
+    return " ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def end_train_job(cluster, namespace, name, outcome):
+    """What Trainer's controller does. `name` is such as `trainjob/uavseg-1`."""
+    condition = {"type": outcome, "status": "True", "reason": outcome, "message": "node lost."}
+    status = {"conditions": [condition | {"lastTransitionTime": "2027-01-01T00:00:00Z"}]}
+    patch = "--subresource=status", "--type=merge", "-p", json.dumps({"status": status})
+    cluster.kubectl("patch", name, "-n", namespace, *patch)

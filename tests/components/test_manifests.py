@@ -1,0 +1,74 @@
+import pytest
+import yaml
+
+from tests.components.site import MANIFESTS
+from tests.services import install_crd
+from uavseg.registry.names import ResolvedVersion
+from uavseg_serving.deploy.manifest import inference_service
+from uavseg_serving.deploy.settings import DeploySettings
+
+STRICTLY = "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors"
+
+
+@pytest.fixture(scope="module")
+def drones(cluster):
+    """A namespace whose pods must meet the strictest of Kubernetes' security standards."""
+    if "drones" not in cluster.kubectl("get", "namespaces", "-o", "name"):
+        cluster.kubectl("create", "namespace", "drones")
+    cluster.kubectl(
+        "label", "--overwrite", "namespace", "drones", "pod-security.kubernetes.io/warn=restricted"
+    )
+    return "-n", "drones"
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent.name for path in MANIFESTS.glob("*/kustomization.yaml"))
+)
+def test_the_api_server_accepts_each_kustomization(cluster, drones, folder):
+    assert "created" in cluster.kubectl(*STRICTLY, *drones, "-k", MANIFESTS / folder)
+
+
+def test_the_api_server_accepts_the_secret_templates_and_refuses_a_misspelling(cluster, drones):
+    assert cluster.kubectl(*STRICTLY, *drones, "-f", MANIFESTS / "secrets").count("created") == 2
+    misspelt = (MANIFESTS / "secrets" / "uavseg.yaml").read_text().replace("stringData", "strData")
+    with pytest.raises(RuntimeError, match="strData"):
+        cluster.kubectl(*STRICTLY, *drones, "-f", "-", input=misspelt)
+
+
+def test_the_api_server_accepts_the_istio_examples(cluster, drones):
+    install_crd(cluster, "authorizationpolicy")
+    assert cluster.kubectl(*STRICTLY, *drones, "-f", MANIFESTS / "istio").count("created") == 4
+
+
+def test_no_istio_example_opens_a_whole_namespace_or_admits_everyone():
+    documents = [each for path in MANIFESTS.glob("istio/*") for each in yaml.safe_load_all(path.read_text())]
+    policies = [each["spec"] for each in documents if each["kind"] == "AuthorizationPolicy"]
+    assert len(policies) == 3
+    for policy in policies:
+        assert policy["selector"]["matchLabels"]
+        assert all(rule["from"] and rule["to"] for rule in policy["rules"])
+
+
+def test_steps_get_no_right_beyond_their_own(cluster, profile):
+    def rights(account):
+        listing = cluster.kubectl(
+            "auth", "can-i", "--list", "-n", profile, f"--as=system:serviceaccount:{profile}:{account}"
+        )
+        return {" ".join(line.split()) for line in listing.splitlines()}
+
+    assert rights("default-editor") - rights("someone-else") == {
+        "inferenceservices.serving.kserve.io [] [] [get create patch]",
+        "trainjobs.trainer.kubeflow.org [] [] [get create delete]",
+    }
+
+
+def test_knative_waits_as_long_as_the_startup_probe_and_caps_each_replica():
+    pin = ResolvedVersion(name="fields", version=1, digest="0" * 64, source="s3://models/fields")
+    settings = DeploySettings(max_requests=6)
+    manifest = inference_service(pin, "fields", "drones", settings, "knative", "http://mlflow", {})
+    predictor = manifest["spec"]["predictor"]
+    probe = predictor["containers"][0]["startupProbe"]
+    deadline = manifest["metadata"]["annotations"]["serving.knative.dev/progress-deadline"]
+    # Knative's own deadline is ten minutes, which a GPU node's start can outlast.
+    assert int(deadline.rstrip("s")) >= probe["periodSeconds"] * probe["failureThreshold"] > 600
+    assert (predictor["minReplicas"], predictor["containerConcurrency"]) == (1, 6)

@@ -1,0 +1,157 @@
+"""TrainJobs against a real API server. The test stands in for Trainer's controller and the kubelet."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from kfp import dsl
+
+from tests.components.site import SITE_FILE, end_train_job, words
+from tests.models import TINY
+from tests.processes import free_port, running, wait_until
+from uavseg import api
+from uavseg.inference.bundle import Bundle
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.shared_store import ingest_shared
+from uavseg.registry.client import connect, experiment_id
+from uavseg.storage.paths import storage_path
+from uavseg_components.runtime import trainjob
+from uavseg_components.runtime.training_job import TrainingJob
+from uavseg_components.train_job import train_job
+from uavseg_pipelines.placement import trainer_nodes
+from uavseg_pipelines.site import Trainer, read_site
+
+NODES = trainer_nodes(read_site(SITE_FILE).model_copy(update={"trainer": Trainer(), "retries": 1}))
+
+
+@pytest.fixture
+def controller(cluster, profile, services, monkeypatch):
+    monkeypatch.setattr(trainjob, "SECONDS_BETWEEN_LOOKS", 0.1)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("UAVSEG_PIPELINE_RUN", profile)
+
+    class Controller:
+        def jobs(self):
+            return json.loads(cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "json"))["items"]
+
+        def new_job(self):
+            return wait_until(lambda: [job for job in self.jobs() if "status" not in job], 30)[0]
+
+        def end(self, job, outcome):
+            end_train_job(cluster, profile, f"trainjob/{job['metadata']['name']}", outcome)
+
+    with ThreadPoolExecutor(1) as pool:
+        Controller.start = lambda _, data, model, settings: pool.submit(
+            train_job.python_func,
+            *(dsl.Dataset(uri=str(data)), dsl.Model(uri=str(model)), NODES.model_dump_json()),
+            *("csn-2", settings, "8"),
+        )
+        yield Controller()
+        cluster.kubectl("delete", "trainjobs", "--all", "-n", profile)
+
+
+def run_on_two_cpu_nodes(job, folder):
+    """The job's own command, with the variables that Trainer sets, and one CPU process for each node."""
+    spec, port = job["spec"]["trainer"], free_port()
+    module, worker, _gpus, *arguments = spec["args"]
+    command = [Path(sys.executable).with_name(*spec["command"]), module, worker, "0", *arguments]
+    shared = {
+        "PET_NNODES": "2",
+        "PET_NPROC_PER_NODE": "1",
+        "PET_MASTER_ADDR": "127.0.0.1",
+        "PET_MASTER_PORT": str(port),
+    }
+    with ExitStack() as stack:
+        nodes = []
+        for rank in "01":
+            (folder / rank).mkdir()
+            own = {"PET_NODE_RANK": rank, "UAVSEG_HOME": str(folder / rank)}
+            nodes.append(stack.enter_context(running(command, folder / rank, env=os.environ | shared | own)))
+        codes = [node.wait(600) for node in nodes]
+    logs = [(folder / rank / "torchrun.log").read_text() for rank in "01"]
+    assert codes == [0, 0], "\n".join(logs)
+    return logs
+
+
+def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns, services, tmp_path):
+    main, auxiliary = (
+        ingest_shared(str(each), tmp_path / each.name, IngestSettings()) for each in (scenes, towns)
+    )
+    api.pair(main.folder, [auxiliary.folder], tmp_path / "pairing")
+    settings = TINY | {"width": 4, "crop_size": 32, "batch_size": 8, "steps": 40}
+    step = controller.start(tmp_path / "pairing", tmp_path / "model", words(settings))
+
+    controller.end(lost := controller.new_job(), "Failed")
+    job = controller.new_job()
+    assert job["metadata"]["uid"] != lost["metadata"]["uid"]
+    spec = job["spec"]["trainer"]
+    assert (spec["numNodes"], spec["numProcPerNode"]) == (2, 4)
+    assert spec["resourcesPerNode"]["limits"] == {"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "4"}
+    first, second = run_on_two_cpu_nodes(job, tmp_path)
+    controller.end(job, "Complete")
+    run, _ = step.result(60)
+
+    assert " on 2 x " in first
+    assert "[uavseg]" not in second
+    assert [(tmp_path / rank / "cache" / "runs").exists() for rank in "01"] == [True, False]
+    assert len(Bundle.open(tmp_path / "model").info.lineage.datasets) == 2
+    assert "checkpoint.safetensors" in storage_path(run).list_files()
+    assert not controller.jobs()
+    with connect() as client:
+        (record,) = client.search_runs([experiment_id(client)])
+        curve = sorted(
+            (each.step, each.value) for each in client.get_metric_history(record.info.run_id, "loss")
+        )
+    assert [step for step, _ in curve] == [20, 40]
+    assert curve[1][1] < curve[0][1]
+
+
+def test_a_job_that_keeps_failing_stays_for_its_logs_and_ends_the_retries(
+    controller, dataset, tmp_path, capfd
+):
+    step = controller.start(dataset.folder, tmp_path, "none")
+    for _ in range(2):
+        controller.end(controller.new_job(), "Failed")
+    assert step.exception(30).code == 2
+    assert "keeps failing: node lost." in capfd.readouterr().err
+    assert controller.start(dataset.folder, tmp_path, "none").exception(30).code == 2
+    assert "start a new run" in capfd.readouterr().err
+    assert len(controller.jobs()) == 1
+
+
+def test_training_stops_once_no_step_follows_it(controller, dataset, tmp_path, monkeypatch):
+    controller.start(dataset.folder, tmp_path, "none")
+    *_, failure = arguments = controller.new_job()["spec"]["trainer"]["args"][3:]
+    address = TrainingJob(*arguments).heartbeat
+    first = float(storage_path(address).read_text())
+    wait_until(lambda: float(storage_path(address).read_text()) > first)
+
+    code = f"""import time; from uavseg_components import heartbeat as h; h.SECONDS_BETWEEN_LOOKS = 0.05
+h.watch({address!r}); print(flush=True); time.sleep(100)"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
+        assert worker.stdout.readline()
+        # The step's last sign of life is now an hour old.
+        monkeypatch.setattr(trainjob, "beat", lambda _: storage_path(address).write_text(str(first - 3600)))
+        assert worker.wait(30) == 1
+    restarted = [sys.executable, "-m", "uavseg_components.worker", "0", *arguments]
+    assert "No pipeline step follows" in subprocess.run(restarted, capture_output=True, text=True).stderr
+    # A step that comes back after all may start it again.
+    assert storage_path(failure).read_text() is None
+
+
+def test_the_pods_are_valid_and_a_users_text_names_no_variable(cluster, profile):
+    job = trainjob.manifest(
+        TrainingJob("data", "run", "csn-2", "backbone=$(AWS_SECRET_ACCESS_KEY)", "failure"), NODES, 4
+    )
+    assert "backbone=$$(AWS_SECRET_ACCESS_KEY)" in job["spec"]["trainer"]["args"]
+    cluster.kubectl("label", "namespace", profile, "pod-security.kubernetes.io/enforce=restricted")
+    (container,) = NODES.pod["containers"]
+    spec = NODES.pod | {"containers": [container | {"image": NODES.image, "env": NODES.env}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}, "spec": spec}
+    options = "--dry-run=server", "--validate=strict", "-n", profile, "-f", "-"
+    assert "created" in cluster.kubectl("create", *options, input=json.dumps(pod))

@@ -1,0 +1,91 @@
+"""What runs the network: ONNX Runtime or OpenVINO on the CPU, torch on a GPU."""
+
+import threading
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from uavseg.errors import UserError, unknown_name_error
+from uavseg.inference.bundle import GRAPH_FILE, Bundle
+from uavseg.inference.engines.array_backend import NUMPY, Array
+from uavseg.inference.engines.onnx import open_session
+from uavseg.resources import cpu_budget, gpu_driver_present
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+class Engine:
+    name: str
+    batch_size = 1
+    arrays = NUMPY
+
+    def __call__(self, tiles: Sequence[np.ndarray]) -> Array:
+        """Up to a batch of uint8 tiles (H x W x 3) to float32 scores (classes x H/stride x W/stride) each."""
+        raise NotImplementedError
+
+    def decode_jpeg(self, file: bytes) -> np.ndarray | None:
+        """Pillow's pixels in 60% of its time, or None for a file that OpenCV cannot read."""
+        bgr = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+        return bgr if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, bgr)
+
+
+class FloatEngine(Engine):
+    """As fast in float as OpenVINO, and right on every network."""
+
+    name = "onnxruntime-fp32"
+
+    def __init__(self, graph: Path) -> None:
+        self._session = open_session(graph)
+
+    def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        return self._session.run(None, {"images": np.stack(tiles)})[0]
+
+
+class Int8Engine(Engine):
+    """On 8-bit graphs, OpenVINO is faster than ONNX Runtime by half."""
+
+    name = "openvino-int8"
+
+    def __init__(self, graph: Path) -> None:
+        import openvino
+
+        options = {
+            "INFERENCE_NUM_THREADS": cpu_budget(),
+            "ENABLE_HYPER_THREADING": True,
+            # Pods that share a node would all pin themselves to the same cores.
+            "ENABLE_CPU_PINNING": False,
+            # Otherwise some processors run the float layers in half precision, and give other masks.
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
+        self._request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
+        self._lock = threading.Lock()
+
+    def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        with self._lock:
+            return self._request.infer(np.stack(tiles))[0]
+
+
+def resolve_device(device: str) -> str:
+    """`cpu` or `cuda`. A GPU that was asked for is never replaced by the CPU."""
+    if device not in DEVICES:
+        raise unknown_name_error("device", device, DEVICES)
+    if device != "cpu" and gpu_driver_present() and find_spec("torch"):
+        import torch
+
+        if torch.cuda.is_available():
+            return "cuda"
+    if device == "cuda":
+        raise UserError("The device is cuda, but torch finds no GPU. Check the driver, or choose cpu.")
+    return "cpu"
+
+
+def open_engine(bundle: Bundle, device: str) -> Engine:
+    if resolve_device(device) == "cuda":
+        from uavseg.inference.engines.gpu import TorchEngine
+
+        return TorchEngine(bundle, "cuda")
+    graph, int8 = bundle.checked_file(GRAPH_FILE), bundle.info.int8
+    return Int8Engine(graph) if int8 and int8.passed else FloatEngine(graph)

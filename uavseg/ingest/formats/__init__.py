@@ -1,0 +1,69 @@
+"""The formats that ingest reads, one a file, and how a source's format is found."""
+
+from uavseg.errors import UserError, choose, format_list
+from uavseg.ingest.formats import (
+    aeroscapes,
+    coco,
+    cvat_xml,
+    folders,
+    geo,
+    label_studio,
+    labelme,
+    labelme_xml,
+    potsdam,
+    roboflow,
+    semantic_drone,
+    uavid,
+    voc,
+)
+from uavseg.ingest.source.files import SourceFiles
+from uavseg.ingest.source.listing import Format
+
+BUILT_IN: dict[str, Format] = {
+    "aeroscapes": aeroscapes.FORMAT,
+    "uavid": uavid.FORMAT,
+    "semantic-drone": semantic_drone.FORMAT,
+    "potsdam": potsdam.FORMAT,
+}
+FORMATS: dict[str, Format] = {
+    **BUILT_IN,
+    "folders": folders.FORMAT,
+    "voc": voc.FORMAT,
+    "cvat-masks": voc.CVAT_MASKS,
+    "cvat-xml": cvat_xml.FORMAT,
+    "coco": coco.FORMAT,
+    "coco-panoptic": coco.PANOPTIC,
+    "labelme": labelme.FORMAT,
+    "labelme-xml": labelme_xml.FORMAT,
+    "label-studio": label_studio.FORMAT,
+    "roboflow": roboflow.FORMAT,
+    "geo": geo.FORMAT,
+}
+
+MAX_ARCHIVE_DEPTH = 4
+
+
+def detect(tree: SourceFiles, wanted: str | None, source: str) -> str:
+    """The name of the one format that fits. Archives inside the source are opened until one does."""
+    candidates = {wanted.casefold(): choose("format", wanted.casefold(), FORMATS)} if wanted else FORMATS
+    for depth in range(MAX_ARCHIVE_DEPTH + 1):
+        fitting = [name for name, candidate in candidates.items() if candidate.fits(tree)]
+        archives = [name for name in tree.archives() if not potsdam.is_unneeded(name)]
+        if fitting or not archives or depth == MAX_ARCHIVE_DEPTH:
+            break
+        tree.unpack(archives)
+    overruled = {general for name in fitting for general in FORMATS[name].refines}
+    fitting = [name for name in fitting if name in BUILT_IN] or [n for n in fitting if n not in overruled]
+    if len(fitting) > 1:
+        raise UserError(
+            f"{source} fits several formats: {', '.join(fitting)}. "
+            f"Choose one, e.g. with --format {fitting[0]}."
+        )
+    if not fitting:
+        found = format_list(sorted({str(name.parent) for name in tree.images()})) or "no folder"
+        raise UserError(
+            f"{source} holds no labelled images in {f'the format {wanted}' if wanted else 'a known format'}; "
+            f"there are images in: {found}. Put images/NAME.jpg beside masks/NAME.png, or give an export in "
+            f"one of these formats: {', '.join(FORMATS)}."
+        )
+    return fitting[0]

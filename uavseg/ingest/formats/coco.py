@@ -1,0 +1,134 @@
+"""COCO: polygons, run-length masks and panoptic PNGs.
+
+    annotations/instances_train.json  images/train/a.jpg       also stuff_*.json
+    annotations/panoptic_train.json   annotations/panoptic_train/a.png
+    train/_annotations.coco.json      train/a.jpg              as Roboflow writes it
+
+Classes are the file's categories, with their ids. What no annotation covers is background, or in a panoptic
+file not labelled. Where annotations overlap, the smaller lies on top.
+
+Lin et al., "Microsoft COCO: Common Objects in Context", ECCV 2014.
+"""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from uavseg.classes import name_key
+from uavseg.errors import UserError
+from uavseg.ingest.formats.annotations import AnnotationCollector
+from uavseg.ingest.labels.class_rows import Row
+from uavseg.ingest.labels.rasterize import polygon, rectangle_points
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import Name, SourceFiles
+from uavseg.ingest.source.listing import Drawing, Format, Listing, Shape, parsing
+from uavseg.ingest.source.names import split_named, split_of
+
+_OPENING = re.compile(rb'^[^\[{]*\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)
+_OTHER_TASKS = ("captions", "person_keypoints", "image_info", "labels_")
+
+
+def _files(tree: SourceFiles) -> list[Name]:
+    return [
+        name
+        for name in tree.with_suffix(".json")
+        if not name.name.startswith(_OTHER_TASKS)
+        and _OPENING.match(tree.head(name))
+        and tree.contains(name, b'"file_name"')
+        and tree.contains(name, b'"annotations"')
+    ]
+
+
+def _panoptic_files(tree: SourceFiles) -> list[Name]:
+    return [name for name in _files(tree) if tree.contains(name, b'"segments_info"')]
+
+
+def _outline_files(tree: SourceFiles) -> list[Name]:
+    return [name for name in _files(tree) if not tree.contains(name, b'"segments_info"')]
+
+
+def _read(tree: SourceFiles, files: list[Name]) -> Listing:
+    export = AnnotationCollector(tree)
+    label_folders = {file.with_suffix("") for file in _panoptic_files(tree)}
+    export.leave_out(name for name in tree.images() if not label_folders.isdisjoint(name.parents))
+    categories: dict[str, Row] = {}
+    for file in files:
+        with parsing(file):
+            content = export.json(file)
+            names = {category["id"]: str(category["name"]) for category in content["categories"]}
+            for number, name in names.items():
+                categories.setdefault(name_key(name), Row(name, int(number)))
+            export.class_lists[file] = set(map(name_key, names.values()))
+            _read_images(export, file, content, names)
+    listing = export.finish(_rows(list(categories.values())))
+    shapes = [
+        shape for item in listing.items if isinstance(item.labels, Drawing) for shape in item.labels.shapes
+    ]
+    if boxes := sum(shape.kind == "polygon" for shape in shapes):
+        if boxes == len(shapes):
+            raise UserError(f"{files[0]} holds only bounding boxes. Export polygons or masks.")
+        listing.notes.append(f"Annotations with a box and no outline, whose pixels are ignored: {boxes:,}.")
+    return listing
+
+
+def _rows(rows: list[Row]) -> list[Row]:
+    """Files that number their categories differently are joined by name."""
+    if len({row.id for row in rows}) < len(rows):
+        return [Row(row.name) for row in rows]
+    return sorted(rows, key=lambda row: row.id or 0)
+
+
+def _read_images(
+    export: AnnotationCollector, file: Name, content: dict[str, Any], names: dict[Any, str]
+) -> None:
+    split = split_named(file.stem) or split_of(file.parts[:-1])
+    annotations = defaultdict(list)
+    for annotation in content["annotations"]:
+        annotations[annotation["image_id"]].append(annotation)
+    for entry in content["images"]:
+        own = annotations.pop(entry["id"], [])
+        with export.listing.checking(file, entry["file_name"]):
+            image = export.require(entry["file_name"], file, split)
+            size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
+            if own and "segments_info" in own[0]:
+                export.add(image, _panoptic(export.tree, file, own[0], names), split)
+            else:
+                export.add(image, Drawing(file, _outlines(own, names), size), split)
+    for image_id in annotations:
+        reason = f"{file} annotates the image id {image_id}, which it does not list. Export it again."
+        export.listing.defect(file, reason)
+
+
+def _outlines(annotations: list[dict[str, Any]], names: dict[Any, str]) -> list[Shape]:
+    boxes, outlines = [], []
+    for annotation in sorted(annotations, key=lambda annotation: -float(annotation.get("area") or 0)):
+        if annotation["category_id"] not in names:
+            raise ValueError(f"the category {annotation['category_id']} is not listed")
+        if segmentation := annotation.get("segmentation"):
+            outlines.append(Shape(names[annotation["category_id"]], "coco", segmentation))
+        elif box := annotation.get("bbox"):
+            # Something is in there, so it must not be learnt as background.
+            boxes.append(polygon(None, rectangle_points(box[0], box[1], box[0] + box[2], box[1] + box[3])))
+    return boxes + outlines
+
+
+def _panoptic(tree: SourceFiles, file: Name, annotation: dict[str, Any], names: dict[Any, str]) -> Drawing:
+    raster = file.with_suffix("") / annotation["file_name"]
+    if raster not in tree.files:
+        raise UserError(f"{file} refers to {raster}, which is missing. Add it to the source.")
+    segments = [
+        Shape(names[info["category_id"]], "segment", info["id"]) for info in annotation["segments_info"]
+    ]
+    return Drawing(raster, segments, file=tree.files[raster])
+
+
+def _read_outlines(tree: SourceFiles, settings: IngestSettings) -> Listing:
+    return _read(tree, _outline_files(tree))
+
+
+def _read_panoptic(tree: SourceFiles, settings: IngestSettings) -> Listing:
+    return _read(tree, _panoptic_files(tree))
+
+
+FORMAT = Format(lambda tree: bool(_outline_files(tree)), _read_outlines)
+PANOPTIC = Format(lambda tree: bool(_panoptic_files(tree)), _read_panoptic, refines=("folders",))

@@ -1,0 +1,88 @@
+"""Label Studio's JSON export, with the images in any folder beside it.
+
+    project-1-at-2024-05-01.json  images/a.jpg
+
+Classes are the names on the polygons, rectangles, ellipses and brush strokes; the rest is background. Of a
+task's annotations, the one marked as ground truth counts, or else the latest. Predictions never do.
+"""
+
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from uavseg.imaging.decode import IMAGE_SUFFIXES
+from uavseg.ingest.formats.annotations import AnnotationCollector
+from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points, rotated
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import Name, SourceFiles
+from uavseg.ingest.source.listing import Drawing, Format, Listing, Shape, parsing
+
+_AREAS = ("polygon", "brush", "rectangle", "ellipse")
+_IMAGE_PATH = re.compile(rf"([^=]*(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:$|[?&])", re.IGNORECASE)
+
+
+def _files(tree: SourceFiles) -> list[Name]:
+    return [
+        name
+        for name in tree.with_suffix(".json")
+        if re.match(rb"[^\[{]*\[", tree.head(name))
+        and tree.contains(name, b'"annotations"')
+        and tree.contains(name, b'"result"')
+    ]
+
+
+def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
+    export = AnnotationCollector(tree)
+    for file in _files(tree):
+        with parsing(file):
+            for task in export.json(file):
+                with export.listing.checking(file, f"task {task.get('id')}"):
+                    _read_task(export, file, task)
+    return export.finish()
+
+
+def _read_task(export: AnnotationCollector, file: Name, task: dict[str, Any]) -> None:
+    annotations = [entry for entry in task.get("annotations", []) if not entry.get("was_cancelled")]
+    if not annotations:
+        return
+    latest = max(
+        reversed(annotations),
+        key=lambda entry: (bool(entry.get("ground_truth")), entry.get("updated_at") or ""),
+    )
+    paths = [match[1] for value in task["data"].values() if (match := _IMAGE_PATH.search(str(value)))]
+    image = export.require(unquote(paths[0]) if paths else task["file_upload"], file)
+    # With a separate <Labels> control, a region's class is in a second result of the same id.
+    labels = {
+        result.get("id"): result["value"]["labels"]
+        for result in latest["result"]
+        if result["type"] == "labels"
+    }
+    shapes, size = [], None
+    for result in latest["result"]:
+        if (kind := result["type"].removesuffix("labels")) in _AREAS:
+            size = int(result["original_width"]), int(result["original_height"])
+            if not (names := result["value"].get(result["type"]) or labels.get(result.get("id"))):
+                raise ValueError(f"a region on {image} has no class")
+            shapes.append(_shape(kind, str(names[0]), result["value"], *size))
+        elif kind:
+            export.without_area[kind] += 1
+    export.add(image, Drawing(file, shapes, size))
+
+
+def _shape(kind: str, label: str, value: dict[str, Any], width: int, height: int) -> Shape:
+    def pixels(x: float, y: float) -> tuple[float, float]:
+        return x * width / 100, y * height / 100
+
+    if kind == "brush":
+        return Shape(label, "brush", bytes(value["rle"]).hex())
+    if kind == "polygon":
+        return polygon(label, [pixels(*point) for point in value["points"]])
+    pivot = pixels(value["x"], value["y"])
+    if kind == "ellipse":
+        points = ellipse_points(*pivot, *pixels(value["radiusX"], value["radiusY"]))
+    else:
+        points = rectangle_points(*pivot, *pixels(value["x"] + value["width"], value["y"] + value["height"]))
+    return polygon(label, rotated(points, value.get("rotation", 0), pivot))
+
+
+FORMAT = Format(lambda tree: bool(_files(tree)), _read)

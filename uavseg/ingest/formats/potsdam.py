@@ -1,0 +1,94 @@
+"""ISPRS Potsdam: 38 orthophoto tiles of 6000x6000 at 5 cm, in 6 classes.
+
+    2_Ortho_RGB.zip    top_potsdam_<row>_<column>_RGB.tif
+    5_Labels_all.zip   top_potsdam_<row>_<column>_label.tif      or the participants' or eroded labels
+
+The archives may be packed or unpacked. The 14 official test tiles become `test`, and `val` is drawn from the
+other 24. In the eroded labels, black is not labelled.
+
+ISPRS 2D Semantic Labeling Contest. The data may not be passed on.
+"""
+
+import re
+from dataclasses import replace
+
+from uavseg.errors import choose
+from uavseg.ingest.formats.folders import pair_by_key
+from uavseg.ingest.labels.class_table import built_in
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import Name, SourceFiles
+from uavseg.ingest.source.listing import Format, Item, Listing, MaskFile
+
+TABLE = built_in(
+    "Potsdam",
+    {
+        "impervious surface": (255, 255, 255),
+        "building": (0, 0, 255),
+        "low vegetation": (0, 255, 255),
+        "tree": (0, 255, 0),
+        "car": (255, 255, 0),
+        "clutter": (255, 0, 0),
+    },
+    void_colours=((0, 0, 0),),
+)
+TEST_TILES = frozenset({
+    "2_13", "2_14", "3_13", "3_14", "4_13", "4_14", "4_15", "5_13",
+    "5_14", "5_15", "6_13", "6_14", "6_15", "7_13",
+})  # fmt: skip
+DAMAGED_TILES = frozenset({"4_12", "6_7"})
+"""Their label colours are slightly off: all of them in 4_12, and the cars' in 6_7."""
+METRES_PER_PIXEL = 0.05
+
+_UNNEEDED_ARCHIVES = re.compile(r"1_DSM|3_Ortho_IRRG|4_Ortho_RGBIR|assess_classification", re.IGNORECASE)
+
+
+def is_unneeded(archive: Name) -> bool:
+    """Heights, infrared and the scorer: most of the download."""
+    return bool(_UNNEEDED_ARCHIVES.match(archive.name))
+
+
+def _tile(name: Name) -> str:
+    return "_".join(name.stem.split("_")[2:4])
+
+
+def _tiles(tree: SourceFiles, kind: str) -> list[Name]:
+    """One file a tile. Where both are there, the participants' copy of the labels is the sound one."""
+    names = [
+        name for name in tree.images() if re.fullmatch(rf"top_potsdam_\d+_\d+_{kind}", name.stem.casefold())
+    ]
+    return list(
+        {_tile(name): name for name in sorted(names, key=lambda name: "participants" in str(name))}.values()
+    )
+
+
+def _label_sets(tree: SourceFiles) -> dict[str, list[Name]]:
+    sets = {"full": _tiles(tree, "label"), "eroded": _tiles(tree, "label_noboundary")}
+    return {name: labels for name, labels in sets.items() if labels}
+
+
+def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
+    sets = _label_sets(tree)
+    labels = choose("set of labels", (settings.masks or next(iter(sets))).casefold(), sets)
+    photos = _tiles(tree, "rgb")
+    hidden = TEST_TILES - {_tile(label) for label in labels}
+    listing = pair_by_key([photo for photo in photos if _tile(photo) not in hidden], labels, _tile)
+    listing.items = [_official(item) for item in listing.items]
+    listing.note_files(
+        "Test tiles without labels, which are left out", [p for p in photos if _tile(p) in hidden]
+    )
+    listing.table = lambda: TABLE
+    return listing
+
+
+def _official(item: Item) -> Item:
+    tile = _tile(item.image)
+    return replace(
+        item,
+        labels=MaskFile(item.labels.name, saturate=tile in DAMAGED_TILES),
+        split="test" if tile in TEST_TILES else "train",
+        group=tile,
+        metres_per_pixel=METRES_PER_PIXEL,
+    )
+
+
+FORMAT = Format(lambda tree: bool(_tiles(tree, "rgb") and _label_sets(tree)), _read, settings=("masks",))

@@ -1,0 +1,97 @@
+"""Pascal VOC, and the tools that copy its layout: CVAT's "Segmentation mask 1.1" and LabelMe's converter.
+
+    JPEGImages/a.jpg  SegmentationClass/a.png  [ImageSets/Segmentation/{train,val,test}.txt]  [labelmap.txt]
+
+Classes are those of labelmap.txt or class_names.txt. Without either, VOC's own files (named like
+2007_000032) get VOC's 21 classes, and others the values in their masks. SegmentationObject holds instances
+and is not read.
+
+Everingham et al., "The PASCAL Visual Object Classes (VOC) Challenge", IJCV 2010.
+"""
+
+import re
+from dataclasses import replace
+
+from uavseg.classes import Colour
+from uavseg.ingest.formats.folders import pair_by_key, pair_files
+from uavseg.ingest.labels.class_table import built_in, find_table
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import Name, SourceFiles, read_text
+from uavseg.ingest.source.listing import Format, Listing
+from uavseg.ingest.source.names import in_folder, shared_depth, split_of
+from uavseg.ingest.splits.lists import apply_splits, listed_splits
+
+_NAMES = (
+    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)  # fmt: skip
+_MASK_FOLDERS = "SegmentationClass(PNG)?"
+_OTHER_PICTURES = r"Segmentation\w+|\w*Visuali[sz]ations?"
+
+
+def _colour(index: int) -> Colour:
+    """VOC deals an index's bits out to red, green and blue in turn, from each channel's top bit down."""
+    red, green, blue = (
+        sum((index >> 3 * turn + channel & 1) << 7 - turn for turn in range(3)) for channel in range(3)
+    )
+    return red, green, blue
+
+
+TABLE = built_in("Pascal VOC", {name: _colour(index) for index, name in enumerate(_NAMES)}, (_colour(255),))
+
+
+def masks_in(tree: SourceFiles) -> list[Name]:
+    return [name for name in tree.images() if in_folder(name, _MASK_FOLDERS)]
+
+
+def photos_in(tree: SourceFiles) -> list[Name]:
+    return [name for name in tree.images() if not in_folder(name, _OTHER_PICTURES)]
+
+
+def _has_labelmap(tree: SourceFiles) -> bool:
+    return any(name.name.casefold() == "labelmap.txt" for name in tree.files)
+
+
+def _place(name: Name) -> str:
+    """The path without its suffix and the layout's own folder."""
+    return re.sub(rf"(^|/)(JPEGImages|{_MASK_FOLDERS})/", r"\1/", str(name.with_suffix("")), count=1)
+
+
+def _mirrored(tree: SourceFiles, photos: list[Name], masks: list[Name], lists: list[Name]) -> Listing | None:
+    """CVAT mirrors the user's folders, whose names (`images`, `labels`) then say nothing about the files."""
+    places = sorted(map(_place, photos))
+    if places != sorted(map(_place, masks)) or len(set(places)) < len(places):
+        return None
+    listing, depth = pair_by_key(photos, masks, _place), shared_depth([*photos, *masks])
+    listing.items = [replace(item, split=split_of(item.image.parts[depth:-1])) for item in listing.items]
+    apply_splits(listing, listed_splits(tree, lists, photos, listing))
+    return listing
+
+
+def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
+    masks, photos = masks_in(tree), photos_in(tree)
+    lists = [
+        name
+        for name in tree.with_suffix(".txt")
+        if name.parent.name.casefold() in ("segmentation", "imagesets")
+    ]
+    # VOC keeps the photos of all its tasks in one folder.
+    listed = {
+        Name(line.strip()).name for name in lists for line in read_text(tree.files[name], name).splitlines()
+    }
+    wanted = {stem.casefold() for stem in (*listed, *(mask.stem for mask in masks))}
+    others = {photo for photo in photos if lists and photo.stem.casefold() not in wanted}
+    photos = [photo for photo in photos if photo not in others]
+    listing = _mirrored(tree, photos, masks, lists) if not settings.masks else None
+    listing = listing or pair_files(tree, [*photos, *masks], settings, lists)
+    listing.note_files("Images with neither a mask nor a place in a list, which are left out", sorted(others))
+    is_original = all(re.fullmatch(r"20\d\d_\d{6}", mask.stem) for mask in masks)
+    listing.table = lambda: find_table(tree) or (TABLE if is_original else None)
+    return listing
+
+
+FORMAT = Format(lambda tree: bool(masks_in(tree)), _read, refines=("folders",))
+CVAT_MASKS = Format(
+    lambda tree: bool(masks_in(tree)) and _has_labelmap(tree), _read, refines=("folders", "voc")
+)

@@ -1,0 +1,182 @@
+"""Mask files, read as stored: grey values, palette indices or colours. Nothing is ever converted to grey."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from PIL import Image
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from uavseg.classes import Colour
+from uavseg.errors import UserError
+from uavseg.imaging import decode, rasters
+from uavseg.ingest.source.listing import MaskFile
+from uavseg.storage.documents import Record
+
+Storage = Literal["grey", "palette", "colour"]
+
+HIDDEN = 1 << 24
+"""Added to the code of a transparent or nodata pixel. Below it, a code is a value or a packed colour."""
+GREY = 0x010101
+STRIP_PIXELS = 2_000_000
+MOST_CODES_SURVEYED = 300
+MID_GREYS = range(32, 224)
+
+
+@dataclass(frozen=True)
+class Mask:
+    storage: Storage
+    palette: list[int]
+    width: int
+    height: int
+    orientation: int
+    lossy: bool
+    strips: Iterator[np.ndarray]
+    """Codes, a few rows at a time, so that a large mask never takes four bytes a pixel twice."""
+
+
+class MaskStats(Record):
+    """What one mask holds."""
+
+    storage: Storage
+    size: tuple[int, int]
+    codes: list[tuple[int, int, int]]
+    """Code, its packed colour (-1 if it has none) and its pixel count, commonest first."""
+    grey_palette: bool
+    lossy: bool
+    slope_pixels: int
+    """Mid-greys that lie between something darker and something brighter, as on a soft edge."""
+
+
+def pack(colour: Colour) -> int:
+    return colour[0] | colour[1] << 8 | colour[2] << 16
+
+
+def unpack(code: int) -> Colour:
+    return code & 255, code >> 8 & 255, code >> 16 & 255
+
+
+def colours_of(codes: np.ndarray, storage: Storage, palette: list[int]) -> np.ndarray:
+    """The packed colour that each code shows, or -1."""
+    values = codes.astype(np.int64) % HIDDEN
+    if storage == "palette":
+        return np.array([*palette, -1])[np.minimum(values, len(palette))]
+    return np.where(values <= 255, values * GREY, -1) if storage == "grey" else values
+
+
+def runs(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Distinct codes, and each run's place among them and length. Masks have far fewer runs than pixels."""
+    flat = strip.ravel()
+    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    codes, places = np.unique(flat[starts], return_inverse=True)
+    return codes, places, np.diff(starts, append=flat.size)
+
+
+def mask_stats(path: Path, file: MaskFile, box: rasters.Box | None) -> MaskStats:
+    counts: Counter[int] = Counter()
+    slope_pixels = 0
+    with open_mask(path, file, box) as mask:
+        for strip in mask.strips:
+            codes, places, lengths = runs(strip)
+            pixels = np.bincount(places, lengths).astype(np.int64)
+            top = np.argsort(-pixels, kind="stable")[:MOST_CODES_SURVEYED]
+            counts.update(dict(zip(codes[top].tolist(), pixels[top].tolist(), strict=True)))
+            colours = colours_of(codes, mask.storage, mask.palette)
+            if (colours % GREY == 0).all() and np.isin(colours // GREY, MID_GREYS).any():
+                greys = np.repeat((colours // GREY).astype(np.uint8)[places], lengths)
+                slope_pixels += _slope_pixels(greys.reshape(strip.shape))
+    commonest = counts.most_common(MOST_CODES_SURVEYED)
+    shown = colours_of(np.array([code for code, _ in commonest]), mask.storage, mask.palette).tolist()
+    return MaskStats(
+        storage=mask.storage,
+        size=(mask.height, mask.width) if mask.orientation >= 5 else (mask.width, mask.height),
+        codes=[(code, colour, count) for (code, count), colour in zip(commonest, shown, strict=True)],
+        grey_palette=all(colour % GREY == 0 for colour in mask.palette),
+        lossy=mask.lossy,
+        slope_pixels=slope_pixels,
+    )
+
+
+@contextmanager
+def open_mask(path: Path, file: MaskFile, box: rasters.Box | None = None) -> Iterator[Mask]:
+    name = str(file.name)
+    header = decode.read_header(path, name)
+    box = box or (0, 0, header.width, header.height)
+    width, height = box[2:]
+    decode.require_within_limit(width, height, name)
+    storage: Storage
+    if header.sixteen_bit or decode.is_tiff(path, name):
+        with rasters.open_raster(path, name) as raster, rasters.decoding(name):
+            paletted = raster.colorinterp[0] == ColorInterp.palette
+            palette = [pack(colour) for colour in rasters.palette_of(raster).tolist()] if paletted else []
+            storage = "palette" if paletted else "colour" if raster.count >= 3 else "grey"
+            strips = (_raster_codes(raster, part, file) for part in _strips(box))
+            yield Mask(storage, palette, width, height, header.orientation, False, strips)
+        return
+    with decode.open_image(path, name) as image:
+        storage = "palette" if image.mode == "P" else "grey" if image.mode in ("1", "L", "LA") else "colour"
+        entries = (image.getpalette() or []) if storage == "palette" else []
+        palette = [pack(colour) for colour in np.reshape(entries, (-1, 3)).tolist()]
+        strips = (_image_codes(image.crop((x, y, x + w, y + h)), file) for x, y, w, h in _strips(box))
+        yield Mask(storage, palette, width, height, header.orientation, image.format == "JPEG", strips)
+
+
+def _strips(box: rasters.Box) -> Iterator[rasters.Box]:
+    left, top, width, height = box
+    rows = max(1, STRIP_PIXELS // width)
+    for start in range(0, height, rows):
+        yield left, top + start, width, min(rows, height - start)
+
+
+def _image_codes(image: Image.Image, file: MaskFile) -> np.ndarray:
+    if image.mode in ("1", "L", "P"):
+        return np.asarray(image.convert("L") if image.mode == "1" else image)
+    if image.mode == "LA":
+        grey, alpha = cv2.split(np.asarray(image))
+        return np.where(alpha > 0, grey, grey.astype(np.uint32) + HIDDEN)
+    return _colour_codes(np.asarray(image.convert("RGBA")), file)
+
+
+def _colour_codes(rgba: np.ndarray, file: MaskFile) -> np.ndarray:
+    if file.saturate:
+        rgba = (rgba >= 128) * np.uint8(255)
+    # Flipping the alpha byte leaves 0 in it where the pixel is opaque.
+    codes = np.ascontiguousarray(rgba).view("<u4")[..., 0] ^ np.uint32(0xFF000000)
+    if codes.max() < HIDDEN:
+        return codes
+    return np.where(rgba[..., 3] > 0, codes % HIDDEN, codes % HIDDEN + HIDDEN)
+
+
+def _raster_codes(raster: DatasetReader, box: rasters.Box, file: MaskFile) -> np.ndarray:
+    window = Window(*box)
+    bands, valid = raster.read(window=window), raster.dataset_mask(window=window)
+    colour_bands = sum(meaning != ColorInterp.alpha for meaning in raster.colorinterp)
+    if colour_bands == 3 and bands.dtype == np.uint8:
+        return _colour_codes(cv2.merge([*bands[:3], valid.astype(np.uint8)]), file)
+    if colour_bands != 1:
+        raise UserError(
+            f"{file.name} has {raster.count} {bands.dtype} bands. Save it as one band of class ids."
+        )
+    values = bands[0]
+    usable = (values >= 0) & (values < 2**16) & (values == np.floor(values))
+    if (wrong := ~usable & (valid > 0)).any():
+        raise UserError(
+            f"{file.name} holds {values[wrong][0]}, which is no class id. Save whole numbers from 0."
+        )
+    codes = np.where(usable, values, 255).astype(np.uint32)
+    return np.where(valid > 0, codes, codes + HIDDEN)
+
+
+def _slope_pixels(grey: np.ndarray) -> int:
+    around = np.ones((5, 5), np.uint8)
+    middle = (grey >= MID_GREYS.start) & (grey < MID_GREYS.stop)
+    return int(
+        np.count_nonzero(middle & (cv2.erode(grey, around) < grey) & (grey < cv2.dilate(grey, around)))
+    )

@@ -1,0 +1,169 @@
+"""Annotation tools' shapes, painted into a map of class indices.
+
+A polygon covers the pixels whose centres it contains. COCO's polygons follow COCO's own rule.
+"""
+
+import base64
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from rasterio import Affine
+from rasterio.features import rasterize
+
+from uavseg.classes import IGNORE
+from uavseg.imaging import decode
+from uavseg.ingest.chips import size_mismatch
+from uavseg.ingest.labels import masks
+from uavseg.ingest.labels.label_map import BACKGROUND, LabelMap
+from uavseg.ingest.source.listing import Drawing, MaskFile, Shape, parsing
+
+Patch = tuple[int, int, np.ndarray]
+"""Left, top, and which pixels from there on are covered."""
+Points = Sequence[Sequence[float]]
+
+
+def paint(drawing: Drawing, width: int, height: int, legend: LabelMap) -> np.ndarray:
+    # A panoptic raster leaves out only what nobody labelled.
+    canvas = np.full((height, width), IGNORE if drawing.file else legend.by_name[BACKGROUND], np.uint8)
+    segments = _segment_ids(drawing, canvas.shape) if drawing.file else None
+    for shape in drawing.shapes:
+        index = IGNORE if shape.label is None else legend.index_of_name(shape.label, drawing.name)
+        if shape.kind == "segment":
+            canvas[segments == shape.data] = index
+            continue
+        with parsing(drawing.name):
+            left, top, covered = PAINTERS[shape.kind](shape.data, width, height)
+        covered = covered[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
+        top, left = max(0, top), max(0, left)
+        canvas[top : top + covered.shape[0], left : left + covered.shape[1]][covered] = index
+    return canvas
+
+
+def polygon(label: str | None, *rings: Points) -> Shape:
+    """An outline in pixels, followed by its holes."""
+    return Shape(label, "polygon", [[(float(x), float(y)) for x, y in ring] for ring in rings])
+
+
+def rectangle_points(left: float, top: float, right: float, bottom: float) -> Points:
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
+
+def ellipse_points(x: float, y: float, radius_x: float, radius_y: float) -> Points:
+    angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
+    return np.stack([x + radius_x * np.cos(angles), y + radius_y * np.sin(angles)], axis=1).tolist()
+
+
+def rotated(points: Points, degrees: float, pivot: tuple[float, float]) -> Points:
+    """Turned clockwise on the screen."""
+    turn = Affine.rotation(degrees, pivot)
+    return [turn @ (x, y) for x, y in points]
+
+
+def _polygon(rings: list[Points], width: int, height: int) -> Patch:
+    xs, ys = zip(*rings[0], strict=True)
+    left, top = max(0, math.floor(min(xs))), max(0, math.floor(min(ys)))
+    shape = min(height, math.ceil(max(ys))) - top, min(width, math.ceil(max(xs))) - left
+    if min(shape) <= 0 or len(xs) < 3:
+        return 0, 0, np.zeros((0, 0), bool)
+    geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
+    return left, top, rasterize([geometry], shape, transform=Affine.translation(left, top), dtype="uint8") > 0
+
+
+def _from_runs(lengths: Sequence[int], pixels: int) -> np.ndarray:
+    """Runs that alternate between uncovered and covered."""
+    if sum(lengths) != pixels:
+        raise ValueError(f"a run-length mask has {sum(lengths):,} pixels in place of {pixels:,}")
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+
+
+def _coco(segmentation: Any, width: int, height: int) -> Patch:
+    from pycocotools import mask as coco
+
+    if isinstance(segmentation, list):
+        outlines = [outline for outline in segmentation if len(outline) >= 6]
+        # pycocotools walks every edge pixel by pixel, wherever it lies.
+        if not all(abs(value) < 10 * max(width, height) for outline in outlines for value in outline):
+            raise ValueError("a polygon lies far outside its image")
+        if not outlines:
+            return 0, 0, np.zeros((0, 0), bool)
+        segmentation = coco.merge(coco.frPyObjects(outlines, height, width))
+    if list(segmentation["size"]) != [height, width]:
+        raise ValueError(f"a mask's height and width are {segmentation['size']}, not {[height, width]}")
+    counts = segmentation["counts"]
+    lengths = [*map(int, counts)] if isinstance(counts, list) else _coco_run_lengths(counts)
+    # COCO counts down the columns. Those before the first and after the last covered pixel are left out.
+    covered = _from_runs(lengths, width * height).reshape(width, height)
+    left = lengths[0] // height
+    right = width - (lengths[-1] // height if len(lengths) % 2 else 0)
+    return left, 0, covered[left:right].T
+
+
+def _coco_run_lengths(text: str | bytes) -> list[int]:
+    """COCO's compressed counts. pycocotools' decoder leaves pixels unset when the runs end early."""
+    lengths: list[int] = []
+    value = shift = 0
+    for byte in text.encode() if isinstance(text, str) else text:
+        group = byte - ord("0")
+        value, shift = value | (group & 0b11111) << shift, shift + 5
+        if not group & 0b100000:
+            signed = value - (1 << shift) if group & 0b10000 else value
+            lengths.append(signed + (lengths[-2] if len(lengths) > 2 else 0))
+            value = shift = 0
+    return lengths
+
+
+def _cvat_mask(data: dict[str, Any], width: int, height: int) -> Patch:
+    decode.require_within_limit(data["width"], data["height"], "A mask")
+    covered = _from_runs([int(run) for run in data["rle"].split(",")], data["width"] * data["height"])
+    return data["left"], data["top"], covered.reshape(data["height"], data["width"])
+
+
+def _embedded_png(data: dict[str, Any], width: int, height: int) -> Patch:
+    photo = decode.read_photo(base64.b64decode(data["png"]), "An embedded mask")
+    return data["left"], data["top"], photo.rgb.max(axis=2) > 0
+
+
+def _brush(encoded: str, width: int, height: int) -> Patch:
+    """Label Studio's run-length bit stream of RGBA values, of which alpha is the mask."""
+    stream, position = bytes.fromhex(encoded), 0
+
+    def take(bits: int) -> int:
+        nonlocal position
+        first, position = position // 8, position + bits
+        if position > 8 * len(stream):
+            raise ValueError("a brush mask is cut short")
+        return int.from_bytes(stream[first : (position + 7) // 8]) >> -position % 8 & (1 << bits) - 1
+
+    total, word = take(32), take(5) + 1
+    if total != 4 * width * height:
+        raise ValueError(f"a brush mask has {total // 4:,} pixels in place of {width * height:,}")
+    run_bits = [take(4) + 1 for _ in range(4)]
+    covered, done = np.zeros(width * height, bool), 0
+    while done < total:
+        repeats = take(1)
+        length = take(run_bits[take(2)]) + 1
+        for step in [length] if repeats else [1] * length:
+            # Value 4n + 3 is the alpha of pixel n; the brush's soft rim counts from half on.
+            covered[done // 4 : (done + step) // 4] = take(word) >= 128
+            done += step
+    return 0, 0, covered.reshape(height, width)
+
+
+def _segment_ids(drawing: Drawing, shape: tuple[int, ...]) -> np.ndarray:
+    assert drawing.file
+    with masks.open_mask(drawing.file, MaskFile(drawing.name)) as mask:
+        if (mask.height, mask.width) != shape:
+            raise size_mismatch("An image", drawing.name, shape[::-1], (mask.width, mask.height))
+        ids = [masks.colours_of(strip, mask.storage, mask.palette).astype(np.int32) for strip in mask.strips]
+    return np.concatenate(ids)
+
+
+PAINTERS: dict[str, Callable[[Any, int, int], Patch]] = {
+    "polygon": _polygon,
+    "coco": _coco,
+    "cvat-mask": _cvat_mask,
+    "png": _embedded_png,
+    "brush": _brush,
+}

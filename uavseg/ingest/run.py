@@ -1,0 +1,158 @@
+"""Ingest: detect a source's format, check it, store its pixels and split it."""
+
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from uavseg.data.dataset import AUDIT_PAGE, Dataset, Manifest
+from uavseg.errors import UserError
+from uavseg.ingest import formats
+from uavseg.ingest.audit import audit_page
+from uavseg.ingest.chips import cut_large_rasters
+from uavseg.ingest.convert import Converter
+from uavseg.ingest.labels.class_table import read_table
+from uavseg.ingest.manifest import assemble_samples
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
+from uavseg.ingest.store import Store
+from uavseg.ingest.validate import check_and_store
+from uavseg.ingest.workers import PixelBudget
+from uavseg.storage.atomic import atomic_write, exclusive_lock, require_own_folder, require_utf8
+from uavseg.storage.documents import json_digest
+from uavseg.storage.mirror import local_path
+from uavseg.storage.paths import is_s3_uri
+
+logger = logging.getLogger(__name__)
+
+_OWN_STORE = "pixels"
+_SCRATCH = ".partial-ingest"
+
+
+def ingest(
+    source: str | Path, out: Path, settings: IngestSettings | None = None, *, pixel_store: Path | None = None
+) -> Dataset:
+    """Turn a folder, archive or s3:// address into a dataset in `out`.
+
+    Pixels go to `out/pixels`, or to `pixel_store`, which datasets can share and which is never pruned.
+    """
+    settings, out = settings or IngestSettings(), out.absolute()
+    if not (out / _SCRATCH).is_dir():
+        require_own_folder(out, Manifest.FILE)
+    path = local_path(source).absolute()
+    for place in (path, out):
+        require_utf8(place)
+    if not path.exists():
+        raise UserError(f"{source} does not exist. Give a folder, a zip or tar, or an s3:// address.")
+    with _scratch_folder(out) as scratch:
+        name = without_archive_suffix(path.resolve().name if path.name == ".." else path.name)
+        if pixel_store:
+            home = pixel_store.absolute()
+            store = Store(home, home, f"journals/{json_digest(name)[:24]}")
+        else:
+            store = Store(out / _OWN_STORE, scratch / _OWN_STORE, "journal")
+        if _is_dataset(path):
+            manifest = _adopt(Dataset.open(path), store, settings)
+        else:
+            origin = str(source if is_s3_uri(source) else path)
+            manifest = _build(SourceFiles.of(path, scratch / "source"), name, origin, store, settings)
+        manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else _OWN_STORE})
+        page = audit_page(manifest, store.path)
+        files = {sample.file for sample in manifest.samples}
+        store.commit(files)
+        manifest.write(out, {AUDIT_PAGE: page})
+        store.prune(files)
+    return Dataset(out, manifest)
+
+
+@contextmanager
+def _scratch_folder(out: Path) -> Iterator[Path]:
+    """A folder for unfinished work. An error removes it; Ctrl-C or a kill leaves it for the next run."""
+    scratch = out / _SCRATCH
+    made = [folder for folder in (out, *out.parents) if not folder.exists()]
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot write to {out}: {error.strerror}. Choose another folder.") from error
+    refusal = f"Another ingest is writing to {out}. Wait for it, or give another --out."
+    with exclusive_lock(scratch / "lock", refusal):
+        shutil.rmtree(scratch / "source", ignore_errors=True)
+        try:
+            yield scratch
+        except Exception:
+            if not (out / Manifest.FILE).exists():
+                shutil.rmtree(out / _OWN_STORE, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
+            for folder in made:
+                if not any(folder.iterdir()):
+                    folder.rmdir()
+            raise
+        shutil.rmtree(scratch)
+
+
+def _build(tree: SourceFiles, name: str, origin: str, store: Store, settings: IngestSettings) -> Manifest:
+    table = read_table(local_path(settings.classes), settings.classes) if settings.classes else None
+    format_name = formats.detect(tree, settings.format, origin)
+    _require_usable(settings, format_name)
+    listing = formats.FORMATS[format_name].read(tree, settings)
+    logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
+    listing.note_files("Archives beside the unpacked files, which were not opened", tree.archives())
+    listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
+    cut_large_rasters(listing, tree)
+    converter = Converter(tree, store, PixelBudget())
+    checked = check_and_store(listing, table or listing.table(), converter, settings)
+    samples, duplicates = assemble_samples(checked, settings, listing.notes)
+    classes = checked.legend.classes
+    content = sorted((sample.file, sample.split) for sample in samples)
+    return Manifest(
+        name=format_name if format_name in formats.BUILT_IN else name,
+        source=origin,
+        source_format=format_name,
+        digest=json_digest([[label.model_dump() for label in classes], content]),
+        classes=classes,
+        samples=tuple(samples),
+        white_level=checked.white_level,
+        skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
+        notes=tuple(listing.notes),
+        duplicates=tuple(duplicates),
+    )
+
+
+def _require_usable(settings: IngestSettings, format_name: str) -> None:
+    for key in ("masks", "label_field"):
+        if getattr(settings, key) and key not in formats.FORMATS[format_name].settings:
+            raise UserError(f"The setting {key} does not apply to the format {format_name}. Leave it out.")
+
+
+def _is_dataset(folder: Path) -> bool:
+    """Other tools also write a dataset.json."""
+    if not (folder / Manifest.FILE).is_file():
+        return False
+    with (folder / Manifest.FILE).open("rb") as file:
+        return b'"format_version"' in file.read(64)
+
+
+def _adopt(dataset: Dataset, store: Store, settings: IngestSettings) -> Manifest:
+    """The same dataset, with its pixel files linked or copied into `store`."""
+    if changed := sorted(settings.model_dump(exclude_defaults=True).keys() - {"skip_bad"}):
+        raise UserError(
+            f"{dataset.folder} is already ingested, so {', '.join(changed)} cannot apply. "
+            "Leave that out, or ingest the original source."
+        )
+    for sample in dataset.manifest.samples:
+        if not (target := store.path(sample.file)).exists():
+            dataset.use_file(sample, partial(_link_or_copy, target=target))
+    return dataset.manifest
+
+
+def _link_or_copy(original: Path, target: Path) -> None:
+    if not original.is_file():
+        raise UserError(f"The dataset's pixel file {original} is missing. Ingest the original source.")
+    with atomic_write(target) as scratch:
+        try:
+            os.link(original, scratch)
+        except OSError:  # another file system
+            shutil.copyfile(original, scratch)

@@ -1,0 +1,81 @@
+"""Square metres per class, over a whole mask or within zones."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from uavseg.imaging import rasters
+from uavseg.imaging.types import Box
+from uavseg.prediction.context import PredictContext
+from uavseg.prediction.raster.cog import boxes
+from uavseg.prediction.tables import shares, write_table
+from uavseg.progress import track
+
+if TYPE_CHECKING:
+    from uavseg.prediction.raster.zones import Zones
+
+BLOCK = 1024
+"""Pixels within a block count as equally large."""
+TRUE_TO_SCALE = 0.005
+HEADER = ("class_id", "class", "pixels", "area_m2", "share")
+
+
+def pixel_areas(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Square metres of the pixels at these places; NaN if the raster is not on Earth.
+
+    A projection that is true to scale at the raster's centre, such as UTM or a national grid, gives the grid
+    areas that surveyors work with. With any other, and with degrees, they are measured on the ellipsoid.
+    """
+    if not rasters.metres_per_pixel(raster):
+        return np.full(len(columns), np.nan)
+    sides = rasters.pixel_sides(raster, np.r_[raster.width / 2, columns], np.r_[raster.height / 2, rows])
+    measured = np.linalg.norm(np.cross(*sides), axis=1)
+    if raster.crs.is_projected:
+        on_grid = abs(raster.transform.determinant) * raster.crs.linear_units_factor[1] ** 2
+        if abs(on_grid / measured[0] - 1) < TRUE_TO_SCALE:
+            return np.full(len(columns), on_grid)
+    return measured[1:]
+
+
+def _blocks(mask: DatasetReader, title: str) -> Iterator[tuple[Box, float]]:
+    """Each block, with the area of its pixels."""
+    blocks = list(boxes(mask.width, mask.height, BLOCK, BLOCK))
+    left, top, width, height = np.transpose(blocks)
+    areas = pixel_areas(mask, left + width / 2, top + height / 2)
+    return track(zip(blocks, areas, strict=True), title, len(blocks))
+
+
+def _rows(work: PredictContext, pixels: np.ndarray, areas: np.ndarray) -> Iterator[Sequence[object]]:
+    for label, count, area, share in zip(
+        work.classes, pixels.tolist(), areas.tolist(), shares(pixels.tolist()), strict=True
+    ):
+        yield label.id, label.name, count, None if np.isnan(area) else round(area, 6), share
+
+
+def write_areas(path: Path, work: PredictContext, mask: DatasetReader) -> None:
+    pixels, areas = np.zeros(len(work.classes), np.int64), np.zeros(len(work.classes))
+    for box, area in _blocks(mask, "Areas"):
+        counts = work.class_pixels(mask.read(1, window=Window(*box)))
+        pixels += counts
+        areas += counts * area
+    write_table(path, HEADER, _rows(work, pixels, areas))
+
+
+def write_zone_areas(path: Path, work: PredictContext, mask: DatasetReader, zones: "Zones") -> None:
+    shape = len(zones.names), len(work.classes)
+    pixels, areas = np.zeros(shape, np.int64), np.zeros(shape)
+    for box, area in _blocks(mask, "Zones"):
+        for zone, part, inside in zones.within(box):
+            counts = work.class_pixels(mask.read(1, window=Window(*part))[inside])
+            pixels[zone] += counts
+            areas[zone] += counts * area
+    rows = (
+        (name, *row, zones.covered(zone, int(pixels[zone].sum())))
+        for zone, name in enumerate(zones.names)
+        for row in _rows(work, pixels[zone], areas[zone])
+    )
+    write_table(path, ("zone", *HEADER, "zone_covered"), rows)

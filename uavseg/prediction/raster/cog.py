@@ -1,0 +1,79 @@
+"""Masks and confidence as Cloud-Optimised GeoTIFFs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from uavseg.classes import LabelClass, nodata_id
+from uavseg.imaging import rasters
+from uavseg.imaging.encode import MAKER, MAKER_TAG, palette
+from uavseg.imaging.types import Box
+from uavseg.progress import track
+from uavseg.resources import cpu_budget
+
+TILE = 256
+
+
+def boxes(width: int, height: int, across: int, down: int, downwards: bool = False) -> Iterator[Box]:
+    """Blocks that cover a raster: row by row, or column by column."""
+    corners = [(left, top) for top in range(0, height, down) for left in range(0, width, across)]
+    for left, top in sorted(corners) if downwards else corners:
+        yield left, top, min(across, width - left), min(down, height - top)
+
+
+def write(
+    path: Path,
+    like: DatasetReader,
+    blocks: Iterable[tuple[Box, np.ndarray]],
+    count: int,
+    classes: Sequence[LabelClass] | None,
+) -> None:
+    """Class ids, or without `classes` a confidence, on the grid of `like`. A draft is left beside `path`."""
+    draft = path.with_name("draft.tif")
+    with rasters.writing(draft):
+        _write_draft(draft, like, blocks, count, classes)
+    with rasters.writing(path):
+        rasterio.shutil.copy(
+            draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads=cpu_budget(),
+            predictor="no" if classes else "yes", overview_resampling="mode" if classes else "average",
+        )  # fmt: skip
+
+
+def _write_draft(
+    draft: Path,
+    like: DatasetReader,
+    blocks: Iterable[tuple[Box, np.ndarray]],
+    count: int,
+    classes: Sequence[LabelClass] | None,
+) -> None:
+    with rasterio.open(
+        draft, "w", "GTiff", like.width, like.height, 1, dtype="uint8", **rasters.georeferencing(like),
+        nodata=nodata_id(classes) if classes else 0, photometric="palette" if classes else "minisblack",
+        tiled=True, blockxsize=TILE, blockysize=TILE, compress="zstd", zstd_level=1, bigtiff="if_safer",
+    ) as file:  # fmt: skip
+        file.update_tags(**{MAKER_TAG: MAKER})
+        file.set_band_description(1, "class" if classes else "confidence")
+        if classes:
+            file.write_colormap(1, dict(enumerate(palette(classes).tolist())))
+            file.update_tags(**{f"class_{label.id}": label.name for label in classes})
+        else:
+            file.scales = (1 / 255,)
+        for box, pixels in track(blocks, "Assembling", count):
+            file.write(pixels, 1, window=Window(*box))
+
+
+def class_names_xml(classes: Sequence[LabelClass]) -> bytes:
+    """TIFF has no place for a legend. GDAL, and so QGIS, reads it from this side file."""
+    names, dataset = {label.id: label.name for label in classes}, ElementTree.Element("PAMDataset")
+    categories = ElementTree.SubElement(
+        ElementTree.SubElement(dataset, "PAMRasterBand", band="1"), "CategoryNames"
+    )
+    for value in range(max(names) + 1):
+        ElementTree.SubElement(categories, "Category").text = names.get(value, "")
+    return ElementTree.tostring(dataset, encoding="utf-8")

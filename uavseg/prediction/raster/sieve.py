@@ -1,0 +1,98 @@
+"""A mask of any size in which every small region has joined its largest neighbour.
+
+GDAL's sieve needs the whole mask in rasterio, and leaves small regions that only touch each other. Here each
+block settles its inside alone, and only the regions that are left are held, as a graph without pixels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from uavseg.imaging.types import Box
+from uavseg.progress import track
+
+Reader = Callable[[Box], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Graph:
+    values: np.ndarray
+    sizes: np.ndarray
+    pairs: np.ndarray
+    """2 x N: the regions that share a side."""
+
+    def merged(self, smallest: float, nodata: int, staying: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The graph after merging, and what became of each region. Those in `staying` join no other class."""
+        values, sizes = self.values, self.sizes
+        pairs = self.pairs[:, (values[self.pairs] != nodata).all(axis=0)]
+        own = roots = np.arange(len(values))
+        while True:
+            parents = own.copy()
+            if (alike := np.equal(*values[pairs])).any():
+                np.minimum.at(parents, pairs.max(axis=0)[alike], pairs.min(axis=0)[alike])
+            else:
+                # A region only joins one of a higher rank, so that no two swap their classes.
+                by_size = np.argsort(sizes, kind="stable")
+                ranks = np.argsort(by_size)
+                best, moving = ranks.copy(), sizes < smallest
+                np.maximum.at(best, pairs.ravel(), ranks[pairs[::-1].ravel()])
+                moving[roots[staying]] = False
+                parents[moving] = by_size[best[moving]]
+            if (parents == own).all():
+                kept, roots = np.unique(roots, return_inverse=True)
+                return type(self)(values[kept], sizes[kept], _distinct(*roots[pairs])), roots
+            while (parents[parents] != parents).any():
+                parents = parents[parents]
+            roots, sizes, pairs = parents[roots], np.bincount(parents, sizes, len(own)), parents[pairs]
+            pairs = pairs[:, pairs[0] != pairs[1]]
+
+
+def _distinct(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """2 x N: the pairs of unequal numbers that stand in the same place."""
+    differ = one != other
+    codes = np.sort(one[differ].astype(np.int64) << 32 | other[differ])
+    codes = codes[np.diff(codes, prepend=-1) > 0]
+    return np.stack([codes >> 32, codes & 0xFFFFFFFF])
+
+
+def _settled(ids: np.ndarray, smallest: float, nodata: int) -> tuple[_Graph, np.ndarray]:
+    """A block's graph, and each pixel's region. Regions on its edges may go on, so they stay."""
+    labels, values = np.zeros(ids.shape, np.int32), list[int]()
+    for value in np.flatnonzero(np.bincount(ids.ravel())).tolist():
+        inside = ids == value
+        count, numbers = cv2.connectedComponents(inside.view(np.uint8), connectivity=4)
+        np.add(numbers, len(values) - 1, out=labels, where=inside)
+        values += [value] * (count - 1)
+    pairs = np.hstack([_distinct(labels[:-1], labels[1:]), _distinct(labels[:, :-1], labels[:, 1:])])
+    on_edges = np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]
+    graph = _Graph(np.array(values, np.uint8), np.bincount(labels.ravel()), pairs)
+    graph, roots = graph.merged(smallest, nodata, on_edges)
+    return graph, roots[labels]
+
+
+def sieved(read: Reader, blocks: list[Box], smallest: float, nodata: int) -> Reader:
+    """Reads the same `blocks`, which go row by row, without regions of fewer pixels than `smallest`.
+
+    Only an island of data that is smaller as a whole has no neighbour, and becomes nodata.
+    """
+    values, sizes, pairs, firsts, count = [], [], [], {}, 0
+    bottoms, right = dict[int, np.ndarray](), np.empty(0)
+    for box in track(blocks, "Merging small regions", len(blocks)):
+        graph, labels = _settled(read(box), smallest, nodata)
+        labels += count
+        values.append(graph.values)
+        sizes.append(graph.sizes)
+        pairs.append(graph.pairs + count)
+        if box[0]:
+            pairs.append(_distinct(right, labels[:, 0]))
+        if box[1]:
+            pairs.append(_distinct(bottoms[box[0]], labels[0]))
+        right, bottoms[box[0]] = labels[:, -1], labels[-1].copy()
+        firsts[box], count = count, count + len(graph.values)
+    whole = _Graph(np.concatenate(values), np.concatenate(sizes), np.hstack(pairs))
+    whole, roots = whole.merged(smallest, nodata, np.empty(0, int))
+    final = np.where(whole.sizes < smallest, np.uint8(nodata), whole.values)[roots]
+    return lambda box: final[firsts[box] :][_settled(read(box), smallest, nodata)[1]]

@@ -1,0 +1,89 @@
+"""A user's polygons, such as fields or plots, laid on a raster's grid."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import shapely
+from rasterio import features
+from rasterio.io import DatasetReader
+
+from uavseg.errors import UserError, unknown_name_error
+from uavseg.imaging.types import Box
+from uavseg.imaging.vectors import SHAPEFILE_PARTS, Layer, in_pixels, parts_within, read_layers, texts
+from uavseg.storage.documents import json_digest
+from uavseg.storage.mirror import local_path
+from uavseg.storage.paths import S3Path, is_s3_uri, storage_path
+
+SUFFIXES = (".gpkg", ".geojson", ".json", ".shp")
+
+
+@dataclass(frozen=True)
+class Zones:
+    names: list[str]
+    index: shapely.STRtree
+    """Of the polygons, in pixels."""
+
+    @property
+    def digest(self) -> str:
+        return json_digest([self.names, shapely.to_wkb(self.index.geometries, hex=True).tolist()])
+
+    def touch(self, width: int, height: int) -> bool:
+        return bool(len(self.index.query(shapely.box(0, 0, width, height), predicate="intersects")))
+
+    def within(self, box: Box) -> Iterator[tuple[int, Box, np.ndarray]]:
+        """Each zone in `box`: its number, the part of the box that it spans, and whose centres it holds."""
+        corners = np.array([box[:2], np.add(box[:2], box[2:])])
+        for zone in self.index.query(shapely.box(*corners.ravel())):
+            polygon = self.index.geometries[zone]
+            bounds = shapely.bounds(polygon)
+            start, end = np.clip([np.floor(bounds[:2]), np.ceil(bounds[2:])], *corners).astype(int)
+            (left, top), (width, height) = start.tolist(), (end - start).tolist()
+            if width and height and (parts := parts_within(polygon, (left, top, width, height))):
+                inside = features.rasterize(parts, (height, width), dtype="uint8") > 0
+                yield int(zone), (left, top, width, height), inside
+
+    def covered(self, zone: int, pixels: int) -> float:
+        """The share of a zone that so many pixels make up."""
+        return round(min(1, pixels / max(1, self.index.geometries[zone].area)), 3)
+
+
+@dataclass(frozen=True)
+class ZoneFile:
+    layer: Layer
+    names: list[str]
+
+    @classmethod
+    def read(cls, location: str, field: str | None) -> Self:
+        if Path(location).suffix.lower() not in SUFFIXES:
+            raise UserError(
+                f"The zones {location} are no GeoPackage, GeoJSON or Shapefile. Export them as one."
+            )
+        layers = read_layers(_local_copy(location), location)
+        if len(layers) != 1:
+            raise UserError(f"{location} has {len(layers)} layers with shapes. Export the zones alone.")
+        layer = layers[0]
+        if not len(layer.shapes) or not layer.is_polygon.all():
+            raise UserError(f"{location} must hold polygons and nothing else. Remove its other features.")
+        fields = {name.casefold(): column for name, column in layer.fields.items()}
+        if field and field.casefold() not in fields:
+            raise unknown_name_error(f"attribute of {location}", field, layer.fields)
+        names = texts(fields.get((field or "name").casefold(), layer.ids))
+        return cls(layer, [name or str(number) for name, number in zip(names, layer.ids, strict=True)])
+
+    def on(self, raster: DatasetReader) -> Zones:
+        polygons = in_pixels(self.layer.projected(raster.crs.to_wkt()), raster.transform)
+        return Zones(self.names, shapely.STRtree(polygons))
+
+
+def _local_copy(location: str) -> Path:
+    path = local_path(location)
+    if not path.is_file():
+        raise UserError(f"There is no file {location}. Check the path of the zones.")
+    if is_s3_uri(location) and path.suffix.lower() == ".shp":
+        for name in S3Path(location).sidecars().keys() - {path.name}:
+            if Path(name).suffix.lower() in SHAPEFILE_PARTS:
+                storage_path(f"{location.rpartition('/')[0]}/{name}").download(path.with_name(name))
+    return path

@@ -1,1 +1,0 @@
-"""Prediction over whole surveys: orthomosaics, folders of photos and video."""

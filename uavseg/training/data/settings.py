@@ -1,0 +1,59 @@
+"""Settings for drawing training crops."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from uavseg.storage.documents import Record
+
+
+def _as_pair(value: Any) -> Any:
+    parts = value.split("x") if isinstance(value, str) else value
+    parts = parts if isinstance(parts, list | tuple) else [parts]
+    return [*parts, *parts] if len(parts) == 1 else parts
+
+
+def _automatic_or_from(least: int) -> AfterValidator:
+    def check(value: int) -> int:
+        if value and value < least:
+            raise ValueError(f"Give at least {least}, or 0 to have it chosen")
+        return value
+
+    return AfterValidator(check)
+
+
+Factor = Annotated[float, Field(ge=0.02, le=4)]
+Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
+Augmentation = Literal["aerial", "nadir", "csn", "none"]
+
+
+class CropSettings(Record):
+    crop_size: Annotated[int, _automatic_or_from(32)] = Field(
+        0, le=1024, description="Side of a training crop; 0 follows the images and the device's memory."
+    )
+    batch_size: Annotated[int, _automatic_or_from(2)] = Field(
+        0, le=1024, description="Crops per step from each dataset; 0 is 8, or as many as fit in memory."
+    )
+    seed: int = Field(0, ge=0, description="Seeds the starting weights, the crops and dropout.")
+    scale: Scale = Field(
+        (1.0, 1.0),
+        description="Resize the main dataset by this factor, or by WIDTHxHEIGHT factors such as `0.17x0.26`. "
+        "The model resizes its inputs likewise, and still returns full-size masks.",
+    )
+    aux_scale: Literal["match"] | Scale = Field(
+        (1.0, 1.0),
+        description="The same for auxiliary datasets. `match` gives them the main one's ground resolution.",
+    )
+    zoom: float = Field(1.4, ge=1, le=4, description="Zoom each crop in or out by up to this factor.")
+    augmentation: Augmentation = Field(
+        "aerial",
+        description="`aerial`: mirroring and colour. `nadir`: also quarter turns, for top-down imagery. "
+        "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
+    )
+    rare_share: float = Field(
+        0.5, ge=0, le=1, description="The share of crops drawn around a class, with every class as likely."
+    )
+    patches: int = Field(
+        0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."
+    )
+    validation_patches: int = Field(256, ge=1, description="Most crops per dataset in a validation round.")

@@ -1,0 +1,77 @@
+"""Photos without labels, stored as a dataset so that crops of them can be shown to a teacher."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from uavseg.classes import IGNORE
+from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.pixels import pixel_digest, pixel_writer
+from uavseg.errors import UserError
+from uavseg.imaging.decode import read_photo
+from uavseg.ingest.source.names import MASK_WORDS, words
+from uavseg.ingest.splits.duplicates import clusters, find_duplicates, signature
+from uavseg.prediction.sources import InputFile, find_sources
+from uavseg.progress import track
+from uavseg.resources import cpu_budget
+
+logger = logging.getLogger(__name__)
+
+MOST_DECODED_AT_ONCE = 4
+LEFT_OUT = "videos, georeferenced rasters, masks, empty photos and those that the dataset holds out"
+
+
+def _store(folder: Path, white_level: int | None, number: int, source: InputFile) -> tuple[Sample, str]:
+    """The labels only tell pixels with data, class 0, from the rest."""
+    photo = read_photo(source.photo_file(), source.location, white_level)
+    height, width = photo.rgb.shape[:2]
+    labels = np.zeros((height, width), np.uint8)
+    if photo.valid is not None:
+        labels[~photo.valid] = IGNORE
+    with pixel_writer(folder / f"{number}.tif", width, height) as write:
+        write(photo.rgb, labels)
+    sample = Sample(
+        name=source.name,
+        file=f"{number}.tif",
+        image_digest=pixel_digest(photo.rgb),
+        width=width,
+        height=height,
+        split="train",
+        group="",
+        class_pixels=(np.count_nonzero(labels == 0),),
+    )
+    return sample, signature(photo.rgb)
+
+
+def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
+    """Write the photos' pixel files into `folder`."""
+    found, held_out = find_sources(address)[0], labelled.held_out
+    # An image that was cut into blocks looks like none of them.
+    cut = {PurePosixPath(sample.name.rpartition("#")[0]).name for sample in held_out}
+    sources = [
+        source
+        for source in found
+        if source.kind() == "photo"
+        and MASK_WORDS.isdisjoint(words(source.name))
+        and PurePosixPath(source.name).name not in cut
+    ]
+    with ThreadPoolExecutor(min(cpu_budget(), MOST_DECODED_AT_ONCE)) as pool:
+        storing = pool.map(
+            partial(_store, folder, labelled.manifest.white_level), range(len(sources)), sources
+        )
+        stored = list(track(storing, "Reading unlabelled photos", len(sources)))
+        every = [*pool.map(lambda sample: (sample, signature(labelled.read(sample)[0])), held_out), *stored]
+    links = find_duplicates([sample.image_digest for sample, _ in every], [looks for _, looks in every])
+    firsts = clusters(len(every), links)
+    samples = tuple(
+        sample
+        for (sample, _), first in zip(every, firsts, strict=True)
+        if first >= len(held_out) and sample.class_pixels[0]
+    )
+    if not samples:
+        raise UserError(f"{address} has nothing but {LEFT_OUT}. Give a folder of other photos.")
+    logger.info(f"Using {len(samples)} of the {len(found)} unlabelled files. Any {LEFT_OUT} are left out.")
+    return Dataset(folder, labelled.manifest.model_copy(update={"samples": samples, "pixel_store": "."}))

@@ -1,0 +1,104 @@
+"""A run folder's description: what is trained on what."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import Field
+
+import uavseg
+from uavseg.classes import LabelClass
+from uavseg.data.dataset import Dataset
+from uavseg.errors import UserError
+from uavseg.inference.bundle import DatasetOrigin
+from uavseg.networks.settings import HUB
+from uavseg.prediction.sources import find_sources
+from uavseg.settings import NONE
+from uavseg.storage.documents import Document, Record, file_digest, json_digest
+from uavseg.storage.mirror import local_path
+from uavseg.training.settings import TrainSettings
+from uavseg.training.source_models import Locate, SourceModels
+
+
+def code_version(*packages: str) -> str:
+    """The release and a digest of the library's source or these parts, which tells edited copies apart."""
+    root = Path(uavseg.__file__).parent
+    sources = sorted(path for package in packages or ["."] for path in (root / package).rglob("*.py"))
+    return f"{uavseg.__version__}+{json_digest([file_digest(path) for path in sources])[:12]}"
+
+
+class Head(Record):
+    """What export needs to know of the dataset behind one head."""
+
+    dataset: DatasetOrigin
+    classes: tuple[LabelClass, ...]
+    white_level: int | None
+    metres_per_pixel: float | None
+    trained_on: tuple[str, ...]
+    class_pixels: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        manifest = dataset.manifest
+        return cls(
+            dataset=DatasetOrigin(name=manifest.name, source=manifest.source, digest=manifest.digest),
+            classes=manifest.classes,
+            white_level=manifest.white_level,
+            metres_per_pixel=manifest.metres_per_pixel,
+            trained_on=tuple(sample.image_digest for sample in dataset.split("train")),
+            class_pixels=manifest.class_pixels("train"),
+        )
+
+
+class RunInfo(Document):
+    FILE: ClassVar[str] = "run.json"
+    MADE_BY: ClassVar[str] = "uavseg train"
+
+    settings: TrainSettings
+    heads: tuple[Head, ...]
+    code_version: str
+    sources: dict[str, str] = {}
+    """The digests of the starting model, the teacher and the unlabelled photos."""
+    inherited_images: tuple[str, ...] = ()
+    """Digests of the images that were learnt from through those."""
+    mlflow_run_id: str | None = None
+    key: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern="^[0-9a-f]+$")
+    """Finds the MLflow run again."""
+
+    def continuing(self, earlier: "RunInfo | None", place: str, has_checkpoint: bool) -> Self:
+        """This run as the sequel to `earlier`. Another job is replaced only if it has nothing to lose."""
+        if earlier is None:
+            return self
+        before = earlier.settings.recipe()
+        changes = [
+            f"{key} was {before[key]}, is {value}"
+            for key, value in self.settings.recipe().items()
+            if before[key] != value
+        ]
+        if [head.dataset.digest for head in self.heads] != [head.dataset.digest for head in earlier.heads]:
+            changes.append("the data has changed")
+        changes += [
+            f"{key} has changed" for key in self.sources if self.sources[key] != earlier.sources.get(key)
+        ]
+        if changes and has_checkpoint:
+            raise UserError(
+                f"{place} holds another run ({'; '.join(changes)}). "
+                "Give a new --out, or repeat the first command to resume."
+            )
+        kept = earlier.model_dump(include={"key", "mlflow_run_id", "code_version"})
+        return self if changes else self.model_copy(update=kept)
+
+
+def training_key(digests: Sequence[str], settings: TrainSettings, locate: Locate = local_path) -> str:
+    """The same whenever the work is. `digests` are the datasets', main first."""
+    weights = [] if settings.weights == HUB else [file_digest(local_path(settings.weights))]
+    photos = [] if settings.unlabelled == NONE else find_sources(settings.unlabelled)[0]
+    inputs = [
+        *weights,
+        *(photo.version for photo in photos),
+        *SourceModels.open(settings, locate).digests.values(),
+    ]
+    return json_digest(
+        [code_version("networks", "training", "export"), list(digests), settings.recipe(), *inputs]
+    )[:20]

@@ -1,0 +1,86 @@
+"""The earlier models that a run builds on: the one that it starts from, and its teacher."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from uavseg.classes import name_key
+from uavseg.data.dataset import Dataset
+from uavseg.errors import UserError
+from uavseg.inference.bundle import Bundle
+from uavseg.inference.scale import scale_for
+from uavseg.settings import NONE
+from uavseg.training.settings import TrainSettings
+
+Locate = Callable[[str], Path]
+"""Gives the local folder of a model's address."""
+
+MOST_TEACHER_ZOOM = 4
+
+
+class SourceModels(NamedTuple):
+    """The fields are named as the settings are."""
+
+    start_from: Bundle | None
+    teacher: Bundle | None
+
+    @classmethod
+    def open(cls, settings: TrainSettings, locate: Locate) -> Self:
+        addresses = (getattr(settings, role) for role in cls._fields)
+        return cls(*(None if address == NONE else Bundle.open(locate(address)) for address in addresses))
+
+    @property
+    def given(self) -> dict[str, Bundle]:
+        return {role: bundle for role, bundle in self._asdict().items() if bundle}
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """An alias can move, so a run knows its sources by these."""
+        return {role: bundle.info.digest for role, bundle in self.given.items()}
+
+    @property
+    def trained_on(self) -> set[str]:
+        return {digest for bundle in self.given.values() for digest in bundle.info.lineage.trained_on}
+
+    def check(self, dataset: Dataset, settings: TrainSettings) -> None:
+        for role, bundle in self.given.items():
+            dataset.require_white_level(bundle.info.normalisation.white_level)
+            seen = set(bundle.info.lineage.trained_on)
+            if leaked := [sample.name for sample in dataset.held_out if sample.image_digest in seen]:
+                raise UserError(
+                    f"{role}={getattr(settings, role)} trained on {len(leaked)} images that this dataset "
+                    f"holds out, such as {leaked[0]}, which would inflate its scores. Hold out other images."
+                )
+        if self.teacher:
+            teacher_order(self.teacher, dataset)
+            teacher_zoom(self.teacher, dataset, settings)
+
+
+def teacher_order(teacher: Bundle, dataset: Dataset) -> list[int]:
+    """The teacher's index of each of the dataset's classes."""
+    taught, wanted = (
+        [name_key(label.name) for label in classes]
+        for classes in (teacher.info.classes, dataset.manifest.classes)
+    )
+    if set(taught) != set(wanted):
+        lacking, extra = (
+            ", ".join(sorted(set(these) - set(those))) or "none"
+            for these, those in ((wanted, taught), (taught, wanted))
+        )
+        raise UserError(
+            f"The teacher's classes are not the dataset's (it lacks: {lacking}; it adds: {extra}). "
+            "Fine-tune it on this dataset first, with start_from."
+        )
+    return [taught.index(name) for name in wanted]
+
+
+def teacher_zoom(teacher: Bundle, dataset: Dataset, settings: TrainSettings) -> tuple[float, float]:
+    """By how much a crop's width and height are resized, so that the teacher sees it as it learnt to."""
+    learnt = scale_for(teacher.info, dataset.manifest.metres_per_pixel)
+    zoom = learnt[0] / settings.scale[0], learnt[1] / settings.scale[1]
+    if not all(1 / MOST_TEACHER_ZOOM <= factor <= MOST_TEACHER_ZOOM for factor in zoom):
+        raise UserError(
+            f"The teacher sees this imagery at scale={learnt[0]:g}x{learnt[1]:g}, more than "
+            f"{MOST_TEACHER_ZOOM} times off this run's. Set `scale` nearer to that."
+        )
+    return zoom

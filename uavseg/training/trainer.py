@@ -1,0 +1,201 @@
+"""The one training loop, for every network and any number of datasets."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uavseg.data.dataset import Dataset
+from uavseg.errors import UserError
+from uavseg.networks.network import Network
+from uavseg.progress import Progress
+from uavseg.resources import rank, world_size
+from uavseg.training import distributed
+from uavseg.training.checkpoint import Checkpoint, TrainState
+from uavseg.training.cuda_graph import CudaGraphStep, Step
+from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
+from uavseg.training.finetune import Teacher
+from uavseg.training.hardware import Hardware
+from uavseg.training.losses import combine, segmentation_loss
+from uavseg.training.optim import build_optimiser, lr_lambda, update_lr
+from uavseg.training.settings import TrainSettings
+from uavseg.training.validation import validate
+
+logger = logging.getLogger(__name__)
+
+LogMetrics = Callable[[int, dict[str, float]], None]
+
+# Reading the loss makes the host wait for the device, so it is read only this often.
+STEPS_BETWEEN_LOGS = 20
+
+
+class Trainer:
+    def __init__(
+        self,
+        network: Network,
+        datasets: Sequence[Dataset],
+        settings: TrainSettings,
+        teacher: Teacher | None = None,
+        unlabelled: Dataset | None = None,
+    ) -> None:
+        self.settings, self.hardware = settings, Hardware(settings)
+        self.network = network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.teacher = teacher and teacher.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        acceleration = self.hardware.acceleration
+        self.optimiser = build_optimiser(network, settings, capturable=acceleration != "none")
+        self.scaler = torch.amp.GradScaler(self.hardware.device, enabled=self.hardware.precision == "fp16")
+        self.batches = TrainingBatches(datasets, settings, np.s_[rank() :: world_size()], unlabelled)
+        share = settings.model_copy(update={"batch_size": settings.batch_share(world_size())})
+        self.validation = [
+            ValidationBatches(dataset, share, scale)
+            for dataset, scale in zip(datasets, self.batches.scales, strict=True)
+        ]
+        self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * 4)
+        self._forward: torch.nn.Module = self.network
+        self._loss: Step = self._batch_loss
+        if acceleration == "compile":
+            self._loss = torch.compile(self._batch_loss, dynamic=False)
+        self._descend: Step = self._learn if acceleration == "none" else CudaGraphStep(self._learn)
+        self.position = TrainState()
+        self.best: dict[str, Tensor] = {}
+
+    def fit(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
+        """Train to the end. Of several processes, one has `save`."""
+        if self.position.finished:
+            return
+        try:
+            self._run(save, log)
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                f"The GPU ran out of memory at batch_size={self.settings.batch_size} and crop_size="
+                f"{self.settings.crop_size}. Lower one of them, choose a smaller backbone, or use more GPUs."
+            ) from error
+
+    def _run(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
+        settings, position = self.settings, self.position
+        self._forward = distributed.wrap_ddp(self.network, self.hardware.device)
+        validate_every = settings.validate_every or max(50, settings.steps // 10)
+        losses = list(torch.tensor(position.unlogged_losses, device=self.hardware.device))
+        timed_from = position.step
+        logged_at = saved_at = time.monotonic()
+        with Progress("Training", settings.steps, position.step) as progress:
+            for images, labels in self.hardware.load(self.batches, range(position.step, settings.steps)):
+                losses.append(self.step(images, labels))
+                position.finished = position.step == settings.steps
+                validating = position.finished or position.step % validate_every == 0
+                if validating or position.step % STEPS_BETWEEN_LOGS == 0:
+                    loss = self._finite(
+                        distributed.all_reduce_sum(torch.stack(losses).mean()).item() / world_size()
+                    )
+                    seen = (position.step - timed_from) * len(images) * world_size()
+                    metrics = {
+                        "loss": loss,
+                        "learning_rate": settings.learning_rate * lr_lambda(position.step - 1, settings),
+                        "images_per_second": seen / (time.monotonic() - logged_at),
+                    }
+                    position.curves.append(
+                        (position.step, metrics | (self._validate() if validating else {}))
+                    )
+                    log(*position.curves[-1])
+                    best = f", best mIoU {position.best_miou:.3f}" if position.best_miou is not None else ""
+                    progress.detail = f"(loss {loss:.3f}{best})"
+                    losses, logged_at, timed_from = [], time.monotonic(), position.step
+                overdue = time.monotonic() - saved_at > 60 * settings.checkpoint_minutes
+                if save and (position.finished or overdue or position.step % settings.checkpoint_steps == 0):
+                    position.unlogged_losses = [each.item() for each in losses]
+                    save(self.checkpoint())
+                    saved_at = time.monotonic()
+                progress.advance()
+                if position.finished:
+                    break
+
+    def step(self, images: Tensor, labels: Tensor) -> Tensor:
+        """One optimiser step. The loss that it returns stays on the device."""
+        settings, step = self.settings, self.position.step
+        torch.manual_seed(int(np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]) + rank())
+        update_lr(self.optimiser, step, settings)
+        self.position.step += 1
+        return self._descend(images, labels)
+
+    def _batch_loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            scores = self._forward(images)
+        shares = zip(scores, labels.chunk(len(scores)), strict=True)
+        losses = [segmentation_loss(*share, self.settings) for share in shares]
+        if self.teacher:
+            with self.hardware.autocast():
+                imitation = self.teacher(images[: len(scores[0])], scores[0])
+            losses[0] = losses[0] + self.settings.teacher_weight * imitation
+        return combine(losses, self.settings.main_weight)
+
+    def _learn(self, images: Tensor, labels: Tensor) -> Tensor:
+        loss = self._loss(images, labels)
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return loss.detach()
+
+    def _validate(self) -> dict[str, float]:
+        """Score the validation crops, keep the weights if they are the best so far, and count patience."""
+        settings, position = self.settings, self.position
+        metrics = validate(self.network, self.validation, self.hardware, settings)
+        merit = None
+        if metrics:
+            loss = self._finite(metrics["val_loss"])
+            merit = metrics["val_miou"] if settings.select_by == "miou" else -loss
+        if merit is None or position.best_merit is None or merit > position.best_merit:
+            position.best_step, position.best_merit = position.step, merit
+            position.best_miou, position.validations_since_best = metrics.get("val_miou"), 0
+            self.best = {
+                name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
+            }
+        else:
+            position.validations_since_best += 1
+        if 0 < settings.patience <= position.validations_since_best:
+            logger.info(f"Stopping early: no better validation since step {position.best_step}.")
+            position.finished = True
+        return metrics
+
+    def _finite(self, value: float) -> float:
+        if not math.isfinite(value):
+            raise UserError(
+                f"Training diverged by step {self.position.step}: the loss or the weights are not finite. "
+                f"Train into a new folder with a learning_rate below {self.settings.learning_rate:g}, "
+                "or with precision=fp32."
+            )
+        return value
+
+    def checkpoint(self) -> Checkpoint:
+        if self.position.finished:
+            return Checkpoint(self.position, {"best": self.best})
+        weights = self.network.state_dict()
+        self._finite(torch.stack([value.float().sum() for value in weights.values()]).sum().item())
+        self.position.scaler = self.scaler.state_dict()
+        moments = {
+            f"{index}/{name}": value
+            for index, state in self.optimiser.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+        return Checkpoint(self.position, {"network": weights, "best": self.best, "optimiser": moments})
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.position, self.best = checkpoint.position, checkpoint.groups["best"]
+        if self.position.finished:
+            return
+        self.network.load_state_dict(checkpoint.groups["network"])
+        parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
+        states: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in checkpoint.groups["optimiser"].items():
+            index, name = key.split("/")
+            # The fused optimiser walks raw memory, so a moment needs its parameter's channels-last layout.
+            laid_out = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value.clone()
+            states[int(index)][name] = laid_out
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
+        if self.position.scaler:
+            self.scaler.load_state_dict(self.position.scaler)
