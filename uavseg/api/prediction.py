@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def model_folder(model: Location) -> Path:
     """The local folder of a run, a bundle, an `s3://` address or a `models:/` address."""
     if str(model).startswith("models:"):
-        from uavseg.registry.versions import download
+        from uavseg.registry.lookup import download
 
         return download(str(model))
     return local_path(model)

@@ -4,6 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import filelock
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
@@ -14,6 +15,8 @@ from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.client import connect
 from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, parse_address, version_address
+from uavseg.storage.atomic import atomic_folder
+from uavseg.storage.workspace import workspace
 
 DIGEST_TAG = "bundle_digest"
 
@@ -88,3 +91,14 @@ def require_servable(pin: ResolvedVersion) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         fetch_files(pin, Path(scratch))
         require_runnable(Bundle.open(Path(scratch)))
+
+
+def download(address: str) -> Path:
+    """The bundle folder of a registered version, kept in the workspace's cache."""
+    pin = resolve(address)
+    folder = workspace() / "cache" / "models" / pin.digest
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            with atomic_folder(folder) as scratch:
+                fetch_files(pin, scratch)
+    return folder

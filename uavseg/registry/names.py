@@ -24,6 +24,11 @@ class ResolvedVersion(Record):
         return version_address(self.name, self.version)
 
 
+def is_model_uri(location: object) -> bool:
+    """Return whether a location names a model in the registry, rather than a folder or an s3:// URI."""
+    return str(location).startswith("models:")
+
+
 def check_model_name(name: str) -> None:
     """A name goes into registry queries and the endpoint's path, so it must be plain in both."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
@@ -43,7 +48,7 @@ def version_address(name: str, version: int | str) -> str:
 
 def as_address(model: str, alias: str) -> str:
     """An address as it is; a bare name stands for that model's `alias`."""
-    if model.startswith("models:"):
+    if is_model_uri(model):
         return model
     check_model_name(model)
     return f"models:/{model}@{alias}"

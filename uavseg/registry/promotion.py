@@ -27,7 +27,14 @@ from uavseg.registry.history import (
     sync_history,
     was_rolled_back,
 )
-from uavseg.registry.lookup import champion_of, find_model, require_servable, resolve, resolve_champion
+from uavseg.registry.lookup import (
+    champion_of,
+    download,
+    find_model,
+    require_servable,
+    resolve,
+    resolve_champion,
+)
 from uavseg.registry.names import (
     NEW_VERSION_ALIAS,
     SERVED_ALIAS,
@@ -36,7 +43,6 @@ from uavseg.registry.names import (
     check_model_name,
     version_address,
 )
-from uavseg.registry.versions import download
 from uavseg.settings import validate
 from uavseg.storage.mirror import local_path
 

@@ -5,7 +5,6 @@ import tempfile
 import uuid
 from pathlib import Path
 
-import filelock
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
@@ -15,14 +14,13 @@ from uavseg.inference.bundle import Bundle, BundleInfo, Lineage
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.card import CARD_FILE, SOURCES, description, model_card
 from uavseg.registry.client import connect, has_run, unless_it_exists
-from uavseg.registry.lookup import DIGEST_TAG, fetch_files, resolve
+from uavseg.registry.lookup import DIGEST_TAG
 from uavseg.registry.names import NEW_VERSION_ALIAS, check_model_name, version_address
 from uavseg.registry.pyfunc import write_flavour
 from uavseg.registry.tracking import log_evaluation, origin_tags, start_run
 from uavseg.settings import NONE
-from uavseg.storage.atomic import atomic_folder, write_text
+from uavseg.storage.atomic import write_text
 from uavseg.storage.documents import Record
-from uavseg.storage.workspace import workspace
 
 
 class Registered(Record):
@@ -118,14 +116,3 @@ def register(bundle: Bundle, name: str, evaluation_folder: Path, selection: str 
         alias=NEW_VERSION_ALIAS,
         run_id=version.run_id,
     )
-
-
-def download(address: str) -> Path:
-    """The bundle folder of a registered version, kept in the workspace's cache."""
-    pin = resolve(address)
-    folder = workspace() / "cache" / "models" / pin.digest
-    with filelock.FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            with atomic_folder(folder) as scratch:
-                fetch_files(pin, scratch)
-    return folder
