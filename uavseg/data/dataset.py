@@ -15,7 +15,7 @@ from uavseg.data.pixels import read_pixels
 from uavseg.errors import UserError
 from uavseg.imaging.resampling import resolution_factor
 from uavseg.storage.documents import Document, Record
-from uavseg.storage.paths import is_s3_uri
+from uavseg.storage.paths import is_s3_uri, storage_path
 
 T = TypeVar("T")
 
@@ -26,6 +26,8 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 class Sample(Record):
+    """One labelled image, or one block of a large raster."""
+
     name: str
     """The image's path inside the source."""
     file: str
@@ -43,11 +45,15 @@ class Sample(Record):
 
 
 class Skipped(Record):
+    """A source file that was left out, and why."""
+
     file: str
     reason: str
 
 
 class Manifest(Document):
+    """A dataset's classes, samples and splits, without any pixels."""
+
     FILE: ClassVar[str] = "dataset.json"
     MADE_BY: ClassVar[str] = "uavseg ingest"
 
@@ -85,6 +91,8 @@ class Manifest(Document):
 
 @dataclass(frozen=True)
 class Dataset:
+    """An ingested dataset: its manifest, and access to its pixels."""
+
     folder: Path
     manifest: Manifest
 
@@ -132,13 +140,13 @@ class Dataset:
         return self.use_file(sample, lambda path: read_pixels(path, box))
 
     def use_file(self, sample: Sample, reader: Callable[[Path], T]) -> T:
-        """What `reader` makes of the sample's pixel file, wherever the store is."""
+        """Call `reader` on a local copy of the sample's pixel file, wherever the store is."""
         if is_s3_uri(store := self.manifest.pixel_store):
-            return pixel_cache.use(f"{store}/{sample.file}", reader)
+            return pixel_cache.read_cached(storage_path(store) / sample.file, reader)
         return reader(self.pixel_store / sample.file)
 
     def prefetch(self, *splits: str) -> None:
         """Bring these splits' pixels from an s3:// store in parallel, ahead of their reading."""
         if is_s3_uri(store := self.manifest.pixel_store):
             files = [sample.file for sample in self.manifest.samples if sample.split in splits]
-            pixel_cache.prefetch(store, files)
+            pixel_cache.prefetch(storage_path(store), files)

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from uavseg.errors import UserError
 from uavseg.storage.documents import json_digest
-from uavseg.storage.paths import storage_path
+from uavseg.storage.paths import StoragePath
 from uavseg.storage.transfer import transfer_all
 from uavseg.storage.workspace import workspace
 
@@ -31,8 +31,8 @@ def _folder() -> Path:
     return folder
 
 
-def _limit(held: int) -> float:
-    """Never more than half of the room on the disk, since a pod that fills its node's disk is evicted."""
+def _byte_limit(held: int) -> float:
+    """The cache takes at most half of the disk's room, since a pod that fills its node is evicted."""
     text = os.environ.get("UAVSEG_CACHE_GB") or str(DEFAULT_GIGABYTES)
     try:
         return min(float(text) * 1e9, (held + shutil.disk_usage(_folder()).free) / 2)
@@ -40,7 +40,7 @@ def _limit(held: int) -> float:
         raise UserError(f"UAVSEG_CACHE_GB={text} is not a number. Give one, such as 50.") from error
 
 
-def _held() -> int:
+def _bytes_held() -> int:
     with suppress(FileNotFoundError, ValueError):
         return int((_folder() / "bytes").read_text())
     return sum(path.stat().st_size for path in _folder().glob("*.tif"))
@@ -50,8 +50,8 @@ def _admit(arrived: Path, path: Path) -> None:
     """Move a download in, after evicting the files that were read longest ago."""
     size = arrived.stat().st_size
     with FileLock(_folder() / "lock"):
-        held = _held()
-        if held + size > (limit := _limit(held)):
+        held = _bytes_held()
+        if held + size > (limit := _byte_limit(held)):
             files = sorted((f.stat().st_mtime_ns, f.stat().st_size, f) for f in _folder().glob("*.tif"))
             held = sum(length for _, length, _ in files)
             for _, length, file in files:
@@ -63,43 +63,43 @@ def _admit(arrived: Path, path: Path) -> None:
         arrived.replace(path)
 
 
-def _cached(address: str) -> Path:
-    name = json_digest(address)[:32]
+def _fetch(remote: StoragePath) -> Path:
+    name = json_digest(str(remote))[:32]
     path, incoming = _folder() / f"{name}.tif", _folder() / "incoming" / name[:2]
     with suppress(FileNotFoundError):
         os.utime(path)
         return path
     with FileLock(incoming.with_suffix(".lock")):
         if not path.exists():
-            storage_path(address).download(incoming)
+            remote.download(incoming)
             _admit(incoming, path)
     return path
 
 
-def use(address: str, reader: Callable[[Path], T]) -> T:
-    """What `reader` makes of the file, which is fetched again if it was evicted meanwhile or is damaged."""
+def read_cached(remote: StoragePath, reader: Callable[[Path], T]) -> T:
+    """Call `reader` on the cached file, which is fetched again if it was evicted or is damaged."""
     for _ in range(READ_ATTEMPTS - 1):
-        path = _cached(address)
+        path = _fetch(remote)
         try:
             return reader(path)
         except (UserError, FileNotFoundError):
             with FileLock(_folder() / "lock"):
                 path.unlink(missing_ok=True)
-    return reader(_cached(address))
+    return reader(_fetch(remote))
 
 
-def prefetch(store: str, files: Sequence[str]) -> None:
+def prefetch(store: StoragePath, files: Sequence[str]) -> None:
     """Download, several at a time, as many of `files` as the cache holds."""
-    sizes = {file: info.size for file, info in storage_path(store).list_files().items()}
+    sizes = {file: info.size for file, info in store.list_files().items()}
     if missing := [file for file in files if file not in sizes]:
         raise UserError(f"{store} lacks {len(missing)} pixel files, such as {missing[0]}. Ingest again.")
     with FileLock(_folder() / "lock"):
-        room = _limit(_held())
-    fitting = [f"{store}/{file}" for file in files if (room := room - sizes[file]) >= 0]
+        room = _byte_limit(_bytes_held())
+    fitting = [store / file for file in files if (room := room - sizes[file]) >= 0]
     if len(fitting) < len(files):
         total = sum(sizes[file] for file in files)
         logger.warning(
             f"The cache holds {len(fitting)} of {len(files)} images, so reading will be slow. "
             f"They take {total / 1e9:.1f} GB: raise UAVSEG_CACHE_GB or free disk."
         )
-    transfer_all(_cached, fitting, "Fetching pixels")
+    transfer_all(_fetch, fitting, "Fetching pixels")

@@ -21,7 +21,7 @@ _ROUGHNESS = np.array([9, 4, 6, 18, 2])
 
 
 def draw_scene(seed: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
-    """An RGB image and its class ids."""
+    """Return an RGB image and its class ids."""
     rng = np.random.default_rng(seed)
     labels = np.full((height, width), GRASS, np.uint8)
 

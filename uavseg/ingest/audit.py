@@ -16,7 +16,7 @@ MOST_ROWS = 500
 
 
 def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
-    """`locate` finds a sample's pixel file."""
+    """Render the page as HTML. `locate` finds a sample's pixel file."""
 
     def picture(sample: Sample, tinted: bool = True) -> tuple[str, str]:
         rgb, labels = map(thumbnail, read_overview(locate(sample.file), THUMBNAIL_SIDE * 2))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from uavseg.union_find import UnionFind
+
 SIDE = 16
 MIN_CORRELATION = 0.98
 MIN_CONTRAST = 2.0
@@ -53,18 +55,8 @@ def find_duplicates(image_digests: Sequence[str], signatures: Sequence[str]) -> 
 
 def clusters(count: int, links: Sequence[tuple[int, int]]) -> list[int]:
     """For each position, the smallest position that a chain of links joins it to."""
-    parents = list(range(count))
-
-    def root(position: int) -> int:
-        while parents[position] != position:
-            parents[position] = parents[parents[position]]
-            position = parents[position]
-        return position
-
-    for link in links:
-        low, high = sorted(map(root, link))
-        parents[high] = low
-    return [root(position) for position in range(count)]
+    sets = UnionFind(links)
+    return [sets.find(position) for position in range(count)]
 
 
 def _hash_bands(poses: np.ndarray) -> list[list[int]]:

@@ -27,13 +27,15 @@ STRETCHES = 20
 
 @dataclass(frozen=True)
 class Group:
+    """A set of images that their names put together."""
+
     name: str
     kind: Literal["scene", "photo", "stretch"] = "scene"
     """A photo with its copies, or a stretch of one long sequence, stands in where no scene is known."""
 
 
 def identity(item: Item, depth: int = 0) -> str:
-    """An item's path without what says nothing of its origin: 'a/train/images/x_flip.jpg' is 'a/x'."""
+    """Return the part of an item's path that tells its origin: 'a/x' for 'a/train/images/x_flip.jpg'."""
     folders = [
         folder
         for folder in item.image.parts[depth:-1]
@@ -44,6 +46,7 @@ def identity(item: Item, depth: int = 0) -> str:
 
 
 def find_groups(items: Sequence[Item]) -> list[Group]:
+    """Return each item's group: the one that its format states, or else the one that its name shows."""
     depth = shared_depth(item.image for item in items)
     paths = [identity(item, depth) for item in items]
     trainable = Counter(

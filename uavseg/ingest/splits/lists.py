@@ -28,6 +28,7 @@ _FIRST_FILE = re.compile(rf"(.+?)(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(
 
 
 def split_of_list(name: Name) -> Split | None:
+    """Return the split that a file lists, by its name, or None if it is no split list."""
     telling = [word for word in words(name.stem) if word not in _FILLER]
     is_list = name.suffix.lower() in (".txt", ".lst", ".csv") and len(telling) == 1
     return SPLIT_WORDS.get(telling[0]) if is_list else None
@@ -36,7 +37,7 @@ def split_of_list(name: Name) -> Split | None:
 def listed_splits(
     tree: SourceFiles, lists: Iterable[Name], images: Iterable[Name], listing: Listing
 ) -> dict[Name, Split]:
-    """Each listed image's split. A line is a stem, a file name or a path, and may go on with the mask's."""
+    """Return each listed image's split. A line holds its stem, name or path, and perhaps its mask's."""
     by_stem = defaultdict(list)
     for image in images:
         by_stem[image.stem.casefold()].append(image)
@@ -70,6 +71,7 @@ def listed_splits(
 
 
 def apply_splits(listing: Listing, splits: dict[Name, Split]) -> None:
+    """Give the listing's items the splits that `listed_splits` found."""
     if "train" in splits.values():
         unlisted = [item.image for item in listing.items if item.image not in splits and not item.split]
         listing.note_files("Labelled images in no split list, which go to train", unlisted)
