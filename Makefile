@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := UAVSEG_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 SERVERS := seaweedfs etcd kubernetes-server kubernetes-client
 
-.PHONY: install demo images test lint lock
+.PHONY: install demo images test test-quick lint lock
 
 install: .venv/.all
 
@@ -13,7 +14,10 @@ images:
 	docker/build
 
 test: .venv/.dev .venv/.servers .venv/.backends
-	UAVSEG_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+test-quick: .venv/.dev
+	$(PYTEST) -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

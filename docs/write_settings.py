@@ -11,7 +11,7 @@ from uavseg.networks.settings import NetworkSettings
 from uavseg.prediction.settings import PredictSettings
 from uavseg.registry.gate import GateSettings
 from uavseg.training.data.settings import CropSettings
-from uavseg.training.settings import LossSettings, RuntimeSettings, ScheduleSettings
+from uavseg.training.settings import LossSettings, RuntimeSettings, ScheduleSettings, TransferSettings
 from uavseg_pipelines.site import Site
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -29,6 +29,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "Training: crops": CropSettings,
     "Training: the loss": LossSettings,
     "Training: the schedule": ScheduleSettings,
+    "Training: fine-tuning and distillation": TransferSettings,
     "Training: what may change on resuming": RuntimeSettings,
     "Predict": PredictSettings,
     "Promote": GateSettings,

@@ -23,6 +23,9 @@ for name in ("MLFLOW_TRACKING_URI", "UAVSEG_STORAGE", "KUBERNETES_SERVICE_HOST")
 
 pytest_plugins = ["tests.models", "tests.services"]
 
+# A test that uses one of these is slow without saying so.
+SLOW_FIXTURES = {"run", "s3_server", "mlflow_server", "cluster"}
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -55,3 +58,9 @@ def cli(monkeypatch, capfd):
         )
 
     return run
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

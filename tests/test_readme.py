@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pyogrio
+import pytest
 import rasterio
 from PIL import Image
 
@@ -38,6 +39,7 @@ def test_the_two_commands_install_and_then_run_the_demo_and_these_tests():
     assert re.search(r"pip install .*\[dev\].*\.venv/bin/pytest", test, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_commands_for_your_own_imagery_run(scenes, tmp_path):
     program("curl")
     shutil.copytree(scenes, tmp_path / "DUBAI")

@@ -21,36 +21,38 @@ Colour = tuple[Byte, Byte, Byte]
 
 
 class LabelClass(Record):
+    """A class of a dataset or model: its name, its value in users' masks, and its display colour."""
+
     name: str
     id: Byte
     colour: Colour
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one class name share: 'Low_Vegetation' and 'low vegetation' are one class."""
+    """Normalise a class name for comparison: 'Low_Vegetation' and 'low vegetation' are one class."""
     return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def distinct_colour(index: int) -> Colour:
-    """A display colour for a class that came without one; golden-ratio hues keep neighbours apart."""
+    """Return a colour for a class that came without one. Golden-ratio hues keep neighbours apart."""
     red, green, blue = colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.75, (0.95, 0.7)[index // 6 % 2])
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
 def nodata_id(classes: Sequence[LabelClass]) -> int:
-    """The value of pixels that have no class in an output mask: 255, unless a class has that id."""
+    """Return the value of pixels that have no class in an output mask: 255, unless a class has that id."""
     return max(set(range(256)) - {label.id for label in classes})
 
 
 def ids_by_index(classes: Sequence[LabelClass]) -> np.ndarray:
-    """A 256-entry table from indices to the values of an output mask."""
+    """Return a 256-entry table from indices to the values of an output mask."""
     table = np.full(256, nodata_id(classes), np.uint8)
     table[: len(classes)] = [label.id for label in classes]
     return table
 
 
 def colours_by_index(classes: Sequence[LabelClass]) -> np.ndarray:
-    """A 256x3 table from indices to colours; IGNORE is black."""
+    """Return a 256x3 table from indices to colours; IGNORE is black."""
     table = np.zeros((256, 3), np.uint8)
     table[: len(classes)] = [label.colour for label in classes]
     return table

@@ -19,14 +19,23 @@ MODULES = {
         "torch",
         "torchvision",
     ),
-    "registry": ("mlflow",),
+    "registry": ("mlflow", "sqlalchemy"),
     "s3": ("boto3", "botocore"),
     "pipelines": ("kfp", "kubernetes", "requests"),
-    "serve": ("grpc", "kserve", "orjson", "prometheus_client", "python_multipart", "starlette", "uvicorn"),
+    "serve": (
+        "fastapi",
+        "grpc",
+        "kserve",
+        "orjson",
+        "prometheus_client",
+        "python_multipart",
+        "starlette",
+        "uvicorn",
+    ),
 }
 
 
-def _lacking(*extras: str) -> UserError:
+def _missing_extras_error(*extras: str) -> UserError:
     return UserError(
         f"This needs libraries that are not installed. Install uavseg with its `{','.join(extras)}` "
         f"extra{'s' * (len(extras) > 1)}."
@@ -34,18 +43,18 @@ def _lacking(*extras: str) -> UserError:
 
 
 def require_extras(*extras: str) -> None:
-    """For work that needs several, or needs one only after a long time."""
+    """Refuse now if an extra is missing, for work that needs several or needs one only much later."""
     if missing := [extra for extra in extras if not all(map(find_spec, MODULES[extra]))]:
-        raise _lacking(*missing)
+        raise _missing_extras_error(*missing)
 
 
 @contextmanager
 def explain_missing_extras() -> Iterator[None]:
-    """An import that fails in the block for want of an extra becomes a user's error."""
+    """Turn an import that fails in the block for want of an extra into a UserError that names the extra."""
     try:
         yield
     except ModuleNotFoundError as error:
         for extra, modules in MODULES.items():
             if (error.name or "").partition(".")[0] in modules:
-                raise _lacking(extra) from error
+                raise _missing_extras_error(extra) from error
         raise

@@ -13,21 +13,22 @@ MEMORY_LIMIT_FILES = ("memory.max", "memory/memory.limit_in_bytes")
 
 
 def world_size() -> int:
-    """How many train together, on all nodes."""
+    """Return the number of processes that train together, on all nodes."""
     return int(os.environ["WORLD_SIZE"]) if "LOCAL_RANK" in os.environ else 1
 
 
 def local_world_size() -> int:
+    """Return the number of processes that train together on this node."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def rank() -> int:
-    """0 for the one process that writes and reports."""
+    """Return this process's rank. Only rank 0 writes files and logs progress."""
     return int(os.environ["RANK"]) if world_size() > 1 else 0
 
 
 def cpu_budget() -> int:
-    """Cores for every thread pool: `UAVSEG_THREADS`, or a share of what affinity and the container allow."""
+    """Return the size for thread pools: `UAVSEG_THREADS`, or this process's share of the allowed cores."""
     if threads := os.environ.get("UAVSEG_THREADS"):
         return max(1, parse_count("UAVSEG_THREADS", threads))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -40,16 +41,17 @@ def cpu_budget() -> int:
 
 
 def memory_budget() -> int:
-    """The machine's memory in bytes, or the container's limit if that is lower."""
+    """Return the machine's memory in bytes, or the container's limit if that is lower."""
     limits = [(CGROUP / name).read_text().strip() for name in MEMORY_LIMIT_FILES if (CGROUP / name).exists()]
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([installed, *(int(limit) for limit in limits if limit != "max")])
 
 
 def in_pod() -> bool:
+    """Return whether this process runs in Kubernetes."""
     return "KUBERNETES_SERVICE_HOST" in os.environ
 
 
 def gpu_driver_present() -> bool:
-    """A cheap test that spares machines without a GPU the import of torch."""
+    """Return whether an NVIDIA driver is loaded, which is far quicker to ask than importing torch."""
     return any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg"))

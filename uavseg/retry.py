@@ -42,7 +42,7 @@ def retry(call: Callable[[], T]) -> T:
     def timed_out(state: tenacity.RetryCallState) -> bool:
         # Counted from the first failure, since the call may have worked for hours before it.
         nonlocal first_failure
-        assert state.outcome and state.outcome_timestamp
+        assert state.outcome and state.outcome_timestamp is not None
         if first_failure is None:
             first_failure = state.outcome_timestamp
             logger.warning(f"{state.outcome.exception()}\nTrying again for up to {RETRY_SECONDS:g} seconds.")

@@ -19,11 +19,12 @@ CREDENTIALS_IN_URL = re.compile(r"://[^/\s]*@")
 
 
 def redact_credentials(text: str) -> str:
+    """Return `text` without the user names and passwords of the URLs in it."""
     return CREDENTIALS_IN_URL.sub("://", text)
 
 
 def parse_pairs(pairs: str | Iterable[str]) -> dict[str, str]:
-    """KEY=VALUE words, given apart or as one line with a shell's quoting."""
+    """Parse the KEY=VALUE pairs that a user typed, given apart or as one line with a shell's quoting."""
     if isinstance(pairs, str):
         pairs = split_words(pairs)
     values = {}
@@ -36,7 +37,7 @@ def parse_pairs(pairs: str | Iterable[str]) -> dict[str, str]:
 
 
 def split_words(line: str) -> list[str]:
-    """The words of a pipeline parameter that holds several values."""
+    """Split a pipeline parameter that holds several values, as a shell would."""
     try:
         return [] if line.strip() == NONE else shlex.split(line)
     except ValueError as error:
@@ -44,7 +45,7 @@ def split_words(line: str) -> list[str]:
 
 
 def parse_count(name: str, value: object) -> int:
-    """A count as Kubeflow may deliver it: 8, 8.0 or "8"."""
+    """Parse a count as Kubeflow may deliver it: 8, 8.0 or "8"."""
     try:
         return TypeAdapter(NonNegativeInt).validate_python(value)
     except ValidationError as error:
@@ -52,6 +53,7 @@ def parse_count(name: str, value: object) -> int:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Read a YAML file of settings."""
     try:
         values = yaml.safe_load(path.read_bytes())
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
@@ -62,6 +64,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def paths_as_text(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `values` with each Path as text, which is how settings hold locations."""
     return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
 
 

@@ -12,6 +12,8 @@ from uavseg.errors import UserError
 from uavseg.storage import paths, s3
 from uavseg.storage.mirror import local_path
 
+pytestmark = pytest.mark.slow
+
 
 def upload(server, objects):
     def put(key):
