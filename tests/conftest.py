@@ -21,7 +21,7 @@ for name in ("MLFLOW_TRACKING_URI", "UAVSEG_STORAGE", "KUBERNETES_SERVICE_HOST")
     os.environ.pop(name, None)
 
 
-pytest_plugins = ["tests.models", "tests.services"]
+pytest_plugins = ["tests.models", "tests.services", "tests.kube.api_server"]
 
 # A test that uses one of these is slow without saying so.
 SLOW_FIXTURES = {"run", "s3_server", "mlflow_server", "cluster"}

@@ -1,4 +1,4 @@
-"""The commands of the endpoint."""
+"""The commands that serve a model, here or on Kubernetes."""
 
 import signal
 import threading
@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from uavseg.extras import require_extras
-from uavseg_cli.options import AsJson, Device, Model, Overrides, SiteFile, show
+from uavseg_cli.options import AsJson, Device, Model, Overrides, SiteFile, collect_settings, show
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
 
 
@@ -33,15 +32,24 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Run the KServe predictor: a photo in, its mask out."""
-    from uavseg_serving.server.run import Server, load_predictor
+    from uavseg_serving import api
 
-    server = Server(load_predictor(model, name, device, digest, model_version, max_requests), host, port)
-    show(
-        {"url": server.url, "page": server.page},
-        as_json,
-        f"Serving. Open {server.page} or try: curl --data-binary @photo.jpg -o mask.png {server.url}",
+    def announce(url: str, page: str) -> None:
+        hint = f"Serving. Open {page} or try: curl --data-binary @photo.jpg -o mask.png {url}"
+        show({"url": url, "page": page}, as_json, hint)
+
+    api.serve(
+        model,
+        name=name,
+        host=host,
+        port=port,
+        grpc_port=grpc_port,
+        device=device,
+        max_requests=max_requests,
+        digest=digest,
+        model_version=model_version,
+        on_ready=announce,
     )
-    server.run(grpc_port)
 
 
 def deploy(
@@ -55,17 +63,15 @@ def deploy(
     as_json: AsJson = False,
 ) -> None:
     """Apply an InferenceService pinned to one version, wait for it, and make a test call."""
-    require_extras("registry", "serve")
     import yaml
 
-    from uavseg.settings import parse_pairs, read_yaml
     from uavseg_pipelines.site import read_site
-    from uavseg_serving.deploy import deployment
+    from uavseg_serving import api
 
-    settings = (read_yaml(config) if config else {}) | parse_pairs(overrides or [])
+    settings = collect_settings(overrides, config)
     if site:
         settings = read_site(site).facts.endpoint_settings(settings)
-    result = deployment.deploy(model, settings, dry_run)
+    result = api.deploy(model, settings, dry_run)
     tested = f"answers at {result.url}" if result.url else "is applied and untested"
     lines = [f"{result.namespace}/{result.name} with {result.serves} {tested}"]
     if result.follows:
@@ -80,21 +86,15 @@ def reconcile(
     as_json: AsJson = False,
 ) -> None:
     """Keep each deployed endpoint on the version that its alias names."""
-    require_extras("registry", "serve")
-    from uavseg_serving.deploy.reconciler import Reconciler
+    from uavseg_serving import api
 
-    reconciler = Reconciler(namespace)
     if once or as_json:
-        outcomes = reconciler.poll()
-        show(
-            [each.model_dump() for each in outcomes],
-            as_json,
-            f"Endpoints that follow an alias: {len(outcomes)}",
-        )
-        return
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    reconciler.run(stop)
+        results = [each.model_dump() for each in api.reconcile(namespace)]
+        show(results, as_json, f"Endpoints that follow an alias: {len(results)}")
+    else:
+        stop = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        api.reconcile(namespace, until=stop)
 
 
 COMMANDS = (serve, deploy, reconcile)

@@ -4,7 +4,6 @@ from tests.processes import free_port, wait_until
 from tests.registry.fixtures import direct_artifacts, painted, shelf  # noqa: F401
 from tests.registry.painted import write_bundle
 from tests.serving.endpoints import metric, started
-from tests.serving.kube import kserve_cluster, namespace  # noqa: F401
 
 
 @pytest.fixture(scope="session")

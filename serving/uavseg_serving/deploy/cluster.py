@@ -1,7 +1,8 @@
-"""The few calls to Kubernetes that deploying and reconciling need."""
+"""A small client for the Kubernetes API, which retries through outages."""
 
 import json
 import os
+from copy import deepcopy
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,23 @@ from kubernetes import client, config, dynamic
 from urllib3.exceptions import HTTPError
 
 from uavseg.errors import UserError
+from uavseg.retry import UnavailableError, is_retryable, retry
 from uavseg_serving.deploy.manifest import MANAGED_BY, Manifest
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 TIMEOUT_SECONDS = 30
 
 
+class RefusedError(UserError):
+    """The API server refused a request, with the HTTP status `status`."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Cluster:
-    """The cluster of the kubeconfig's context; without a kubeconfig, the one that this pod runs in."""
+    """The cluster of the kubeconfig's context or, without a kubeconfig, the one that this pod runs in."""
 
     def __init__(self, namespace: str | None = None) -> None:
         kubeconfig, settings = os.environ.get("KUBECONFIG"), client.Configuration()
@@ -34,50 +44,75 @@ class Cluster:
             raise UserError(f"There is no cluster to talk to ({error}). Set KUBECONFIG.") from error
         # Paths are known, so the client's discovery of every kind and its cache file are not needed.
         self._api = dynamic.DynamicClient(client.ApiClient(settings), discoverer=lambda *_: None)
+        self._has_answered = False
         self._services = f"/apis/serving.kserve.io/v1beta1/namespaces/{self.namespace}/inferenceservices"
 
-    def _call(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
-        try:
-            reply = self._api.request(
-                method, path, body, serialize=False, _request_timeout=TIMEOUT_SECONDS, **options
-            )
+    def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
+        """Return the server's answer, or raise RefusedError. `options` are those of kubernetes.dynamic.
+
+        Outside a pod, a server that has never answered is not waited for: the kubeconfig is probably wrong.
+        """
+        options = {"content_type": "application/json", "_request_timeout": TIMEOUT_SECONDS} | options
+        if body is not None:
+            # Otherwise a field that an older KServe or Trainer lacks would be dropped in silence.
+            options.setdefault("query_params", [("fieldValidation", "Strict"), ("fieldManager", "uavseg")])
+
+        def attempt() -> Any:
+            try:
+                # The client appends to a list of query parameters, so each attempt gets its own.
+                reply = self._api.request(method, path, body, serialize=False, **deepcopy(options))
+            except client.ApiException as error:
+                message = f"Kubernetes refused to {method} {path}: {error.summary()}"
+                # Server-side apply answers 500 to an unknown field.
+                if is_retryable(error.status) and "field not declared in schema" not in message:
+                    raise UnavailableError(message) from error
+                raise RefusedError(message, error.status) from error
+            except HTTPError as error:
+                raise UnavailableError(f"Cannot reach Kubernetes ({error}). Check KUBECONFIG.") from error
+            self._has_answered = True
             return json.loads(reply.data)
-        except client.ApiException as error:
-            raise UserError(f"Kubernetes refused to {method} {path}: {error.summary()}") from error
-        except HTTPError as error:
-            raise UserError(f"Cannot reach Kubernetes ({error}). Check KUBECONFIG.") from error
+
+        return retry(attempt) if self._has_answered or self.inside else attempt()
+
+    _call = request
 
     def api_groups(self) -> set[str]:
-        return {group["name"] for group in self._call("get", "/apis")["groups"]}
+        """Return the names of the installed API groups, which every account may read."""
+        return {group["name"] for group in self.request("get", "/apis")["groups"]}
 
-    def service(self, name: str) -> Manifest | None:
+    def get_service(self, name: str) -> Manifest | None:
+        """Return the InferenceService of that name, if there is one."""
         try:
-            return self._call("get", f"{self._services}/{name}")
-        except UserError as error:
-            if isinstance(error.__cause__, dynamic.exceptions.NotFoundError):
+            return self.request("get", f"{self._services}/{name}")
+        except RefusedError as error:
+            if error.status == 404:
                 return None
             raise
 
-    def own_services(self) -> list[Manifest]:
-        return self._call("get", self._services, label_selector=f"{MANAGED_BY}=uavseg")["items"]
+    def list_services(self) -> list[Manifest]:
+        """Return the InferenceServices that uavseg made."""
+        return self.request("get", self._services, label_selector=f"{MANAGED_BY}=uavseg")["items"]
 
-    def _patch(self, name: str, body: Any, kind: str, **options: Any) -> Manifest:
-        # Without strict validation, a field that an older KServe lacks would be dropped in silence.
-        query = [("fieldValidation", "Strict"), ("fieldManager", "uavseg")]
-        path = f"{self._services}/{name}"
-        return self._call(
-            "patch", path, body, content_type=f"application/{kind}", query_params=query, **options
+    def apply_service(self, service: Manifest, dry_run: bool = False) -> None:
+        """Create or update an InferenceService by server-side apply."""
+        path, kind = f"{self._services}/{service['metadata']['name']}", "application/apply-patch+yaml"
+        self.request(
+            "patch",
+            path,
+            service,
+            content_type=kind,
+            force_conflicts=True,
+            dry_run="All" if dry_run else None,
         )
 
-    def apply(self, service: Manifest, dry_run: bool = False) -> Manifest:
-        options = {"force_conflicts": True, "dry_run": "All" if dry_run else None}
-        return self._patch(service["metadata"]["name"], service, "apply-patch+yaml", **options)
+    def patch_service(self, name: str, changes: Manifest) -> None:
+        """Change an InferenceService by a JSON merge patch."""
+        self.request(
+            "patch", f"{self._services}/{name}", changes, content_type="application/merge-patch+json"
+        )
 
-    def merge(self, name: str, changes: Manifest) -> Manifest:
-        return self._patch(name, changes, "merge-patch+json")
-
-    def report(self, service: Manifest, kind: str, reason: str, message: str) -> None:
-        """An event, which `kubectl describe` shows under the service."""
+    def create_event(self, service: Manifest, kind: str, reason: str, message: str) -> None:
+        """Record a `Normal` or `Warning` event, which `kubectl describe` shows under the service."""
         about = {key: service["metadata"][key] for key in ("name", "namespace", "uid")}
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         event = {
@@ -90,6 +125,4 @@ class Cluster:
             "firstTimestamp": now,
             "lastTimestamp": now,
         }
-        self._call(
-            "post", f"/api/v1/namespaces/{self.namespace}/events", event, content_type="application/json"
-        )
+        self.request("post", f"/api/v1/namespaces/{self.namespace}/events", event)

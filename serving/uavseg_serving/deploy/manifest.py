@@ -30,18 +30,23 @@ CONFINED: Manifest = {
 }
 
 
-def identity(pin: ResolvedVersion) -> str:
-    """Neither half is enough: a bundle can be registered anew, and a deleted model's numbers start again."""
+def version_key(pin: ResolvedVersion) -> str:
+    """Return the version's address and digest.
+
+    Both are needed: a bundle can be registered anew, and a deleted model's numbers start again.
+    """
     return f"{pin.address} {pin.digest}"
 
 
 def pinned_arguments(pin: ResolvedVersion) -> list[str]:
-    """Files that lie in S3 are read from there, so that new pods start even while MLflow is down."""
+    """Return the arguments that make `uavseg serve` load this version and no other."""
+    # Files that lie in S3 are read from there, so that new pods start even while MLflow is down.
     model = pin.source if is_s3_uri(pin.source) else pin.address
     return [model, "--model-version", str(pin.version), "--digest", pin.digest]
 
 
 def autoscaler_of(service: Manifest) -> Autoscaler:
+    """Return the autoscaler of an existing InferenceService."""
     annotations = service["metadata"].get("annotations", {})
     if annotations.get(MODE) == "Knative":
         return "knative"
@@ -88,7 +93,7 @@ def _container(pin: ResolvedVersion, name: str, settings: DeploySettings, tracki
 def _scaling(
     name: str, namespace: str, settings: DeploySettings, by: Autoscaler
 ) -> tuple[Manifest, Manifest]:
-    """Annotations, and fields of the predictor."""
+    """Return the annotations and the predictor's fields that set up the autoscaler."""
     target = min(settings.target_requests, settings.max_requests)
     if by == "knative":
         annotations = {
@@ -125,7 +130,7 @@ def inference_service(
     tracking_uri: str,
     following: dict[str, str],
 ) -> Manifest:
-    """`following` holds the annotations for the reconciler."""
+    """Return the InferenceService. `following` holds the annotations for the reconciler."""
     annotations, scaling = _scaling(name, namespace, settings, autoscaler)
     container = _container(pin, name, settings, tracking_uri)
     predictor = {

@@ -9,10 +9,11 @@ from uavseg.errors import UserError
 from uavseg.registry.history import sync_history
 from uavseg.registry.lookup import require_servable, resolve
 from uavseg.registry.names import ResolvedVersion
-from uavseg.storage.documents import Record
+from uavseg.retry import no_retry
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.deployment import registry_server
-from uavseg_serving.deploy.manifest import CONTAINER, FOLLOWS, STABLE, Manifest, identity, pinned_arguments
+from uavseg_serving.deploy.manifest import CONTAINER, FOLLOWS, STABLE, Manifest, pinned_arguments, version_key
+from uavseg_serving.deploy.results import ReconcileResult
+from uavseg_serving.deploy.run import registry_server
 
 logger = logging.getLogger(__name__)
 
@@ -20,19 +21,14 @@ POLL_SECONDS = 5
 RETRY_BROKEN_SECONDS = 20
 
 
-class Outcome(Record):
-    service: str
-    state: str
-    """`Current`, `Updated` or `LeftAlone`."""
-    message: str
-
-
 class Reconciler:
+    """Looks after the endpoints of one namespace."""
+
     def __init__(self, namespace: str | None = None) -> None:
         # Without a server, every alias would be sought in a new, empty registry in the workspace.
         registry_server()
         self._cluster = Cluster(namespace)
-        self._said: dict[str, str] = {}
+        self._reported: dict[str, str] = {}
         self._broken: dict[str, tuple[ResolvedVersion, float, str]] = {}
 
     def _require_servable(self, name: str, pin: ResolvedVersion) -> None:
@@ -50,7 +46,7 @@ class Reconciler:
         name = service["metadata"]["name"]
         self._require_servable(name, pin)
         # Read again, since KServe writes the status often; the write below fails on any later change.
-        fresh = self._cluster.service(name)
+        fresh = self._cluster.get_service(name)
         if not fresh or fresh["metadata"].get("annotations") != service["metadata"]["annotations"]:
             raise UserError("The InferenceService changed meanwhile, so the next poll decides.")
         containers = [
@@ -59,45 +55,52 @@ class Reconciler:
         ]
         metadata = {
             "resourceVersion": fresh["metadata"]["resourceVersion"],
-            "annotations": {STABLE: identity(pin)},
+            "annotations": {STABLE: version_key(pin)},
         }
         predictor = {"containers": containers, "canaryTrafficPercent": None}
-        self._cluster.merge(name, {"metadata": metadata, "spec": {"predictor": predictor}})
+        self._cluster.patch_service(name, {"metadata": metadata, "spec": {"predictor": predictor}})
         try:
             sync_history(pin.name)
         except UserError as error:
             logger.warning(f"The move to {pin.address} is not recorded for rollback. {error}")
 
-    def _reconcile(self, service: Manifest) -> Outcome:
+    def _reconcile(self, service: Manifest) -> ReconcileResult:
         name, annotations = service["metadata"]["name"], service["metadata"]["annotations"]
         try:
             pin = resolve(annotations[FOLLOWS])
-            state = "Current" if identity(pin) == annotations.get(STABLE) else "Updated"
+            state = "Current" if version_key(pin) == annotations.get(STABLE) else "Updated"
             if state == "Updated":
                 self._roll_out(service, pin)
             message = f"{annotations[FOLLOWS]} is {pin.address}."
         except Exception as error:  # Whatever befalls one endpoint, the others are still looked after.
             state, message = "LeftAlone", f"The served model stays as it is. {error}"
         # MLflow's messages name objects by their memory address, so only their start tells them apart.
-        if self._said.get(name) != (gist := message.partition(" at 0x")[0]):
-            self._said[name] = gist
-            logger.info(f"{name}: {state}. {message}")
+        if self._reported.get(name) != (gist := message.partition(" at 0x")[0]):
+            self._reported[name] = gist
+            logger.log(
+                logging.WARNING if state == "LeftAlone" else logging.INFO, f"{name}: {state}. {message}"
+            )
             with suppress(UserError):
-                self._cluster.report(service, "Warning" if state == "LeftAlone" else "Normal", state, message)
-        return Outcome(service=name, state=state, message=message)
+                self._cluster.create_event(
+                    service, "Warning" if state == "LeftAlone" else "Normal", state, message
+                )
+        return ReconcileResult(service=name, state=state, message=message)
 
-    def poll(self) -> list[Outcome]:
-        services = self._cluster.own_services()
-        return [
-            self._reconcile(each) for each in services if FOLLOWS in each["metadata"].get("annotations", {})
-        ]
+    def poll(self) -> list[ReconcileResult]:
+        """Make one pass over the endpoints that follow an alias."""
+        services = self._cluster.list_services()
+        # The next pass is the retry, and one endpoint's outage must not hold up the others.
+        with no_retry():
+            return [self._reconcile(s) for s in services if FOLLOWS in s["metadata"].get("annotations", {})]
 
-    def run(self, stop: threading.Event) -> None:
-        """The first poll's failure is raised, so that wrong RBAC shows; later ones are outlasted."""
+    def run(self, stop: threading.Event) -> list[ReconcileResult]:
+        """Poll until `stop` is set. Only the first pass raises its failure, so that missing rights show."""
         logger.info(f"Following aliases for the endpoints in {self._cluster.namespace}.")
-        self.poll()
+        results = self.poll()
         while not stop.wait(POLL_SECONDS):
             try:
-                self.poll()
+                with no_retry():
+                    results = self.poll()
             except UserError as error:
-                logger.warning(f"{error}")
+                logger.warning(str(error))
+        return results

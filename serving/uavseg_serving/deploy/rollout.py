@@ -22,7 +22,7 @@ TEST_CALLS = 5
 CANARY_CALLS = 400
 
 
-def predict_url(base: str, name: str) -> str:
+def _predict_url(base: str, name: str) -> str:
     return f"{base.rstrip('/')}/v1/models/{name}:predict"
 
 
@@ -41,8 +41,8 @@ def _ready_status(service: Manifest | None) -> Manifest:
     return status
 
 
-def _test(url: str, digest: str, percent: int | None, seconds: float) -> float:
-    """The share of test calls that the new model answered, which must be what was asked for."""
+def _measure_share(url: str, digest: str, percent: int | None, seconds: float) -> float:
+    """Return the share of test calls that the new model answers, and raise if it is not `percent`."""
     Image.new("RGB", (TEST_SIDE, TEST_SIDE), "grey").save(photo := io.BytesIO(), "PNG")
     client, calls = Client(url, retries=0, timeout=seconds), CANARY_CALLS if percent else TEST_CALLS
     replies = [client.predict(photo.getvalue()) for _ in range(calls)]
@@ -53,21 +53,21 @@ def _test(url: str, digest: str, percent: int | None, seconds: float) -> float:
     return share
 
 
-def await_rollout(cluster: Cluster, name: str, digest: str, settings: DeploySettings) -> tuple[str, float]:
-    """The endpoint's URL, and the new model's share of the test calls.
+def wait_for_rollout(cluster: Cluster, name: str, digest: str, settings: DeploySettings) -> tuple[str, float]:
+    """Return the endpoint's URL and the new model's share of the test calls.
 
     Ready alone may still describe the old pods: KServe's `observedGeneration` is not the service's own.
     """
-    deadline, said = time.monotonic() + settings.wait_seconds, ""
+    deadline, logged = time.monotonic() + settings.wait_seconds, ""
     while True:
         try:
-            status = _ready_status(cluster.service(name))
+            status = _ready_status(cluster.get_service(name))
             reported = status.get("address", {}).get("url") if cluster.inside else status.get("url")
             if not (base := settings.test_url or reported):
                 raise UserError("KServe reports no address for it. Set test_url.")
             seconds = max(POLL_SECONDS, deadline - time.monotonic())
-            share = _test(predict_url(base, name), digest, settings.canary_percent, seconds)
-            return predict_url(status.get("url") or base, name), share
+            share = _measure_share(_predict_url(base, name), digest, settings.canary_percent, seconds)
+            return _predict_url(status.get("url") or base, name), share
         except AccessError as error:
             raise AccessError(f"{name} is applied and Ready, but the test call failed. {error}") from error
         except UserError as error:
@@ -76,6 +76,6 @@ def await_rollout(cluster: Cluster, name: str, digest: str, settings: DeploySett
                     f"{name} is applied, but failed its test after {settings.wait_seconds} s. {error} See "
                     f"`kubectl describe inferenceservice {name} -n {cluster.namespace}`."
                 ) from error
-            if said != str(error):
-                logger.info(f"Waiting for {name}. {(said := str(error))}")
+            if logged != str(error):
+                logger.info(f"Waiting for {name}. {(logged := str(error))}")
         time.sleep(POLL_SECONDS)

@@ -18,7 +18,7 @@ Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 # KServe adds "-predictor", and Knative a revision number, to a name that must stay under 64 characters.
 SERVICE_NAME = r"^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$"
 
-READ_BY: dict[str, tuple[Autoscaler, ...]] = {
+USED_BY: dict[str, tuple[Autoscaler, ...]] = {
     "canary_percent": ("knative",),
     "target_requests": ("knative", "keda"),
     "target_cpu": ("hpa",),
@@ -29,10 +29,12 @@ READ_BY: dict[str, tuple[Autoscaler, ...]] = {
 
 
 class DeploySettings(Record):
+    """The settings of `uavseg deploy`."""
+
     name: str | None = Field(
         None,
         pattern=SERVICE_NAME,
-        description="Of the InferenceService, and in its URL. By default the registered name, with dashes.",
+        description="The endpoint's name, which its URL holds. By default the model's name, with dashes.",
     )
     namespace: Name | None = Field(None, description="By default the kubeconfig's, or the deploying pod's.")
 
@@ -73,12 +75,12 @@ class DeploySettings(Record):
         if self.test_url and not self.wait_seconds:
             raise ValueError("wait_seconds=0 skips the test call, so test_url has no effect. Leave one out.")
         if self.autoscaler != "auto":
-            self.require_read_by(self.autoscaler)
+            self.require_used_by(self.autoscaler)
         return self
 
-    def require_read_by(self, autoscaler: Autoscaler) -> None:
-        """Refuse what the cluster would accept and then ignore."""
-        for key, readers in READ_BY.items():
+    def require_used_by(self, autoscaler: Autoscaler) -> None:
+        """Refuse settings that the cluster would accept and this autoscaler would ignore."""
+        for key, readers in USED_BY.items():
             if key in self.model_fields_set and getattr(self, key) and autoscaler not in readers:
                 raise UserError(
                     f"{key} has no effect with autoscaler={autoscaler}. Leave it out, or set "

@@ -39,7 +39,7 @@ def test_a_canarys_share_is_confirmed_from_the_answers(monkeypatch):
             predict=lambda _: SimpleNamespace(digest="new" if draw() < routed else "old")
         )
         monkeypatch.setattr(rollout, "Client", lambda *_, **__: gateway)
-        return rollout._test("url", "new", 20, 1)
+        return rollout._measure_share("url", "new", 20, 1)
 
     assert share_seen(0.2) == pytest.approx(0.2, abs=0.06)
     for routed in (0, 0.5, 1):

@@ -8,20 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tests.kube.kserve import MANIFESTS, mark_ready, start_pod
 from tests.processes import free_port, running, wait_until
 from tests.registry.painted import FIELD, IDS, POND, encode, paint
-from tests.serving.kube import HAS_REAL_CRD, MANIFESTS, mark_ready, start_pod
-from uavseg import __version__
+from tests.relay import relay
+from uavseg import __version__, retry
 from uavseg.api.registry import promote
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve
 from uavseg_components.deploy import deploy as deploy_step
+from uavseg_serving.api import check_endpoint, deploy
 from uavseg_serving.client import Client
-from uavseg_serving.deploy import rollout
+from uavseg_serving.deploy import rollout, run
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.deployment import check_deployable, deploy
 from uavseg_serving.deploy.reconciler import Reconciler
+
+pytestmark = pytest.mark.slow
 
 RGB, TRUTH = paint(0)
 WITHOUT_PONDS = np.where(IDS[POND] == TRUTH, IDS[FIELD], TRUTH)
@@ -163,7 +166,6 @@ def test_a_canary_lasts_until_the_alias_moves_and_a_number_is_not_followed(shelf
     assert after_a_poll() == (1, None)
 
 
-@pytest.mark.skipif(not HAS_REAL_CRD, reason="needs KServe's CRD in the folder that UAVSEG_SCHEMAS names")
 @pytest.mark.usefixtures("champion")
 def test_kserves_schema_takes_each_example(cli, shelf, namespace):
     expected = {
@@ -180,9 +182,9 @@ def test_kserves_schema_takes_each_example(cli, shelf, namespace):
         options = "--config", MANIFESTS / f"examples/{kind}.yaml", "--set", f"name={kind}"
         options += "--set", "pull_secrets=one, two"
         cli("deploy", shelf.name, *options, "--dry-run")
-        assert Cluster().service(kind) is None
+        assert Cluster().get_service(kind) is None
         manifest = cli("deploy", shelf.name, *options, "--set", "wait_seconds=0", "--json").json["manifest"]
-        predictor = Cluster().service(kind)["spec"]["predictor"]
+        predictor = Cluster().get_service(kind)["spec"]["predictor"]
         assert {key: predictor.get(key) for key in fields} == fields
         assert predictor["imagePullSecrets"] == [{"name": "one"}, {"name": "two"}]
         (container,) = predictor["containers"]
@@ -196,7 +198,7 @@ def test_kserves_schema_takes_each_example(cli, shelf, namespace):
     )
     manifest["spec"]["predictor"]["minReplica"] = 1
     with pytest.raises(UserError, match="minReplica"):
-        Cluster().apply(manifest)
+        Cluster().apply_service(manifest)
 
 
 @pytest.mark.usefixtures("champion")
@@ -211,9 +213,9 @@ def test_what_the_cluster_cannot_do_is_refused(shelf, namespace, monkeypatch):
     namespace.kubectl("label", "inferenceservice", shelf.name, "app.kubernetes.io/managed-by-")
     assert "not uavseg's" in refusal()
     assert Reconciler().poll() == []
-    check_deployable("untrained", {})
+    check_endpoint("untrained", {})
     with pytest.raises(UserError, match="not uavseg's"):
-        check_deployable(shelf.name, {})
+        check_endpoint(shelf.name, {})
     assert "holds a login" in refusal(tracking_uri="http://me:secret@mlflow")
     assert "not found" in refusal(namespace="absent")
 
@@ -222,6 +224,23 @@ def test_what_the_cluster_cannot_do_is_refused(shelf, namespace, monkeypatch):
     assert "no effect with autoscaler=hpa" in refusal(name="other", canary_percent=10)
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     assert "local registry" in refusal()
+
+
+@pytest.mark.usefixtures("champion")
+def test_a_kubernetes_outage_is_retried(shelf, namespace, monkeypatch):
+    monkeypatch.setattr(retry, "SECONDS_BETWEEN_TRIES", 0.1)
+    with relay(namespace.cluster.address) as link, ThreadPoolExecutor(1) as pool:
+        monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig(address=link.address.replace("http", "https")))
+        link.down = True
+        with pytest.raises(retry.UnavailableError, match="Check KUBECONFIG"):
+            deploy(shelf.name, NO_WAIT)
+
+        link.down, link.dropped = False, 0
+        monkeypatch.setattr(run, "require_servable", lambda _: setattr(link, "down", True))
+        deployed = pool.submit(deploy, shelf.name, NO_WAIT)
+        wait_until(lambda: link.dropped > 8 or deployed.done())
+        link.down = False
+        assert deployed.result().name == namespace.service()["metadata"]["name"]
 
 
 def test_the_reconciler_is_confined(namespace, tmp_path):

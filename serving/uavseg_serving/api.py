@@ -1,0 +1,70 @@
+"""One function for each endpoint command. Each loads KServe, Kubernetes or MLflow only when it is called."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from uavseg.extras import require_extras
+from uavseg.settings import validate
+from uavseg.storage.paths import Location
+from uavseg_serving.deploy.results import DeployResult, ReconcileResult
+from uavseg_serving.deploy.settings import DeploySettings
+from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
+
+
+def serve(
+    model: Location,
+    *,
+    name: str | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    grpc_port: int | None = None,
+    device: str = "auto",
+    max_requests: int = DEFAULT_MAX_REQUESTS,
+    digest: str | None = None,
+    model_version: int | None = None,
+    on_ready: Callable[[str, str], None] | None = None,
+) -> None:
+    """Run the predictor until SIGINT or SIGTERM.
+
+    With `digest`, any other bundle is refused. `on_ready` gets the prediction URL and the upload page's URL
+    once the port is open; port 0 takes a free one.
+    """
+    from uavseg_serving.server.run import Server, load_predictor
+
+    server = Server(load_predictor(model, name, device, digest, model_version, max_requests), host, port)
+    if on_ready:
+        on_ready(server.url, server.page)
+    server.run(grpc_port)
+
+
+def deploy(model: str, settings: Mapping[str, Any] | None = None, dry_run: bool = False) -> DeployResult:
+    """Serve a registered version on Kubernetes, wait until it is ready, and make a test call.
+
+    `model` is a models:/ address, or a name for that model's champion. The reconciler follows an alias from
+    then on. `settings` are those of `DeploySettings`. With `dry_run`, the cluster checks the InferenceService
+    and stores nothing.
+    """
+    require_extras("registry", "serve")
+    from uavseg_serving.deploy import run
+
+    return run.deploy(model, validate(DeploySettings, settings or {}), dry_run)
+
+
+def check_endpoint(model_name: str, settings: Mapping[str, Any] | None = None) -> None:
+    """Raise what `deploy` would raise for these settings and this cluster. The model need not exist yet."""
+    from uavseg_serving.deploy import run
+
+    run.check_endpoint(model_name, validate(DeploySettings, settings or {}))
+
+
+def reconcile(namespace: str | None = None, until: threading.Event | None = None) -> list[ReconcileResult]:
+    """Move each endpoint of a namespace to the version that its alias names.
+
+    This makes one pass or, with `until`, one every few seconds until that is set. It returns the last pass.
+    """
+    require_extras("registry", "serve")
+    from uavseg_serving.deploy.reconciler import Reconciler
+
+    reconciler = Reconciler(namespace)
+    return reconciler.run(until) if until else reconciler.poll()
