@@ -123,7 +123,7 @@ def test_the_pipelines_extra_alone_compiles(tmp_path):
 def test_each_image_has_the_extras_that_its_steps_import(image):
     extras = re.search(rf' {image}\) extras="(.*?)"', (ROOT / "docker" / "build").read_text())[1].split()
     # The first step checks a deployment too.
-    imports = {"import uavseg_serving.deploy.deployment"}
+    imports = {"import uavseg_serving.deploy.run"}
     for component in COMPONENTS.values():
         container = component.component_spec.implementation.container
         if container.image.startswith(f"uavseg-{image}:"):
