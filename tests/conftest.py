@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -40,6 +41,11 @@ def workspace(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _log_to_stderr():
     configure_logging("INFO")
+
+
+@pytest.fixture(autouse=True)
+def _forget_earlier_splits(workspace):
+    shutil.rmtree(workspace / "splits", ignore_errors=True)
 
 
 @pytest.fixture
