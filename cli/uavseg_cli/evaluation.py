@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from uavseg import api
 from uavseg_cli.options import AsJson, Device, Flip, Model, Scales, show, table
 
 
@@ -20,25 +21,12 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model at full resolution, and write an HTML report."""
-    from uavseg import api
-    from uavseg.evaluation.evaluate import REPORT_FILE
-    from uavseg.reports.html import percent
-
-    result, folder = api.evaluate(
+    result = api.evaluate(
         model, dataset, split, protocol, out, device=device, flip=flip, scales=scales.split(",")
     )
-    report = folder.absolute() / REPORT_FILE
-    kappa = "n/a" if result.kappa is None else f"{result.kappa:.3f}"
-    show(
-        result.model_dump(mode="json") | {"report": report},
-        as_json,
-        table(
-            ("class", "IoU %", "F1 %"), [(c.name, percent(c.iou), percent(c.f1)) for c in result.per_class]
-        ),
-        f"\nmIoU {percent(result.miou)}%, MPA {percent(result.mpa)}%, "
-        f"pixel accuracy {percent(result.pixel_accuracy)}%, kappa {kappa} ({result.conditions})",
-        f"Report: {report}",
-    )
+    scores = result.evaluation
+    lines = table(*scores.table()), "", scores.summary, f"Report: {result.report}"
+    show(scores.model_dump(mode="json") | {"report": result.report}, as_json, *lines)
 
 
 COMMANDS = (evaluate,)

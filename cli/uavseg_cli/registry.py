@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from uavseg import api
 from uavseg.errors import UserError
-from uavseg_cli.options import AsJson, Device, Model, Overrides, show, table
+from uavseg_cli.options import AsJson, Device, Model, Overrides, collect_settings, show, table
 
 Name = Annotated[str, typer.Argument(help="The registered model.")]
 
@@ -19,8 +20,6 @@ def register(
     as_json: AsJson = False,
 ) -> None:
     """Add an evaluated model to the MLflow registry, with its lineage and scores."""
-    from uavseg import api
-
     version = api.register(model, name, evaluation)
     show(version.model_dump(), as_json, f"Registered {version.address}, also models:/{name}@{version.alias}")
 
@@ -36,11 +35,10 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Make a version the champion if it beats the present one. Exits 1 if it does not."""
-    from uavseg.registry import promotion
-    from uavseg.settings import parse_pairs
-
-    limits = parse_pairs(overrides or [])
-    decision = promotion.promote(model, dataset, split, protocol, limits, force, device)
+    limits = collect_settings(overrides)
+    decision = api.promote(
+        model, dataset, split=split, protocol=protocol, limits=limits, force=force, device=device
+    )
     result, comparison = decision.model_dump(mode="json"), decision.comparison
     if not decision.promoted and comparison is None:
         if as_json:
@@ -54,17 +52,13 @@ def promote(
 
 def rollback(name: Name, as_json: AsJson = False) -> None:
     """Give the champion alias back to the version that had it before."""
-    from uavseg.registry import promotion
-
-    move = promotion.rollback(name)
+    move = api.rollback(name)
     show(move.model_dump(mode="json"), as_json, f"models:/{name}/{move.version} is the champion again.")
 
 
 def history(name: Name, as_json: AsJson = False) -> None:
     """List every move of the champion alias."""
-    from uavseg.registry.history import history
-
-    moves = history(name)
+    moves = api.history(name)
     lines = [f"{m.time:%Y-%m-%d %H:%M} UTC  v{m.version}  {m.action}  {m.evidence}".rstrip() for m in moves]
     show([move.model_dump(mode="json") for move in moves], as_json, *lines or ["No promotion is recorded."])
 

@@ -45,6 +45,7 @@ SDD = ["unlabeled", "paved-area", "dirt", "grass", "ar-marker"]
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_protocol_matches_an_independent_count(scenes, tmp_path, names, protocols):
     """`unscored` and `skipped` apply to the first class."""
     (tmp_path / "classes.csv").write_text("id,name\n" + "".join(f"{i},{n}\n" for i, n in enumerate(names)))

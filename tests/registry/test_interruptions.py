@@ -15,6 +15,8 @@ from uavseg.registry.history import sync_history, was_rolled_back
 from uavseg.registry.lookup import resolve, resolve_champion
 from uavseg.retry import UnavailableError
 
+pytestmark = pytest.mark.slow
+
 WRITES = ("set_registered_model_tag", "set_registered_model_alias", "delete_registered_model_tag")
 
 

@@ -12,6 +12,8 @@ from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve, resolve_champion
 from uavseg_components.promote import promote as promote_step
 
+pytestmark = pytest.mark.slow
+
 # The models are equally fast, and a busy machine must not say otherwise.
 UNTIMED = ("--set", "max_slowdown=1e6")
 

@@ -16,6 +16,8 @@ from uavseg.registry.card import description
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("where", ["workspace", "server"])
 def test_a_version_has_its_lineage_and_loads_by_alias(

@@ -62,12 +62,14 @@ def test_every_built_in_study_fits_other_data(study):
         ("study=csn", "second dataset"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_refused_before_any_data_is_read(cli, parameter, named):
     assert (
         named in cli("run", "study", "datasets=a=/no/such/folder", "study=ablation", parameter, expect=2).err
     )
 
 
+@pytest.mark.slow
 def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, towns, tmp_path):
     variants = [
         {"name": "<b>paired</b>", "paired": True, "paper": {"elsewhere": {"miou": 0.1234}}},
@@ -121,6 +123,7 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
     assert sorted(run.info.status for run in nested) == ["FAILED", "FAILED", "FINISHED", "FINISHED"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_stops_its_trials_and_starts_no_other(scenes, tmp_path):
     # Tests that run in a shell's background ignore Ctrl-C, which the command would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)

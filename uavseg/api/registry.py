@@ -1,9 +1,10 @@
 """Versions in the MLflow registry."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from uavseg.api.prediction import model_folder
 from uavseg.errors import UserError
+from uavseg.model_uri import model_folder
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location
 
@@ -13,8 +14,14 @@ if TYPE_CHECKING:
     from uavseg.registry.versions import Registered
 
 
-def register(model: Location, name: str, evaluation: Location | None = None) -> "Registered":
-    """`evaluation` is a folder written by `evaluate`; by default, the model's newest in the workspace."""
+def register(
+    model: Location, name: str, evaluation: Location | None = None, *, selection: str | None = None
+) -> "Registered":
+    """Add a model to the registry as the challenger version of `name`.
+
+    `evaluation` is a folder written by `evaluate`; by default, the model's newest in the workspace.
+    `selection` says how the model was chosen among others, for its model card.
+    """
     from uavseg.evaluation.evaluate import Evaluation, evaluations_of
     from uavseg.inference.bundle import Bundle
     from uavseg.registry.versions import register
@@ -27,23 +34,39 @@ def register(model: Location, name: str, evaluation: Location | None = None) -> 
                 f"{model} has no scores in the workspace. Run `uavseg evaluate` first, or give --evaluation."
             )
         evaluation = max(found, key=lambda path: path.stat().st_mtime).parent
-    return register(bundle, name, local_path(evaluation))
+    return register(bundle, name, local_path(evaluation), selection)
 
 
-def promote(model: str, dataset: Location | None = None, **options: Any) -> "Decision":
-    """Make a version the champion if it passes the gate. `options` go to `registry.promotion.promote`."""
+def promote(
+    model: str,
+    dataset: Location | None = None,
+    *,
+    split: str | None = None,
+    protocol: str = "standard",
+    limits: Mapping[str, Any] | None = None,
+    force: bool = False,
+    device: str = "auto",
+    unattended: bool = False,
+) -> "Decision":
+    """Make `model` (a models:/ URI, or a name for its challenger) the champion if it passes the gate.
+
+    A refusal is a result, not an error. `limits` are the keys of `GateSettings`. `force` skips the gate, and
+    takes no dataset. An `unattended` call, such as a pipeline's, never undoes a person's rollback.
+    """
     from uavseg.registry.promotion import promote
 
-    return promote(model, dataset, **options)
+    return promote(model, dataset, split, protocol, limits, force, device, unattended)
 
 
 def rollback(name: str) -> "AliasChange":
+    """Give the champion alias back to the version that had it before. Repeating it goes further back."""
     from uavseg.registry.promotion import rollback
 
     return rollback(name)
 
 
 def history(name: str) -> list["AliasChange"]:
+    """Return every move of the model's champion alias, oldest first."""
     from uavseg.registry.history import history
 
     return history(name)

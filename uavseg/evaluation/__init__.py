@@ -1,1 +1,4 @@
-"""Scores and reports."""
+"""Scoring a model on a dataset. `evaluate.evaluate` is the entry point, and writes the report.
+
+`scoring` runs the model over a split, `protocols` says which pixels count, and `metrics` has the formulas.
+"""

@@ -1,4 +1,4 @@
-"""Two models on the same images: who is better, by how much, and how sure that is."""
+"""Comparing two models on the same images, in accuracy and in speed."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.evaluation.metrics import Scores, score
-from uavseg.evaluation.protocols import Protocol, indices_of
+from uavseg.evaluation.protocols import Protocol
 from uavseg.evaluation.scoring import scored_images
 from uavseg.inference.segmenter import Segmenter
 
@@ -29,7 +29,7 @@ class PerImageScores:
     @classmethod
     def of(cls, segmenter: Segmenter, dataset: Dataset, split: str, protocol: Protocol) -> Self:
         classes = segmenter.info.classes
-        unscored = indices_of(protocol.ignored + protocol.unscored, classes)
+        unscored = protocol.unscored_indices(classes)
         total, overlaps = np.zeros((len(classes), len(classes)), np.int64), []
         for image in scored_images(segmenter, dataset, split, protocol):
             total += image.matrix
@@ -48,7 +48,7 @@ def _miou(overlaps: np.ndarray) -> float:
 
 
 def gain_interval(new: np.ndarray, old: np.ndarray) -> tuple[float, float]:
-    """The 95% bootstrap interval of the gain in mIoU. Both models meet the same resampled images."""
+    """Return the 95% interval of the gain in mIoU, by a paired bootstrap over the images."""
     random = np.random.default_rng(0)
     draws = (random.integers(len(new), size=len(new)) for _ in range(RESAMPLES))
     low, high = np.quantile([_miou(new[draw]) - _miou(old[draw]) for draw in draws], [0.025, 0.975])
@@ -56,7 +56,7 @@ def gain_interval(new: np.ndarray, old: np.ndarray) -> tuple[float, float]:
 
 
 def seconds_per_megapixel(segmenters: Sequence[Segmenter], dataset: Dataset, sample: Sample) -> list[float]:
-    """The models take turns and each keeps its best time, so that other work on the machine hits none."""
+    """Time the models on one sample. They take turns, so that other load on the machine favours none."""
     rgb, _ = dataset.read(sample, (0, 0, min(sample.width, TIMED_SIDE), min(sample.height, TIMED_SIDE)))
 
     def seconds(segmenter: Segmenter) -> float:

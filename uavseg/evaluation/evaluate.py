@@ -2,19 +2,19 @@
 
 import logging
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from uavseg.data.dataset import Dataset
 from uavseg.evaluation.examples import BestWorstExamples
 from uavseg.evaluation.metrics import Scores, score
-from uavseg.evaluation.protocols import Protocol, indices_of
+from uavseg.evaluation.protocols import Protocol
 from uavseg.evaluation.scoring import scored_images
 from uavseg.inference.bundle import DatasetOrigin
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tta import TTAConfig
-from uavseg.reports.html import render
+from uavseg.reports.html import percent, render
 from uavseg.storage.atomic import require_own_folder
 from uavseg.storage.documents import Document, json_digest
 from uavseg.storage.workspace import workspace
@@ -25,6 +25,8 @@ REPORT_FILE = "report.html"
 
 
 class Evaluation(Scores, Document):
+    """A model's scores on one split, with the conditions under which they were measured."""
+
     FILE: ClassVar[str] = "evaluation.json"
     MADE_BY: ClassVar[str] = "uavseg evaluate"
 
@@ -43,24 +45,49 @@ class Evaluation(Scores, Document):
 
     @property
     def conditions(self) -> str:
-        """What must be stated beside a score."""
+        """The dataset, split, protocol and test-time augmentation, to be quoted beside a score."""
         return f"{self.dataset.name} {self.split}, protocol {self.protocol.name}, {self.views}"
+
+    @property
+    def summary(self) -> str:
+        """The overall scores and their conditions, in one line."""
+        kappa = "n/a" if self.kappa is None else f"{self.kappa:.3f}"
+        return (
+            f"mIoU {percent(self.miou)}%, MPA {percent(self.mpa)}%, "
+            f"pixel accuracy {percent(self.pixel_accuracy)}%, kappa {kappa} ({self.conditions})"
+        )
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """Return a header, and a row of scores for each class."""
+        return ["class", "IoU %", "F1 %"], [[c.name, percent(c.iou), percent(c.f1)] for c in self.per_class]
+
+
+class EvaluationResult(NamedTuple):
+    """An evaluation, and the folder that holds it."""
+
+    evaluation: Evaluation
+    folder: Path
+
+    @property
+    def report(self) -> Path:
+        """The HTML report."""
+        return self.folder.absolute() / REPORT_FILE
 
 
 def evaluations_of(bundle_digest: str) -> Path:
-    """Where a model's evaluations are kept when no folder is given."""
+    """Return the workspace folder for a model's evaluations."""
     return workspace() / "evaluations" / bundle_digest[:12]
 
 
 def default_split(dataset: Dataset) -> str:
-    """The test split if there is one, since the validation split chose the checkpoint."""
+    """Return the test split's name if there is one, since the validation split chose the checkpoint."""
     return "test" if any(sample.split == "test" for sample in dataset.manifest.samples) else "val"
 
 
 def evaluate(
     segmenter: Segmenter, dataset: Dataset, protocol: Protocol, split: str | None, out: Path | None
-) -> tuple[Evaluation, Path]:
-    """Write `evaluation.json` and `report.html`, and return the scores and their folder."""
+) -> EvaluationResult:
+    """Score a split, and write `evaluation.json` and `report.html` to `out` or the workspace."""
     info, manifest, split = segmenter.info, dataset.manifest, split or default_split(dataset)
     samples = dataset.split(split)
     conditions = json_digest([manifest.digest, protocol.model_dump(), segmenter.views.model_dump()])
@@ -68,13 +95,13 @@ def evaluate(
     require_own_folder(out, Evaluation.FILE)
 
     names = [label.name for label in info.classes]
-    unscored = indices_of(protocol.ignored + protocol.unscored, info.classes)
+    unscored = protocol.unscored_indices(info.classes)
     matrix = np.zeros((len(names), len(names)), np.int64)
-    extremes, pixels, seconds = BestWorstExamples(info.classes, unscored), 0, 0.0
+    examples, pixels, seconds = BestWorstExamples(info.classes, unscored), 0, 0.0
     for image in scored_images(segmenter, dataset, split, protocol):
         pixels, seconds = pixels + image.predicted.size, seconds + image.seconds
         matrix += image.matrix
-        extremes.offer(image.name, image.matrix, image.rgb, image.truth, image.predicted)
+        examples.add(image)
 
     always_commonest = np.zeros_like(matrix)
     always_commonest[:, matrix.sum(1).argmax()] = matrix.sum(1)
@@ -95,6 +122,6 @@ def evaluate(
     )
     if evaluation.images_trained_on:
         logger.warning(f"The model trained on {evaluation.images_trained_on} of these {len(samples)} images.")
-    page = render("evaluation.html", result=evaluation, model=info, groups=extremes.groups())
+    page = render("evaluation.html", result=evaluation, model=info, groups=examples.groups())
     evaluation.write(out, {REPORT_FILE: page})
-    return evaluation, out
+    return EvaluationResult(evaluation, out)

@@ -7,6 +7,7 @@ import numpy as np
 
 from uavseg.classes import IGNORE, LabelClass
 from uavseg.evaluation.metrics import score
+from uavseg.evaluation.scoring import ScoredImage
 from uavseg.imaging.overlay import overlay, thumbnail
 from uavseg.reports.html import data_uri
 
@@ -16,29 +17,30 @@ ERROR_COLOUR = np.array([255, 40, 40], np.uint8)
 
 @dataclass(frozen=True)
 class Example:
+    """An image's mIoU, and its pictures as data URIs by caption."""
+
     name: str
     miou: float
     pictures: dict[str, str]
 
 
 class BestWorstExamples:
-    """Keeps only the pictures that could still be shown, so memory does not grow with the dataset."""
+    """Collects the best and worst images by mIoU, in memory that does not grow with the dataset."""
 
     def __init__(self, classes: Sequence[LabelClass], unscored: Collection[int]) -> None:
         self._classes, self._unscored = classes, unscored
         self._kept: list[Example] = []
 
-    def offer(
-        self, name: str, matrix: np.ndarray, rgb: np.ndarray, truth: np.ndarray, predicted: np.ndarray
-    ) -> None:
+    def add(self, image: ScoredImage) -> None:
+        """Keep pictures of the image if it is among the best or the worst so far."""
         # One stray pixel of an absent class should not sink an image, so only its own classes count.
-        left_out = {*self._unscored, *np.flatnonzero(matrix.sum(1) == 0).tolist()}
+        left_out = {*self._unscored, *np.flatnonzero(image.matrix.sum(1) == 0).tolist()}
         if len(left_out) == len(self._classes):
             return
-        miou = score(matrix, [label.name for label in self._classes], left_out).miou
+        miou = score(image.matrix, [label.name for label in self._classes], left_out).miou
         if len(self._kept) == 2 * SHOWN and self._kept[SHOWN - 1].miou <= miou <= self._kept[SHOWN].miou:
             return
-        rgb, truth, predicted = thumbnail(rgb), thumbnail(truth), thumbnail(predicted)
+        rgb, truth, predicted = map(thumbnail, (image.rgb, image.truth, image.predicted))
         wrong = (truth != predicted) & (truth != IGNORE)
         pictures = {
             "Image": rgb,
@@ -46,10 +48,11 @@ class BestWorstExamples:
             "Prediction": overlay(rgb, predicted, self._classes),
             "Errors": np.where(wrong[..., None], ERROR_COLOUR, rgb // 2),
         }
-        self._kept.append(Example(name, miou, {title: data_uri(p) for title, p in pictures.items()}))
+        self._kept.append(Example(image.name, miou, {title: data_uri(p) for title, p in pictures.items()}))
         self._kept.sort(key=lambda example: example.miou)
         del self._kept[SHOWN:-SHOWN]
 
     def groups(self) -> dict[str, list[Example]]:
+        """Return the examples under the report's two headings."""
         half = len(self._kept) // 2
         return {"Best images": self._kept[half:][::-1], "Worst images": self._kept[:half]}

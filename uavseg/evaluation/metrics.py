@@ -1,4 +1,4 @@
-"""Every score, from one confusion matrix."""
+"""Segmentation metrics, all computed from one confusion matrix."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,6 +11,8 @@ PIXELS_AT_ONCE = 1 << 20
 
 
 class ClassScore(Record):
+    """One class's metrics as fractions of 1, and its number of true pixels."""
+
     name: str
     pixels: int
     iou: float | None
@@ -22,6 +24,8 @@ class ClassScore(Record):
 
 
 class Scores(Record):
+    """Mean IoU, mean pixel accuracy, pixel accuracy and Cohen's kappa, with each class's metrics."""
+
     miou: float
     mpa: float
     pixel_accuracy: float
@@ -31,11 +35,12 @@ class Scores(Record):
 
     @property
     def headline(self) -> dict[str, float]:
+        """The overall metrics that are defined, by name."""
         return self.model_dump(include={"miou", "mpa", "pixel_accuracy", "kappa"}, exclude_none=True)
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Pixel counts with a row per true class and a column per predicted one, without ignored pixels."""
+    """Count pixels, with a row per true class and a column per predicted one. Ignored pixels are skipped."""
     truth, predicted = truth.ravel(), predicted.ravel()
     counts = np.zeros((IGNORE + 1) * classes, np.int64)
     for start in range(0, truth.size, PIXELS_AT_ONCE):
@@ -54,7 +59,7 @@ def _mean(values: Sequence[float | None]) -> float:
 
 
 def score(matrix: np.ndarray, names: Sequence[str], unscored: Collection[int] = ()) -> Scores:
-    """A missed class counts as 0; one that nowhere occurs, or is in `unscored`, stays out of the means."""
+    """Compute all metrics. A missed class counts as 0; one that is absent or `unscored` is in no mean."""
     # Python's integers, since the products in kappa overflow 64 bits on a large dataset.
     hits, true, predicted = matrix.diagonal().tolist(), matrix.sum(1).tolist(), matrix.sum(0).tolist()
     per_class = tuple(

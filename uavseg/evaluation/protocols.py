@@ -12,6 +12,8 @@ from uavseg.storage.documents import Record
 
 
 class Protocol(Record):
+    """The rules for which pixels and classes count in a score."""
+
     name: str
     description: str
     needs: tuple[str, ...] = ()
@@ -26,18 +28,22 @@ class Protocol(Record):
     distorted_crops: int = 0
 
     def check(self, classes: Sequence[LabelClass]) -> None:
-        if len(indices_of(self.needs, classes)) < len(self.needs) or self.class_count not in (
-            None,
-            len(classes),
-        ):
+        """Refuse a dataset whose classes are not those that the protocol was made for."""
+        lacks_a_class = len(indices_of(self.needs, classes)) < len(self.needs)
+        if lacks_a_class or self.class_count not in (None, len(classes)):
             raise UserError(
                 f"The protocol '{self.name}' is for a dataset of {self.class_count or 'any number of'} "
                 f"classes that include {', '.join(self.needs)}. This one has: "
                 f"{', '.join(label.name for label in classes)}. Use the protocol 'standard'."
             )
 
+    def unscored_indices(self, classes: Sequence[LabelClass]) -> list[int]:
+        """Return the indices of the classes that stay out of the means."""
+        return indices_of(self.ignored + self.unscored, classes)
+
 
 def indices_of(names: Collection[str], classes: Sequence[LabelClass]) -> list[int]:
+    """Return the indices of the classes that have one of these names."""
     keys = set(map(name_key, names))
     return [index for index, label in enumerate(classes) if name_key(label.name) in keys]
 

@@ -1,4 +1,4 @@
-"""A model's prediction and confusion matrix for each image of a split."""
+"""Running a model over the images of a split."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,8 @@ from uavseg.progress import track
 
 @dataclass(frozen=True)
 class ScoredImage:
+    """An image with its true and predicted class indices, and their confusion matrix."""
+
     name: str
     rgb: np.ndarray
     truth: np.ndarray
@@ -26,11 +28,11 @@ class ScoredImage:
     seconds: float
 
 
-def truth_table(dataset: Dataset, classes: Sequence[LabelClass], protocol: Protocol) -> np.ndarray:
-    """A 256-entry table from the dataset's class indices to the model's, matched by name."""
+def _label_lookup(dataset: Dataset, classes: Sequence[LabelClass], protocol: Protocol) -> np.ndarray:
+    """Return a 256-entry table from the dataset's class indices to the model's, matched by name."""
     known = {name_key(label.name): index for index, label in enumerate(classes)}
     skipped = indices_of(protocol.ignored, dataset.manifest.classes)
-    table = np.full(256, IGNORE, np.uint8)
+    lookup = np.full(256, IGNORE, np.uint8)
     for index, label in enumerate(dataset.manifest.classes):
         if index in skipped:
             continue
@@ -40,8 +42,8 @@ def truth_table(dataset: Dataset, classes: Sequence[LabelClass], protocol: Proto
                 f"{', '.join(c.name for c in classes)}. Rename it in the class table, or ingest with "
                 "--set ignore=NAME."
             )
-        table[index] = known[name_key(label.name)]
-    return table
+        lookup[index] = known[name_key(label.name)]
+    return lookup
 
 
 def _test_images(
@@ -57,9 +59,10 @@ def _test_images(
 def scored_images(
     segmenter: Segmenter, dataset: Dataset, split: str, protocol: Protocol
 ) -> Iterator[ScoredImage]:
+    """Segment each image of the split at full resolution, and compare it with its labels."""
     info, manifest, samples = segmenter.info, dataset.manifest, dataset.split(split)
     protocol.check(manifest.classes)
-    table = truth_table(dataset, info.classes, protocol)
+    lookup = _label_lookup(dataset, info.classes, protocol)
     dataset.require_white_level(info.normalisation.white_level)
     dataset.prefetch(split)
     segmenter.warm_up()
@@ -68,7 +71,7 @@ def scored_images(
         started = time.perf_counter()
         predicted = segmenter.class_indices(rgb, metres_per_pixel=sample.metres_per_pixel)
         seconds = time.perf_counter() - started
-        truth = cv2.LUT(erode_borders(labels, protocol.erosion) if protocol.erosion else labels, table)
+        truth = cv2.LUT(erode_borders(labels, protocol.erosion) if protocol.erosion else labels, lookup)
         matrix = confusion_matrix(truth, predicted, len(info.classes))
         any_pixel |= bool(matrix.any())
         yield ScoredImage(sample.name, rgb, truth, predicted, matrix, seconds)

@@ -1,1 +1,4 @@
-"""MLflow tracking and the model registry."""
+"""MLflow: `tracking` logs training runs, `versions` registers bundles, and `lookup` finds them again.
+
+`promotion` moves the champion alias by the rules in `gate`, and `history` records each move.
+"""

@@ -1,4 +1,4 @@
-"""The model card: what a version learnt from, how well and how fast it works, and where it stops."""
+"""The model card: a version's training data, scores, speed and limits."""
 
 from collections.abc import Iterator, Mapping
 
@@ -51,7 +51,7 @@ def _sources(tags: Mapping[str, str]) -> Iterator[str]:
 def model_card(
     name: str, info: BundleInfo, evaluation: Evaluation, sources: Mapping[str, str], selection: str | None
 ) -> str:
-    """`sources` are the version's tags for `SOURCES`."""
+    """Write the card as Markdown. `sources` are the version's tags for `SOURCES`."""
     lineage = info.lineage
     classes = [
         (label.name, label.id, f"{row.pixels:,}", *map(percent, (row.iou, row.precision, row.recall)))
@@ -80,7 +80,7 @@ def model_card(
 
 
 def description(card: str) -> str:
-    """As many whole lines of the card as MLflow shows on the version's page."""
+    """Cut the card, at a line, to the length that MLflow allows for a version's description."""
     if len(card) <= MAX_DESCRIPTION:
         return card
     rest = f"\n\nThe rest is in {CARD_FILE}, among this version's files."

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
 import filelock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import DBAPIError
 
 from uavseg.errors import UserError
 from uavseg.retry import UnavailableError, is_retryable
@@ -15,18 +18,15 @@ from uavseg.storage.atomic import atomic_write
 from uavseg.storage.s3 import explain_s3_errors
 from uavseg.storage.workspace import workspace
 
-# MLflow's default of seven retries hides a wrong address for four minutes.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# MLflow makes S3 clients of its own, whose checksum trailers several stores would mistake for content.
-os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
-
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import DBAPIError
-
-logging.getLogger("mlflow").setLevel(logging.WARNING)
+# MLflow takes these from the environment only, so `connect` sets those that the user has not.
+_MLFLOW_DEFAULTS = {
+    # Its default of seven retries hides a wrong address for four minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # It makes S3 clients of its own, whose checksum trailers several stores would mistake for content.
+    "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required",
+}
 
 
 def _local_client() -> MlflowClient:
@@ -41,7 +41,9 @@ def _local_client() -> MlflowClient:
 
 @contextmanager
 def connect() -> Iterator[MlflowClient]:
-    """A client. MLflow's refusals inside the block become a user's errors."""
+    """Yield an MLflow client. MLflow's errors inside the block become a UserError with a remedy."""
+    os.environ.update({name: value for name, value in _MLFLOW_DEFAULTS.items() if name not in os.environ})
+    logging.getLogger("mlflow.store").setLevel(logging.WARNING)
     address = os.environ.get("MLFLOW_TRACKING_URI")
     if address and ":/" not in address and address != "databricks":
         raise UserError("MLFLOW_TRACKING_URI lacks its scheme. Start it with http:// or https://.")
@@ -73,8 +75,8 @@ def _is_outage(error: MlflowException) -> bool:
 
 
 @contextmanager
-def unless_it_exists() -> Iterator[None]:
-    """Creating without looking first is safe when runs race."""
+def ignore_already_exists() -> Iterator[None]:
+    """Let a creation in the block fail because the thing exists. Unlike looking first, this cannot race."""
     try:
         yield
     except MlflowException as error:
@@ -83,10 +85,11 @@ def unless_it_exists() -> Iterator[None]:
 
 
 def experiment_id(client: MlflowClient) -> str:
+    """Return the id of uavseg's experiment, creating it if need be."""
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "uavseg"
     if client.get_experiment_by_name(name) is None:
         local = not os.environ.get("MLFLOW_TRACKING_URI")
-        with unless_it_exists():
+        with ignore_already_exists():
             client.create_experiment(name, (workspace() / "mlflow-artifacts").as_uri() if local else None)
     experiment = client.get_experiment_by_name(name)
     assert experiment is not None
@@ -94,7 +97,7 @@ def experiment_id(client: MlflowClient) -> str:
 
 
 def has_run(client: MlflowClient, run_id: str | None) -> bool:
-    """False too for a run of another MLflow, or one that was deleted."""
+    """Return whether this MLflow has the run, and it is not deleted."""
     try:
         return run_id is not None and client.get_run(run_id).info.lifecycle_stage == "active"
     except MlflowException as error:
@@ -104,5 +107,6 @@ def has_run(client: MlflowClient, run_id: str | None) -> bool:
 
 
 def find_run(client: MlflowClient, tag: str, key: str) -> str | None:
+    """Return the id of a run whose `tag` is `key`, if there is one."""
     runs = client.search_runs([experiment_id(client)], f"tags.{tag} = '{key}'", max_results=1)
     return runs[0].info.run_id if runs else None

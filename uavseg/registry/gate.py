@@ -1,4 +1,4 @@
-"""The rules by which a challenger replaces the champion. Importing this does not load MLflow."""
+"""The promotion gate: when a challenger may replace the champion. Importing this does not load MLflow."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ IMAGES_FOR_AN_INTERVAL = 10
 
 
 class GateSettings(Record):
-    """Scores are fractions of 1."""
+    """The gate's limits. Scores are fractions of 1."""
 
     min_miou: float = Field(0, ge=0, le=1, description="What every champion must reach, the first one too.")
     min_gain: float = Field(0, ge=0, le=1, description="The gain in mIoU must be above this.")
@@ -31,22 +31,26 @@ class GateSettings(Record):
 
 
 class ModelResult(Record):
+    """One version's scores and speed in a comparison."""
+
     version: int
     scores: Scores
     seconds_per_megapixel: float
 
 
 class GateComparison(Record):
+    """The challenger, and the champion if there is one, scored on the same images."""
+
     conditions: str
     images: int
     challenger: ModelResult
     champion: ModelResult | None = None
     gain: float | None = None
     interval: tuple[float, float] | None = None
-    """95% of the gain, from resampling the images."""
+    """The 95% confidence interval of the gain in mIoU."""
 
     def table(self) -> tuple[list[str], list[list[str]]]:
-        """A header and rows, with a column per model."""
+        """Return a header and rows of IoU and speed, with a column per model."""
         models = {"champion": self.champion, "challenger": self.challenger}
         shown = {f"{role} v{model.version}": model for role, model in models.items() if model}
         ious = [_ious(model.scores) for model in shown.values()]
@@ -68,6 +72,8 @@ class GateComparison(Record):
 
 
 class Decision(Record):
+    """The outcome of putting a version to the gate."""
+
     name: str
     version: int
     previous: int | None
@@ -75,7 +81,7 @@ class Decision(Record):
     promoted: bool
     """Whether the version is the champion now."""
     reasons: tuple[str, ...] = ()
-    """Why it is not."""
+    """Why it was not promoted."""
     comparison: GateComparison | None = None
 
     @property
@@ -84,6 +90,7 @@ class Decision(Record):
         return " ".join([version_address(self.name, self.version), outcome, *self.reasons])
 
     def markdown(self) -> str:
+        """Return the verdict and the comparison as Markdown."""
         scores = [escape(self.comparison.summary), table(*self.comparison.table())] if self.comparison else []
         return "\n\n".join([escape(self.verdict), *scores]) + "\n"
 
@@ -93,7 +100,7 @@ def _ious(scores: Scores) -> dict[str, float | None]:
 
 
 def precondition_failures(models: dict[str, BundleInfo], samples: Sequence[Sample]) -> Iterator[str]:
-    """Why scores of these models, named by their roles, would mislead."""
+    """Yield each reason why comparing these models, given by role, would mislead."""
     tables = [{f"{name_key(c.name)}={c.id}" for c in info.classes} for info in models.values()]
     if changed := sorted(tables[0] ^ tables[-1]):
         yield (
@@ -110,6 +117,7 @@ def precondition_failures(models: dict[str, BundleInfo], samples: Sequence[Sampl
 
 
 def gate_failures(comparison: GateComparison, limits: GateSettings) -> Iterator[str]:
+    """Yield each limit that the challenger fails."""
     new, old = comparison.challenger, comparison.champion
     if new.scores.miou < limits.min_miou:
         yield f"Its mIoU of {percent(new.scores.miou)}% is under min_miou={limits.min_miou:g}."

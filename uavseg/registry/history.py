@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import champion_of, find_model
-from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, check_model_name
+from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion
 from uavseg.storage.documents import Record, json_digest
 
 TAG_PREFIX = "promotion."
@@ -22,6 +22,8 @@ Action = Literal["promoted", "forced", "rolled back", "moved in MLflow"]
 
 
 class AliasChange(Record):
+    """One move of the champion alias, from the version `previous` to `version`."""
+
     action: Action
     version: int
     previous: int | None
@@ -37,12 +39,12 @@ def _read(model: RegisteredModel, key: str) -> AliasChange:
         raise UserError(f"The tag '{key}' of {model.name} was edited. Delete it in MLflow.") from error
 
 
-def moves_of(model: RegisteredModel) -> list[AliasChange]:
+def _recorded_changes(model: RegisteredModel) -> list[AliasChange]:
     return [_read(model, key) for key in sorted(model.tags) if key.startswith(TAG_PREFIX)]
 
 
 def champion_history(moves: Sequence[AliasChange]) -> list[int]:
-    """The champions that were not rolled back, oldest first."""
+    """Return the champions that were not rolled back, oldest first."""
     versions: list[int] = []
     for move in moves:
         if move.action == "rolled back" and move.previous in versions:
@@ -54,16 +56,16 @@ def champion_history(moves: Sequence[AliasChange]) -> list[int]:
 
 
 def _record(client: MlflowClient, name: str, move: AliasChange) -> None:
-    if move not in (moves := moves_of(find_model(client, name))):
+    if move not in (moves := _recorded_changes(find_model(client, name))):
         # A count orders the moves whatever the writers' clocks say; the suffix keeps simultaneous ones apart.
         text = move.model_dump_json()
         client.set_registered_model_tag(name, f"{TAG_PREFIX}{len(moves):05}.{json_digest(text)[:6]}", text)
 
 
-def _unfinished(model: RegisteredModel) -> AliasChange | None:
-    """A move that took effect, and whose command has not got to its end."""
+def _interrupted_change(model: RegisteredModel) -> AliasChange | None:
+    """Return the move that took effect but whose command did not finish, if there is one."""
     move = _read(model, PENDING_TAG) if model.tags.get(PENDING_TAG) else None
-    if move is None or move in moves_of(model)[:-1]:
+    if move is None or move in _recorded_changes(model)[:-1]:
         return None
     return move if move.version == champion_of(model) else None
 
@@ -75,50 +77,51 @@ def _finish(client: MlflowClient, name: str, move: AliasChange) -> AliasChange:
 
 
 def move_champion(
-    pin: ResolvedVersion, previous: int | None, action: Action, evidence: str = ""
+    resolved: ResolvedVersion, previous: int | None, action: Action, evidence: str = ""
 ) -> AliasChange | None:
-    """Nothing, if the champion is no longer `previous`."""
-    sync_history(pin.name)
+    """Give the version the champion alias. Return None, and move nothing, if `previous` has lost it."""
+    sync_history(resolved.name)
     move = AliasChange(
-        action=action, version=pin.version, previous=previous, time=datetime.now(UTC), evidence=evidence
+        action=action, version=resolved.version, previous=previous, time=datetime.now(UTC), evidence=evidence
     )
     with connect() as client:
-        if champion_of(find_model(client, pin.name)) != previous:
+        if champion_of(find_model(client, resolved.name)) != previous:
             return None
-        client.set_registered_model_tag(pin.name, PENDING_TAG, move.model_dump_json())
-        client.set_registered_model_alias(pin.name, SERVED_ALIAS, str(pin.version))
-        return _finish(client, pin.name, move)
+        client.set_registered_model_tag(resolved.name, PENDING_TAG, move.model_dump_json())
+        client.set_registered_model_alias(resolved.name, SERVED_ALIAS, str(resolved.version))
+        return _finish(client, resolved.name, move)
 
 
 def finish_interrupted_move(name: str) -> AliasChange | None:
+    """Complete and return the move of a command that was killed, if there is one."""
     with connect() as client:
-        move = _unfinished(find_model(client, name))
+        move = _interrupted_change(find_model(client, name))
         return move and _finish(client, name, move)
 
 
 def sync_history(name: str) -> list[int]:
-    """Record a move that was interrupted or made in MLflow itself, and return the succession."""
+    """Record a move that was interrupted or made in MLflow itself, and return `champion_history`."""
     with connect() as client:
         model = find_model(client, name)
-        moves, champion = moves_of(model), champion_of(model)
+        moves, champion = _recorded_changes(model), champion_of(model)
         last = moves[-1].version if moves else None
         if champion is not None and champion != last:
             found = AliasChange(
                 action="moved in MLflow", version=champion, previous=last, time=datetime.now(UTC)
             )
-            moves.append(_unfinished(model) or found)
+            moves.append(_interrupted_change(model) or found)
             _record(client, name, moves[-1])
     return champion_history(moves)
 
 
 def history(name: str) -> list[AliasChange]:
-    check_model_name(name)
+    """Return the moves of the model's champion alias, oldest first."""
     with connect() as client:
-        return moves_of(find_model(client, name))
+        return _recorded_changes(find_model(client, name))
 
 
-def was_rolled_back(pin: ResolvedVersion) -> bool:
-    """Whether the version lost the alias to an older one, by `rollback` or by a move in MLflow."""
-    sync_history(pin.name)
-    losses = [move for move in history(pin.name) if move.previous == pin.version]
-    return bool(losses) and (losses[-1].action == "rolled back" or losses[-1].version < pin.version)
+def was_rolled_back(resolved: ResolvedVersion) -> bool:
+    """Return whether the version lost the alias to an older one, by `rollback` or in MLflow."""
+    sync_history(resolved.name)
+    losses = [move for move in history(resolved.name) if move.previous == resolved.version]
+    return bool(losses) and (losses[-1].action == "rolled back" or losses[-1].version < resolved.version)

@@ -1,4 +1,4 @@
-"""From an address to one version, and to that version's verified files."""
+"""Finding a registered version by its models:/ URI, and downloading its files."""
 
 import re
 import tempfile
@@ -14,7 +14,13 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.client import connect
-from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, parse_address, version_address
+from uavseg.registry.names import (
+    SERVED_ALIAS,
+    ResolvedVersion,
+    check_model_name,
+    parse_address,
+    version_address,
+)
 from uavseg.storage.atomic import atomic_folder
 from uavseg.storage.workspace import workspace
 
@@ -29,6 +35,8 @@ def _missing(client: MlflowClient, what: str) -> UserError:
 
 
 def find_model(client: MlflowClient, name: str) -> RegisteredModel:
+    """Return the registered model, or raise an error that lists those there are."""
+    check_model_name(name)
     try:
         return client.get_registered_model(name)
     except MlflowException as error:
@@ -38,6 +46,7 @@ def find_model(client: MlflowClient, name: str) -> RegisteredModel:
 
 
 def champion_of(model: RegisteredModel) -> int | None:
+    """Return the number of the version that has the champion alias, if any has."""
     return int(model.aliases[SERVED_ALIAS]) if SERVED_ALIAS in model.aliases else None
 
 
@@ -54,6 +63,7 @@ def _find_version(client: MlflowClient, address: str) -> ModelVersion:
 
 
 def resolve(address: str) -> ResolvedVersion:
+    """Return the version that a models:/ URI names now."""
     with connect() as client:
         version = _find_version(client, address)
         digest = version.tags.get(DIGEST_TAG, "")
@@ -64,41 +74,43 @@ def resolve(address: str) -> ResolvedVersion:
 
 
 def resolve_champion(name: str) -> ResolvedVersion | None:
+    """Return the model's champion, if it has one."""
     with connect() as client:
         version = champion_of(find_model(client, name))
     return None if version is None else resolve(version_address(name, version))
 
 
-def fetch_files(pin: ResolvedVersion, folder: Path) -> None:
+def fetch_files(resolved: ResolvedVersion, folder: Path) -> None:
+    """Download the version's bundle into `folder`, and verify its hashes."""
     try:
         with connect() as client:
             for file in (BundleInfo.FILE, GRAPH_FILE, WEIGHTS_FILE):
                 download_artifacts(
-                    f"{pin.source}/{file}", dst_path=str(folder), tracking_uri=client.tracking_uri
+                    f"{resolved.source}/{file}", dst_path=str(folder), tracking_uri=client.tracking_uri
                 )
     except UserError as error:
-        raise type(error)(f"Cannot fetch the files of {pin.address}. {error}") from error
+        raise type(error)(f"Cannot fetch the files of {resolved.address}. {error}") from error
     try:
-        Bundle.open(folder).verify(pin.digest)
+        Bundle.open(folder).verify(resolved.digest)
     except UserError as error:
         raise UserError(
-            f"The files of {pin.address} were changed. Delete that version, and register the model again."
+            f"The files of {resolved.address} were changed. Delete that version, and register it again."
         ) from error
 
 
-def require_servable(pin: ResolvedVersion) -> None:
-    """Fetch and run the version as a new pod would. A cached copy would hide files lost since."""
+def require_servable(resolved: ResolvedVersion) -> None:
+    """Refuse a version that a new pod could not download and run. The cache would hide lost files."""
     with tempfile.TemporaryDirectory() as scratch:
-        fetch_files(pin, Path(scratch))
+        fetch_files(resolved, Path(scratch))
         require_runnable(Bundle.open(Path(scratch)))
 
 
 def download(address: str) -> Path:
-    """The bundle folder of a registered version, kept in the workspace's cache."""
-    pin = resolve(address)
-    folder = workspace() / "cache" / "models" / pin.digest
+    """Return the bundle folder of a registered version, downloading it into the workspace's cache."""
+    resolved = resolve(address)
+    folder = workspace() / "cache" / "models" / resolved.digest
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             with atomic_folder(folder) as scratch:
-                fetch_files(pin, scratch)
+                fetch_files(resolved, scratch)
     return folder

@@ -1,17 +1,17 @@
-"""How registered models are named. Importing this does not load MLflow."""
+"""Names, aliases and models:/ URIs of registered models. Importing this does not load MLflow."""
 
 import re
 
 from uavseg.errors import UserError
 from uavseg.storage.documents import Record
 
-NEW_VERSION_ALIAS = "challenger"
+CHALLENGER = "challenger"
 SERVED_ALIAS = "champion"
 MODEL_ADDRESS = r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<version>\d+))"
 
 
 class ResolvedVersion(Record):
-    """One version, which stays the same wherever the aliases move."""
+    """One version of a registered model, which stays the same wherever the aliases move."""
 
     name: str
     version: int
@@ -21,6 +21,7 @@ class ResolvedVersion(Record):
 
     @property
     def address(self) -> str:
+        """The version's models:/NAME/N URI."""
         return version_address(self.name, self.version)
 
 
@@ -30,24 +31,25 @@ def is_model_uri(location: object) -> bool:
 
 
 def check_model_name(name: str) -> None:
-    """A name goes into registry queries and the endpoint's path, so it must be plain in both."""
+    """Refuse a name that would not be safe in a registry query or an endpoint's path."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise UserError(f"'{name}' cannot name a model. Use up to 100 letters, digits, '-', '_' and '.'.")
 
 
 def parse_address(address: str) -> re.Match[str]:
-    """The `name`, and the `alias` or the `version`."""
+    """Split a models:/ URI into its `name`, and its `alias` or `version`."""
     if parts := re.fullmatch(MODEL_ADDRESS, address):
         return parts
     raise UserError(f"Cannot read '{address}'. Write models:/NAME@ALIAS or models:/NAME/VERSION.")
 
 
 def version_address(name: str, version: int | str) -> str:
+    """Return the models:/ URI of a version."""
     return f"models:/{name}/{version}"
 
 
 def as_address(model: str, alias: str) -> str:
-    """An address as it is; a bare name stands for that model's `alias`."""
+    """Return a models:/ URI unchanged, or that of `alias` for a bare model name."""
     if is_model_uri(model):
         return model
     check_model_name(model)

@@ -12,8 +12,8 @@ from uavseg.imaging.types import Photo
 from uavseg.inference.segmenter import Segmenter
 
 
-def write_flavour(folder: Path, run_id: str) -> None:
-    """No requirements file goes with it: MLflow would ask PyPI for a `uavseg` that is not this one."""
+def write_flavor(folder: Path, run_id: str) -> None:
+    """Write MLmodel, and no requirements: MLflow would ask PyPI for a `uavseg` that is not this one."""
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1))]),
@@ -35,5 +35,5 @@ class _MaskModel:
 
 
 def _load_pyfunc(path: str) -> _MaskModel:
-    """What MLflow calls, by this name."""
+    """Load the bundle. MLflow calls this function by its name."""
     return _MaskModel(Segmenter.open(Path(path)))

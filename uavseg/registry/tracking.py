@@ -1,14 +1,15 @@
-"""Training runs, their curves and their scores in MLflow."""
+"""Runs in MLflow: a training's curves and scores, and a study's parent run with a nested run per trial."""
 
 import logging
 import re
+import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
@@ -20,16 +21,15 @@ from uavseg.registry.client import connect, experiment_id, find_run, has_run
 from uavseg.retry import retry
 from uavseg.training.run_info import RunInfo
 
-if TYPE_CHECKING:
-    from uavseg.training.trainer import LogMetrics
-
 logger = logging.getLogger(__name__)
 
 KEY_TAG = "run_key"
 STEPS_PER_REQUEST = 50
+RESULT_FILE = "result.json"
 
 
 def origin_tags(datasets: tuple[DatasetOrigin, ...], code_version: str) -> dict[str, str]:
+    """Return the tags that name a model's datasets and code."""
     main, *others = datasets
     tags = {"dataset": main.name, "dataset_source": main.source, "dataset_digest": main.digest}
     if others:
@@ -49,13 +49,14 @@ def _log_settings(client: MlflowClient, run_id: str, settings: Mapping[str, obje
 def start_run(
     client: MlflowClient, name: str, tags: Mapping[str, str], settings: Mapping[str, object]
 ) -> str:
+    """Create a run with `settings` as its parameters, and return its id."""
     run_id = client.create_run(experiment_id(client), tags=dict(tags), run_name=name).info.run_id
     _log_settings(client, run_id, settings)
     return run_id
 
 
 def _open_run(run: RunInfo, name: str | None, tags: Mapping[str, str]) -> tuple[str, set[int]]:
-    """The MLflow run's id, and the steps that it has metrics for."""
+    """Find or create the training's MLflow run. Return its id, and the steps that it has metrics for."""
     with connect() as client:
         run_id = run.mlflow_run_id
         if run_id := run_id if has_run(client, run_id) else find_run(client, KEY_TAG, run.key):
@@ -70,7 +71,7 @@ def _open_run(run: RunInfo, name: str | None, tags: Mapping[str, str]) -> tuple[
         return start_run(client, name, tags, run.settings.recipe()), set()
 
 
-class _Curves:
+class _MetricLogger:
     """Sends metrics in the background, and holds them for as long as MLflow is away."""
 
     def __init__(self, run_id: str, known_steps: set[int]) -> None:
@@ -112,25 +113,56 @@ class _Curves:
 @contextmanager
 def track_training(
     run: RunInfo, name: str | None = None, tags: Mapping[str, str] | None = None
-) -> Iterator[tuple[str, "LogMetrics"]]:
+) -> Iterator[tuple[str, Callable[[int, Mapping[str, float]], None]]]:
     """Start the run's MLflow run, or go on with the one it has. Logging never holds up training."""
     opening = partial(_open_run, run, name, tags or {})
     # Until MLflow has answered once, its silence more likely means a wrong address.
     run_id, known_steps = retry(opening) if run.mlflow_run_id else opening()
-    curves = _Curves(run_id, known_steps)
+    metric_logger = _MetricLogger(run_id, known_steps)
     try:
-        yield run_id, curves.log
+        yield run_id, metric_logger.log
     except BaseException:
         with suppress(UserError):
-            curves.close("FAILED")
+            metric_logger.close("FAILED")
         raise
-    retry(partial(curves.close, "FINISHED"))
+    retry(partial(metric_logger.close, "FINISHED"))
 
 
 def log_evaluation(client: MlflowClient, run_id: str, evaluation: Evaluation) -> None:
-    """Scores under names such as `test/standard/miou`, so that protocols never share a column."""
+    """Log scores under names such as `test/standard/miou`, so that protocols never share a column."""
     per_class = {"iou/" + re.sub(r"[^\w -]", "_", row.name): row.iou for row in evaluation.per_class}
     prefix = f"{evaluation.split}/{evaluation.protocol.name}"
     scores = {f"{prefix}/{name}": value for name, value in per_class.items() if value is not None}
     scores |= {f"{prefix}/{name}": value for name, value in evaluation.headline.items()}
     client.log_batch(run_id, _points(0, scores))
+
+
+def parent_run(name: str, key: str) -> str:
+    """Return the id of a study table's run, creating it if need be."""
+    with connect() as client:
+        return find_run(client, "study_key", key) or start_run(client, name, {"study_key": key}, {})
+
+
+def stored_result(key: str) -> str | None:
+    """Return the JSON result of the finished trial with this key, if there is one."""
+    with connect() as client, tempfile.TemporaryDirectory() as scratch:
+        if run_id := find_run(client, "trial_key", key):
+            return Path(client.download_artifacts(run_id, RESULT_FILE, scratch)).read_text("utf-8")
+    return None
+
+
+def store_result(run_id: str, key: str, result: str, evaluations: list[Evaluation]) -> None:
+    """Attach a trial's scores and JSON result to its run."""
+    with connect() as client:
+        for evaluation in evaluations:
+            log_evaluation(client, run_id, evaluation)
+        client.log_text(run_id, result, RESULT_FILE)
+        # Set last: this tag is what marks the trial as finished.
+        client.set_tag(run_id, "trial_key", key)
+
+
+def finish_study(parent: str, report: Path, complete: bool) -> None:
+    """Attach the report to a table's run, and end the run."""
+    with connect() as client:
+        client.log_artifact(parent, str(report))
+        client.set_terminated(parent, "FINISHED" if complete else "FAILED")

@@ -13,10 +13,10 @@ from uavseg.evaluation.evaluate import Evaluation
 from uavseg.inference.bundle import Bundle, BundleInfo, Lineage
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.card import CARD_FILE, SOURCES, description, model_card
-from uavseg.registry.client import connect, has_run, unless_it_exists
+from uavseg.registry.client import connect, has_run, ignore_already_exists
 from uavseg.registry.lookup import DIGEST_TAG
-from uavseg.registry.names import NEW_VERSION_ALIAS, check_model_name, version_address
-from uavseg.registry.pyfunc import write_flavour
+from uavseg.registry.names import CHALLENGER, check_model_name, version_address
+from uavseg.registry.pyfunc import write_flavor
 from uavseg.registry.tracking import log_evaluation, origin_tags, start_run
 from uavseg.settings import NONE
 from uavseg.storage.atomic import write_text
@@ -24,6 +24,8 @@ from uavseg.storage.documents import Record
 
 
 class Registered(Record):
+    """A version in the registry: its models:/ URI, the alias that it was given, and its MLflow run."""
+
     name: str
     version: int
     address: str
@@ -35,13 +37,13 @@ def _upload(client: MlflowClient, run_id: str, place: str, bundle: Bundle, card:
     for file in (BundleInfo.FILE, *bundle.info.hashes):
         client.log_artifact(run_id, str(bundle.folder / file), place)
     with tempfile.TemporaryDirectory() as scratch:
-        write_flavour(Path(scratch), run_id)
+        write_flavor(Path(scratch), run_id)
         write_text(Path(scratch, CARD_FILE), card)
         client.log_artifacts(run_id, scratch, place)
 
 
 def _source_tags(client: MlflowClient, run_id: str, lineage: Lineage) -> dict[str, str]:
-    """The bundle has the addresses, and the training's MLflow run has the digests of what lay there."""
+    """Return tags for what else the model learnt from: URIs from the bundle, digests from its run."""
     given = {role: address for role in SOURCES if (address := lineage.settings.get(role, NONE)) != NONE}
     recorded = client.get_run(run_id).data.tags
     return given | {key: recorded[key] for role in given if (key := f"{role}_digest") in recorded}
@@ -87,16 +89,13 @@ def _oldest_version(client: MlflowClient, name: str, digest: str) -> ModelVersio
 
 
 def register(bundle: Bundle, name: str, evaluation_folder: Path, selection: str | None = None) -> Registered:
-    """Add the bundle as the `challenger` version of `name`. The same bundle is never added twice.
-
-    `selection` says how it was chosen among other models.
-    """
+    """Add the bundle as the challenger version of `name`. The same bundle is never added twice."""
     check_model_name(name)
     digest = bundle.info.digest
     if Evaluation.read(evaluation_folder).bundle_digest != digest:
         raise UserError(f"{evaluation_folder} holds the scores of another model. Evaluate this one first.")
     with connect() as client:
-        with unless_it_exists():
+        with ignore_already_exists():
             client.create_registered_model(name)
         if not (version := _oldest_version(client, name, digest)):
             # MLflow cannot create "unless it exists". It does number versions in order, so every run that
@@ -108,11 +107,11 @@ def register(bundle: Bundle, name: str, evaluation_folder: Path, selection: str 
         if selection:
             # Also on a version that was there before this comparison.
             client.set_model_version_tag(name, version.version, "selection", selection)
-        client.set_registered_model_alias(name, NEW_VERSION_ALIAS, version.version)
+        client.set_registered_model_alias(name, CHALLENGER, version.version)
     return Registered(
         name=name,
         version=version.version,
         address=version_address(name, version.version),
-        alias=NEW_VERSION_ALIAS,
+        alias=CHALLENGER,
         run_id=version.run_id,
     )

@@ -7,13 +7,15 @@ from typing import ClassVar, Self
 from uavseg.classes import LabelClass
 from uavseg.evaluation.protocols import Protocol
 from uavseg.storage.documents import Document, Record
-from uavseg.studies.definition import Published
+from uavseg.studies.definition import PaperResults
 from uavseg.studies.request import Row
 from uavseg.studies.trial import TrialResult
 from uavseg.training.settings import AUTOMATIC
 
 
 class MeanStd(Record):
+    """One score over a variant's seeds."""
+
     mean: float
     deviation: float | None
     """The sample standard deviation; None with one seed."""
@@ -28,13 +30,17 @@ class MeanStd(Record):
         return cls(mean=statistics.fmean(known), deviation=deviation, values=known)
 
 
-class Cost(Record):
+class NetworkCost(Record):
+    """A network's size, arithmetic and speed."""
+
     parameters: int
     gflops: float
     images_per_second: float
 
 
 class ResultRow(Record):
+    """One variant's results under one protocol."""
+
     name: str
     settings: dict[str, object]
     trained_with: dict[str, tuple[int, ...]]
@@ -44,13 +50,13 @@ class ResultRow(Record):
     scores: dict[str, MeanStd | None]
     iou: tuple[MeanStd | None, ...]
     f1: tuple[MeanStd | None, ...]
-    cost: Cost | None
-    paper: dict[str, Published]
+    cost: NetworkCost | None
+    paper: dict[str, PaperResults]
     bundles: tuple[str | None, ...]
 
     @classmethod
     def of(
-        cls, row: Row, results: Mapping[str, TrialResult], protocol: int, cost: Callable[[], Cost]
+        cls, row: Row, results: Mapping[str, TrialResult], protocol: int, cost: Callable[[], NetworkCost]
     ) -> Self:
         finished = [results[key] for key in row.trials if not results[key].error]
         runs = [result.evaluations[protocol] for result in finished]
@@ -75,6 +81,8 @@ class ResultRow(Record):
 
 
 class ScoredTable(Record):
+    """The variants' results on one dataset under one protocol."""
+
     title: str
     dataset: str
     dataset_digest: str
@@ -95,6 +103,8 @@ class ScoredTable(Record):
 
 
 class Comparison(Document):
+    """The results of a study, as stored beside its report."""
+
     FILE: ClassVar[str] = "comparison.json"
     MADE_BY: ClassVar[str] = "uavseg run study"
 

@@ -13,7 +13,7 @@ from uavseg.storage.mirror import local_path
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.yaml"))}
 
 
-class Published(Record):
+class PaperResults(Record):
     """A paper's figures. Scores are fractions of one."""
 
     miou: float | None = None
@@ -27,21 +27,27 @@ class Published(Record):
 
 
 class Variant(Record):
+    """One row of a study: settings that differ from the study's, and what the paper reports for them."""
+
     name: str
     settings: dict[str, Any] = {}
     small: dict[str, Any] = {}
     paired: bool = False
     """One row for each auxiliary dataset."""
-    paper: dict[str, Published] = {}
+    paper: dict[str, PaperResults] = {}
     """By dataset, or by `main+auxiliary`."""
 
 
 class PaperDataset(Record):
+    """The protocols and settings that the paper uses on one of its datasets."""
+
     protocols: tuple[str, ...] = Field(min_length=1)
     settings: dict[str, Any] = {}
 
 
 class Study(Record):
+    """The content of a study file."""
+
     title: str
     datasets: dict[str, PaperDataset] = {}
     """The paper's main datasets, each of which gets a table if it is given."""
@@ -55,13 +61,14 @@ class Study(Record):
 
     @field_validator("variants")
     @classmethod
-    def _named_apart(cls, variants: tuple[Variant, ...]) -> tuple[Variant, ...]:
+    def _unique_names(cls, variants: tuple[Variant, ...]) -> tuple[Variant, ...]:
         if len({variant.name for variant in variants}) < len(variants):
             raise ValueError("two have the same name")
         return variants
 
 
 def load_study(name: str) -> Study:
+    """Read a built-in study by its name, or a study file by its path."""
     path = BUILT_IN.get(name) or local_path(name)
     if not path.is_file():
         raise unknown_name_error("study", name, [*BUILT_IN, "or the path of a study file"])

@@ -4,12 +4,12 @@ import logging
 from pathlib import Path
 from typing import ClassVar
 
-from uavseg.api import model_folder
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import pair
 from uavseg.evaluation.protocols import Protocol
 from uavseg.ingest.shared_store import ingest_shared
-from uavseg.registry.trials import parent_run
+from uavseg.model_uri import model_folder
+from uavseg.registry.tracking import parent_run
 from uavseg.storage.documents import Document, Record, json_digest
 from uavseg.studies.request import Request, Table, requested_tables
 from uavseg.training.run_info import training_key
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 
 class Trial(Record):
+    """One variant with one seed."""
+
     name: str
     dataset: str
     training_data: str
@@ -30,6 +32,8 @@ class Trial(Record):
 
 
 class StudyPlan(Document):
+    """The tables to fill, and the trials that fill them, by key."""
+
     FILE: ClassVar[str] = "plan.json"
     MADE_BY: ClassVar[str] = "uavseg run study"
 
@@ -38,6 +42,7 @@ class StudyPlan(Document):
 
 
 def make_plan(request: Request, out: Path) -> StudyPlan:
+    """Check the request, ingest its datasets into `out`, and write the plan there."""
     sources = request.sources()
     tables, settings = requested_tables(request, list(sources)), request.settings_by_dataset()
     used = {table.dataset for table in tables} | {row.auxiliary for table in tables for row in table.rows}

@@ -13,10 +13,9 @@ from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
 from uavseg.evaluation.evaluate import REPORT_FILE, default_split
 from uavseg.networks.settings import NetworkSettings
-from uavseg.registry.trials import finish_study
+from uavseg.registry.tracking import finish_study
 from uavseg.reports.html import render
-from uavseg.storage.atomic import write_text
-from uavseg.studies.comparison import Comparison, Cost, ResultRow, ScoredTable
+from uavseg.studies.comparison import Comparison, NetworkCost, ResultRow, ScoredTable
 from uavseg.studies.plan import StudyPlan
 from uavseg.studies.request import Table
 from uavseg.studies.trial import TrialResult
@@ -67,18 +66,17 @@ def _common_settings(table: ScoredTable) -> dict[str, object]:
 
 
 def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -> Comparison:
+    """Time each network, and write the comparison and its HTML report to `out`."""
     plan = StudyPlan.read(plan_folder)
     results = {result.key: result for result in map(TrialResult.read, result_folders)}
     # Timed here, one after the other, since trials share machines or run on different ones.
     hardware = Hardware(plan.tables[0].rows[0].settings)
-    costs: dict[tuple[NetworkSettings, int], Cost] = {}
+    costs: dict[tuple[NetworkSettings, int], NetworkCost] = {}
 
-    def cost_of(settings: TrainSettings, classes: int) -> Cost:
+    def cost_of(settings: TrainSettings, classes: int) -> NetworkCost:
         if (key := (shape_settings(settings), classes)) not in costs:
-            logger.info(
-                f"Timing network {len(costs) + 1}, {settings.preset} on {settings.backbone}, on {hardware}."
-            )
-            costs[key] = Cost(
+            logger.info(f"Timing {settings.preset} on {settings.backbone}, on {hardware}.")
+            costs[key] = NetworkCost(
                 parameters=cost.count_parameters(settings, classes),
                 gflops=cost.count_gflops(settings, classes),
                 images_per_second=cost.images_per_second(settings, classes, hardware),
@@ -121,8 +119,7 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
     for scored in tables:
         if unequal := scored.chosen_unequally:
             logger.warning(f"The trials on {scored.dataset} differ in {', '.join(unequal)}; see the report.")
-    comparison.write(out)
-    write_text(out / REPORT_FILE, page)
+    comparison.write(out, {REPORT_FILE: page})
     for table in plan.tables:
         complete = not any(results[key].error for row in table.rows for key in row.trials)
         finish_study(table.mlflow_run_id, out / REPORT_FILE, complete)

@@ -1,4 +1,4 @@
-"""From a request to its tables. Every mistake in it is found before any data is read."""
+"""Turning the study pipeline's parameters into tables. Mistakes are found before any data is read."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from uavseg.api import model_folder
 from uavseg.errors import UserError, choose, unknown_name_error
 from uavseg.evaluation.protocols import PROTOCOLS, Protocol
 from uavseg.ingest.settings import IngestSettings
+from uavseg.model_uri import model_folder
 from uavseg.settings import NONE, parse_pairs, split_words, validate
 from uavseg.storage.documents import Record
-from uavseg.studies.definition import PaperDataset, Published, Study, Variant, load_study
+from uavseg.studies.definition import PaperDataset, PaperResults, Study, Variant, load_study
 from uavseg.training.presets import resolve_settings
 from uavseg.training.settings import TrainSettings
 
@@ -33,6 +33,7 @@ class Request:
     settings: str = NONE
 
     def sources(self) -> dict[str, str]:
+        """Return each dataset's source, by name."""
         for word in (words := split_words(self.datasets)):
             if "=" not in word[1:]:
                 raise UserError(f"'{word}' is not NAME=SOURCE. Quote a path with spaces: farm='my farm'.")
@@ -41,6 +42,7 @@ class Request:
         return sources
 
     def settings_by_dataset(self) -> dict[str, IngestSettings]:
+        """Return each dataset's ingest settings, by name."""
         values: dict[str, dict[str, str]] = {name: {} for name in self.sources()}
         for name, table in parse_pairs(self.classes).items():
             choose("dataset", name, values)["classes"] = table
@@ -51,14 +53,18 @@ class Request:
 
 
 class Row(Record):
+    """A variant with its resolved settings, and the keys of its trials."""
+
     name: str
     auxiliary: str | None
     settings: TrainSettings
-    paper: dict[str, Published]
+    paper: dict[str, PaperResults]
     trials: tuple[str, ...] = ()
 
 
 class Table(Record):
+    """The variants to compare on one dataset."""
+
     title: str
     dataset: str
     protocols: tuple[Protocol, ...]
@@ -66,7 +72,9 @@ class Table(Record):
     mlflow_run_id: str = ""
 
 
-def _published(variant: Variant, study: Study, main: str, auxiliary: str | None) -> dict[str, Published]:
+def _paper_results(
+    variant: Variant, study: Study, main: str, auxiliary: str | None
+) -> dict[str, PaperResults]:
     """The paper's figures for this row; on other data, those for the paper's first dataset."""
     if main in study.datasets:
         key = f"{main}+{auxiliary}" if auxiliary else main
@@ -75,8 +83,8 @@ def _published(variant: Variant, study: Study, main: str, auxiliary: str | None)
     return {key: figures for key, figures in variant.paper.items() if key.partition("+")[0] == first}
 
 
-def _require_variants_apart(own: Mapping[str, Mapping[str, Any]], changes: Mapping[str, str]) -> None:
-    """Rows that a change to all of them has made equal would still be shown under their different names."""
+def _require_distinct_variants(own: Mapping[str, Mapping[str, Any]], changes: Mapping[str, str]) -> None:
+    """Refuse `changes` that would make two variants equal under different names."""
     for (name, one), (other_name, other) in combinations(own.items(), 2):
         if one != other and {**one, **changes} == {**other, **changes}:
             keys = ", ".join(key for key in changes if one.get(key) != other.get(key))
@@ -95,7 +103,7 @@ def _tables(study: Study, variants: Sequence[Variant], names: list[str], request
         # Rounding to 8 bits would blur the small differences that a study is after.
         common = {"int8": False} | study.settings | role.settings
         own = {v.name: common | v.settings | (study.small | v.small if small else {}) for v in variants}
-        _require_variants_apart(own, changes := parse_pairs(request.settings))
+        _require_distinct_variants(own, changes := parse_pairs(request.settings))
         rows = []
         for variant in variants:
             if variant.paired and not auxiliaries:
@@ -107,7 +115,7 @@ def _tables(study: Study, variants: Sequence[Variant], names: list[str], request
                     name=f"{variant.name} with {auxiliary}" if auxiliary else variant.name,
                     auxiliary=auxiliary,
                     settings=resolve_settings(None, own[variant.name] | changes, model_folder),
-                    paper=_published(variant, study, main, auxiliary),
+                    paper=_paper_results(variant, study, main, auxiliary),
                 )
                 for auxiliary in (auxiliaries if variant.paired else [None])
             ]
@@ -123,6 +131,7 @@ def _names(line: str, known: Sequence[str] = ()) -> list[str]:
 
 
 def requested_tables(request: Request, names: list[str]) -> list[Table]:
+    """Return the tables that the request asks for, given the names of its datasets."""
     studies = [load_study(name) for name in _names(request.study)]
     if not studies or not names:
         raise UserError("Give at least one study, and datasets as NAME=SOURCE.")

@@ -13,16 +13,15 @@ from typing import ClassVar
 import filelock
 import numpy as np
 
-from uavseg.api import model_folder
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation, default_split, evaluate
 from uavseg.imaging.overlay import overlay, thumbnail
 from uavseg.inference.segmenter import Segmenter
 from uavseg.logging import configure_logging
+from uavseg.model_uri import model_folder
 from uavseg.parent_watchdog import end_with_holder
-from uavseg.registry.tracking import track_training
-from uavseg.registry.trials import nested_in, store_result, stored_result
+from uavseg.registry.tracking import store_result, stored_result, track_training
 from uavseg.reports.html import data_uri
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
 from uavseg.retry import retry
@@ -39,6 +38,8 @@ LOCAL_TRIALS_AT_ONCE = 2
 
 
 class TrialResult(Document):
+    """A trial's scores and pictures, or the error that ended it."""
+
     FILE: ClassVar[str] = "result.json"
     MADE_BY: ClassVar[str] = "uavseg run study"
 
@@ -58,10 +59,11 @@ def _pictures(segmenter: Segmenter, dataset: Dataset) -> dict[str, dict[str, str
     for index in np.linspace(0, len(samples) - 1, PICTURED_IMAGES).round().astype(int):
         rgb, truth = dataset.read(samples[index])
         small = thumbnail(rgb)
+        predicted = segmenter.class_indices(rgb, metres_per_pixel=samples[index].metres_per_pixel)
         pictures[samples[index].name] = {
             "image": data_uri(small),
             "truth": data_uri(overlay(small, thumbnail(truth), classes)),
-            "prediction": data_uri(overlay(small, thumbnail(segmenter.class_indices(rgb)), classes)),
+            "prediction": data_uri(overlay(small, thumbnail(predicted), classes)),
         }
     return pictures
 
@@ -82,7 +84,7 @@ def _share_of_machine() -> Iterator[None]:
 def _run(plan_folder: Path, key: str, trial: Trial) -> TrialResult:
     from uavseg.training.train import train
 
-    tracker = partial(track_training, name=trial.name, tags=nested_in(trial.parent_run_id))
+    tracker = partial(track_training, name=trial.name, tags={"mlflow.parentRunId": trial.parent_run_id})
     # Trials that differ only in their scoring share a run, where a lock can make them take turns.
     run = storage_uri(f"studies/{key if in_pod() else trial.training_key}")
     with _share_of_machine(), filelock.FileLock(workspace() / "studies" / f"{trial.training_key}.lock"):
@@ -108,7 +110,7 @@ def _start_child() -> None:
 
 
 def run_isolated(plan_folder: Path, key: str) -> TrialResult:
-    """The stored result, or a new one from a child process, so that even a crash is only a result."""
+    """Return the trial's stored result, or run it in a child process, whose crash is then a result too."""
     trial = StudyPlan.read(plan_folder).trials[key]
     try:
         if stored := retry(partial(stored_result, key)):
@@ -119,7 +121,7 @@ def run_isolated(plan_folder: Path, key: str) -> TrialResult:
             result = child.submit(_run, plan_folder, key, trial).result()
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-        logger.info(f"{trial.name}: failed. {reason}")
+        logger.warning(f"{trial.name}: failed. {reason}")
         return TrialResult(key=key, error=reason)
     logger.info(f"{trial.name}: mIoU {result.evaluations[0].miou:.3f} ({result.evaluations[0].conditions}).")
     return result
