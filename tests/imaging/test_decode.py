@@ -11,7 +11,8 @@ from PIL import Image, ImageOps
 
 from tests.ingest.fakes import photo, save_raster
 from uavseg.errors import UserError
-from uavseg.imaging.decode import TooLargeError, read_photo
+from uavseg.imaging.decode import TooLargeError
+from uavseg.imaging.reader import read_photo
 
 RGB = photo("images")
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from uavseg.errors import UserError
-from uavseg.imaging.decode import read_photo
+from uavseg.imaging.reader import read_photo
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.engines.engine import Engine
 from uavseg.inference.engines.fp16 import to_fp16
@@ -67,18 +67,18 @@ def test_the_half_copy_scores_as_the_network_does(shape, device):
             layer.momentum = 1
             layer.weight.uniform_(0.2, 0.6)
             layer.bias.uniform_(-0.5, 1)
-    network.coarse_scores(images // torch.arange(1, 5).view(4, 1, 1, 1).to(images))
-    expected = network.eval().coarse_scores(images[:1])
+    network.coarse_logits(images // torch.arange(1, 5).view(4, 1, 1, 1).to(images))
+    expected = network.eval().coarse_logits(images[:1])
     with torch.autocast(device, torch.float16):
-        actual = to_fp16(network).coarse_scores(images[:1])
+        actual = to_fp16(network).coarse_logits(images[:1])
     assert (actual - expected).abs().max() < 0.03 * expected.abs().max()
-    assert torch.equal(network.coarse_scores(images[:1]), expected)
+    assert torch.equal(network.coarse_logits(images[:1]), expected)
 
 
 def test_a_tile_that_overflows_half_precision_runs_in_full(engine):
     engine.batch_size, tiles = 2, noise(2)
-    expected, quickly = engine(tiles), engine._in_half
-    engine._in_half = lambda batch: (
+    expected, quickly = engine(tiles), engine._forward_fp16
+    engine._forward_fp16 = lambda batch: (
         quickly(batch) * torch.tensor([1, torch.inf]).view(2, 1, 1, 1).to(expected)
     )
     torch.testing.assert_close(engine(tiles), expected, atol=0.2, rtol=0.02)

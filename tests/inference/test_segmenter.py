@@ -13,7 +13,7 @@ from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, Tiling
 from uavseg.inference.engines.array_backend import NUMPY
 from uavseg.inference.engines.engine import Engine, FloatEngine
-from uavseg.inference.engines.gpu import Tensors, TorchEngine
+from uavseg.inference.engines.gpu import TorchBackend, TorchEngine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tiling import Axis
 from uavseg.inference.tta import TTAConfig
@@ -111,7 +111,7 @@ def test_any_window_equals_that_part_of_the_whole(device, data, resolution, stri
     photo = Photo(np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8))
     model, confidence = segmenter(ContextEngine(stride), overlap=overlap), np.empty((height, width), np.uint8)
     whole = np.stack([model.class_indices(photo.rgb, confidence, resolution), confidence])
-    in_torch = segmenter(ContextEngine(stride, Tensors(device)), overlap=overlap)
+    in_torch = segmenter(ContextEngine(stride, TorchBackend(device)), overlap=overlap)
     windows = [
         np.concatenate(list(each.strips(photo.window, (width, height), box, resolution, True)), axis=1)
         for each in (model, in_torch)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import huggingface_hub.constants
 import pytest
 import timm
@@ -5,8 +7,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from uavseg.errors import UserError
+from uavseg.networks.encoders.weights import loading_weights
 from uavseg.networks.factory import build_network
 from uavseg.networks.settings import NetworkSettings
+from uavseg.retry import UnavailableError
 
 
 @pytest.fixture(autouse=True)
@@ -130,3 +134,12 @@ def test_mit_computes_what_transformers_does_from_the_same_weights(source, file,
     reference.segformer.stages[-1].reshape = True
     expected = reference.segformer(images, output_hidden_states=True).hidden_states
     torch.testing.assert_close(encoder(images), list(expected), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("status", "may_pass"), [(503, True), (429, True), (404, False), (None, True)])
+def test_an_outage_of_the_hub_is_told_from_a_mistake(status, may_pass):
+    cause = ConnectionError() if status is None else OSError()
+    cause.response = SimpleNamespace(status_code=status)
+    with pytest.raises(UserError, match="weights=FILE") as raised, loading_weights(NetworkSettings(), None):
+        raise OSError("wrapped") from cause
+    assert isinstance(raised.value, UnavailableError) == may_pass

@@ -39,7 +39,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
 def export(run: Location, out: Location, head: str = "0", dataset: Location | None = None) -> "Bundle":
     """With the head's `dataset`, an 8-bit graph is tried."""
     from uavseg.data.dataset import Dataset
-    from uavseg.export.bundle import export
+    from uavseg.training.export import export
 
     return export(
         local_path(run), local_output(out), head, Dataset.open(local_path(dataset)) if dataset else None

@@ -15,7 +15,7 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from uavseg.errors import UserError
-from uavseg.imaging.rasters import local_gdal
+from uavseg.imaging.rasters import local_gdal, open_dataset
 from uavseg.storage.atomic import atomic_write
 
 TILE = 256
@@ -29,7 +29,7 @@ def pixel_writer(path: Path, width: int, height: int) -> Iterator[Callable[..., 
     with (
         local_gdal(side_files=False),
         atomic_write(path) as scratch,
-        rasterio.open(
+        open_dataset(
             scratch, "w", driver="GTiff", width=width, height=height, count=4, dtype="uint8",
             tiled=True, blockxsize=TILE, blockysize=TILE, interleave="band", photometric="minisblack",
             compress="zstd", zstd_level=1, predictor=2, bigtiff="if_safer",
@@ -85,7 +85,7 @@ def _opened(path: Path) -> Iterator[rasterio.DatasetReader]:
     try:
         with (
             local_gdal(side_files=False),
-            rasterio.open(path, driver="GTiff", georef_sources="NONE") as file,
+            open_dataset(path, driver="GTiff", georef_sources="NONE") as file,
         ):
             yield file
     except RasterioIOError as error:

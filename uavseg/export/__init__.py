@@ -1,1 +1,5 @@
-"""export."""
+"""From a trained network to a bundle.
+
+`bundle.write_bundle` is the entry point. `onnx` exports the graph and checks it against torch, `int8` holds
+the INT8 check and `int8_graph` the quantiser, and `pruning` chooses the channels that a backbone can lose.
+"""

@@ -1,96 +1,27 @@
-"""From a run's best weights to a bundle."""
+"""Writing a trained network as a bundle."""
 
 import logging
 from pathlib import Path
 
-from uavseg.data.dataset import Dataset
-from uavseg.data.pairing import head_scales
-from uavseg.errors import UserError, unknown_name_error
-from uavseg.export.int8 import try_int8
+from safetensors.torch import save
+
+from uavseg.export.int8 import Int8Crops, try_int8
 from uavseg.export.onnx import export_onnx
-from uavseg.inference.bundle import (
-    GRAPH_FILE,
-    WEIGHTS_FILE,
-    Bundle,
-    BundleInfo,
-    Lineage,
-    Normalisation,
-    Tiling,
-)
-from uavseg.inference.tiling import round_up
-from uavseg.networks.factory import build_network
+from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
+from uavseg.networks.network import Network
 from uavseg.storage.atomic import atomic_folder, require_own_folder
 from uavseg.storage.documents import file_digest
-from uavseg.training.checkpoint import Checkpoint, save_tensors
-from uavseg.training.presets import shape_settings
-from uavseg.training.run_info import RunInfo
 
 logger = logging.getLogger(__name__)
 
 
-def _head_index(run: RunInfo, head: str) -> int:
-    names = [candidate.dataset.name for candidate in run.heads]
-    numbers = [str(index) for index in range(len(names))]
-    if names.count(head) > 1:
-        raise UserError(f"Several heads are named '{head}'. Give the head's number, where 0 is the main one.")
-    if head not in names + numbers:
-        raise unknown_name_error("head", head, names + numbers)
-    return names.index(head) if head in names and head not in numbers else int(head)
-
-
-def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None = None) -> Bundle:
-    """Export one head, by its dataset's name or its number. Only a graph that agrees with torch is kept.
-
-    With the head's `dataset`, an 8-bit graph is tried.
-    """
-    run = RunInfo.read(run_folder)
-    index, settings, shape = _head_index(run, head), run.settings, shape_settings(run.settings)
-    chosen = run.heads[index]
-    if dataset and dataset.manifest.digest != chosen.dataset.digest:
-        raise UserError(
-            f"{dataset.folder} is not the dataset that this head was trained on, {chosen.dataset.name}. "
-            "Give that one, or none for a float graph."
-        )
+def write_bundle(network: Network, info: BundleInfo, out: Path, crops: Int8Crops | None = None) -> Bundle:
+    """Write a single-head network, if its graph agrees with torch. With `crops`, an 8-bit graph is tried."""
     require_own_folder(out, BundleInfo.FILE)
-    checkpoint = Checkpoint.read(run_folder)
-    whole = build_network(shape, [len(candidate.classes) for candidate in run.heads])
-    position = checkpoint.position
-    whole.load_state_dict(checkpoint.groups["best"] or checkpoint.groups["network"])
-    network = whole.only_head(index).eval()
-    tile = round_up(settings.tile_size or settings.crop_size)
-
     with atomic_folder(out) as scratch:
-        save_tensors(network.state_dict(), scratch / WEIGHTS_FILE)
+        (scratch / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
         export_onnx(network, scratch / GRAPH_FILE)
-        info = BundleInfo(
-            classes=chosen.classes,
-            network=shape.model_dump(exclude={"pretrained", "weights"}),
-            normalisation=Normalisation(
-                mean=network.mean.flatten().tolist(),
-                std=network.std.flatten().tolist(),
-                white_level=chosen.white_level,
-            ),
-            tiling=Tiling(
-                size=tile,
-                overlap=round(tile * settings.tile_overlap),
-                stride=network.stride,
-                scale=head_scales(settings, [each.metres_per_pixel for each in run.heads])[index],
-            ),
-            metres_per_pixel=chosen.metres_per_pixel,
-            lineage=Lineage(
-                datasets=(chosen.dataset, *(other.dataset for other in run.heads if other is not chosen)),
-                settings=settings.model_dump(mode="json"),
-                code_version=run.code_version,
-                step=position.best_step or position.step,
-                mlflow_run_id=run.mlflow_run_id,
-                trained_on=tuple(
-                    sorted(set(run.inherited_images).union(*(each.trained_on for each in run.heads)))
-                ),
-                class_pixels=chosen.class_pixels,
-            ),
-            hashes={},
-        )
-        if int8 := dataset and try_int8(scratch / GRAPH_FILE, info, dataset, settings):
+        if int8 := try_int8(scratch / GRAPH_FILE, info, crops) if crops else None:
             logger.info(str(int8))
         hashes = {name: file_digest(scratch / name) for name in (WEIGHTS_FILE, GRAPH_FILE)}
         info.model_copy(update={"hashes": hashes, "int8": int8}).write(scratch)

@@ -1,4 +1,4 @@
-"""Gives convolutions and linear layers 8-bit inputs and weights. Sums, gates and scores stay float.
+"""Gives convolutions and linear layers 8-bit inputs and weights. Sums, gates and logits stay float.
 
 ONNX Runtime's quantiser corrects no bias and NNCF's clips the ranges; both changed more pixels of a mask.
 """
@@ -20,7 +20,7 @@ CHANNEL_AXES = {"Conv": 1, "MatMul": -1}
 
 
 @dataclass(frozen=True)
-class Seen:
+class ActivationStats:
     """What a tensor held during calibration. The range takes in zero, with which convolutions pad."""
 
     low: float
@@ -33,7 +33,9 @@ class Seen:
         return max(self.high - self.low, TINY) / 255
 
 
-def _observe(model: onnx.ModelProto, channel_axes: dict[str, int], crops: Iterable[np.ndarray]) -> list[Seen]:
+def _observe(
+    model: onnx.ModelProto, channel_axes: dict[str, int], crops: Iterable[np.ndarray]
+) -> list[ActivationStats]:
     def describe(tensor: np.ndarray, channels: int) -> tuple[np.ndarray, ...]:
         others = tuple(np.delete(np.arange(tensor.ndim), channels))
         return tensor.min(), tensor.max(), tensor.mean(others), tensor.var(others)
@@ -48,7 +50,9 @@ def _observe(model: onnx.ModelProto, channel_axes: dict[str, int], crops: Iterab
     ]
     by_tensor = (zip(*rows, strict=True) for rows in zip(*by_crop, strict=True))
     return [
-        Seen(min(0, *lows), max(0, *highs), np.mean(means, 0), np.mean(variances, 0) + np.var(means, 0))
+        ActivationStats(
+            min(0, *lows), max(0, *highs), np.mean(means, 0), np.mean(variances, 0) + np.var(means, 0)
+        )
         for lows, highs, means, variances in by_tensor
     ]
 
@@ -59,10 +63,10 @@ def _per_weight(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return np.repeat(groups, len(weight) // len(groups), axis=0)[..., None, None]
 
 
-def _noise(seen: Seen, weight: np.ndarray) -> float:
+def _noise(stats: ActivationStats, weight: np.ndarray) -> float:
     """The share of a convolution's output variance that the rounding of its input would be."""
-    signal = (weight**2 * _per_weight(seen.channel_variances, weight)).sum((1, 2, 3))
-    noise = (weight**2).sum((1, 2, 3)) * seen.step**2 / 12
+    signal = (weight**2 * _per_weight(stats.channel_variances, weight)).sum((1, 2, 3))
+    noise = (weight**2).sum((1, 2, 3)) * stats.step**2 / 12
     return float(np.mean(noise / (signal + noise + TINY)))
 
 
@@ -94,10 +98,10 @@ class _Rewriter:
         return name
 
     def round_input(
-        self, tensor: str, seen: Seen, readers: Sequence[tuple[onnx.NodeProto, np.ndarray]]
+        self, tensor: str, stats: ActivationStats, readers: Sequence[tuple[onnx.NodeProto, np.ndarray]]
     ) -> None:
-        step = np.array(seen.step, np.float32)
-        grid = self.constant(step), self.constant(np.array(np.rint(-seen.low / step), np.uint8))
+        step = np.array(stats.step, np.float32)
+        grid = self.constant(step), self.constant(np.array(np.rint(-stats.low / step), np.uint8))
         rounded = self.add("DequantizeLinear", self.add("QuantizeLinear", tensor, *grid), *grid)
         for node, weight in readers:
             steps = np.maximum(np.abs(weight).max((1, 2, 3), keepdims=True), TINY) / LARGEST_WEIGHT
@@ -111,7 +115,7 @@ class _Rewriter:
             )
             if not linear:
                 # Rounding errors do not cancel on inputs with a mean, so the bias takes up what is left.
-                left = ((weight - whole * steps) * _per_weight(seen.channel_means, weight)).sum((1, 2, 3))
+                left = ((weight - whole * steps) * _per_weight(stats.channel_means, weight)).sum((1, 2, 3))
                 bias = self.constants[node.input[2]] if len(node.input) > 2 else 0
                 node.input[2:] = [self.constant(bias + left)]
 
@@ -123,12 +127,12 @@ def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray], most_noise: fl
         if (weight := rewriter.filters(node)) is not None:
             readers[node.input[0]].append((node, weight))
     axes = {tensor: CHANNEL_AXES[nodes[0][0].op_type] for tensor, nodes in readers.items()}
-    seen = dict(zip(readers, _observe(model, axes, crops), strict=True))
+    stats = dict(zip(readers, _observe(model, axes, crops), strict=True))
     for node in model.graph.node:
-        if node.op_type in CHANNEL_AXES and (tensor := node.input[0]) in seen:
-            held = seen.pop(tensor)
-            if all(_noise(held, weight) <= most_noise for _, weight in readers[tensor]):
-                rewriter.round_input(tensor, held, readers[tensor])
+        if node.op_type in CHANNEL_AXES and (tensor := node.input[0]) in stats:
+            observed = stats.pop(tensor)
+            if all(_noise(observed, weight) <= most_noise for _, weight in readers[tensor]):
+                rewriter.round_input(tensor, observed, readers[tensor])
         rewriter.nodes.append(node)
     graph = helper.make_graph(
         rewriter.nodes, "int8", model.graph.input, model.graph.output, model.graph.initializer

@@ -20,17 +20,17 @@ TOLERANCE = 2e-3
 OPSET = 18
 
 
-class ExportMismatchError(RuntimeError):
+class ExportMismatchError(UserError):
     """The graph does not compute what the network does."""
 
 
-class _CoarseScores(nn.Module):
+class _CoarseLogits(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network.coarse_scores(images)
+        return self.network.coarse_logits(images)
 
 
 def _antialiased_bicubic(graph: Any, features: Any, size: Any, *_: Any) -> Any:
@@ -61,7 +61,7 @@ def export_onnx(network: Network, path: Path) -> None:
         warnings.simplefilter("ignore")
         torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, OPSET)
         torch.onnx.export(
-            _CoarseScores(network).eval(),
+            _CoarseLogits(network).eval(),
             (_noise_images(TRACED_SHAPE),),
             path,
             input_names=["images"],
@@ -93,14 +93,19 @@ def check_exportable(network: Network, backbone: str) -> None:
 
 
 def check_onnx(network: Network, path: Path) -> None:
+    """Raise ExportMismatchError unless the graph gives the network's logits at several sizes."""
     session = open_session(path)
     for shape in CHECKED_SHAPES:
         images = _noise_images(shape)
         with torch.no_grad():
-            expected = network.eval().coarse_scores(images).numpy()
+            expected = network.eval().coarse_logits(images).numpy()
         (actual,) = session.run(None, {"images": images.numpy()})
         if actual.shape != expected.shape:
-            raise ExportMismatchError(f"At {shape} the graph gives {actual.shape}, torch {expected.shape}.")
+            raise _mismatch(f"at {shape} it gives {actual.shape}, and torch {expected.shape}")
         error = np.abs(actual - expected).max() / np.abs(expected).max()
         if not error <= TOLERANCE:
-            raise ExportMismatchError(f"At {shape} the graph differs from torch by {error:.2%} of its range.")
+            raise _mismatch(f"at {shape} it differs from torch by {error:.2%} of its range")
+
+
+def _mismatch(how: str) -> ExportMismatchError:
+    return ExportMismatchError(f"The exported graph is wrong: {how}. Train with another backbone.")

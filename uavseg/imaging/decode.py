@@ -1,7 +1,6 @@
-"""The one photo decoder behind ingest, prediction and REST."""
+"""File formats by their first bytes, and opening photos: JPEG, PNG, WebP and BMP."""
 
 import io
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from uavseg.errors import UserError
 from uavseg.imaging.jpeg import is_plain_jpeg
@@ -23,18 +22,74 @@ JpegDecoder = Callable[[bytes], np.ndarray | None]
 """A whole colour JPEG's pixels as stored, or None to leave the file to Pillow."""
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-# Pillow would otherwise try every decoder it has, including those that start other programs.
-_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
-_PNG_DEPTH_OFFSET = 24
-
-# Pillow warns from 89 million pixels on, which survey cameras exceed. It still refuses twice this value.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-# Between the two, its warning would come before our refusal.
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+# Unlike Image.open, these do not apply Pillow's process-wide pixel limit, which survey cameras exceed.
+_PILLOW_READERS = {
+    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
+    b"\x89PNG": PngImagePlugin.PngImageFile,
+    b"RIFF": WebPImagePlugin.WebPImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+}
 
 
 class TooLargeError(UserError):
     """An input is past a stated limit."""
+
+
+def is_tiff(source: Path | bytes, name: str) -> bool:
+    return read_head(source, name).startswith(_TIFF_SIGNATURES)
+
+
+def require_within_limit(width: int, height: int, name: str) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large(name)
+
+
+@contextmanager
+def open_image(source: Path | bytes, name: str) -> Iterator[Image.Image]:
+    """Open anything but a TIFF lazily. Decoding errors inside the block become UserErrors."""
+    head = read_head(source, name)
+    if not (readers := [reader for start, reader in _PILLOW_READERS.items() if head.startswith(start)]):
+        raise unreadable(name, "it is no JPEG, PNG, TIFF, WebP or BMP")
+    try:
+        with readers[0](io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            require_within_limit(image.width, image.height, name)
+            yield image
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise unreadable(name, error) from error
+
+
+def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation to an image or a mask."""
+    if orientation >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def unreadable(name: str, cause: object) -> UserError:
+    return UserError(f"{name} is not a readable image ({cause}). Replace or remove it.")
+
+
+def _too_large(name: str) -> TooLargeError:
+    return TooLargeError(
+        f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
+    )
+
+
+def read_head(source: Path | bytes, name: str) -> bytes:
+    if isinstance(source, bytes):
+        return source[:32]
+    try:
+        with source.open("rb") as file:
+            return file.read(32)
+    except OSError as error:
+        raise unreadable(name, error.strerror) from error
+
+
+_PNG_DEPTH_OFFSET = 24
 
 
 @dataclass(frozen=True)
@@ -83,54 +138,8 @@ def read_header(source: Path | bytes, name: str) -> Header:
         # On a PNG, getexif() decodes all pixels in search of a late EXIF chunk.
         has_exif = image.format != "PNG" or "exif" in image.info
         orientation = _orientation(image.getexif()) if has_exif else 1
-        deep = image.format == "PNG" and _first_bytes(source, name)[_PNG_DEPTH_OFFSET] == 16
+        deep = image.format == "PNG" and read_head(source, name)[_PNG_DEPTH_OFFSET] == 16
         return Header(image.width, image.height, orientation, deep)
-
-
-def is_tiff(source: Path | bytes, name: str) -> bool:
-    return _first_bytes(source, name).startswith(_TIFF_SIGNATURES)
-
-
-def require_within_limit(width: int, height: int, name: str) -> None:
-    if width * height > MAX_PIXELS:
-        raise _too_large(name)
-
-
-@contextmanager
-def open_image(source: Path | bytes, name: str) -> Iterator[Image.Image]:
-    """Open anything but a TIFF lazily. Decoding errors inside the block become UserErrors."""
-    try:
-        file = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(file, formats=_PILLOW_FORMATS) as image:
-            require_within_limit(image.width, image.height, name)
-            yield image
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise _too_large(name) from error
-    except UnidentifiedImageError as error:
-        raise unreadable(name, "it is no JPEG, PNG, TIFF, WebP or BMP") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise unreadable(name, error) from error
-
-
-def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Apply an EXIF orientation to an image or a mask."""
-    if orientation >= 5:
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return np.ascontiguousarray(pixels)
-
-
-def unreadable(name: str, cause: object) -> UserError:
-    return UserError(f"{name} is not a readable image ({cause}). Replace or remove it.")
-
-
-def _too_large(name: str) -> TooLargeError:
-    return TooLargeError(
-        f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
-    )
 
 
 def _decode(image: Image.Image) -> Photo:
@@ -140,16 +149,6 @@ def _decode(image: Image.Image) -> Photo:
         return Photo(pixels)
     valid = pixels[..., 3] > 0
     return Photo(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), None if valid.all() else valid)
-
-
-def _first_bytes(source: Path | bytes, name: str) -> bytes:
-    if isinstance(source, bytes):
-        return source[:32]
-    try:
-        with source.open("rb") as file:
-            return file.read(32)
-    except OSError as error:
-        raise unreadable(name, error.strerror) from error
 
 
 def _orientation(exif: Image.Exif) -> int:

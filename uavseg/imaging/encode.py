@@ -1,4 +1,4 @@
-"""Masks as files: class ids, with the classes' colours as a palette."""
+"""Encoding pictures as JPEG, and masks as PNG with the classes' colours as a palette."""
 
 import struct
 import zlib
@@ -18,6 +18,7 @@ _ADLER_MODULUS = 65521
 
 
 def palette(classes: Sequence[LabelClass]) -> np.ndarray:
+    """Return a 256x3 table from class ids to colours."""
     table = np.zeros((256, 3), np.uint8)
     table[[label.id for label in classes]] = [label.colour for label in classes]
     return table
@@ -36,7 +37,8 @@ def _deflated(rows: np.ndarray) -> tuple[bytes, int, int]:
 
 
 def encode_png(ids: np.ndarray, classes: Sequence[LabelClass]) -> bytes:
-    """Compressed in parts on all cores: on one, it would take as long as a GPU takes to make the mask."""
+    """Return a mask as a palette PNG."""
+    # It is compressed on all cores: on one, that would take as long as a GPU takes to make the mask.
     height, width = ids.shape
     step = max(1, _PIXELS_IN_A_PART // width)
     parts = list(parallel_map(_deflated, (ids[top : top + step] for top in range(0, height, step))))
@@ -54,6 +56,7 @@ def encode_png(ids: np.ndarray, classes: Sequence[LabelClass]) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + b"".join(_chunk(*chunk) for chunk in chunks.items())
 
 
-def encode_jpeg(rgb: np.ndarray) -> bytes:
-    _, file = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])
+def encode_jpeg(rgb: np.ndarray, quality: int = 90) -> bytes:
+    """Return an RGB picture as a JPEG file."""
+    _, file = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
     return file.tobytes()

@@ -1,6 +1,8 @@
 """Windows of TIFFs of any size, read as photos, and what georeferencing says about them."""
 
 import math
+import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,9 +13,8 @@ import cv2
 import numpy as np
 import rasterio
 from rasterio import warp
-from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.session import DummySession
 from rasterio.windows import Window
@@ -27,8 +28,8 @@ _COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _CACHE_BYTES = 128 * 2**20
 _EARTH_CENTRED = "EPSG:4978"
 
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
-warnings.filterwarnings("ignore", category=NodataShadowWarning)
+# By process, since a forked child may inherit a lock that is held.
+_warning_locks: dict[int, threading.Lock] = {}
 
 
 def local_gdal(side_files: bool = True) -> rasterio.Env:
@@ -43,6 +44,13 @@ def local_gdal(side_files: bool = True) -> rasterio.Env:
     )
 
 
+def open_dataset(path: object, *arguments: Any, **options: Any) -> Any:
+    """Call `rasterio.open` without its warning about images that have no georeferencing."""
+    with _warning_locks.setdefault(os.getpid(), threading.Lock()), warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        return rasterio.open(path, *arguments, **options)
+
+
 @contextmanager
 def open_raster(source: Path | bytes, name: str) -> Iterator[DatasetReader]:
     """Open a TIFF or PNG. Other drivers stay off, as some follow links to other files and hosts."""
@@ -50,10 +58,12 @@ def open_raster(source: Path | bytes, name: str) -> Iterator[DatasetReader]:
     with ExitStack() as stack:
         stack.enter_context(local_gdal())
         with decoding(name):
-            if isinstance(source, bytes):
-                raster = stack.enter_context(MemoryFile(source)).open(driver=driver)
-            else:
-                raster = rasterio.open(source.absolute(), driver=driver)
+            path = (
+                stack.enter_context(MemoryFile(source)).name
+                if isinstance(source, bytes)
+                else source.absolute()
+            )
+            raster = open_dataset(path, driver=driver)
         yield stack.enter_context(raster)
 
 
@@ -71,11 +81,13 @@ def writing(path: Path) -> Iterator[None]:
     """Around the writing of a TIFF. One that is not whole afterwards is removed, with an error."""
     try:
         yield
-    except (RasterioError, CPLE_BaseError) as error:
+    except Exception as error:
+        if not type(error).__module__.startswith("rasterio"):  # GDAL's errors have no public base.
+            raise
         raise write_error(path) from error
     try:
         # GDAL keeps quiet about writes that fail as it closes a file, whose last tile is then cut short.
-        with local_gdal(side_files=False), rasterio.open(path, driver="GTiff", georef_sources="NONE") as file:
+        with local_gdal(side_files=False), open_dataset(path, driver="GTiff", georef_sources="NONE") as file:
             file.read(file.count, window=Window(file.width - 1, file.height - 1, 1, 1))
     except RasterioError as error:
         path.unlink(missing_ok=True)
@@ -164,7 +176,9 @@ def metres_per_pixel(raster: DatasetReader) -> float | None:
         return None
     try:
         sides = pixel_sides(raster, np.array([raster.width / 2]), np.array([raster.height / 2]))
-    except CPLE_BaseError:  # The coordinates lie outside their reference system.
+    except (
+        Exception
+    ):  # The coordinates lie outside their reference system. GDAL's errors have no public base.
         return None
     size = math.sqrt(np.linalg.norm(sides, axis=2).prod())
     return float(f"{size:.4g}") if 0 < size < math.inf else None

@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
-import rasterio
 from rasterio.abc import FileContainer
 from rasterio.io import DatasetReader
 
@@ -87,7 +86,9 @@ def open_remote(address: str) -> Iterator[DatasetReader]:
     try:
         with rasters.local_gdal():
             with rasters.decoding(address):
-                raster = rasterio.open(f"/{PurePosixPath(address).name}", driver="GTiff", opener=folder)
+                raster = rasters.open_dataset(
+                    f"/{PurePosixPath(address).name}", driver="GTiff", opener=folder
+                )
             with raster:
                 if folder.error:  # A side file with the georeferencing may be what failed.
                     raise folder.error

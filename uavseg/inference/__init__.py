@@ -1,1 +1,6 @@
-"""Running a bundle on images."""
+"""Running a bundle on pixels.
+
+`segmenter.Segmenter` is the entry point. It cuts an image into tiles (`tiling`), runs them on one of the
+`engines`, with test-time augmentation if asked (`tta`), blends their logits (`blending`) and upsamples those
+to a class per pixel (`upsampling`). `bundle` is the stored model; `rle` and `polygons` encode masks for REST.
+"""

@@ -1,4 +1,4 @@
-"""From the scores of overlapping tiles to one grid of scores, in bands."""
+"""From the logits of overlapping tiles to one grid of logits, in slabs of whole rows."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -13,13 +13,13 @@ from uavseg.inference.engines.array_backend import Array, ArrayBackend
 from uavseg.inference.threads import read_ahead
 from uavseg.inference.tiling import Axis, cut_tiles
 
-Scorer = Callable[[Iterable[np.ndarray]], Iterator[Array]]
+Forward = Callable[[Iterable[np.ndarray]], Iterator[Array]]
 
 
-def _scored_rows(
-    score: Scorer, rows: Iterator[dict[int, np.ndarray]]
+def _logit_rows(
+    forward: Forward, rows: Iterator[dict[int, np.ndarray]]
 ) -> Iterator[Iterator[tuple[int, Array]]]:
-    """For each row, its tiles' places and scores. A batch is filled up from the rows that follow."""
+    """For each row, its tiles' places and logits. A batch is filled up from the rows that follow."""
     places: deque[list[int]] = deque()
     waiting: deque[np.ndarray] = deque()
 
@@ -34,21 +34,21 @@ def _scored_rows(
             if waiting:
                 yield waiting.popleft()
 
-    scores = score(tiles())
+    logits = forward(tiles())
     while places or read_row():
-        yield zip(places.popleft(), scores, strict=False)
+        yield zip(places.popleft(), logits, strict=False)
 
 
-def blended(
+def blend_tiles(
     arrays: ArrayBackend,
-    score: Scorer,
+    forward: Forward,
     info: BundleInfo,
     read: Reader,
     size: tuple[int, int],
     axes: tuple[Axis, Axis],
     cells: tuple[range, range],
 ) -> Generator[Array, None, None]:
-    """The score cells in these columns and rows, in bands, each given out once every tile on it has run."""
+    """Yield the logits of these columns and rows of `cells`, each slab once every tile on it has run."""
     stride, (across, down), (columns, rows) = info.tiling.stride, axes, cells
     in_row = across.touching(range(columns.start * stride, columns.stop * stride))
     in_column = down.touching(range(rows.start * stride, rows.stop * stride))
@@ -60,18 +60,18 @@ def blended(
     cut = partial(cut_tiles, read, size, (across.tile, down.tile), stride, lefts)
     # Closing waits for the reader, so that no file is shut under it after an error.
     with closing(read_ahead(cut, tops)) as readings:
-        scored = _scored_rows(score, (reading.result() for reading in readings))
-        for (top, row_weights), end, row in zip(in_column, ends, scored, strict=True):
-            band = arrays.zeros(*shape)
-            for place, scores in row:
+        logit_rows = _logit_rows(forward, (reading.result() for reading in readings))
+        for (top, row_weights), end, row in zip(in_column, ends, logit_rows, strict=True):
+            slab = arrays.zeros(*shape)
+            for place, logits in row:
                 first = (lefts[place] - lefts[0]) // stride
-                band[..., first : first + across.tile // stride] += scores * weights[place]
-            if not arrays.library.isfinite(band).all():
-                raise FloatingPointError("The model gave scores that are not finite. Train it again.")
-            band = band[..., wanted]
-            band *= arrays.put(row_weights[:, None])
-            band[:, : unfinished.shape[1]] += unfinished
-            finished, unfinished = band[:, : (end - top) // stride], band[:, (end - top) // stride :]
+                slab[..., first : first + across.tile // stride] += logits * weights[place]
+            if not arrays.library.isfinite(slab).all():
+                raise FloatingPointError("The model gave logits that are not finite. Train it again.")
+            slab = slab[..., wanted]
+            slab *= arrays.put(row_weights[:, None])
+            slab[:, : unfinished.shape[1]] += unfinished
+            finished, unfinished = slab[:, : (end - top) // stride], slab[:, (end - top) // stride :]
             finished = finished[:, max(0, rows.start - top // stride) : rows.stop - top // stride]
             if finished.shape[1]:
                 yield finished

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from uavseg.classes import LabelClass
 from uavseg.errors import UserError
+from uavseg.networks.factory import build_network, stored_shape
 from uavseg.storage.documents import Document, Record, file_digest, json_digest
+
+if TYPE_CHECKING:
+    from uavseg.networks.network import Network
 
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "model.safetensors"
@@ -22,21 +26,27 @@ class Normalisation(Record):
 
 
 class Tiling(Record):
+    """How an image is cut into tiles for the network."""
+
     size: int
     overlap: int
     stride: int
-    """Image pixels per score."""
+    """Image pixels per logit."""
     scale: tuple[float, float]
     """Factors by which width and height are resized before tiling."""
 
 
 class DatasetOrigin(Record):
+    """Identifies a dataset, and says where it came from."""
+
     name: str
     source: str
     digest: str
 
 
 class Lineage(Record):
+    """What a model was trained on, and how."""
+
     datasets: tuple[DatasetOrigin, ...]
     """The dataset whose classes the model predicts, then those that it was paired with."""
     settings: dict[str, Any]
@@ -67,6 +77,8 @@ class Int8Check(Record):
 
 
 class BundleInfo(Document):
+    """A bundle's JSON file: all that is needed to run the model, besides its weights."""
+
     FILE: ClassVar[str] = "bundle.json"
     MADE_BY: ClassVar[str] = "uavseg train"
 
@@ -89,6 +101,8 @@ class BundleInfo(Document):
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundle's folder and its description."""
+
     folder: Path
     info: BundleInfo
 
@@ -100,6 +114,7 @@ class Bundle:
         return cls(folder.absolute(), BundleInfo.read(folder))
 
     def checked_file(self, name: str) -> Path:
+        """Return the path of one of the bundle's files, after checking its hash."""
         path = self.folder / name
         if not path.is_file() or file_digest(path) != self.info.hashes[name]:
             raise UserError(f"{path} is missing or does not match its hash. Copy or export the bundle again.")
@@ -113,3 +128,12 @@ class Bundle:
             )
         for name in self.info.hashes:
             self.checked_file(name)
+
+
+def load_network(bundle: Bundle) -> "Network":
+    """Return a bundle's network in torch, on the CPU and in evaluation mode."""
+    from safetensors.torch import load_file
+
+    network = build_network(stored_shape(bundle.info.network), [len(bundle.info.classes)])
+    network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
+    return network.eval()

@@ -12,7 +12,7 @@ from rasterio import Affine, features, warp
 from uavseg.classes import LabelClass, nodata_id
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError, is_tiff
-from uavseg.imaging.rasters import open_raster
+from uavseg.imaging.rasters import is_on_earth, open_raster
 
 MAX_POLYGONS = 200_000
 LONGITUDE_LATITUDE = "EPSG:4326"
@@ -20,17 +20,18 @@ LONGITUDE_LATITUDE = "EPSG:4326"
 
 @dataclass(frozen=True)
 class Place:
+    """A mask's reference system, as WKT, and its pixel grid."""
+
     crs: str
     transform: Affine
 
 
 def place_of(file: bytes, name: str) -> Place | None:
-    """Where on Earth a GeoTIFF lies."""
+    """Return where on Earth a GeoTIFF lies."""
     if not is_tiff(file, name):
         return None
     with open_raster(file, name) as raster:
-        on_earth = raster.crs and (raster.crs.is_projected or raster.crs.is_geographic)
-        return Place(raster.crs.to_wkt(), raster.transform) if on_earth else None
+        return Place(raster.crs.to_wkt(), raster.transform) if is_on_earth(raster) else None
 
 
 def _wound(ring: list[Any], anticlockwise: bool) -> list[Any]:
@@ -47,7 +48,7 @@ def _right_handed(geometry: dict[str, Any]) -> dict[str, Any]:
 
 
 def features_json(ids: np.ndarray, classes: Sequence[LabelClass], place: Place | None) -> str:
-    """An array with a feature per region: in longitude and latitude, or without a place in pixels."""
+    """Return a JSON array with a feature per region, in degrees or, without a place, in pixels."""
     grid = place.transform if place else Affine.identity()
     regions = list(islice(features.shapes(ids, ids != nodata_id(classes), transform=grid), MAX_POLYGONS + 1))
     if len(regions) > MAX_POLYGONS:

@@ -13,7 +13,7 @@ MAX_RUNS = 1_000_000
 
 
 def run_starts(ids: np.ndarray) -> np.ndarray:
-    """Where each run of one value starts, counting down the columns."""
+    """Return where each run of one value starts, counting down the columns."""
     columns = cv2.transpose(ids).ravel()
     changes = columns[1:] != columns[:-1]
     if np.count_nonzero(changes) >= MAX_RUNS:
@@ -22,7 +22,7 @@ def run_starts(ids: np.ndarray) -> np.ndarray:
 
 
 def run_lengths(ids: np.ndarray, classes: Sequence[LabelClass]) -> list[dict[str, Any]]:
-    """For each class that occurs, `counts` alternate between other pixels and its own."""
+    """Encode each class that occurs. Its `counts` alternate between other pixels and its own."""
     starts = run_starts(ids)
     spans = np.column_stack([starts, np.append(starts[1:], ids.size)])
     values = ids[starts % len(ids), starts // len(ids)]

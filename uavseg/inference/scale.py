@@ -9,11 +9,11 @@ MOST_ENLARGED, MOST_SHRUNK = 20, 100
 STRIPE = 8192
 """In the network's pixels. A column of tiles runs twice where two stripes meet."""
 _WIDEST_STRIPE = 32768
-_BAND_BYTES = 128 * 2**20
+_SLAB_BYTES = 128 * 2**20
 
 
 def ground_factor(info: BundleInfo, metres_per_pixel: float | None) -> float:
-    """By how much an image is enlarged to have the ground resolution that the model learnt at."""
+    """Return by how much an image is enlarged to have the ground resolution that the model learnt at."""
     factor = resolution_factor(metres_per_pixel, info.metres_per_pixel)
     if not 1 / MOST_SHRUNK <= factor <= MOST_ENLARGED:
         raise UserError(
@@ -26,14 +26,14 @@ def ground_factor(info: BundleInfo, metres_per_pixel: float | None) -> float:
 
 
 def scale_for(info: BundleInfo, metres_per_pixel: float | None) -> tuple[float, float]:
-    """The factors by which width and height are resized before tiling."""
+    """Return the factors by which width and height are resized before tiling."""
     factor = ground_factor(info, metres_per_pixel)
     return info.tiling.scale[0] * factor, info.tiling.scale[1] * factor
 
 
 def stripe_width(info: BundleInfo, metres_per_pixel: float | None) -> int:
-    """In the image's pixels. Models with many classes and fine scores get narrower stripes."""
+    """Return how many of an image's columns are segmented at once: fewer with many classes."""
     tiling = info.tiling
     column_bytes = 4 * len(info.classes) * tiling.size / tiling.stride**2
-    scaled = min(STRIPE, max(2 * tiling.size, _BAND_BYTES / column_bytes))
+    scaled = min(STRIPE, max(2 * tiling.size, _SLAB_BYTES / column_bytes))
     return min(_WIDEST_STRIPE, max(1, int(scaled / scale_for(info, metres_per_pixel)[0])))

@@ -11,13 +11,13 @@ import numpy as np
 
 from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
-from uavseg.imaging.decode import read_photo
+from uavseg.imaging.reader import read_photo
 from uavseg.imaging.resampling import Reader, rescaled
 from uavseg.imaging.types import Box, Photo
-from uavseg.inference.blending import blended
-from uavseg.inference.bundle import Bundle, BundleInfo
+from uavseg.inference.blending import blend_tiles
+from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo
 from uavseg.inference.engines.array_backend import Array
-from uavseg.inference.engines.engine import Engine, open_engine
+from uavseg.inference.engines.engine import Engine, FloatEngine, Int8Engine, resolve_device
 from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.inference.tiling import Axis
 from uavseg.inference.tta import SINGLE_VIEW, TTAConfig, summed_logits
@@ -26,13 +26,14 @@ from uavseg.resources import cpu_budget
 
 
 class Segmenter:
-    """Runs overlapping tiles, and blends their scores before the argmax so that no seam shows."""
+    """Runs overlapping tiles, and blends their logits before the argmax so that no seam shows."""
 
     def __init__(self, info: BundleInfo, engine: Engine, views: TTAConfig = SINGLE_VIEW) -> None:
         self.info, self.engine, self.views = info, engine, views
 
     @classmethod
     def open(cls, folder: Path, device: str = "auto", views: TTAConfig = SINGLE_VIEW) -> Self:
+        """Load the bundle in `folder` on a device: `auto`, `cpu` or `cuda`."""
         cv2.setNumThreads(cpu_budget())
         bundle = Bundle.open(folder)
         return cls(bundle.info, open_engine(bundle, device), views)
@@ -42,7 +43,7 @@ class Segmenter:
         return read_photo(file, name, self.info.normalisation.white_level, self.engine.decode_jpeg)
 
     def mask(self, photo: Photo, confidence: np.ndarray | None = None) -> np.ndarray:
-        """Class ids, with the no-data value where the photo is transparent.
+        """Return class ids, with the no-data value where the photo is transparent.
 
         `confidence`, a uint8 array of the photo's size, gets the probability of each pixel's class.
         """
@@ -51,10 +52,11 @@ class Segmenter:
     def class_indices(
         self, rgb: np.ndarray, confidence: np.ndarray | None = None, metres_per_pixel: float | None = None
     ) -> np.ndarray:
+        """Return each pixel's index in the model's classes."""
         return self._whole(Photo(rgb, None, metres_per_pixel), confidence)
 
     def ids(self, indices: np.ndarray, valid: np.ndarray | None, confidence: np.ndarray | None) -> np.ndarray:
-        """Class indices as the values of a mask. Where there is no data, `confidence` is set to 0."""
+        """Turn class indices into a mask's values. Where there is no data, `confidence` is set to 0."""
         ids = cv2.LUT(indices, ids_by_index(self.info.classes))
         if valid is not None:
             ids[~valid] = nodata_id(self.info.classes)
@@ -65,11 +67,12 @@ class Segmenter:
     def warm_up(self) -> None:
         """Run one batch of full tiles, so that the first caller does not pay for allocations."""
         side = self.info.tiling.size
-        scores = self.engine.arrays.fetch(self.engine([np.zeros((side, side, 3), np.uint8)])[0])
-        if len(scores) != len(self.info.classes) or not np.isfinite(scores).all():
-            raise UserError("The model does not give a finite score for each class. Train it again.")
+        logits = self.engine.arrays.fetch(self.engine([np.zeros((side, side, 3), np.uint8)])[0])
+        if len(logits) != len(self.info.classes) or not np.isfinite(logits).all():
+            raise UserError("The model does not give a finite logit for each class. Train it again.")
 
     def scale(self, metres_per_pixel: float | None) -> tuple[float, float]:
+        """Return the factors by which an image's width and height are resized for the network."""
         return scale_for(self.info, metres_per_pixel)
 
     def strips(
@@ -80,7 +83,7 @@ class Segmenter:
         metres_per_pixel: float | None,
         with_confidence: bool,
     ) -> Generator[np.ndarray, None, None]:
-        """Class indices of `box` in an image of `size`, from the top down, as planes x rows x columns.
+        """Yield class indices of `box` in an image of `size`, from the top down, as planes x rows x columns.
 
         The second plane is the confidence. Tiles are laid over the whole image and added up in a fixed order,
         so a pixel's class does not depend on the box. Memory grows with the box's width alone.
@@ -93,17 +96,19 @@ class Segmenter:
             for i, axis in enumerate((across, down))
         )
         arrays, views, cells = self.engine.arrays, len(self.views.each), (columns.cells, rows.cells)
-        score = partial(summed_logits, self.engine, self.views, tiling.stride)
-        bands = blended(arrays, score, self.info, rescaled(read, size, scaled), scaled, (across, down), cells)
+        forward = partial(summed_logits, self.engine, self.views, tiling.stride)
+        slabs = blend_tiles(
+            arrays, forward, self.info, rescaled(read, size, scaled), scaled, (across, down), cells
+        )
 
-        def planes_of(scores: Array) -> np.ndarray:
-            planes = [arrays.best_class(scores)]
+        def planes_of(logits: Array) -> np.ndarray:
+            planes = [arrays.best_class(logits)]
             if with_confidence:
-                planes.append(arrays.best_probability(scores / views if views > 1 else scores))
+                planes.append(arrays.best_probability(logits / views if views > 1 else logits))
             return arrays.fetch(arrays.library.stack(planes))
 
-        with closing(bands):
-            yield from full_size_strips(arrays, bands, columns, rows, planes_of)
+        with closing(slabs):
+            yield from full_size_strips(arrays, slabs, columns, rows, planes_of)
 
     def _whole(self, photo: Photo, confidence: np.ndarray | None) -> np.ndarray:
         height, width = photo.rgb.shape[:2]
@@ -119,6 +124,16 @@ class Segmenter:
                     plane[top : top + len(part), left : left + stripe] = part
                 top += strip.shape[1]
         return indices
+
+
+def open_engine(bundle: Bundle, device: str) -> Engine:
+    """Load a bundle into the fastest engine for the device."""
+    if resolve_device(device) == "cuda":
+        from uavseg.inference.engines.gpu import TorchEngine
+
+        return TorchEngine(bundle, "cuda")
+    graph, int8 = bundle.checked_file(GRAPH_FILE), bundle.info.int8
+    return Int8Engine(graph) if int8 and int8.passed else FloatEngine(graph)
 
 
 def require_runnable(bundle: Bundle) -> None:

@@ -1,4 +1,4 @@
-"""Threads for the work around the network: reading, writing and what follows its scores."""
+"""Threads for the work around the network: reading, writing and what follows its logits."""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""From coarse scores to a class per pixel, without ever holding full-size scores."""
+"""From coarse logits to a class per pixel, without ever holding full-size logits."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from uavseg.inference.engines.array_backend import Array, ArrayBackend
 
 @dataclass(frozen=True)
 class Taps:
-    """For each pixel along one side of a window, the two score cells that it lies between."""
+    """For each pixel along one side of a window, the two logit cells that it lies between."""
 
     cells: range
     before: np.ndarray
@@ -29,11 +29,13 @@ class Taps:
         return cls(cells, before - cells.start, after - cells.start, fraction)
 
 
-def _between(arrays: ArrayBackend, scores: Array, before: Array, after: Array, at: Array, axis: int) -> Array:
+def _interpolate(
+    arrays: ArrayBackend, logits: Array, before: Array, after: Array, at: Array, axis: int
+) -> Array:
     """`at` is None where every pixel lies on a cell."""
-    start = arrays.take(scores, before, axis)
+    start = arrays.take(logits, before, axis)
     if at is not None:
-        rise = arrays.take(scores, after, axis)
+        rise = arrays.take(logits, after, axis)
         rise -= start
         rise *= at
         start += rise
@@ -41,29 +43,29 @@ def _between(arrays: ArrayBackend, scores: Array, before: Array, after: Array, a
 
 
 def full_size_strips(
-    arrays: ArrayBackend, bands: Iterable[Array], across: Taps, down: Taps, reduce: Callable[[Array], Array]
+    arrays: ArrayBackend, slabs: Iterable[Array], across: Taps, down: Taps, reduce: Callable[[Array], Array]
 ) -> Iterator[Array]:
-    """`reduce` of the scores interpolated bilinearly, a few rows at a time.
+    """Yield `reduce` of the logits interpolated bilinearly, a few rows at a time.
 
-    `bands` are consecutive row ranges of the classes x `down.cells` x `across.cells` grid.
+    `slabs` are consecutive row ranges of the classes x `down.cells` x `across.cells` grid.
     """
     left, right, upper, lower = map(arrays.put, (across.before, across.after, down.before, down.after))
     sideways, downwards = (arrays.put(t.fraction) if t.fraction.any() else None for t in (across, down))
 
     def strip(rows: Array, first: int, span: slice) -> Array:
         highest, lowest = int(down.before[span][0]), int(down.after[span][-1])
-        wide = _between(arrays, rows[:, highest - first : lowest - first + 1], left, right, sideways, 2)
+        wide = _interpolate(arrays, rows[:, highest - first : lowest - first + 1], left, right, sideways, 2)
         at = None if downwards is None else downwards[span, None]
-        return reduce(_between(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1))
+        return reduce(_interpolate(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1))
 
     done = end = 0
     rows = None
-    for band in bands:
-        # Pixels between two bands need the last row of the earlier one.
-        rows = band if rows is None else arrays.library.concatenate([rows[:, -1:], band], axis=1)
-        end += band.shape[1]
+    for slab in slabs:
+        # Pixels between two slabs need the last row of the earlier one.
+        rows = slab if rows is None else arrays.library.concatenate([rows[:, -1:], slab], axis=1)
+        end += slab.shape[1]
         first, ready = end - rows.shape[1], int(np.searchsorted(down.after, end))
-        height = max(8, arrays.scores_at_once // (len(rows) * len(left)))
+        height = max(8, arrays.logits_at_once // (len(rows) * len(left)))
         spans = [np.s_[top : min(top + height, ready)] for top in range(done, ready, height)]
         yield from arrays.each(partial(strip, rows, first), spans)
         done = ready

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 
 
 class Architecture(NamedTuple):
+    """How a network is built, and which settings apply to it."""
+
     builder: str
-    """`file.function` in this package."""
+    """`module.function` in `architectures`."""
     backbone: str
     """The published encoder."""
     own_settings: tuple[str, ...] = ()
@@ -39,18 +41,18 @@ NETWORKS = {
 
 
 def stored_shape(stored: Mapping[str, Any]) -> NetworkSettings:
-    """The settings of a bundle's network, into which its weights load."""
+    """Return the settings of a bundle's network, into which its weights load."""
     return NetworkSettings.model_validate({**stored, "pretrained": False})
 
 
 def build_network(settings: NetworkSettings, class_counts: Sequence[int]) -> "Network":
-    """A network with one head per entry of `class_counts`."""
+    """Build a network with one head per entry of `class_counts`."""
     module, function = choose("network", settings.network, NETWORKS).builder.rsplit(".", 1)
     network = getattr(importlib.import_module(f"uavseg.networks.architectures.{module}"), function)(
         settings, class_counts
     )
     if settings.prune:
-        from uavseg.export.pruning import prune
+        from uavseg.networks.pruned import cut_channels
 
-        prune(network, settings.prune, settings.backbone)
+        cut_channels(network, settings.prune, settings.backbone)
     return network

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uavseg.networks.layers import resize
+from uavseg.networks.sizes import SIZE_MULTIPLE
 
-SIZE_MULTIPLE = 32
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -21,7 +21,7 @@ class Network(nn.Module):
     """Takes uint8 images as batch x height x width x 3, so that normalisation is part of the model.
 
     The trunk maps normalised images, whose sides are multiples of 32, to a list of feature maps. A head maps
-    that list to class scores at 1/`stride` of the image's size.
+    that list to logits at 1/`stride` of the image's size.
     """
 
     mean: Tensor
@@ -37,7 +37,7 @@ class Network(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(getattr(trunk, name, default)).view(1, 3, 1, 1))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """Full-size scores from each head, for its equal share of the batch.
+        """Return full-size logits from each head, for its equal share of the batch.
 
         The shares cross the trunk together, so its BatchNorm learns the statistics that it uses later.
         """
@@ -51,21 +51,23 @@ class Network(nn.Module):
             for head, features in zip(self.heads, shares, strict=True)
         ]
 
-    def coarse_scores(self, images: Tensor, head: int = 0) -> Tensor:
-        """One head's scores at 1/`stride` size, for images whose sides are multiples of 32."""
+    def coarse_logits(self, images: Tensor, head: int = 0) -> Tensor:
+        """Return one head's logits at 1/`stride` size, for images whose sides are multiples of 32."""
         return self.heads[head](self.trunk(self._normalise(images)))
 
+    coarse_scores = coarse_logits
+
     def encoder_parameters(self) -> list[nn.Parameter]:
-        """The backbone's parameters, wherever they sit. Attention added inside it is not among them."""
+        """Return the backbone's parameters, wherever they sit, without attention that is added inside it."""
         parts = nn.ModuleList(module for module in self.modules() if isinstance(module, Backbone))
         return list(parts.parameters())
 
     def classifier(self, head: int) -> nn.Conv2d:
-        """The head's last convolution, which has one filter a class."""
+        """Return the head's last convolution, which has one filter a class."""
         return [layer for layer in self.heads[head].modules() if isinstance(layer, nn.Conv2d)][-1]
 
     def only_head(self, index: int) -> "Network":
-        """A single-head network that shares this one's modules."""
+        """Return a single-head network that shares this one's modules."""
         single = Network(self.trunk, [self.heads[index]], self.stride)
         single.mean, single.std, single.training = self.mean, self.std, self.training
         return single

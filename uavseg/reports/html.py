@@ -3,12 +3,14 @@
 import base64
 from typing import Any
 
-import cv2
 import jinja2
 import numpy as np
 
+from uavseg.imaging.encode import encode_jpeg
+
 
 def percent(value: float | None) -> str:
+    """Format a fraction as a percentage without the sign."""
     return "n/a" if value is None else f"{100 * value:.1f}"
 
 
@@ -24,9 +26,10 @@ _templates.filters["count"] = lambda value: f"{value:,}"
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in one of the templates."""
     return _templates.get_template(template).render(**values)
 
 
 def data_uri(rgb: np.ndarray) -> str:
-    _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 82])
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
+    """Return a picture as the `src` of an <img>."""
+    return "data:image/jpeg;base64," + base64.b64encode(encode_jpeg(rgb, quality=82)).decode()

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 
 
 def escape(text: object) -> str:
+    """Return text on one line, with nothing in it that Markdown would act on."""
     return re.sub(r"([\\`*_\[\]<>|&~!])", r"\\\1", " ".join(str(text).split()))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Return a table whose cells are escaped."""
     lines = [header, ["---"] * len(header), *([escape(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uavseg.data.pairing import open_training_data
-from uavseg.export.bundle import export
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.resources import cpu_budget, rank, world_size
@@ -19,6 +18,7 @@ from uavseg.training.auto_config import resolve_auto_settings
 from uavseg.training.build import Material
 from uavseg.training.checkpoint import Checkpoint, TrainState
 from uavseg.training.data.unlabelled import store_unlabelled
+from uavseg.training.export import export
 from uavseg.training.run_dir import run_folder
 from uavseg.training.run_info import RunInfo
 from uavseg.training.settings import TrainSettings

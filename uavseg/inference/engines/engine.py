@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from uavseg.errors import UserError, unknown_name_error
-from uavseg.inference.bundle import GRAPH_FILE, Bundle
 from uavseg.inference.engines.array_backend import NUMPY, Array
 from uavseg.inference.engines.onnx import open_session
 from uavseg.resources import cpu_budget, gpu_driver_present
@@ -18,12 +17,14 @@ DEVICES = ("auto", "cpu", "cuda")
 
 
 class Engine:
+    """Runs a network on batches of tiles."""
+
     name: str
     batch_size = 1
     arrays = NUMPY
 
     def __call__(self, tiles: Sequence[np.ndarray]) -> Array:
-        """Up to a batch of uint8 tiles (H x W x 3) to float32 scores (classes x H/stride x W/stride) each."""
+        """Map up to a batch of tiles (H x W x bands) to float32 logits (classes x H/stride x W/stride)."""
         raise NotImplementedError
 
     def decode_jpeg(self, file: bytes) -> np.ndarray | None:
@@ -33,7 +34,7 @@ class Engine:
 
 
 class FloatEngine(Engine):
-    """As fast in float as OpenVINO, and right on every network."""
+    """ONNX Runtime, which in float is as fast as OpenVINO and right on every network."""
 
     name = "onnxruntime-fp32"
 
@@ -45,7 +46,7 @@ class FloatEngine(Engine):
 
 
 class Int8Engine(Engine):
-    """On 8-bit graphs, OpenVINO is faster than ONNX Runtime by half."""
+    """OpenVINO, which runs 8-bit graphs faster than ONNX Runtime by half."""
 
     name = "openvino-int8"
 
@@ -69,7 +70,7 @@ class Int8Engine(Engine):
 
 
 def resolve_device(device: str) -> str:
-    """`cpu` or `cuda`. A GPU that was asked for is never replaced by the CPU."""
+    """Return `cpu` or `cuda`. A GPU that was asked for is never replaced by the CPU."""
     if device not in DEVICES:
         raise unknown_name_error("device", device, DEVICES)
     if device != "cpu" and gpu_driver_present() and find_spec("torch"):
@@ -80,12 +81,3 @@ def resolve_device(device: str) -> str:
     if device == "cuda":
         raise UserError("The device is cuda, but torch finds no GPU. Check the driver, or choose cpu.")
     return "cpu"
-
-
-def open_engine(bundle: Bundle, device: str) -> Engine:
-    if resolve_device(device) == "cuda":
-        from uavseg.inference.engines.gpu import TorchEngine
-
-        return TorchEngine(bundle, "cuda")
-    graph, int8 = bundle.checked_file(GRAPH_FILE), bundle.info.int8
-    return Int8Engine(graph) if int8 and int8.passed else FloatEngine(graph)

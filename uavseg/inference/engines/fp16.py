@@ -16,7 +16,7 @@ def _affine(scale: Tensor, shift: Tensor, activation: nn.Module, features: Tenso
 
 
 def to_fp16(network: Network) -> Network:
-    """To be run under autocast, on the device that `network` is on.
+    """Return a copy to be run under autocast, on the device that `network` is on.
 
     cuDNN's BatchNorm takes as long as all other layers together. Each becomes a multiply-add, which costs
     what the bias of a folded convolution does, and is right whatever layer comes before it.

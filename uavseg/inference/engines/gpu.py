@@ -1,27 +1,27 @@
-"""The engine for GPUs. Scores stay on the device until they are class indices."""
+"""The engine for GPUs. Logits stay on the device until they are class indices."""
 
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 from torchvision.io import ImageReadMode, decode_jpeg
 
-from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
+from uavseg.inference.bundle import Bundle, load_network
 from uavseg.inference.engines.array_backend import ArrayBackend
 from uavseg.inference.engines.engine import Engine
 from uavseg.inference.engines.fp16 import to_fp16
-from uavseg.networks.factory import build_network, stored_shape
 
 PIXELS_IN_A_BATCH = 8 * 512**2
 LARGEST_BATCH = 32
 
 
-class Tensors(ArrayBackend):
+class TorchBackend(ArrayBackend):
+    """Keeps logits in torch, on one device."""
+
     library = torch
-    scores_at_once = 2**25
+    logits_at_once = 2**25
     each = map
 
     def __init__(self, device: str) -> None:
@@ -33,45 +33,43 @@ class Tensors(ArrayBackend):
     def take(self, array: Tensor, indices: Tensor, axis: int) -> Tensor:
         return array.index_select(axis, indices)
 
-    def best_class(self, scores: Tensor) -> Tensor:
-        return scores.argmax(0).byte()
+    def best_class(self, logits: Tensor) -> Tensor:
+        return logits.argmax(0).byte()
 
     def on_host(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, pin_memory=self.device == "cuda")
 
 
 class TorchEngine(Engine):
-    """fp16, and fp32 for a tile whose scores overflow in it. On a CPU it runs in fp32, for tests."""
+    """Runs torch in fp16, and in fp32 for a tile whose logits overflow. On a CPU it always uses fp32."""
 
-    arrays: Tensors
+    arrays: TorchBackend
 
     def __init__(self, bundle: Bundle, device: str) -> None:
         self._on_gpu = device == "cuda"
-        self.name, self.arrays = f"torch-{device}-{'fp16' if self._on_gpu else 'fp32'}", Tensors(device)
+        self.name, self.arrays = f"torch-{device}-{'fp16' if self._on_gpu else 'fp32'}", TorchBackend(device)
         self.batch_size = min(max(1, PIXELS_IN_A_BATCH // bundle.info.tiling.size**2), LARGEST_BATCH)
-        self._network = build_network(stored_shape(bundle.info.network), [len(bundle.info.classes)])
-        self._network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
-        self._network.eval().requires_grad_(False)
+        self._network = load_network(bundle).requires_grad_(False)
         self._network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._half = to_fp16(self._network) if self._on_gpu else self._network
+        self._fp16_network = to_fp16(self._network) if self._on_gpu else self._network
         self._lock = threading.Lock()
 
     def __call__(self, tiles: Sequence[np.ndarray]) -> Tensor:
-        # Kernels are chosen by batch size and round differently. With full batches only, a tile's scores do
+        # Kernels are chosen by batch size and round differently. With full batches only, a tile's logits do
         # not depend on how many others ran beside it.
         staged = self.arrays.on_host((self.batch_size, *tiles[0].shape), torch.uint8)
         np.stack(tiles, out=staged.numpy()[: len(tiles)])
         with self._lock:
             batch = staged.to(self.arrays.device, non_blocking=True)
-            scores = self._in_half(batch)[: len(tiles)]
-            for index, finite in enumerate(scores.sum((1, 2, 3)).isfinite().tolist()):
+            logits = self._forward_fp16(batch)[: len(tiles)]
+            for index, finite in enumerate(logits.sum((1, 2, 3)).isfinite().tolist()):
                 if not finite:
-                    scores[index] = self._network.coarse_scores(batch[index, None])[0]
-        return scores
+                    logits[index] = self._network.coarse_logits(batch[index, None])[0]
+        return logits
 
-    def _in_half(self, batch: Tensor) -> Tensor:
+    def _forward_fp16(self, batch: Tensor) -> Tensor:
         with torch.autocast(self.arrays.device, torch.float16, self._on_gpu):
-            return self._half.coarse_scores(batch).float().contiguous()
+            return self._fp16_network.coarse_logits(batch).float().contiguous()
 
     def decode_jpeg(self, file: bytes) -> np.ndarray | None:
         stream = torch.frombuffer(bytearray(file), dtype=torch.uint8)

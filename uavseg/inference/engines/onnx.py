@@ -7,6 +7,7 @@ from uavseg.resources import cpu_budget
 
 
 def open_session(graph: Path | bytes) -> Any:
+    """Load a graph for the CPU, within the process's share of cores."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -14,17 +14,15 @@ from uavseg.networks.settings import HUB, NetworkSettings
 # Transformers are tied to their training size unless told otherwise, and each family has its own word for it.
 ANY_SIZE_OPTIONS = {"dynamic_img_size": True, "strict_img_size": False}
 
-# timm warns of the classifier's weights, which a feature extractor has no use for.
-logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
-
 
 def create_meta_model(name: str, **options: Any) -> Any:
-    """The model without storage: enough to learn its shapes, before anything is downloaded."""
+    """Create the model on the meta device, which is enough to learn its shapes before any download."""
     with torch.device("meta"):
         return timm.create_model(name, **options).eval()
 
 
 def check_name(name: str) -> None:
+    """Refuse a name that timm does not know, and suggest some that it does."""
     if not timm.is_model(name):
         similar = timm.list_models(f"*{name[:5]}*")[:6] or ["resnet18", "xception65"]
         raise UserError(
@@ -38,7 +36,7 @@ def check_name(name: str) -> None:
 
 
 def shape_options(name: str, output_stride: int | None) -> dict[str, Any]:
-    """The options that free a model from one image size and, where it can dilate, stop its downsampling."""
+    """Return the options that free a model from one image size and, if it can, make it dilate."""
     accepted = {
         key for base in type(create_meta_model(name)).__mro__ for key in inspect.signature(base).parameters
     }
@@ -53,6 +51,7 @@ def shape_options(name: str, output_stride: int | None) -> dict[str, Any]:
 
 
 def create_features(settings: NetworkSettings, **options: Any) -> Any:
+    """Create the backbone as a feature extractor, with the weights that the settings ask for."""
     name = settings.backbone
     if not settings.pretrained:
         return timm.create_model(name, features_only=True, **options)
@@ -64,4 +63,11 @@ def create_features(settings: NetworkSettings, **options: Any) -> Any:
             options["pretrained_cfg_overlay"] = source = {"state_dict": read_weights_file(settings.weights)}
             # A feature extractor skips whatever does not fit. The whole classifier loads strictly.
             timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source)
-        return timm.create_model(name, pretrained=True, features_only=True, **options)
+        # timm warns of the classifier's weights, which a feature extractor has no use for.
+        timm_logger = logging.getLogger("timm")
+        level = timm_logger.level
+        timm_logger.setLevel(logging.ERROR)
+        try:
+            return timm.create_model(name, pretrained=True, features_only=True, **options)
+        finally:
+            timm_logger.setLevel(level)

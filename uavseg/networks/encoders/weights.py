@@ -6,11 +6,13 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import file_exists, try_to_load_from_cache
+from huggingface_hub.errors import OfflineModeIsEnabled
 from safetensors.torch import load_file
 from torch import Tensor
 
 from uavseg.errors import UserError, short_error
 from uavseg.networks.settings import HUB, NetworkSettings
+from uavseg.retry import UnavailableError, is_retryable
 
 # Some repositories have no safetensors file. Only tensors are read from these; no code in them runs.
 TORCH_SUFFIXES = (".bin", ".pt", ".pth")
@@ -19,6 +21,7 @@ OR_RANDOM = "or ask for random weights with --set pretrained=false."
 
 
 def read_weights_file(path: str) -> dict[str, Tensor]:
+    """Read the tensors of a safetensors or torch file."""
     if not Path(path).is_file():
         raise UserError(f"The weights file {path} does not exist. Correct `weights`.")
     try:
@@ -44,7 +47,7 @@ def _reach_hub(repository: str) -> None:
 
 @contextmanager
 def loading_weights(settings: NetworkSettings, repository: str | None) -> Iterator[None]:
-    """Turns a failure to fetch or fit the backbone's weights into advice."""
+    """Turn a failure to fetch or fit the backbone's weights into advice."""
     try:
         if settings.weights == HUB and repository:
             _reach_hub(repository)
@@ -55,7 +58,7 @@ def loading_weights(settings: NetworkSettings, repository: str | None) -> Iterat
         name = settings.backbone
         source = f"the weights from https://huggingface.co/{repository}" if repository else "its weights"
         if settings.weights == HUB:
-            raise UserError(
+            raise (UnavailableError if _is_outage(error) else UserError)(
                 f"Pretrained weights for '{name}' could not be downloaded ({short_error(error)}). "
                 f"Fetch {source} on a connected machine and pass --set weights=FILE, "
                 f"choose another backbone, {OR_RANDOM}"
@@ -66,7 +69,20 @@ def loading_weights(settings: NetworkSettings, repository: str | None) -> Iterat
         ) from error
 
 
+def _is_outage(error: BaseException | None) -> bool:
+    """The hub's client wraps the errors of its HTTP library, which differs between its releases."""
+    if error is None or isinstance(error, OfflineModeIsEnabled):
+        return False
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return is_retryable(status)
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return bool(kinds & {"TransportError", "ConnectionError", "Timeout", "TimeoutError"}) or _is_outage(
+        error.__cause__
+    )
+
+
 def unpublished(backbone: str) -> UserError:
+    """Return the error for a backbone whose weights nobody has published."""
     return UserError(
         f"The hub has no pretrained weights for '{backbone}'. Pass your own with "
         f"--set weights=FILE, choose another backbone, {OR_RANDOM}"
