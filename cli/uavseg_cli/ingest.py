@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uavseg_cli.options import AsJson, Overrides, show, table
+from uavseg_cli.options import AsJson, Overrides, collect_settings, show, table
 
 
 def ingest(
@@ -29,11 +29,9 @@ def ingest(
     """Check, split and store a labelled dataset."""
     from uavseg import api
     from uavseg.data.dataset import AUDIT_PAGE
-    from uavseg.settings import parse_pairs
 
-    options = {"classes": classes, "skip_bad": skip_bad, "format": source_format}
-    values = parse_pairs(overrides or []) | {key: value for key, value in options.items() if value}
-    dataset = api.ingest(source, out, **values)
+    settings = collect_settings(overrides, classes=classes, skip_bad=skip_bad, format=source_format)
+    dataset = api.ingest(source, out, **settings)
     manifest = dataset.manifest
     counts = list(zip(manifest.classes, manifest.class_pixels(), strict=True))
     result = {

@@ -17,8 +17,8 @@ from rasterio import Affine
 
 from uavseg.errors import UserError
 from uavseg.imaging.types import Box
-from uavseg.ingest.source.files import read_document, reading
 
+MAX_TEXT_BYTES = 200 * 10**6
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
 
@@ -104,8 +104,11 @@ def plainly_named(files: dict[str, Path]) -> Iterator[Path]:
 def read_layers(path: Path, name: str) -> list[Layer]:
     """The layers that have shapes. Plain tables, such as QGIS's styles, are passed over."""
     suffix = path.suffix.lower()
-    driver, layers = _driver_prefix(path, name), []
-    files = {suffix: path} | (_shapefile_parts(path, name) if suffix == ".shp" else {})
+    try:
+        driver, layers = _driver_prefix(path, name), []
+        files = {suffix: path} | (_shapefile_parts(path, name) if suffix == ".shp" else {})
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {error.strerror}. Check its permissions.") from error
     with plainly_named({f"layer{end}": file for end, file in files.items()}) as folder:
         address = f"{driver}{folder}/layer{suffix}"
         try:
@@ -137,7 +140,7 @@ def _shapefile_parts(path: Path, name: str) -> dict[str, Path]:
     if missing := sorted({".shx", ".dbf"} - found.keys()):
         raise UserError(f"Cannot read {name} without its {' and '.join(missing)}. Copy all its side files.")
     # GDAL reads what it can of a file that is cut short, and gives the rest as features without a shape.
-    with reading(name), path.open("rb") as file:
+    with path.open("rb") as file:
         if 2 * int.from_bytes(file.read(28)[24:]) > path.stat().st_size:
             raise UserError(f"Cannot read {name}, which is cut short. Copy it again.")
     return found
@@ -146,10 +149,12 @@ def _shapefile_parts(path: Path, name: str) -> dict[str, Path]:
 def _driver_prefix(path: Path, name: str) -> str:
     """GDAL picks a driver by the content, and some drivers follow links to other files and hosts."""
     if signature := _SIGNATURES.get(path.suffix.lower()):
-        with reading(name), path.open("rb") as file:
+        with path.open("rb") as file:
             if file.read(len(signature)) != signature:
                 raise UserError(f"Cannot read {name}, which is not what its ending says. Export it again.")
         return ""
-    if _LINKED_CRS.search(read_document(path, name)):
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise UserError(f"{name} is larger than {MAX_TEXT_BYTES:,} bytes. Export it as a GeoPackage.")
+    if _LINKED_CRS.search(path.read_bytes()):
         raise UserError(f"{name} gives its reference system as a link. Export it as a GeoPackage.")
     return "GeoJSON:"

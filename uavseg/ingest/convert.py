@@ -1,4 +1,4 @@
-"""From one item of a listing to its pixel file: first a look at it, then the conversion."""
+"""Inspects one item of a listing, and converts it to a pixel file. Results are cached in the journal."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,12 @@ from uavseg.classes import IGNORE
 from uavseg.data.pixels import TILE, pixel_digest, pixel_writer
 from uavseg.imaging import decode, rasters
 from uavseg.imaging.types import Photo
-from uavseg.ingest.chips import size_mismatch
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import LabelMap
-from uavseg.ingest.labels.rasterize import paint
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Item, MaskFile
+from uavseg.ingest.labels.rasterize import rasterize_annotation
+from uavseg.ingest.labels.types import MaskFile, size_mismatch_error
+from uavseg.ingest.listing import Item
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.splits import duplicates
 from uavseg.ingest.store import Store
 from uavseg.ingest.workers import PixelBudget
@@ -24,7 +24,7 @@ _SIDE_ENDINGS, _SIDE_ADDITIONS = (".tfw", ".TFW", ".wld"), (".aux.xml", ".msk")
 
 
 class ImageInfo(Record):
-    """What an image's header says. The size is as stored."""
+    """What an image's header says. The size is as stored, before EXIF rotation."""
 
     digest: str
     size: tuple[int, int]
@@ -35,10 +35,13 @@ class ImageInfo(Record):
 
     @property
     def upright_size(self) -> tuple[int, int]:
+        """The width and height after EXIF rotation."""
         return self.size[::-1] if self.orientation >= 5 else self.size
 
 
 class StoredSample(Record):
+    """A sample's pixel file and its statistics."""
+
     file: str
     file_size: int
     image_digest: str
@@ -50,12 +53,15 @@ class StoredSample(Record):
 
 @dataclass(frozen=True)
 class Converter:
-    tree: SourceFiles
+    """Reads items from `source` and writes their pixel files to `store`. Threads can share it."""
+
+    source: SourceFiles
     store: Store
     budget: PixelBudget
 
-    def look(self, item: Item) -> ImageInfo:
-        path, name = self.tree.files[item.image], str(item.image)
+    def inspect_image(self, item: Item) -> ImageInfo:
+        """Read the header of an item's image."""
+        path, name = self.source.paths[item.image], str(item.image)
         digest = self._digest(item.image)
 
         def read() -> dict[str, object]:
@@ -77,10 +83,11 @@ class Converter:
                 brightest=brightest,
             ).model_dump()
 
-        return ImageInfo(**self.store.remember(["look", digest, item.box], read))
+        return ImageInfo(**self.store.cached(["look", digest, item.box], read))
 
-    def survey(self, file: MaskFile, box: rasters.Box | None) -> masks.MaskStats:
-        path = self.tree.files[file.name]
+    def inspect_mask(self, file: MaskFile, box: rasters.Box | None) -> masks.MaskStats:
+        """Count the values of a mask, or of its `box`."""
+        path = self.source.paths[file.name]
 
         def read() -> dict[str, object]:
             header = decode.read_header(path, str(file.name))
@@ -88,12 +95,12 @@ class Converter:
                 return masks.mask_stats(path, file, box).model_dump()
 
         inputs = ["survey", self._digest(file.name), file.saturate, box]
-        return masks.MaskStats(**self.store.remember(inputs, read))
+        return masks.MaskStats(**self.store.cached(inputs, read))
 
     def convert(
-        self, item: Item, look: ImageInfo, legend: LabelMap, turn_labels: bool, white_level: int | None
+        self, item: Item, info: ImageInfo, label_map: LabelMap, rotate_labels: bool, white_level: int | None
     ) -> StoredSample:
-        """`turn_labels` says that they fit the photo as stored, and so turn with it."""
+        """Store an item. With `rotate_labels`, its labels get the photo's EXIF rotation too."""
         labels = item.labels
         if isinstance(labels, MaskFile):
             content: object = [self._digest(labels.name), labels.saturate]
@@ -102,30 +109,30 @@ class Converter:
             content = [[vars(shape) for shape in labels.shapes], labels.size, raster]
 
         def work() -> dict[str, object]:
-            with self.budget.holding(look.size[0] * look.size[1]):
-                return self._store(item, look, legend, turn_labels, white_level).model_dump()
+            with self.budget.holding(info.size[0] * info.size[1]):
+                return self._store(item, info, label_map, rotate_labels, white_level).model_dump()
 
-        inputs = ["convert", look.digest, item.box, content, legend.digest, turn_labels, white_level]
-        known = self.store.remember(
-            inputs, work, lambda value: self.store.discard_if_cut(value["file"], value["file_size"])
+        inputs = ["convert", info.digest, item.box, content, label_map.digest, rotate_labels, white_level]
+        known = self.store.cached(
+            inputs, work, lambda value: self.store.has_whole_file(value["file"], value["file_size"])
         )
         return StoredSample(**known)
 
     def _store(
-        self, item: Item, look: ImageInfo, legend: LabelMap, turn_labels: bool, white_level: int | None
+        self, item: Item, info: ImageInfo, label_map: LabelMap, rotate_labels: bool, white_level: int | None
     ) -> StoredSample:
-        width, height = look.size if turn_labels else look.upright_size
+        width, height = info.size if rotate_labels else info.upright_size
         if isinstance(item.labels, MaskFile):
-            labels, strays = legend.read_mask(self.tree.files[item.labels.name], item.labels, item.box)
+            labels, strays = label_map.read_mask(self.source.paths[item.labels.name], item.labels, item.box)
             size = labels.shape[::-1]
         else:
             size, strays = item.labels.size or (width, height), 0
         if size != (width, height):
-            raise size_mismatch(item.image, item.labels.name, (width, height), size)
+            raise size_mismatch_error(item.image, item.labels.name, (width, height), size)
         if not isinstance(item.labels, MaskFile):
-            labels = paint(item.labels, width, height, legend)
-        if turn_labels:
-            labels = decode.turn_upright(labels, look.orientation)
+            labels = rasterize_annotation(item.labels, width, height, label_map)
+        if rotate_labels:
+            labels = decode.turn_upright(labels, info.orientation)
         photo = self._photo(item, white_level)
         if photo.valid is not None:
             labels = np.where(photo.valid, labels, np.uint8(IGNORE))
@@ -140,27 +147,27 @@ class Converter:
                     write(photo.rgb[rows], labels[rows], top=rows.start)
         counts = np.zeros(256, np.int64)
         for rows in strips:
-            values, places, lengths = masks.runs(labels[rows])
+            values, places, lengths = masks.run_length_encode(labels[rows])
             counts[values] += np.bincount(places, lengths).astype(np.int64)
         return StoredSample(
             file=file,
             file_size=path.stat().st_size,
             image_digest=image_digest,
-            class_pixels=tuple(counts[: len(legend.classes)].tolist()),
+            class_pixels=tuple(counts[: len(label_map.classes)].tolist()),
             stray_pixels=strays,
             signature=duplicates.signature(photo.rgb),
         )
 
-    def _digest(self, name: Name) -> str:
+    def _digest(self, name: RelPath) -> str:
         """With the side files from which GDAL takes a TIFF's place, resolution and gaps."""
         sides = [name.with_suffix(end) for end in _SIDE_ENDINGS] + [
-            Name(f"{name}{end}") for end in _SIDE_ADDITIONS
+            RelPath(f"{name}{end}") for end in _SIDE_ADDITIONS
         ]
-        files = [name, *(side for side in sides if side in self.tree.files)]
-        return " ".join(self.store.digest(self.tree.files[file], file) for file in files)
+        files = [name, *(side for side in sides if side in self.source.paths)]
+        return " ".join(self.store.digest(self.source.paths[file], file) for file in files)
 
     def _photo(self, item: Item, white_level: int | None) -> Photo:
-        path, name = self.tree.files[item.image], str(item.image)
+        path, name = self.source.paths[item.image], str(item.image)
         if item.box is None:
             return decode.read_photo(path, name, white_level)
         with rasters.open_raster(path, name) as raster:

@@ -7,9 +7,10 @@ from uavseg.classes import IGNORE, LabelClass
 from uavseg.data.dataset import Sample
 from uavseg.errors import UserError, format_list
 from uavseg.ingest.labels.label_map import BACKGROUND
+from uavseg.ingest.labels.types import Annotation
+from uavseg.ingest.listing import Item
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name
-from uavseg.ingest.source.listing import Drawing, Item
+from uavseg.ingest.source.files import RelPath
 from uavseg.ingest.source.names import shared_depth
 from uavseg.ingest.splits import leaks
 from uavseg.ingest.splits.duplicates import clusters, find_duplicates
@@ -29,18 +30,18 @@ def assemble_samples(
             name=item.name,
             file=stored.file,
             image_digest=stored.image_digest,
-            width=look.upright_size[0],
-            height=look.upright_size[1],
+            width=info.upright_size[0],
+            height=info.upright_size[1],
             split=item.split or "train",
             group=group.name,
             class_pixels=stored.class_pixels,
-            metres_per_pixel=look.metres_per_pixel or settings.metres_per_pixel or item.metres_per_pixel,
-            exif_rotated=look.orientation != 1,
+            metres_per_pixel=info.metres_per_pixel or settings.metres_per_pixel or item.metres_per_pixel,
+            exif_rotated=info.orientation != 1,
         )
-        for (item, look, stored), group in zip(checked.samples, groups, strict=True)
+        for (item, info, stored), group in zip(checked.samples, groups, strict=True)
     ]
-    if not samples or len(checked.legend.classes) < 2:
-        names = ", ".join(label.name for label in checked.legend.classes) if samples else ""
+    if not samples or len(checked.label_map.classes) < 2:
+        names = ", ".join(label.name for label in checked.label_map.classes) if samples else ""
         raise UserError(
             f"A model needs two classes, and the labels leave only: {names or 'none'}. "
             "Check the labels, the class table and `ignore`."
@@ -49,11 +50,11 @@ def assemble_samples(
         [sample.image_digest for sample in samples], [stored.signature for _, _, stored in checked.samples]
     )
     samples = hold_out(samples, pairs, settings)
-    if items[0].box and isinstance(items[0].labels, Drawing):
-        notes += _background_note(samples, checked.legend.by_name[BACKGROUND])
+    if items[0].box and isinstance(items[0].labels, Annotation):
+        notes += _background_note(samples, checked.label_map.by_name[BACKGROUND])
     notes += leaks.duplicate_leaks(samples, pairs)
     notes += _name_leaks(samples, items, groups)
-    notes += _split_notes(samples, checked.legend.classes, settings)
+    notes += _split_notes(samples, checked.label_map.classes, settings)
 
     sets = defaultdict(list)
     for sample, cluster in zip(samples, clusters(len(samples), pairs), strict=True):
@@ -82,7 +83,7 @@ def _name_leaks(samples: Sequence[Sample], items: Sequence[Item], groups: Sequen
             cut_sequence |= group.kind == "stretch"
         else:
             loose.append((identity(item, depth), sample))
-            files[Name(item.name).name] += 1
+            files[RelPath(item.name).name] += 1
     notes = leaks.group_leaks(scenes, "videos, scenes or sites")
     if max(files.values(), default=0) == 1:  # otherwise each split numbers its files afresh
         notes += leaks.group_leaks(loose, "photos' augmented copies") + leaks.neighbour_leaks(loose)

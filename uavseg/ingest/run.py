@@ -14,12 +14,12 @@ from uavseg.ingest import formats
 from uavseg.ingest.audit import audit_page
 from uavseg.ingest.chips import cut_large_rasters
 from uavseg.ingest.convert import Converter
-from uavseg.ingest.labels.class_table import read_table
+from uavseg.ingest.labels.class_table import read_class_table
 from uavseg.ingest.manifest import assemble_samples
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
 from uavseg.ingest.store import Store
-from uavseg.ingest.validate import check_and_store
+from uavseg.ingest.validate import validate_and_store
 from uavseg.ingest.workers import PixelBudget
 from uavseg.storage.atomic import atomic_write, exclusive_lock, require_own_folder, require_utf8
 from uavseg.storage.documents import json_digest
@@ -58,7 +58,7 @@ def ingest(
             manifest = _adopt(Dataset.open(path), store, settings)
         else:
             origin = str(source if is_s3_uri(source) else path)
-            manifest = _build(SourceFiles.of(path, scratch / "source"), name, origin, store, settings)
+            manifest = _build(SourceFiles(path, scratch / "source"), name, origin, store, settings)
         manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else _OWN_STORE})
         page = audit_page(manifest, store.path)
         files = {sample.file for sample in manifest.samples}
@@ -93,19 +93,19 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def _build(tree: SourceFiles, name: str, origin: str, store: Store, settings: IngestSettings) -> Manifest:
-    table = read_table(local_path(settings.classes), settings.classes) if settings.classes else None
-    format_name = formats.detect(tree, settings.format, origin)
+def _build(source: SourceFiles, name: str, origin: str, store: Store, settings: IngestSettings) -> Manifest:
+    table = read_class_table(local_path(settings.classes), settings.classes) if settings.classes else None
+    format_name = formats.detect_format(source, settings.format, origin)
     _require_usable(settings, format_name)
-    listing = formats.FORMATS[format_name].read(tree, settings)
+    listing = formats.FORMATS[format_name].read(source, settings)
     logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
-    listing.note_files("Archives beside the unpacked files, which were not opened", tree.archives())
+    listing.note_files("Archives beside the unpacked files, which were not opened", source.archives())
     listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
-    cut_large_rasters(listing, tree)
-    converter = Converter(tree, store, PixelBudget())
-    checked = check_and_store(listing, table or listing.table(), converter, settings)
+    cut_large_rasters(listing, source)
+    converter = Converter(source, store, PixelBudget())
+    checked = validate_and_store(listing, table or listing.table(), converter, settings)
     samples, duplicates = assemble_samples(checked, settings, listing.notes)
-    classes = checked.legend.classes
+    classes = checked.label_map.classes
     content = sorted((sample.file, sample.split) for sample in samples)
     return Manifest(
         name=format_name if format_name in formats.BUILT_IN else name,

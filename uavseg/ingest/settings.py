@@ -23,6 +23,8 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
 class IngestSettings(Record):
+    """The settings of ingest, as `--set KEY=VALUE` and `uavseg.api.ingest` take them."""
+
     classes: Text = Field(None, description="A class table: a path or an s3:// address.")
     skip_bad: bool = Field(False, description="Leave out and list defective samples instead of stopping.")
     format: Text = Field(None, description="The source's format, where detection finds more than one.")

@@ -27,7 +27,7 @@ class Store:
             self._journal.load(self._saved_journal)
         self._digest_locks: dict[Path, threading.Lock] = {}
 
-    def remember(
+    def cached(
         self, inputs: Any, work: Callable[[], Any], is_valid: Callable[[Any], bool] = lambda _: True
     ) -> Any:
         """Return the JSON value of `work()`, from the journal if it was done for the same `inputs`."""
@@ -42,13 +42,13 @@ class Store:
             stamp = [str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
             # The pieces of one large raster all ask at once.
             with self._digest_locks.setdefault(path, threading.Lock()):
-                return str(self.remember(stamp, lambda: file_digest(path)))
+                return str(self.cached(stamp, lambda: file_digest(path)))
 
     def path(self, file: str) -> Path:
         """Return where a pixel file is, or is to be written."""
         return self._folder / file if (self._folder / file).exists() else self._staging / file
 
-    def discard_if_cut(self, file: str, size: int) -> bool:
+    def has_whole_file(self, file: str, size: int) -> bool:
         """Return whether a pixel file is there and whole. A damaged one is removed."""
         path = self.path(file)
         if path.exists() and path.stat().st_size != size:

@@ -1,4 +1,4 @@
-"""Work on all allowed cores within a fixed amount of memory."""
+"""A thread pool on all allowed cores, and a limit on the pixels that its threads hold."""
 
 import threading
 from collections import deque
@@ -18,8 +18,8 @@ PIXELS_IN_FLIGHT = 100_000_000
 """A pixel takes up to 12 bytes while it is worked on."""
 
 
-def in_parallel(work: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R | UserError]:
-    """Each item's result, or its UserError, in order. Threads suffice, as the codecs release the GIL."""
+def map_in_threads(work: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R | UserError]:
+    """Yield each item's result, or its UserError, in order. The codecs release the GIL."""
 
     def attempt(item: T) -> R | UserError:
         try:
@@ -46,6 +46,7 @@ class PixelBudget:
 
     @contextmanager
     def holding(self, pixels: int) -> Iterator[None]:
+        """Wait until there is room for `pixels`, and count them as held inside the block."""
         with self._changed:
             self._changed.wait_for(lambda: not self._held or self._held + pixels <= PIXELS_IN_FLIGHT)
             self._held += pixels

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from pycocotools import mask as coco
 
 from tests.ingest.fakes import COLOURS, HEIGHT, LABELS, NAMES, WIDTH, counts, pair, photo, save
-from uavseg.ingest.labels.rasterize import PAINTERS
+from uavseg.ingest.labels.rasterize import RASTERIZERS
 
 CROP = [(10, 5), (30, 5), (30, 20), (10, 20)]
 WEED = [(35, 25), (55, 25), (55, 35), (35, 35)]
@@ -41,7 +41,7 @@ def brush_rle(mask):
 
 
 def painted(kind, data, shape):
-    left, top, covered = PAINTERS[kind](data, shape[1], shape[0])
+    left, top, covered = RASTERIZERS[kind](data, shape[1], shape[0])
     canvas = np.zeros(shape, bool)
     canvas[top : top + covered.shape[0], left : left + covered.shape[1]] = covered
     return canvas

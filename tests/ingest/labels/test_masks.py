@@ -139,5 +139,5 @@ def test_masks_read_the_same_in_strips(source, ingested, monkeypatch):
 
 @given(arrays(np.uint8, st.tuples(st.integers(1, 9), st.integers(1, 9)), elements=st.integers(0, 3)))
 def test_runs_restore_the_mask(mask):
-    codes, places, lengths = masks.runs(mask)
+    codes, places, lengths = masks.run_length_encode(mask)
     np.testing.assert_array_equal(np.repeat(codes[places], lengths), mask.ravel())

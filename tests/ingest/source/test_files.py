@@ -30,7 +30,7 @@ def test_archives_inside_archives_are_opened(source, ingested, tmp_path):
     assert ingested(path=archive, out=tmp_path / "packed").digest == ingested().digest
 
 
-def test_litter_and_links_in_circles_change_nothing(source, ingested):
+def test_junk_files_and_links_in_circles_change_nothing(source, ingested):
     digest = ingested().digest
     for name in ("images/._a.jpg", "masks/Thumbs.db", ".DS_Store", "__MACOSX/masks/a.png", "images/.x/a.jpg"):
         save(source / name, "litter")

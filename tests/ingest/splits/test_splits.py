@@ -8,16 +8,17 @@ from hypothesis import strategies as st
 
 from tests.ingest.fakes import LABELS, pair, photo, save
 from uavseg.data.dataset import Sample
+from uavseg.ingest.labels.types import MaskFile
+from uavseg.ingest.listing import Item
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name
-from uavseg.ingest.source.listing import Item, MaskFile
+from uavseg.ingest.source.files import RelPath
 from uavseg.ingest.splits.duplicates import find_duplicates, signature
 from uavseg.ingest.splits.groups import find_groups
 from uavseg.ingest.splits.holdout import hold_out
 
 
 def groups_of(names):
-    return [group.name for group in find_groups([Item(Name(name), MaskFile(Name())) for name in names])]
+    return [group.name for group in find_groups([Item(RelPath(name), MaskFile(RelPath())) for name in names])]
 
 
 def sample(group, class_pixels):

@@ -1,8 +1,10 @@
-"""The formats that ingest reads, one a file, and how a source's format is found."""
+"""The readers of label formats, one a file. `detect_format` picks the one for a source from `FORMATS`.
+
+A reader is a `Format`: it returns a `Listing` of images and their labels, and decodes no pixels.
+"""
 
 from uavseg.errors import UserError, choose, format_list
 from uavseg.ingest.formats import (
-    aeroscapes,
     coco,
     cvat_xml,
     folders,
@@ -10,14 +12,11 @@ from uavseg.ingest.formats import (
     label_studio,
     labelme,
     labelme_xml,
-    potsdam,
-    roboflow,
-    semantic_drone,
-    uavid,
     voc,
 )
+from uavseg.ingest.formats.published import aeroscapes, potsdam, semantic_drone, uavid
+from uavseg.ingest.listing import Format
 from uavseg.ingest.source.files import SourceFiles
-from uavseg.ingest.source.listing import Format
 
 BUILT_IN: dict[str, Format] = {
     "aeroscapes": aeroscapes.FORMAT,
@@ -36,33 +35,33 @@ FORMATS: dict[str, Format] = {
     "labelme": labelme.FORMAT,
     "labelme-xml": labelme_xml.FORMAT,
     "label-studio": label_studio.FORMAT,
-    "roboflow": roboflow.FORMAT,
+    "roboflow": folders.ROBOFLOW,
     "geo": geo.FORMAT,
 }
 
 MAX_ARCHIVE_DEPTH = 4
 
 
-def detect(tree: SourceFiles, wanted: str | None, source: str) -> str:
-    """The name of the one format that fits. Archives inside the source are opened until one does."""
+def detect_format(source: SourceFiles, wanted: str | None, origin: str) -> str:
+    """Return the name of the one format that fits. Archives in the source are unpacked until one does."""
     candidates = {wanted.casefold(): choose("format", wanted.casefold(), FORMATS)} if wanted else FORMATS
     for depth in range(MAX_ARCHIVE_DEPTH + 1):
-        fitting = [name for name, candidate in candidates.items() if candidate.fits(tree)]
-        archives = [name for name in tree.archives() if not potsdam.is_unneeded(name)]
+        fitting = [name for name, candidate in candidates.items() if candidate.detect(source)]
+        archives = [name for name in source.archives() if not potsdam.is_unneeded(name)]
         if fitting or not archives or depth == MAX_ARCHIVE_DEPTH:
             break
-        tree.unpack(archives)
-    overruled = {general for name in fitting for general in FORMATS[name].refines}
+        source.unpack(archives)
+    overruled = {general for name in fitting for general in FORMATS[name].overrides}
     fitting = [name for name in fitting if name in BUILT_IN] or [n for n in fitting if n not in overruled]
     if len(fitting) > 1:
         raise UserError(
-            f"{source} fits several formats: {', '.join(fitting)}. "
+            f"{origin} fits several formats: {', '.join(fitting)}. "
             f"Choose one, e.g. with --format {fitting[0]}."
         )
     if not fitting:
-        found = format_list(sorted({str(name.parent) for name in tree.images()})) or "no folder"
+        found = format_list(sorted({str(name.parent) for name in source.images()})) or "no folder"
         raise UserError(
-            f"{source} holds no labelled images in {f'the format {wanted}' if wanted else 'a known format'}; "
+            f"{origin} holds no labelled images in {f'the format {wanted}' if wanted else 'a known format'}; "
             f"there are images in: {found}. Put images/NAME.jpg beside masks/NAME.png, or give an export in "
             f"one of these formats: {', '.join(FORMATS)}."
         )

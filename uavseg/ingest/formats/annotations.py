@@ -1,49 +1,41 @@
-"""What the readers of annotation tools' exports share."""
+"""What the readers of annotation tools share: finding each annotation's image, and the class list."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
-
-from pydantic_core import from_json
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Split
 from uavseg.errors import UserError, format_list
-from uavseg.ingest.labels.class_rows import Row
-from uavseg.ingest.labels.class_table import VOID_NAME, ClassTable, find_table
-from uavseg.ingest.source.files import Name, SourceFiles, composed, read_document
-from uavseg.ingest.source.listing import Drawing, Item, Listing
+from uavseg.ingest.labels.class_rows import ClassRow
+from uavseg.ingest.labels.class_table import VOID_NAME, ClassTable, find_class_table
+from uavseg.ingest.labels.types import Annotation
+from uavseg.ingest.listing import Item, Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles, normalize_unicode
 from uavseg.ingest.source.names import shared_depth, split_of
 
 
 class AnnotationCollector:
-    """Collects the drawings of an export, and finds the image that each refers to."""
+    """Collects the annotations of a tool's export into a listing."""
 
-    def __init__(self, tree: SourceFiles) -> None:
-        self.tree, self.listing = tree, Listing()
-        self.without_area: Counter[str] = Counter()
-        self.class_lists: dict[Name, set[str]] = {}
+    def __init__(self, source: SourceFiles) -> None:
+        self.source, self.listing = source, Listing()
+        self.non_area_shapes: Counter[str] = Counter()
+        self.class_lists: dict[RelPath, set[str]] = {}
         """The classes that each file declares, by `name_key`."""
-        self._images = set(tree.images())
+        self._images = set(source.images())
         self._by_stem = defaultdict(list)
-        for image in tree.images():
+        for image in source.images():
             self._by_stem[image.stem.casefold()].append(image)
-        self._depth = shared_depth(tree.files)
-        self._items: dict[Name, Item] = {}
-        self._contested: set[Name] = set()
+        self._depth = shared_depth(source.paths)
+        self._items: dict[RelPath, Item] = {}
+        self._contested: set[RelPath] = set()
 
-    def json(self, file: Name) -> Any:
-        content = read_document(self.tree.files[file], file)
-        # Unlike the json module, this refuses endless nesting and text that cannot be written again.
-        return from_json(content.decode(json.detect_encoding(content)))
+    def find_image(self, reference: str, file: RelPath, split: Split | None = None) -> RelPath | None:
+        """Find the image that `file` refers to. Paths are another machine's, so the longest ending wins."""
+        wanted = RelPath(normalize_unicode(reference).replace("\\", "/").casefold())
 
-    def find(self, reference: str, file: Name, split: Split | None = None) -> Name | None:
-        """The image that `file` means. Tools write paths of another machine, so the longest ending wins."""
-        wanted = Name(composed(reference).replace("\\", "/").casefold())
-
-        def likeness(image: Name) -> tuple[int, int, bool, bool]:
+        def likeness(image: RelPath) -> tuple[int, int, bool, bool]:
             pairs = zip(reversed(image.parts[:-1]), reversed(wanted.parts[:-1]), strict=False)
             folders = [mine.casefold() == theirs for mine, theirs in pairs]
             return (
@@ -64,47 +56,49 @@ class AnnotationCollector:
             )
         return matches[0] if matches else None
 
-    def require(self, reference: str, file: Name, split: Split | None = None) -> Name:
-        if (image := self.find(reference, file, split)) is None:
+    def require_image(self, reference: str, file: RelPath, split: Split | None = None) -> RelPath:
+        """Find an image as `find_image` does, and refuse a missing one."""
+        if (image := self.find_image(reference, file, split)) is None:
             raise UserError(
                 f"{file} refers to the image '{reference}', which is missing. Add it to the source."
             )
         return image
 
-    def leave_out(self, names: Iterable[Name]) -> None:
-        """Pictures that are labels, and not photos."""
+    def exclude(self, names: Iterable[RelPath]) -> None:
+        """Take pictures that are labels out of the images."""
         for name in names:
             self._by_stem[name.stem.casefold()].remove(name)
             self._images.remove(name)
 
-    def add(self, image: Name, drawing: Drawing, split: Split | None = None) -> None:
+    def add(self, image: RelPath, annotation: Annotation, split: Split | None = None) -> None:
+        """Record an image's annotation. An image with two is a defect."""
         if image in self._items:
             self._contested.add(image)
             raise UserError(
-                f"{image} is labelled twice, in {self._items[image].labels.name} and {drawing.name}. "
+                f"{image} is labelled twice, in {self._items[image].labels.name} and {annotation.name}. "
                 "Keep one of them."
             )
-        self._items[image] = Item(image, drawing, split or split_of(image.parts[self._depth : -1]))
+        self._items[image] = Item(image, annotation, split or split_of(image.parts[self._depth : -1]))
 
-    def finish(self, declared: Iterable[Row] = ()) -> Listing:
-        """`declared` are the export's own classes. Otherwise a class file or the shapes name them."""
+    def finish(self, declared: Iterable[ClassRow] = ()) -> Listing:
+        """Return the listing. Its classes are `declared`, or else a class file's or the shapes' names."""
         listing, rows = self.listing, tuple(declared)
-        for name in self.tree.with_suffix(".json", ".xml"):
-            if not self.tree.head(name).strip():
-                listing.defect(name, f"{name} is empty. Export it again, or remove it.")
+        for name in self.source.with_suffix(".json", ".xml"):
+            if not self.source.head(name).strip():
+                listing.add_defect(name, f"{name} is empty. Export it again, or remove it.")
         listing.items = [item for image, item in self._items.items() if image not in self._contested]
         listing.table = lambda: self._table(rows)
         listing.note_files(
             "Images without annotations, which are left out", sorted(self._images - {*self._items})
         )
-        if self.without_area:
-            kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.without_area.items()))
+        if self.non_area_shapes:
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.non_area_shapes.items()))
             listing.notes.append(f"Annotations that outline no area are left out: {kinds}.")
         return listing
 
-    def _table(self, rows: tuple[Row, ...]) -> ClassTable | None:
+    def _table(self, rows: tuple[ClassRow, ...]) -> ClassTable | None:
         """Files for different splits are one export, though a tool may list only the classes in each."""
-        first_in_split: dict[Split | None, Name] = {}
+        first_in_split: dict[Split | None, RelPath] = {}
         for item in self.listing.items:
             if (file := item.labels.name) in self.class_lists:
                 other = first_in_split.setdefault(item.split, file)
@@ -116,15 +110,15 @@ class AnnotationCollector:
                     )
         if rows:
             return ClassTable(rows, "the export's class list")
-        return find_table(self.tree) or names_on(self.listing.items)
+        return find_class_table(self.source) or table_from_shapes(self.listing.items)
 
 
-def names_on(items: Iterable[Item]) -> ClassTable | None:
-    """The classes that shapes name, in alphabetical order."""
+def table_from_shapes(items: Iterable[Item]) -> ClassTable | None:
+    """Make a table of the classes that the shapes name, in alphabetical order."""
     labels = {
-        shape.label for item in items if isinstance(item.labels, Drawing) for shape in item.labels.shapes
+        shape.label for item in items if isinstance(item.labels, Annotation) for shape in item.labels.shapes
     }
     names = {name_key(label): label for label in sorted(filter(None, labels), reverse=True)}
-    rows = tuple(Row(names[key].strip("_ ")) for key in sorted(names) if key != VOID_NAME)
+    rows = tuple(ClassRow(names[key].strip("_ ")) for key in sorted(names) if key != VOID_NAME)
     rows = tuple(sorted(rows, key=lambda row: name_key(row.name) != "background"))
     return ClassTable(rows, "the names on the shapes") if rows else None

@@ -17,52 +17,53 @@ from typing import Any
 from uavseg.classes import name_key
 from uavseg.errors import UserError
 from uavseg.ingest.formats.annotations import AnnotationCollector
-from uavseg.ingest.labels.class_rows import Row
+from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.rasterize import polygon, rectangle_points
+from uavseg.ingest.labels.types import Annotation, Shape, label_errors
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Drawing, Format, Listing, Shape, parsing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import split_named, split_of
 
 _OPENING = re.compile(rb'^[^\[{]*\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)
 _OTHER_TASKS = ("captions", "person_keypoints", "image_info", "labels_")
 
 
-def _files(tree: SourceFiles) -> list[Name]:
+def _files(source: SourceFiles) -> list[RelPath]:
     return [
         name
-        for name in tree.with_suffix(".json")
+        for name in source.with_suffix(".json")
         if not name.name.startswith(_OTHER_TASKS)
-        and _OPENING.match(tree.head(name))
-        and tree.contains(name, b'"file_name"')
-        and tree.contains(name, b'"annotations"')
+        and _OPENING.match(source.head(name))
+        and source.contains(name, b'"file_name"')
+        and source.contains(name, b'"annotations"')
     ]
 
 
-def _panoptic_files(tree: SourceFiles) -> list[Name]:
-    return [name for name in _files(tree) if tree.contains(name, b'"segments_info"')]
+def _panoptic_files(source: SourceFiles) -> list[RelPath]:
+    return [name for name in _files(source) if source.contains(name, b'"segments_info"')]
 
 
-def _outline_files(tree: SourceFiles) -> list[Name]:
-    return [name for name in _files(tree) if not tree.contains(name, b'"segments_info"')]
+def _outline_files(source: SourceFiles) -> list[RelPath]:
+    return [name for name in _files(source) if not source.contains(name, b'"segments_info"')]
 
 
-def _read(tree: SourceFiles, files: list[Name]) -> Listing:
-    export = AnnotationCollector(tree)
-    label_folders = {file.with_suffix("") for file in _panoptic_files(tree)}
-    export.leave_out(name for name in tree.images() if not label_folders.isdisjoint(name.parents))
-    categories: dict[str, Row] = {}
+def _read(source: SourceFiles, files: list[RelPath]) -> Listing:
+    collector = AnnotationCollector(source)
+    label_folders = {file.with_suffix("") for file in _panoptic_files(source)}
+    collector.exclude(name for name in source.images() if not label_folders.isdisjoint(name.parents))
+    categories: dict[str, ClassRow] = {}
     for file in files:
-        with parsing(file):
-            content = export.json(file)
+        with label_errors(file):
+            content = source.read_json(file)
             names = {category["id"]: str(category["name"]) for category in content["categories"]}
             for number, name in names.items():
-                categories.setdefault(name_key(name), Row(name, int(number)))
-            export.class_lists[file] = set(map(name_key, names.values()))
-            _read_images(export, file, content, names)
-    listing = export.finish(_rows(list(categories.values())))
+                categories.setdefault(name_key(name), ClassRow(name, int(number)))
+            collector.class_lists[file] = set(map(name_key, names.values()))
+            _read_images(collector, file, content, names)
+    listing = collector.finish(_rows(list(categories.values())))
     shapes = [
-        shape for item in listing.items if isinstance(item.labels, Drawing) for shape in item.labels.shapes
+        shape for item in listing.items if isinstance(item.labels, Annotation) for shape in item.labels.shapes
     ]
     if boxes := sum(shape.kind == "polygon" for shape in shapes):
         if boxes == len(shapes):
@@ -71,15 +72,15 @@ def _read(tree: SourceFiles, files: list[Name]) -> Listing:
     return listing
 
 
-def _rows(rows: list[Row]) -> list[Row]:
+def _rows(rows: list[ClassRow]) -> list[ClassRow]:
     """Files that number their categories differently are joined by name."""
     if len({row.id for row in rows}) < len(rows):
-        return [Row(row.name) for row in rows]
+        return [ClassRow(row.name) for row in rows]
     return sorted(rows, key=lambda row: row.id or 0)
 
 
 def _read_images(
-    export: AnnotationCollector, file: Name, content: dict[str, Any], names: dict[Any, str]
+    collector: AnnotationCollector, file: RelPath, content: dict[str, Any], names: dict[Any, str]
 ) -> None:
     split = split_named(file.stem) or split_of(file.parts[:-1])
     annotations = defaultdict(list)
@@ -87,16 +88,16 @@ def _read_images(
         annotations[annotation["image_id"]].append(annotation)
     for entry in content["images"]:
         own = annotations.pop(entry["id"], [])
-        with export.listing.checking(file, entry["file_name"]):
-            image = export.require(entry["file_name"], file, split)
+        with collector.listing.collect_defects(file, entry["file_name"]):
+            image = collector.require_image(entry["file_name"], file, split)
             size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
             if own and "segments_info" in own[0]:
-                export.add(image, _panoptic(export.tree, file, own[0], names), split)
+                collector.add(image, _panoptic(collector.source, file, own[0], names), split)
             else:
-                export.add(image, Drawing(file, _outlines(own, names), size), split)
+                collector.add(image, Annotation(file, _outlines(own, names), size), split)
     for image_id in annotations:
         reason = f"{file} annotates the image id {image_id}, which it does not list. Export it again."
-        export.listing.defect(file, reason)
+        collector.listing.add_defect(file, reason)
 
 
 def _outlines(annotations: list[dict[str, Any]], names: dict[Any, str]) -> list[Shape]:
@@ -112,23 +113,25 @@ def _outlines(annotations: list[dict[str, Any]], names: dict[Any, str]) -> list[
     return boxes + outlines
 
 
-def _panoptic(tree: SourceFiles, file: Name, annotation: dict[str, Any], names: dict[Any, str]) -> Drawing:
+def _panoptic(
+    source: SourceFiles, file: RelPath, annotation: dict[str, Any], names: dict[Any, str]
+) -> Annotation:
     raster = file.with_suffix("") / annotation["file_name"]
-    if raster not in tree.files:
+    if raster not in source.paths:
         raise UserError(f"{file} refers to {raster}, which is missing. Add it to the source.")
     segments = [
         Shape(names[info["category_id"]], "segment", info["id"]) for info in annotation["segments_info"]
     ]
-    return Drawing(raster, segments, file=tree.files[raster])
+    return Annotation(raster, segments, file=source.paths[raster])
 
 
-def _read_outlines(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    return _read(tree, _outline_files(tree))
+def _read_outlines(source: SourceFiles, settings: IngestSettings) -> Listing:
+    return _read(source, _outline_files(source))
 
 
-def _read_panoptic(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    return _read(tree, _panoptic_files(tree))
+def _read_panoptic(source: SourceFiles, settings: IngestSettings) -> Listing:
+    return _read(source, _panoptic_files(source))
 
 
-FORMAT = Format(lambda tree: bool(_outline_files(tree)), _read_outlines)
-PANOPTIC = Format(lambda tree: bool(_panoptic_files(tree)), _read_panoptic, refines=("folders",))
+FORMAT = Format(lambda source: bool(_outline_files(source)), _read_outlines)
+PANOPTIC = Format(lambda source: bool(_panoptic_files(source)), _read_panoptic, overrides=("folders",))

@@ -6,7 +6,7 @@
     Site 1/images  Site 1/masks  Site 2/...   one pair of folders per site or flight
 
 Classes come from a class file in the source (classes.csv, class_dict.csv, labelmap.txt, ...), or are the
-values found in the masks.
+values found in the masks. Roboflow's "Semantic Segmentation Masks" export is this layout with a _classes.csv.
 """
 
 import re
@@ -17,10 +17,11 @@ from functools import lru_cache
 
 from uavseg.data.dataset import Split
 from uavseg.errors import UserError, format_list, unknown_name_error
-from uavseg.ingest.labels.class_table import find_table
+from uavseg.ingest.labels.class_table import find_class_table
+from uavseg.ingest.labels.types import MaskFile
+from uavseg.ingest.listing import Format, Item, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Format, Item, Listing, MaskFile
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import IMAGE_WORDS, MASK_WORDS, SPLIT_WORDS, shared_depth, split_of, words
 from uavseg.ingest.splits.lists import apply_splits, listed_splits, split_of_list
 
@@ -50,7 +51,7 @@ class _Folder:
 
 @dataclass(frozen=True)
 class _File:
-    name: Name
+    name: RelPath
     folder: _Folder
     is_mask: bool
     stem: str
@@ -71,7 +72,7 @@ def _folder(parts: tuple[str, ...], chosen: str | None) -> _Folder:
     return _Folder(holds, tuple(place), split_of(parts), frozenset(extras), title)
 
 
-def _classify(names: Sequence[Name], chosen: str | None) -> list[_File]:
+def _classify(names: Sequence[RelPath], chosen: str | None) -> list[_File]:
     depth, files = shared_depth(names), []
     for name in names:
         folder = _folder(name.parts[depth:-1], chosen)
@@ -125,7 +126,7 @@ def _unused_mask_folders(matches: dict[_File, list[_File]], chosen: str | None, 
         if chosen not in {title.casefold() for title in titles}:
             raise unknown_name_error("mask folder", chosen, sorted(titles))
         return {title for title in titles if title.casefold() != chosen}
-    offers: dict[Name, dict[str, bool]] = defaultdict(dict)
+    offers: dict[RelPath, dict[str, bool]] = defaultdict(dict)
     for mask, found in matches.items():
         for image in found:
             offers[image.name][mask.folder.title] = mask.folder.extras <= image.folder.extras
@@ -142,11 +143,11 @@ def _unused_mask_folders(matches: dict[_File, list[_File]], chosen: str | None, 
 
 
 def pair_files(
-    tree: SourceFiles, names: Sequence[Name], settings: IngestSettings, lists: Iterable[Name] = ()
+    source: SourceFiles, names: Sequence[RelPath], settings: IngestSettings, lists: Iterable[RelPath] = ()
 ) -> Listing:
     """Pair the images and masks among `names`, and split them by their folders or by `lists`."""
-    listing = Listing(table=lambda: find_table(tree))
-    chosen = settings.masks and Name(settings.masks).name.casefold()
+    listing = Listing(table=lambda: find_class_table(source))
+    chosen = settings.masks and RelPath(settings.masks).name.casefold()
     files = _classify(names, chosen)
     matches = _match(files)
     unused = _unused_mask_folders(matches, chosen, listing)
@@ -158,7 +159,7 @@ def pair_files(
             masks_of[found[0].name].append(mask.name)
         elif found:
             contested |= {image.name for image in found}
-            listing.defect(
+            listing.add_defect(
                 mask.name,
                 f"{mask.name} fits {format_list([f.name for f in found])}. Keep one of those images.",
             )
@@ -166,7 +167,7 @@ def pair_files(
             _no_image(listing, mask.name)
 
     images = [file for file in files if not file.is_mask and file.name not in contested]
-    splits = listed_splits(tree, lists, [file.name for file in files if not file.is_mask], listing)
+    splits = listed_splits(source, lists, [file.name for file in files if not file.is_mask], listing)
     labelled_folders = {name.parent for name in masks_of}
     labelled_splits = {splits.get(file.name, file.folder.split) for file in images if file.name in masks_of}
     unlabelled = []
@@ -175,7 +176,7 @@ def pair_files(
         if len(masks := masks_of.get(name, [])) == 1:
             listing.items.append(Item(name, MaskFile(masks[0]), image.folder.split))
         elif masks:
-            listing.defect(name, f"{name} has several masks: {format_list(masks)}. Keep one.")
+            listing.add_defect(name, f"{name} has several masks: {format_list(masks)}. Keep one.")
         elif (split == "test" and split not in labelled_splits) or (
             not split and not image.folder.holds and name.parent not in labelled_folders
         ):
@@ -187,8 +188,10 @@ def pair_files(
     return listing
 
 
-def pair_by_key(images: Sequence[Name], masks: Sequence[Name], key: Callable[[Name], str]) -> Listing:
-    """For datasets whose two lists of files are known, wherever they lie."""
+def pair_by_key(
+    images: Sequence[RelPath], masks: Sequence[RelPath], key: Callable[[RelPath], str]
+) -> Listing:
+    """Pair known lists of images and masks by `key`, wherever they lie."""
     listing, unpaired = Listing(), {key(mask): mask for mask in masks}
     for image in images:
         if mask := unpaired.pop(key(image), None):
@@ -200,21 +203,34 @@ def pair_by_key(images: Sequence[Name], masks: Sequence[Name], key: Callable[[Na
     return listing
 
 
-def _no_mask(listing: Listing, image: Name) -> None:
-    listing.defect(image, f"{image} has no mask. Add one of the same name, or remove the image.")
+def _no_mask(listing: Listing, image: RelPath) -> None:
+    listing.add_defect(image, f"{image} has no mask. Add one of the same name, or remove the image.")
 
 
-def _no_image(listing: Listing, mask: Name) -> None:
-    listing.defect(mask, f"{mask} has no image. Add one of the same name, or remove the mask.")
+def _no_image(listing: Listing, mask: RelPath) -> None:
+    listing.add_defect(mask, f"{mask} has no image. Add one of the same name, or remove the mask.")
 
 
-def _fits(tree: SourceFiles) -> bool:
-    return any(_match(_classify(tree.images(), None)).values())
+def _detect(source: SourceFiles) -> bool:
+    return any(_match(_classify(source.images(), None)).values())
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    lists = [name for name in tree.with_suffix(".txt", ".lst", ".csv") if split_of_list(name)]
-    return pair_files(tree, tree.images(), settings, lists)
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    lists = [name for name in source.with_suffix(".txt", ".lst", ".csv") if split_of_list(name)]
+    return pair_files(source, source.images(), settings, lists)
 
 
-FORMAT = Format(_fits, _read, settings=("masks",))
+def _roboflow_tables(source: SourceFiles) -> list[RelPath]:
+    # A classification export has a file of the same name, with one row an image.
+    tables = [name for name in source.with_suffix(".csv") if name.name.casefold() == "_classes.csv"]
+    return [name for name in tables if b"pixel value" in source.head(name).lower()]
+
+
+def _read_roboflow(source: SourceFiles, settings: IngestSettings) -> Listing:
+    listing = pair_files(source, source.images(), settings)
+    listing.table = lambda: find_class_table(source, _roboflow_tables(source))
+    return listing
+
+
+FORMAT = Format(_detect, _read, settings=("masks",))
+ROBOFLOW = Format(lambda source: bool(_roboflow_tables(source)), _read_roboflow, overrides=("folders",))

@@ -11,44 +11,44 @@ from collections import defaultdict
 
 from uavseg.imaging import rasters
 from uavseg.imaging.decode import TIFF_SUFFIXES
-from uavseg.ingest.formats.annotations import names_on
-from uavseg.ingest.labels.class_rows import Row
-from uavseg.ingest.labels.class_table import ClassTable, find_table
+from uavseg.ingest.formats.annotations import table_from_shapes
+from uavseg.ingest.labels.class_rows import ClassRow
+from uavseg.ingest.labels.class_table import ClassTable, find_class_table
+from uavseg.ingest.listing import Format, Item, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Format, Item, Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import shared_depth, split_of
 
 
-def _vector_files(tree: SourceFiles) -> list[Name]:
-    as_json = [name for name in tree.with_suffix(".json") if b'"FeatureCollection"' in tree.head(name)]
-    return tree.with_suffix(".geojson", ".gpkg", ".shp") + as_json
+def _vector_files(source: SourceFiles) -> list[RelPath]:
+    as_json = [name for name in source.with_suffix(".json") if b'"FeatureCollection"' in source.head(name)]
+    return source.with_suffix(".geojson", ".gpkg", ".shp") + as_json
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    from uavseg.ingest.labels.polygons import blocks, read_labels
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    from uavseg.ingest.formats.geo_polygons import annotate_blocks, read_polygon_layers
 
-    listing, depth = Listing(), shared_depth(tree.files)
-    owners = _owners(_vector_files(tree), tree.with_suffix(*TIFF_SUFFIXES))
-    photos = _photos(tree, listing)
+    listing, depth = Listing(), shared_depth(source.paths)
+    owners = _owners(_vector_files(source), source.with_suffix(*TIFF_SUFFIXES))
+    photos = _photos(source, listing)
     files = [file for file, meant_for in owners.items() if not meant_for or not meant_for.isdisjoint(photos)]
     listing.note_files("Polygons of those rasters, left out too", sorted(owners.keys() - files))
     # A broken label file stops the ingest even with --skip-bad: its polygons would become background.
-    layers = read_labels(tree, files, settings.label_field, listing)
+    layers = read_polygon_layers(source, files, settings.label_field, listing)
     for name in photos:
-        with listing.checking(name):
+        with listing.collect_defects(name):
             own = [layer for layer in layers if name in (owners[layer.file] or [name])]
-            for box, drawing in blocks(tree, name, own):
-                listing.items.append(Item(name, drawing, split_of(name.parts[depth:-1]), box=box))
-    listing.table = lambda: find_table(tree) or _table(listing.items)
+            for box, annotation in annotate_blocks(source, name, own):
+                listing.items.append(Item(name, annotation, split_of(name.parts[depth:-1]), box=box))
+    listing.table = lambda: find_class_table(source) or _table(listing.items)
     return listing
 
 
-def _photos(tree: SourceFiles, listing: Listing) -> list[Name]:
+def _photos(source: SourceFiles, listing: Listing) -> list[RelPath]:
     """A survey's folder also holds heights, indices and earlier predictions, all of one band."""
-    photos, grey, others = list[Name](), list[Name](), list[Name]()
-    for name in tree.with_suffix(*TIFF_SUFFIXES):
-        with listing.checking(name), rasters.open_raster(tree.files[name], str(name)) as raster:
+    photos, grey, others = list[RelPath](), list[RelPath](), list[RelPath]()
+    for name in source.with_suffix(*TIFF_SUFFIXES):
+        with listing.collect_defects(name), rasters.open_raster(source.paths[name], str(name)) as raster:
             if raster.count > 2:
                 photos.append(name)
             else:
@@ -57,7 +57,7 @@ def _photos(tree: SourceFiles, listing: Listing) -> list[Name]:
     return photos or grey
 
 
-def _owners(files: list[Name], images: list[Name]) -> dict[Name, set[Name]]:
+def _owners(files: list[RelPath], images: list[RelPath]) -> dict[RelPath, set[RelPath]]:
     """The rasters that a label file is meant for: those of its name, or else those in its folder."""
     by_stem, by_folder = defaultdict(set), defaultdict(set)
     for image in images:
@@ -70,15 +70,15 @@ def _owners(files: list[Name], images: list[Name]) -> dict[Name, set[Name]]:
 
 
 def _table(items: list[Item]) -> ClassTable | None:
-    table = names_on(items)
+    table = table_from_shapes(items)
     if table and all(row.name.isdecimal() for row in table.rows):
         ids = sorted({int(row.name) for row in table.rows})
-        return ClassTable(tuple(Row(f"class {number}", number) for number in ids), table.origin)
+        return ClassTable(tuple(ClassRow(f"class {number}", number) for number in ids), table.origin)
     return table
 
 
 FORMAT = Format(
-    lambda tree: bool(tree.with_suffix(*TIFF_SUFFIXES) and _vector_files(tree)),
+    lambda source: bool(source.with_suffix(*TIFF_SUFFIXES) and _vector_files(source)),
     _read,
     settings=("label_field",),
 )

@@ -12,36 +12,37 @@ from urllib.parse import unquote
 
 from uavseg.imaging.decode import IMAGE_SUFFIXES
 from uavseg.ingest.formats.annotations import AnnotationCollector
-from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points, rotated
+from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points, rotate_points
+from uavseg.ingest.labels.types import Annotation, Shape, label_errors
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Drawing, Format, Listing, Shape, parsing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 
 _AREAS = ("polygon", "brush", "rectangle", "ellipse")
 _IMAGE_PATH = re.compile(rf"([^=]*(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:$|[?&])", re.IGNORECASE)
 
 
-def _files(tree: SourceFiles) -> list[Name]:
+def _files(source: SourceFiles) -> list[RelPath]:
     return [
         name
-        for name in tree.with_suffix(".json")
-        if re.match(rb"[^\[{]*\[", tree.head(name))
-        and tree.contains(name, b'"annotations"')
-        and tree.contains(name, b'"result"')
+        for name in source.with_suffix(".json")
+        if re.match(rb"[^\[{]*\[", source.head(name))
+        and source.contains(name, b'"annotations"')
+        and source.contains(name, b'"result"')
     ]
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    export = AnnotationCollector(tree)
-    for file in _files(tree):
-        with parsing(file):
-            for task in export.json(file):
-                with export.listing.checking(file, f"task {task.get('id')}"):
-                    _read_task(export, file, task)
-    return export.finish()
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    collector = AnnotationCollector(source)
+    for file in _files(source):
+        with label_errors(file):
+            for task in source.read_json(file):
+                with collector.listing.collect_defects(file, f"task {task.get('id')}"):
+                    _read_task(collector, file, task)
+    return collector.finish()
 
 
-def _read_task(export: AnnotationCollector, file: Name, task: dict[str, Any]) -> None:
+def _read_task(collector: AnnotationCollector, file: RelPath, task: dict[str, Any]) -> None:
     annotations = [entry for entry in task.get("annotations", []) if not entry.get("was_cancelled")]
     if not annotations:
         return
@@ -50,7 +51,7 @@ def _read_task(export: AnnotationCollector, file: Name, task: dict[str, Any]) ->
         key=lambda entry: (bool(entry.get("ground_truth")), entry.get("updated_at") or ""),
     )
     paths = [match[1] for value in task["data"].values() if (match := _IMAGE_PATH.search(str(value)))]
-    image = export.require(unquote(paths[0]) if paths else task["file_upload"], file)
+    image = collector.require_image(unquote(paths[0]) if paths else task["file_upload"], file)
     # With a separate <Labels> control, a region's class is in a second result of the same id.
     labels = {
         result.get("id"): result["value"]["labels"]
@@ -65,8 +66,8 @@ def _read_task(export: AnnotationCollector, file: Name, task: dict[str, Any]) ->
                 raise ValueError(f"a region on {image} has no class")
             shapes.append(_shape(kind, str(names[0]), result["value"], *size))
         elif kind:
-            export.without_area[kind] += 1
-    export.add(image, Drawing(file, shapes, size))
+            collector.non_area_shapes[kind] += 1
+    collector.add(image, Annotation(file, shapes, size))
 
 
 def _shape(kind: str, label: str, value: dict[str, Any], width: int, height: int) -> Shape:
@@ -82,7 +83,7 @@ def _shape(kind: str, label: str, value: dict[str, Any], width: int, height: int
         points = ellipse_points(*pivot, *pixels(value["radiusX"], value["radiusY"]))
     else:
         points = rectangle_points(*pivot, *pixels(value["x"] + value["width"], value["y"] + value["height"]))
-    return polygon(label, rotated(points, value.get("rotation", 0), pivot))
+    return polygon(label, rotate_points(points, value.get("rotation", 0), pivot))
 
 
-FORMAT = Format(lambda tree: bool(_files(tree)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read)

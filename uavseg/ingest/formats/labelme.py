@@ -14,39 +14,42 @@ from typing import Any
 
 from uavseg.ingest.formats.annotations import AnnotationCollector
 from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points
+from uavseg.ingest.labels.types import Annotation, Shape
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Drawing, Format, Listing, Shape
+from uavseg.ingest.source.files import RelPath, SourceFiles
 
 _AREAS = ("polygon", "oriented_rectangle", "rectangle", "circle", "mask")
 
 
-def _files(tree: SourceFiles) -> list[Name]:
-    return [name for name in tree.with_suffix(".json") if tree.contains(name, b'"shapes"')]
+def _files(source: SourceFiles) -> list[RelPath]:
+    return [name for name in source.with_suffix(".json") if source.contains(name, b'"shapes"')]
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    export = AnnotationCollector(tree)
-    for file in _files(tree):
-        with export.listing.checking(file):
-            content = export.json(file)
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    collector = AnnotationCollector(source)
+    for file in _files(source):
+        with collector.listing.collect_defects(file):
+            content = source.read_json(file)
             kinds = [shape.get("shape_type") or "polygon" for shape in content["shapes"]]
-            export.without_area.update(kind for kind in kinds if kind not in _AREAS)
+            collector.non_area_shapes.update(kind for kind in kinds if kind not in _AREAS)
             shapes = [
                 _shape(*pair) for pair in zip(kinds, content["shapes"], strict=True) if pair[0] in _AREAS
             ]
             size = (content["imageWidth"], content["imageHeight"]) if content.get("imageWidth") else None
-            export.add(_image(export, file, content), Drawing(file, shapes, size))
-    return export.finish()
+            collector.add(_image(collector, file, content), Annotation(file, shapes, size))
+    return collector.finish()
 
 
-def _image(export: AnnotationCollector, file: Name, content: dict[str, Any]) -> Name:
+def _image(collector: AnnotationCollector, file: RelPath, content: dict[str, Any]) -> RelPath:
     # Renaming a pair of files leaves the old name in imagePath.
-    if image := export.find(f"{file.stem}.jpg", file) or export.find(content["imagePath"], file):
+    if image := collector.find_image(f"{file.stem}.jpg", file) or collector.find_image(
+        content["imagePath"], file
+    ):
         return image
     if content.get("imageData"):
-        return export.tree.add_file(file.with_suffix(".jpg"), base64.b64decode(content["imageData"]))
-    return export.require(content["imagePath"], file)
+        return collector.source.add_file(file.with_suffix(".jpg"), base64.b64decode(content["imageData"]))
+    return collector.require_image(content["imagePath"], file)
 
 
 def _shape(kind: str, shape: dict[str, Any]) -> Shape:
@@ -63,4 +66,4 @@ def _shape(kind: str, shape: dict[str, Any]) -> Shape:
     return polygon(label, points)
 
 
-FORMAT = Format(lambda tree: bool(_files(tree)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read)

@@ -12,44 +12,47 @@ from xml.etree import ElementTree
 
 from uavseg.ingest.formats.annotations import AnnotationCollector
 from uavseg.ingest.labels.rasterize import polygon
+from uavseg.ingest.labels.types import Annotation, Shape
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles, read_document
-from uavseg.ingest.source.listing import Drawing, Format, Listing, Shape
+from uavseg.ingest.source.files import RelPath, SourceFiles
 
 
-def _files(tree: SourceFiles) -> list[Name]:
+def _files(source: SourceFiles) -> list[RelPath]:
     # Pascal VOC's files have the same root element, with <size> in place of <imagesize>.
     return [
         name
-        for name in tree.with_suffix(".xml")
-        if b"<annotation>" in tree.head(name) and tree.contains(name, b"<imagesize>")
+        for name in source.with_suffix(".xml")
+        if b"<annotation>" in source.head(name) and source.contains(name, b"<imagesize>")
     ]
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    export = AnnotationCollector(tree)
-    for file in _files(tree):
-        with export.listing.checking(file):
-            root = ElementTree.fromstring(read_document(tree.files[file], file))
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    collector = AnnotationCollector(source)
+    for file in _files(source):
+        with collector.listing.collect_defects(file):
+            root = ElementTree.fromstring(source.read_bytes(file))
             objects = [
                 entry for entry in root.iterfind("object") if entry.findtext("deleted", "").strip() != "1"
             ]
             width, height = (root.findtext(f"imagesize/{key}", "").strip() for key in ("ncols", "nrows"))
             size = (int(width), int(height)) if width and height else None
-            image = export.require(root.findtext("filename", "").strip(), file)
-            export.add(image, Drawing(file, [_shape(export, file, entry) for entry in objects], size))
-    return export.finish()
+            image = collector.require_image(root.findtext("filename", "").strip(), file)
+            collector.add(
+                image, Annotation(file, [_shape(collector, file, entry) for entry in objects], size)
+            )
+    return collector.finish()
 
 
-def _shape(export: AnnotationCollector, file: Name, entry: ElementTree.Element) -> Shape:
+def _shape(collector: AnnotationCollector, file: RelPath, entry: ElementTree.Element) -> Shape:
     label = entry.findtext("name", "").strip()
     if reference := entry.findtext("segm/mask"):
-        mask = export.require(reference.strip(), file)
-        export.leave_out([mask])
-        png = base64.b64encode(read_document(export.tree.files[mask], mask)).decode()
+        mask = collector.require_image(reference.strip(), file)
+        collector.exclude([mask])
+        png = base64.b64encode(collector.source.read_bytes(mask)).decode()
         return Shape(label, "png", {"left": 0, "top": 0, "png": png})
     points = entry.iterfind("polygon/pt")
     return polygon(label, [[float(point.findtext(axis, "")) for axis in "xy"] for point in points])
 
 
-FORMAT = Format(lambda tree: bool(_files(tree)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read)

@@ -14,10 +14,10 @@ from dataclasses import replace
 
 from uavseg.classes import Colour
 from uavseg.ingest.formats.folders import pair_by_key, pair_files
-from uavseg.ingest.labels.class_table import built_in, find_table
+from uavseg.ingest.labels.class_table import built_in_table, find_class_table
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles, read_text
-from uavseg.ingest.source.listing import Format, Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import in_folder, shared_depth, split_of
 from uavseg.ingest.splits.lists import apply_splits, listed_splits
 
@@ -38,60 +38,64 @@ def _colour(index: int) -> Colour:
     return red, green, blue
 
 
-TABLE = built_in("Pascal VOC", {name: _colour(index) for index, name in enumerate(_NAMES)}, (_colour(255),))
+TABLE = built_in_table(
+    "Pascal VOC", {name: _colour(index) for index, name in enumerate(_NAMES)}, (_colour(255),)
+)
 
 
-def masks_in(tree: SourceFiles) -> list[Name]:
-    return [name for name in tree.images() if in_folder(name, _MASK_FOLDERS)]
+def find_masks(source: SourceFiles) -> list[RelPath]:
+    """Return the files in `SegmentationClass`."""
+    return [name for name in source.images() if in_folder(name, _MASK_FOLDERS)]
 
 
-def photos_in(tree: SourceFiles) -> list[Name]:
-    return [name for name in tree.images() if not in_folder(name, _OTHER_PICTURES)]
+def find_photos(source: SourceFiles) -> list[RelPath]:
+    """Return the images that are neither masks nor previews."""
+    return [name for name in source.images() if not in_folder(name, _OTHER_PICTURES)]
 
 
-def _has_labelmap(tree: SourceFiles) -> bool:
-    return any(name.name.casefold() == "labelmap.txt" for name in tree.files)
+def _has_labelmap(source: SourceFiles) -> bool:
+    return any(name.name.casefold() == "labelmap.txt" for name in source.paths)
 
 
-def _place(name: Name) -> str:
+def _pairing_key(name: RelPath) -> str:
     """The path without its suffix and the layout's own folder."""
     return re.sub(rf"(^|/)(JPEGImages|{_MASK_FOLDERS})/", r"\1/", str(name.with_suffix("")), count=1)
 
 
-def _mirrored(tree: SourceFiles, photos: list[Name], masks: list[Name], lists: list[Name]) -> Listing | None:
+def _mirrored(
+    source: SourceFiles, photos: list[RelPath], masks: list[RelPath], lists: list[RelPath]
+) -> Listing | None:
     """CVAT mirrors the user's folders, whose names (`images`, `labels`) then say nothing about the files."""
-    places = sorted(map(_place, photos))
-    if places != sorted(map(_place, masks)) or len(set(places)) < len(places):
+    places = sorted(map(_pairing_key, photos))
+    if places != sorted(map(_pairing_key, masks)) or len(set(places)) < len(places):
         return None
-    listing, depth = pair_by_key(photos, masks, _place), shared_depth([*photos, *masks])
+    listing, depth = pair_by_key(photos, masks, _pairing_key), shared_depth([*photos, *masks])
     listing.items = [replace(item, split=split_of(item.image.parts[depth:-1])) for item in listing.items]
-    apply_splits(listing, listed_splits(tree, lists, photos, listing))
+    apply_splits(listing, listed_splits(source, lists, photos, listing))
     return listing
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    masks, photos = masks_in(tree), photos_in(tree)
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    masks, photos = find_masks(source), find_photos(source)
     lists = [
         name
-        for name in tree.with_suffix(".txt")
+        for name in source.with_suffix(".txt")
         if name.parent.name.casefold() in ("segmentation", "imagesets")
     ]
     # VOC keeps the photos of all its tasks in one folder.
-    listed = {
-        Name(line.strip()).name for name in lists for line in read_text(tree.files[name], name).splitlines()
-    }
+    listed = {RelPath(line.strip()).name for name in lists for line in source.read_text(name).splitlines()}
     wanted = {stem.casefold() for stem in (*listed, *(mask.stem for mask in masks))}
     others = {photo for photo in photos if lists and photo.stem.casefold() not in wanted}
     photos = [photo for photo in photos if photo not in others]
-    listing = _mirrored(tree, photos, masks, lists) if not settings.masks else None
-    listing = listing or pair_files(tree, [*photos, *masks], settings, lists)
+    listing = _mirrored(source, photos, masks, lists) if not settings.masks else None
+    listing = listing or pair_files(source, [*photos, *masks], settings, lists)
     listing.note_files("Images with neither a mask nor a place in a list, which are left out", sorted(others))
     is_original = all(re.fullmatch(r"20\d\d_\d{6}", mask.stem) for mask in masks)
-    listing.table = lambda: find_table(tree) or (TABLE if is_original else None)
+    listing.table = lambda: find_class_table(source) or (TABLE if is_original else None)
     return listing
 
 
-FORMAT = Format(lambda tree: bool(masks_in(tree)), _read, refines=("folders",))
+FORMAT = Format(lambda source: bool(find_masks(source)), _read, overrides=("folders",))
 CVAT_MASKS = Format(
-    lambda tree: bool(masks_in(tree)) and _has_labelmap(tree), _read, refines=("folders", "voc")
+    lambda source: bool(find_masks(source)) and _has_labelmap(source), _read, overrides=("folders", "voc")
 )

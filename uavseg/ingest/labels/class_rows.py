@@ -1,4 +1,4 @@
-"""The rows of a class file, in whichever way a spreadsheet or an annotation tool wrote them."""
+"""Parsers for class files, in whichever way a spreadsheet or an annotation tool wrote them."""
 
 import csv
 import re
@@ -12,18 +12,9 @@ from uavseg.classes import MAX_CLASSES, Colour, name_key
 
 MALFORMED = (ValueError, TypeError, AttributeError, csv.Error)
 
+_NAME_COLUMNS = ("name", "class name", "classname", "label name")
 _COLUMNS = {
-    "name": (
-        "name",
-        "class name",
-        "classname",
-        "label name",
-        "title",
-        "class",
-        "label",
-        "category",
-        "classes",
-    ),
+    "name": (*_NAME_COLUMNS, "title", "class", "label", "category", "classes"),
     "id": ("id", "class id", "classid", "label id", "pixel value", "value", "index", "code"),
     "r": ("r", "red"),
     "g": ("g", "green"),
@@ -31,25 +22,27 @@ _COLUMNS = {
     "colour": ("colour", "color", "rgb", "hex", "color hex", "colour hex", "color rgb", "colour rgb"),
 }
 _LABELMAP_LINE = re.compile(r"(.+?):\s*(\d+\s*,\s*\d+\s*,\s*\d+)?\s*:[^:]*:[^:]*")
-_MOST_LINES = 10_000
+_MAX_LINES = 10_000
 
 
 @dataclass(frozen=True)
-class Row:
+class ClassRow:
+    """A class as a class file states it."""
+
     name: str
     id: int | None = None
     colour: Colour | None = None
 
 
-def parse_rows(text: str) -> list[Row]:
-    """Malformed text raises one of `MALFORMED`."""
+def parse_rows(text: str) -> list[ClassRow]:
+    """Parse a CSV, a JSON file, a label map or a list of names. Bad text raises one of `MALFORMED`."""
     return (
         _json_rows(from_json(text)) if text.lstrip().startswith(("{", "[")) else _text_rows(text.splitlines())
     )
 
 
 def parse_colour(value: Any) -> Colour:
-    """From '#3C1098', '60,16,152', '(60 16 152)' or three numbers."""
+    """Parse '#3C1098', '60,16,152', '(60 16 152)' or three numbers."""
     if isinstance(value, str):
         if digits := re.fullmatch(r"(?:#|0x)?([0-9a-f]{6})", value.strip(), re.IGNORECASE):
             value = list(bytes.fromhex(digits[1]))
@@ -76,7 +69,7 @@ def _columns(headers: Iterable[Any]) -> dict[str, Any]:
     return {column: matches[0] for column, matches in found.items() if matches}
 
 
-def _row(record: dict[str, Any]) -> Row:
+def _row(record: dict[str, Any]) -> ClassRow:
     cells = {column: record[header] for column, header in _columns(record).items()}
     cells = {column: cell for column, cell in cells.items() if cell is not None and cell != ""}
     if "name" not in cells:
@@ -84,16 +77,16 @@ def _row(record: dict[str, Any]) -> Row:
     colour = (
         [cells.get(channel, "") for channel in "rgb"] if cells.keys() & set("rgb") else cells.get("colour")
     )
-    return Row(
+    return ClassRow(
         " ".join(str(cells["name"]).split()),
         _whole_number(cells["id"]) if "id" in cells else None,
         parse_colour(colour) if colour else None,
     )
 
 
-def _text_rows(lines: list[str]) -> list[Row]:
-    if sum(bool(line.strip(",; \t")) for line in lines) > _MOST_LINES:
-        raise ValueError(f"it has over {_MOST_LINES:,} lines, and there can be {MAX_CLASSES} classes")
+def _text_rows(lines: list[str]) -> list[ClassRow]:
+    if sum(bool(line.strip(",; \t")) for line in lines) > _MAX_LINES:
+        raise ValueError(f"it has over {_MAX_LINES:,} lines, and there can be {MAX_CLASSES} classes")
     for start, line in enumerate(lines):
         for separator in ",;\t| ":
             header = next(_cells([line], separator), [])
@@ -109,7 +102,7 @@ def _text_rows(lines: list[str]) -> list[Row]:
     for entry in entries:
         if re.search(r"[,;\t|:]|^\d+\s|\s\d+\s+\d+$", entry):
             raise ValueError(f"no header with a name and an id or colour stands above '{entry[:60]}'")
-    return [Row(entry) for entry in entries[name_key(entries[0]) in _COLUMNS["name"] :]]
+    return [ClassRow(entry) for entry in entries[name_key(entries[0]) in _COLUMNS["name"] :]]
 
 
 def _cells(lines: list[str], separator: str) -> Iterator[list[str]]:
@@ -117,7 +110,7 @@ def _cells(lines: list[str], separator: str) -> Iterator[list[str]]:
         yield [cell.strip() for cell in row]
 
 
-def _csv_rows(lines: list[str], start: int, header: list[str], separator: str) -> list[Row]:
+def _csv_rows(lines: list[str], start: int, header: list[str], separator: str) -> list[ClassRow]:
     rows = []
     for number, cells in enumerate(_cells(lines[start + 1 :], separator), start + 2):
         if not any(cells) or cells == header or cells[0].startswith("# "):
@@ -134,9 +127,9 @@ def _csv_rows(lines: list[str], start: int, header: list[str], separator: str) -
     return rows
 
 
-def _json_rows(content: Any) -> list[Row]:
+def _json_rows(content: Any) -> list[ClassRow]:
     if isinstance(content, list):
-        return [Row(entry) if isinstance(entry, str) else _row(entry) for entry in content]
+        return [ClassRow(entry) if isinstance(entry, str) else _row(entry) for entry in content]
     for key in ("classes", "categories", "labels", "id2label"):
         if content.get(key):
             return _json_rows(content[key])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from uavseg.classes import MAX_CLASSES, Colour, name_key
 from uavseg.errors import UserError
-from uavseg.ingest.labels.class_rows import MALFORMED, Row, parse_rows
-from uavseg.ingest.source.files import Name, SourceFiles, read_text
+from uavseg.ingest.labels.class_rows import MALFORMED, ClassRow, parse_rows
+from uavseg.ingest.source.files import RelPath, SourceFiles, read_text
 
 VOID_NAME = "ignore"
 """What `name_key` makes of LabelMe's `__ignore__`."""
@@ -22,7 +22,9 @@ _HOW = "A class table is a CSV with a header: `name`, and either `id` or `r,g,b`
 
 @dataclass(frozen=True)
 class ClassTable:
-    rows: tuple[Row, ...]
+    """A source's classes, in order, with distinct names and ids."""
+
+    rows: tuple[ClassRow, ...]
     origin: str = field(compare=False)
     """What messages call the table."""
     void_colours: tuple[Colour, ...] = ()
@@ -40,7 +42,8 @@ class ClassTable:
                 raise UserError(f"{self.origin} gives only some classes an id. See '{row.name}'.")
 
     def require_distinct(self, what: str, values: Sequence[object]) -> None:
-        owners: dict[object, Row] = {}
+        """Refuse two classes that have the same value, given one value for each row."""
+        owners: dict[object, ClassRow] = {}
         for row, value in zip(self.rows, values, strict=True):
             if value is not None and (first := owners.setdefault(value, row)) is not row:
                 raise UserError(
@@ -50,16 +53,20 @@ class ClassTable:
 
     @property
     def ids(self) -> list[int]:
+        """Each class's id, or its row number where the table has no ids."""
         return [number if row.id is None else row.id for number, row in enumerate(self.rows)]
 
 
-def built_in(dataset: str, colours: dict[str, Colour], void_colours: tuple[Colour, ...] = ()) -> ClassTable:
-    """A table whose ids are the positions in `colours`."""
-    rows = tuple(Row(name, number, colour) for number, (name, colour) in enumerate(colours.items()))
+def built_in_table(
+    dataset: str, colours: dict[str, Colour], void_colours: tuple[Colour, ...] = ()
+) -> ClassTable:
+    """Make a published dataset's table, whose ids are the positions in `colours`."""
+    rows = tuple(ClassRow(name, number, colour) for number, (name, colour) in enumerate(colours.items()))
     return ClassTable(rows, f"the built-in {dataset} class table", void_colours)
 
 
-def read_table(path: Path, origin: str) -> ClassTable:
+def read_class_table(path: Path, origin: str) -> ClassTable:
+    """Read a class file, which messages call `origin`."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise UserError(f"{origin} is a workbook. Save it as 'CSV UTF-8'.")
     text = read_text(path, origin)
@@ -75,11 +82,11 @@ def read_table(path: Path, origin: str) -> ClassTable:
     return ClassTable(tuple(kept), origin, void)
 
 
-def find_table(tree: SourceFiles, names: Iterable[Name] | None = None) -> ClassTable | None:
-    """The class file that comes with a source."""
+def find_class_table(source: SourceFiles, names: Iterable[RelPath] | None = None) -> ClassTable | None:
+    """Read the source's own class file, or those in `names`. Several must agree."""
     if names is None:
-        names = [name for name in tree.with_suffix(".csv", ".tsv", ".txt", ".json") if is_table_name(name)]
-    tables = [read_table(tree.files[name], str(name)) for name in names]
+        names = [name for name in source.with_suffix(".csv", ".tsv", ".txt", ".json") if _is_table_name(name)]
+    tables = [read_class_table(source.paths[name], str(name)) for name in names]
     # A label map has no ids, and may come with a table that adds them.
     tables.sort(key=lambda table: table.rows[0].id is None)
     for other in tables[1:]:
@@ -92,5 +99,5 @@ def find_table(tree: SourceFiles, names: Iterable[Name] | None = None) -> ClassT
     return replace(tables[0], void_colours=void) if tables else None
 
 
-def is_table_name(name: Name) -> bool:
+def _is_table_name(name: RelPath) -> bool:
     return bool(_FILE_NAMES.fullmatch(name.name))

@@ -1,6 +1,6 @@
-"""What all masks of a source hold together, and from that, how their values name classes.
+"""Finds out how a source's masks encode their classes: as colours, ids, palette indices, or black and white.
 
-The choice is made once per source, because a single mask can fit several readings by chance.
+This is decided once for all masks, because a single mask can fit several encodings by chance.
 """
 
 from collections import Counter, defaultdict
@@ -8,134 +8,149 @@ from typing import Literal
 
 from uavseg.classes import IGNORE
 from uavseg.errors import UserError
-from uavseg.ingest.labels.class_rows import Row
+from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.class_table import ClassTable
-from uavseg.ingest.labels.masks import GREY, HIDDEN, MID_GREYS, MaskStats, Storage, pack, unpack
+from uavseg.ingest.labels.masks import (
+    GREY,
+    MID_GREYS,
+    NODATA_FLAG,
+    MaskMode,
+    MaskStats,
+    pack_colour,
+    unpack_colour,
+)
 
-Reading = Literal["colour", "grey", "index", "threshold"]
+MaskEncoding = Literal["colour", "grey", "index", "threshold"]
 """By colour, by grey value as id, by palette index as id, or dark against bright."""
 
-STRAY_SHARE = 0.001
-MOST_UNNAMED_CLASSES = 64
+MAX_STRAY_SHARE = 0.001
+MAX_UNNAMED_CLASSES = 64
 WHITE = 255 * GREY
 
 
-def key_of(reading: Reading, code: int, colour: int) -> int:
-    """What a pixel is looked up by; -1 if this reading cannot make sense of it."""
-    if reading == "colour":
+def lookup_key(encoding: MaskEncoding, code: int, colour: int) -> int:
+    """Return the key by which a pixel's class is looked up, or -1 if `encoding` gives it none."""
+    if encoding == "colour":
         return colour
-    if reading == "threshold":
+    if encoding == "threshold":
         return int(colour >> 8 & 255 >= 128)
-    if reading == "grey" and colour >= 0:
+    if encoding == "grey" and colour >= 0:
         return colour // GREY if colour % GREY == 0 else -1
-    return code % HIDDEN
+    return code % NODATA_FLAG
 
 
-def keys_of(table: ClassTable, reading: Reading) -> list[int | None]:
-    """Each row's key under `reading`."""
-    if reading == "colour":
-        return [row.colour and pack(row.colour) for row in table.rows]
-    if reading == "threshold":
-        by_colour = table.rows[0].id is None and {*keys_of(table, "colour")} == {0, WHITE}
-        return [int(bool(key)) for key in keys_of(table, "colour" if by_colour else "grey")]
+def class_keys(table: ClassTable, encoding: MaskEncoding) -> list[int | None]:
+    """Return each class's lookup key under `encoding`."""
+    if encoding == "colour":
+        return [row.colour and pack_colour(row.colour) for row in table.rows]
+    if encoding == "threshold":
+        by_colour = table.rows[0].id is None and {*class_keys(table, "colour")} == {0, WHITE}
+        return [int(bool(key)) for key in class_keys(table, "colour" if by_colour else "grey")]
     return list(table.ids)
 
 
 class MaskHistogram:
+    """The pixel counts of all masks of a source."""
+
     def __init__(self) -> None:
-        self._pixels: dict[Storage, Counter[tuple[int, int]]] = defaultdict(Counter)
-        self._prominent: set[tuple[Storage, int, int]] = set()
-        self._grey_palettes, self._lossy, self._slope_pixels = True, False, 0
-        self.has_hidden = False
+        self._pixels: dict[MaskMode, Counter[tuple[int, int]]] = defaultdict(Counter)
+        self._prominent: set[tuple[MaskMode, int, int]] = set()
+        self._grey_palettes, self._lossy, self._soft_edge_pixels = True, False, 0
+        self.has_nodata = False
 
-    def add(self, survey: MaskStats) -> None:
-        for code, colour, count in survey.codes:
-            if code >= HIDDEN:
-                self.has_hidden = True
+    def add(self, stats: MaskStats) -> None:
+        """Add the counts of one mask."""
+        for code, colour, count in stats.codes:
+            if code >= NODATA_FLAG:
+                self.has_nodata = True
                 continue
-            self._pixels[survey.storage][code, colour] += count
-            if count >= STRAY_SHARE * survey.size[0] * survey.size[1]:
-                self._prominent.add((survey.storage, code, colour))
-        self._pixels.setdefault(survey.storage, Counter())
-        self._grey_palettes &= survey.grey_palette
-        self._lossy |= survey.lossy
-        self._slope_pixels += survey.slope_pixels
+            self._pixels[stats.mode][code, colour] += count
+            if count >= MAX_STRAY_SHARE * stats.size[0] * stats.size[1]:
+                self._prominent.add((stats.mode, code, colour))
+        self._pixels.setdefault(stats.mode, Counter())
+        self._grey_palettes &= stats.grey_palette
+        self._lossy |= stats.lossy
+        self._soft_edge_pixels += stats.soft_edge_pixels
 
-    def counts(self, readings: dict[Storage, Reading]) -> Counter[int]:
-        """Visible pixels by key."""
+    def counts(self, encodings: dict[MaskMode, MaskEncoding]) -> Counter[int]:
+        """Count the pixels that hold data, by lookup key."""
         counts: Counter[int] = Counter()
-        for storage, reading in readings.items():
-            for (code, colour), count in self._pixels[storage].items():
-                counts[key_of(reading, code, colour)] += count
+        for mode, encoding in encodings.items():
+            for (code, colour), count in self._pixels[mode].items():
+                counts[lookup_key(encoding, code, colour)] += count
         return counts
 
-    def readings(self, table: ClassTable) -> dict[Storage, Reading]:
-        """For each kind of file, the reading under which the table explains most pixels."""
-        two_tone = {*table.ids} in ({0, 1}, {0, 255}) or {*keys_of(table, "colour")} == {0, WHITE}
+    def encodings(self, table: ClassTable) -> dict[MaskMode, MaskEncoding]:
+        """Choose, for each mask mode, the encoding under which the table explains most pixels."""
+        two_tone = {*table.ids} in ({0, 1}, {0, 255}) or {*class_keys(table, "colour")} == {0, WHITE}
         if len(table.rows) == 2 and two_tone and self._is_black_and_white():
             return self._all("threshold")
         has_ids, has_colours = table.rows[0].id is not None, any(row.colour for row in table.rows)
         if has_colours and not has_ids and self._is_colourful():
             return self._all("colour")
-        options: dict[Storage, list[Reading]] = {
+        options: dict[MaskMode, list[MaskEncoding]] = {
             "grey": ["grey", "colour"] if has_ids else ["colour", "grey"],
             "colour": ["colour", "grey"],
             "palette": ["colour", "grey", "index"] if self._grey_palettes else ["colour", "index"],
         }
 
-        def explained(storage: Storage, reading: Reading) -> tuple[int, int]:
-            if reading == "colour" and not has_colours:
+        def explained(mode: MaskMode, encoding: MaskEncoding) -> tuple[int, int]:
+            if encoding == "colour" and not has_colours:
                 return -1, 0
-            counts, keys = self.counts({storage: reading}), {*keys_of(table, reading)}
-            void = {*map(pack, table.void_colours)} if reading == "colour" else {IGNORE}
+            counts, keys = self.counts({mode: encoding}), {*class_keys(table, encoding)}
+            void = {*map(pack_colour, table.void_colours)} if encoding == "colour" else {IGNORE}
             # Among equals, a class is a better explanation than 'ignored'.
             return sum(counts[key] for key in counts.keys() & (keys | void)), len(keys & counts.keys())
 
         return {
-            storage: max(options[storage], key=lambda reading: explained(storage, reading))
-            for storage in self._pixels
+            mode: max(options[mode], key=lambda encoding: explained(mode, encoding)) for mode in self._pixels
         }
 
-    def infer_table(self) -> tuple[ClassTable, dict[Storage, Reading]]:
-        """Unnamed classes for masks that come without a table."""
+    def infer_table(self) -> tuple[ClassTable, dict[MaskMode, MaskEncoding]]:
+        """Make up a class table, and choose encodings, for masks that come without one."""
         origin = "the values found in the masks"
         if self._is_black_and_white():
-            return ClassTable((Row("background", 0), Row("foreground", 255)), origin), self._all("threshold")
-        readings = self._natural_readings()
-        found = self.counts(readings)
-        keys = {key_of(readings[storage], code, colour) for storage, code, colour in self._prominent}
-        by_colour = "colour" in readings.values()
+            return ClassTable((ClassRow("background", 0), ClassRow("foreground", 255)), origin), self._all(
+                "threshold"
+            )
+        encodings = self._natural_readings()
+        found = self.counts(encodings)
+        keys = {lookup_key(encodings[mode], code, colour) for mode, code, colour in self._prominent}
+        by_colour = "colour" in encodings.values()
         if not by_colour:
             # A rare value that continues the run of ids is a small class, not a slip of the brush.
             keys |= {key for key in found if 0 <= key <= len(found)}
-            if max(keys - {IGNORE}, default=0) < MOST_UNNAMED_CLASSES:
+            if max(keys - {IGNORE}, default=0) < MAX_UNNAMED_CLASSES:
                 keys.discard(IGNORE)
-        if self.has_hidden and len(keys) == 1:
+        if self.has_nodata and len(keys) == 1:
             keys.add(0)
-        if self._lossy or len(found) > MOST_UNNAMED_CLASSES or not keys:
+        if self._lossy or len(found) > MAX_UNNAMED_CLASSES or not keys:
             cause = "JPEG compression has blurred them; save them as PNG" if self._lossy else "Give --classes"
             raise UserError(f"The masks' values are too many or too mixed to be taken for classes. {cause}.")
         if by_colour:
-            rows = [Row("#" + bytes(colour).hex(), None, colour) for colour in sorted(map(unpack, keys))]
-        else:
-            shown = dict(self._pixels["palette"].keys()) if readings.get("palette") == "index" else {}
             rows = [
-                Row(f"class {key}", key, unpack(shown[key]) if shown.get(key, -1) >= 0 else None)
+                ClassRow("#" + bytes(colour).hex(), None, colour)
+                for colour in sorted(map(unpack_colour, keys))
+            ]
+        else:
+            shown = dict(self._pixels["palette"].keys()) if encodings.get("palette") == "index" else {}
+            rows = [
+                ClassRow(f"class {key}", key, unpack_colour(shown[key]) if shown.get(key, -1) >= 0 else None)
                 for key in sorted(keys)
             ]
-        return ClassTable(tuple(rows), origin), readings
+        return ClassTable(tuple(rows), origin), encodings
 
-    def _all(self, reading: Reading) -> dict[Storage, Reading]:
-        return dict.fromkeys(self._pixels, reading)
+    def _all(self, encoding: MaskEncoding) -> dict[MaskMode, MaskEncoding]:
+        return dict.fromkeys(self._pixels, encoding)
 
-    def _natural_readings(self) -> dict[Storage, Reading]:
+    def _natural_readings(self) -> dict[MaskMode, MaskEncoding]:
         if not self._is_colourful() and self._grey_palettes:
             return self._all("grey")
         entries = self._pixels.get("palette", Counter())
         one_palette = len({index for index, _ in entries}) == len(entries)
         if "colour" in self._pixels or not one_palette:
             return self._all("colour")
-        return {storage: "index" if storage == "palette" else "grey" for storage in self._pixels}
+        return {mode: "index" if mode == "palette" else "grey" for mode in self._pixels}
 
     def _is_colourful(self) -> bool:
         return any(colour >= 0 and colour % GREY for _, _, colour in self._prominent)
@@ -146,7 +161,7 @@ class MaskHistogram:
         if not greys[255] or self._is_colourful() or max(greys) > 255:
             return False
         middle = sum(greys[value] for value in MID_GREYS)
-        flat = middle - self._slope_pixels
+        flat = middle - self._soft_edge_pixels
         if self._lossy:  # JPEG rings on both sides of every edge
             return flat <= 0.05 * sum(greys[value] for value in range(MID_GREYS.stop, 256))
         # Strays do not count against it, but a few pixels of 1 are a small class.

@@ -17,22 +17,24 @@ from rasterio.windows import Window
 from uavseg.classes import Colour
 from uavseg.errors import UserError
 from uavseg.imaging import decode, rasters
-from uavseg.ingest.source.listing import MaskFile
+from uavseg.ingest.labels.types import MaskFile
 from uavseg.storage.documents import Record
 
-Storage = Literal["grey", "palette", "colour"]
+MaskMode = Literal["grey", "palette", "colour"]
 
-HIDDEN = 1 << 24
+NODATA_FLAG = 1 << 24
 """Added to the code of a transparent or nodata pixel. Below it, a code is a value or a packed colour."""
 GREY = 0x010101
 STRIP_PIXELS = 2_000_000
-MOST_CODES_SURVEYED = 300
+MAX_CODES_COUNTED = 300
 MID_GREYS = range(32, 224)
 
 
 @dataclass(frozen=True)
 class Mask:
-    storage: Storage
+    """An open mask file. A pixel's *code* is its grey value, palette index or packed colour."""
+
+    mode: MaskMode
     palette: list[int]
     width: int
     height: int
@@ -43,36 +45,38 @@ class Mask:
 
 
 class MaskStats(Record):
-    """What one mask holds."""
+    """The size of one mask and the histogram of its codes."""
 
-    storage: Storage
+    mode: MaskMode
     size: tuple[int, int]
     codes: list[tuple[int, int, int]]
     """Code, its packed colour (-1 if it has none) and its pixel count, commonest first."""
     grey_palette: bool
     lossy: bool
-    slope_pixels: int
+    soft_edge_pixels: int
     """Mid-greys that lie between something darker and something brighter, as on a soft edge."""
 
 
-def pack(colour: Colour) -> int:
+def pack_colour(colour: Colour) -> int:
+    """Pack a colour into one integer."""
     return colour[0] | colour[1] << 8 | colour[2] << 16
 
 
-def unpack(code: int) -> Colour:
+def unpack_colour(code: int) -> Colour:
+    """Undo `pack_colour`."""
     return code & 255, code >> 8 & 255, code >> 16 & 255
 
 
-def colours_of(codes: np.ndarray, storage: Storage, palette: list[int]) -> np.ndarray:
-    """The packed colour that each code shows, or -1."""
-    values = codes.astype(np.int64) % HIDDEN
-    if storage == "palette":
+def code_colours(codes: np.ndarray, mode: MaskMode, palette: list[int]) -> np.ndarray:
+    """Return the packed colour that each code shows, or -1."""
+    values = codes.astype(np.int64) % NODATA_FLAG
+    if mode == "palette":
         return np.array([*palette, -1])[np.minimum(values, len(palette))]
-    return np.where(values <= 255, values * GREY, -1) if storage == "grey" else values
+    return np.where(values <= 255, values * GREY, -1) if mode == "grey" else values
 
 
-def runs(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Distinct codes, and each run's place among them and length. Masks have far fewer runs than pixels."""
+def run_length_encode(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct codes, and each run's index among them and length."""
     flat = strip.ravel()
     starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
     codes, places = np.unique(flat[starts], return_inverse=True)
@@ -80,52 +84,56 @@ def runs(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def mask_stats(path: Path, file: MaskFile, box: rasters.Box | None) -> MaskStats:
+    """Count the codes of a mask, or of its `box`."""
     counts: Counter[int] = Counter()
-    slope_pixels = 0
+    soft_edge_pixels = 0
     with open_mask(path, file, box) as mask:
         for strip in mask.strips:
-            codes, places, lengths = runs(strip)
+            codes, places, lengths = run_length_encode(strip)
             pixels = np.bincount(places, lengths).astype(np.int64)
-            top = np.argsort(-pixels, kind="stable")[:MOST_CODES_SURVEYED]
+            top = np.argsort(-pixels, kind="stable")[:MAX_CODES_COUNTED]
             counts.update(dict(zip(codes[top].tolist(), pixels[top].tolist(), strict=True)))
-            colours = colours_of(codes, mask.storage, mask.palette)
+            colours = code_colours(codes, mask.mode, mask.palette)
             if (colours % GREY == 0).all() and np.isin(colours // GREY, MID_GREYS).any():
                 greys = np.repeat((colours // GREY).astype(np.uint8)[places], lengths)
-                slope_pixels += _slope_pixels(greys.reshape(strip.shape))
-    commonest = counts.most_common(MOST_CODES_SURVEYED)
-    shown = colours_of(np.array([code for code, _ in commonest]), mask.storage, mask.palette).tolist()
+                soft_edge_pixels += _soft_edge_pixels(greys.reshape(strip.shape))
+    commonest = counts.most_common(MAX_CODES_COUNTED)
+    shown = code_colours(np.array([code for code, _ in commonest]), mask.mode, mask.palette).tolist()
     return MaskStats(
-        storage=mask.storage,
+        mode=mask.mode,
         size=(mask.height, mask.width) if mask.orientation >= 5 else (mask.width, mask.height),
         codes=[(code, colour, count) for (code, count), colour in zip(commonest, shown, strict=True)],
         grey_palette=all(colour % GREY == 0 for colour in mask.palette),
         lossy=mask.lossy,
-        slope_pixels=slope_pixels,
+        soft_edge_pixels=soft_edge_pixels,
     )
 
 
 @contextmanager
 def open_mask(path: Path, file: MaskFile, box: rasters.Box | None = None) -> Iterator[Mask]:
+    """Open a mask, or its `box`, to be read in strips."""
     name = str(file.name)
     header = decode.read_header(path, name)
     box = box or (0, 0, header.width, header.height)
     width, height = box[2:]
     decode.require_within_limit(width, height, name)
-    storage: Storage
+    mode: MaskMode
     if header.sixteen_bit or decode.is_tiff(path, name):
         with rasters.open_raster(path, name) as raster, rasters.decoding(name):
             paletted = raster.colorinterp[0] == ColorInterp.palette
-            palette = [pack(colour) for colour in rasters.palette_of(raster).tolist()] if paletted else []
-            storage = "palette" if paletted else "colour" if raster.count >= 3 else "grey"
+            palette = (
+                [pack_colour(colour) for colour in rasters.palette_of(raster).tolist()] if paletted else []
+            )
+            mode = "palette" if paletted else "colour" if raster.count >= 3 else "grey"
             strips = (_raster_codes(raster, part, file) for part in _strips(box))
-            yield Mask(storage, palette, width, height, header.orientation, False, strips)
+            yield Mask(mode, palette, width, height, header.orientation, False, strips)
         return
     with decode.open_image(path, name) as image:
-        storage = "palette" if image.mode == "P" else "grey" if image.mode in ("1", "L", "LA") else "colour"
-        entries = (image.getpalette() or []) if storage == "palette" else []
-        palette = [pack(colour) for colour in np.reshape(entries, (-1, 3)).tolist()]
+        mode = "palette" if image.mode == "P" else "grey" if image.mode in ("1", "L", "LA") else "colour"
+        entries = (image.getpalette() or []) if mode == "palette" else []
+        palette = [pack_colour(colour) for colour in np.reshape(entries, (-1, 3)).tolist()]
         strips = (_image_codes(image.crop((x, y, x + w, y + h)), file) for x, y, w, h in _strips(box))
-        yield Mask(storage, palette, width, height, header.orientation, image.format == "JPEG", strips)
+        yield Mask(mode, palette, width, height, header.orientation, image.format == "JPEG", strips)
 
 
 def _strips(box: rasters.Box) -> Iterator[rasters.Box]:
@@ -140,7 +148,7 @@ def _image_codes(image: Image.Image, file: MaskFile) -> np.ndarray:
         return np.asarray(image.convert("L") if image.mode == "1" else image)
     if image.mode == "LA":
         grey, alpha = cv2.split(np.asarray(image))
-        return np.where(alpha > 0, grey, grey.astype(np.uint32) + HIDDEN)
+        return np.where(alpha > 0, grey, grey.astype(np.uint32) + NODATA_FLAG)
     return _colour_codes(np.asarray(image.convert("RGBA")), file)
 
 
@@ -149,9 +157,9 @@ def _colour_codes(rgba: np.ndarray, file: MaskFile) -> np.ndarray:
         rgba = (rgba >= 128) * np.uint8(255)
     # Flipping the alpha byte leaves 0 in it where the pixel is opaque.
     codes = np.ascontiguousarray(rgba).view("<u4")[..., 0] ^ np.uint32(0xFF000000)
-    if codes.max() < HIDDEN:
+    if codes.max() < NODATA_FLAG:
         return codes
-    return np.where(rgba[..., 3] > 0, codes % HIDDEN, codes % HIDDEN + HIDDEN)
+    return np.where(rgba[..., 3] > 0, codes % NODATA_FLAG, codes % NODATA_FLAG + NODATA_FLAG)
 
 
 def _raster_codes(raster: DatasetReader, box: rasters.Box, file: MaskFile) -> np.ndarray:
@@ -171,10 +179,10 @@ def _raster_codes(raster: DatasetReader, box: rasters.Box, file: MaskFile) -> np
             f"{file.name} holds {values[wrong][0]}, which is no class id. Save whole numbers from 0."
         )
     codes = np.where(usable, values, 255).astype(np.uint32)
-    return np.where(valid > 0, codes, codes + HIDDEN)
+    return np.where(valid > 0, codes, codes + NODATA_FLAG)
 
 
-def _slope_pixels(grey: np.ndarray) -> int:
+def _soft_edge_pixels(grey: np.ndarray) -> int:
     around = np.ones((5, 5), np.uint8)
     middle = (grey >= MID_GREYS.start) & (grey < MID_GREYS.stop)
     return int(

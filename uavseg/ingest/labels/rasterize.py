@@ -1,4 +1,4 @@
-"""Annotation tools' shapes, painted into a map of class indices.
+"""Rasterizes the shapes of annotation tools into masks of class indices.
 
 A polygon covers the pixels whose centres it contains. COCO's polygons follow COCO's own rule.
 """
@@ -14,27 +14,27 @@ from rasterio.features import rasterize
 
 from uavseg.classes import IGNORE
 from uavseg.imaging import decode
-from uavseg.ingest.chips import size_mismatch
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import BACKGROUND, LabelMap
-from uavseg.ingest.source.listing import Drawing, MaskFile, Shape, parsing
+from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, label_errors, size_mismatch_error
 
 Patch = tuple[int, int, np.ndarray]
 """Left, top, and which pixels from there on are covered."""
 Points = Sequence[Sequence[float]]
 
 
-def paint(drawing: Drawing, width: int, height: int, legend: LabelMap) -> np.ndarray:
+def rasterize_annotation(annotation: Annotation, width: int, height: int, label_map: LabelMap) -> np.ndarray:
+    """Return the class index of each pixel."""
     # A panoptic raster leaves out only what nobody labelled.
-    canvas = np.full((height, width), IGNORE if drawing.file else legend.by_name[BACKGROUND], np.uint8)
-    segments = _segment_ids(drawing, canvas.shape) if drawing.file else None
-    for shape in drawing.shapes:
-        index = IGNORE if shape.label is None else legend.index_of_name(shape.label, drawing.name)
+    canvas = np.full((height, width), IGNORE if annotation.file else label_map.by_name[BACKGROUND], np.uint8)
+    segments = _segment_ids(annotation, canvas.shape) if annotation.file else None
+    for shape in annotation.shapes:
+        index = IGNORE if shape.label is None else label_map.index_of_name(shape.label, annotation.name)
         if shape.kind == "segment":
             canvas[segments == shape.data] = index
             continue
-        with parsing(drawing.name):
-            left, top, covered = PAINTERS[shape.kind](shape.data, width, height)
+        with label_errors(annotation.name):
+            left, top, covered = RASTERIZERS[shape.kind](shape.data, width, height)
         covered = covered[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
         top, left = max(0, top), max(0, left)
         canvas[top : top + covered.shape[0], left : left + covered.shape[1]][covered] = index
@@ -42,21 +42,23 @@ def paint(drawing: Drawing, width: int, height: int, legend: LabelMap) -> np.nda
 
 
 def polygon(label: str | None, *rings: Points) -> Shape:
-    """An outline in pixels, followed by its holes."""
+    """Make a shape from an outline in pixels, followed by its holes."""
     return Shape(label, "polygon", [[(float(x), float(y)) for x, y in ring] for ring in rings])
 
 
 def rectangle_points(left: float, top: float, right: float, bottom: float) -> Points:
+    """Return a rectangle's corners."""
     return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
 def ellipse_points(x: float, y: float, radius_x: float, radius_y: float) -> Points:
+    """Return points along an ellipse."""
     angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
     return np.stack([x + radius_x * np.cos(angles), y + radius_y * np.sin(angles)], axis=1).tolist()
 
 
-def rotated(points: Points, degrees: float, pivot: tuple[float, float]) -> Points:
-    """Turned clockwise on the screen."""
+def rotate_points(points: Points, degrees: float, pivot: tuple[float, float]) -> Points:
+    """Rotate points clockwise, as seen on the screen."""
     turn = Affine.rotation(degrees, pivot)
     return [turn @ (x, y) for x, y in points]
 
@@ -151,16 +153,16 @@ def _brush(encoded: str, width: int, height: int) -> Patch:
     return 0, 0, covered.reshape(height, width)
 
 
-def _segment_ids(drawing: Drawing, shape: tuple[int, ...]) -> np.ndarray:
-    assert drawing.file
-    with masks.open_mask(drawing.file, MaskFile(drawing.name)) as mask:
+def _segment_ids(annotation: Annotation, shape: tuple[int, ...]) -> np.ndarray:
+    assert annotation.file
+    with masks.open_mask(annotation.file, MaskFile(annotation.name)) as mask:
         if (mask.height, mask.width) != shape:
-            raise size_mismatch("An image", drawing.name, shape[::-1], (mask.width, mask.height))
-        ids = [masks.colours_of(strip, mask.storage, mask.palette).astype(np.int32) for strip in mask.strips]
+            raise size_mismatch_error("An image", annotation.name, shape[::-1], (mask.width, mask.height))
+        ids = [masks.code_colours(strip, mask.mode, mask.palette).astype(np.int32) for strip in mask.strips]
     return np.concatenate(ids)
 
 
-PAINTERS: dict[str, Callable[[Any, int, int], Patch]] = {
+RASTERIZERS: dict[str, Callable[[Any, int, int], Patch]] = {
     "polygon": _polygon,
     "coco": _coco,
     "cvat-mask": _cvat_mask,

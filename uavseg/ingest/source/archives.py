@@ -20,37 +20,29 @@ MAX_UNPACKED_BYTES = 500 * 10**9
 SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)$", re.IGNORECASE)
 
 _MEGABYTE = 10**6
-_DAMAGE = (
-    zipfile.BadZipFile,
-    tarfile.TarError,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    ValueError,
-)
+_FORMAT_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 
 Members = Iterator[tuple[str, IO[bytes]]]
 
 
 def require_few_files(count: int, source: Path) -> None:
+    """Refuse a source of more than `MAX_FILES` files."""
     if count > MAX_FILES:
         raise TooLargeError(f"{source} holds more than {MAX_FILES:,} files. Give the dataset's own folder.")
 
 
 @dataclass
 class Unpacker:
-    """The limits hold for all archives of one source together."""
+    """Unpacks the archives of one source, to which the limits apply together."""
 
     scratch: Path
-    is_litter: Callable[[str], bool]
+    is_junk: Callable[[str], bool]
     _archives: int = 0
     _files: int = 0
     _bytes: int = 0
 
     def unpack(self, archive: Path) -> Path:
-        """A new folder with the archive's plain files. A link could lead a later member out of it."""
+        """Unpack into a new folder and return it. Links are left out, as they could lead outside it."""
         self._archives += 1
         (target := self.scratch / str(self._archives)).mkdir(parents=True)
         try:
@@ -62,7 +54,7 @@ class Unpacker:
                     while done < file.tell() // _MEGABYTE:
                         done += 1
                         progress.advance()
-        except _DAMAGE as error:
+        except (*_FORMAT_ERRORS, EOFError, OSError, RuntimeError, ValueError) as error:
             raise UserError(
                 f"Cannot unpack {archive.name} ({error}). Download it again, or unpack it yourself."
             ) from error
@@ -72,7 +64,7 @@ class Unpacker:
         path = PurePosixPath(member.replace("\\", "/"))
         if path.is_absolute() or ".." in path.parts:
             raise UserError(f"{archive.name} has a member outside its own folder, '{member}'. Pack it again.")
-        if not any(map(self.is_litter, path.parts)):
+        if not any(map(self.is_junk, path.parts)):
             (target / path).parent.mkdir(parents=True, exist_ok=True)
             with (target / path).open("wb") as file:
                 copyfileobj(content, file)

@@ -1,4 +1,4 @@
-"""A source as a flat list of files, with archives unpacked and litter left out."""
+"""A source as a flat list of files, with archives unpacked and system files left out."""
 
 import logging
 import os
@@ -9,6 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic_core import from_json
 
 from uavseg.data.dataset import AUDIT_PAGE, Manifest
 from uavseg.errors import UserError
@@ -20,64 +23,62 @@ logger = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 200 * 10**6
 
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
+_JUNK = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
 
-Name = PurePosixPath
+RelPath = PurePosixPath
 """A file's path inside the source."""
 
 
-def composed(text: str) -> str:
-    """macOS spells an accented letter as two characters, and most other systems as one."""
+def normalize_unicode(text: str) -> str:
+    """Compose accented letters, which macOS spells as two characters and other systems as one."""
     return unicodedata.normalize("NFC", text)
 
 
 def without_archive_suffix(name: str) -> str:
+    """Return a file name without an ending such as `.zip` or `.tar.gz`."""
     return SUFFIX.sub("", name)
 
 
-@dataclass
 class SourceFiles:
-    scratch: Path
-    """Holds unpacked files until the ingest ends."""
-    files: dict[Name, Path] = field(default_factory=dict)
+    """The files of a folder or archive: `paths` maps each one's path in the source to its path on disk."""
 
-    def __post_init__(self) -> None:
-        self._unpacker = Unpacker(self.scratch, _is_litter)
 
-    @classmethod
-    def of(cls, source: Path, scratch: Path) -> "SourceFiles":
-        tree = cls(scratch)
-        if source.is_dir():
-            tree._add_folder(source, Name())
-        elif SUFFIX.search(source.name) or zipfile.is_zipfile(source):
-            tree._add_archive(source, Name())
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self.paths: dict[RelPath, Path] = {}
+        self._scratch, self._unpacker = scratch, Unpacker(scratch, _is_junk)
+        if path.is_dir():
+            self._add_folder(path, RelPath())
+        elif SUFFIX.search(path.name) or zipfile.is_zipfile(path):
+            self._add_archive(path, RelPath())
         else:
-            raise UserError(
-                f"{source} is not a folder, zip or tar. Give the folder that holds the images and labels."
-            )
-        return tree
+            raise UserError(f"{path} is not a folder, zip or tar. Give the folder of the images and labels.")
 
-    def with_suffix(self, *suffixes: str) -> list[Name]:
-        return sorted((name for name in self.files if name.suffix.lower() in suffixes), key=str)
 
-    def images(self) -> list[Name]:
+    def with_suffix(self, *suffixes: str) -> list[RelPath]:
+        """Return the files that have one of these lower-case suffixes, sorted."""
+        return sorted((name for name in self.paths if name.suffix.lower() in suffixes), key=str)
+
+    def images(self) -> list[RelPath]:
+        """Return the image files, masks included."""
         return self.with_suffix(*IMAGE_SUFFIXES)
 
-    def archives(self) -> list[Name]:
-        return sorted(name for name in self.files if SUFFIX.search(name.name))
+    def archives(self) -> list[RelPath]:
+        """Return the archives that have not been unpacked."""
+        return sorted(name for name in self.paths if SUFFIX.search(name.name))
 
-    def unpack(self, archives: Iterable[Name]) -> None:
+    def unpack(self, archives: Iterable[RelPath]) -> None:
         """Replace each archive by a folder of its name."""
         for name in archives:
-            self._add_archive(self.files.pop(name), name.parent / without_archive_suffix(name.name))
+            self._add_archive(self.paths.pop(name), name.parent / without_archive_suffix(name.name))
 
-    def head(self, name: Name, size: int = 4096) -> bytes:
-        with reading(name), self.files[name].open("rb") as file:
+    def head(self, name: RelPath, size: int = 4096) -> bytes:
+        """Return the first bytes of a file."""
+        with reading(name), self.paths[name].open("rb") as file:
             return file.read(size)
 
-    def contains(self, name: Name, text: bytes) -> bool:
-        """Tells kinds of JSON and XML apart without parsing them."""
-        with reading(name), self.files[name].open("rb") as file:
+    def contains(self, name: RelPath, text: bytes) -> bool:
+        """Search a file for `text`, which tells kinds of JSON and XML apart without parsing them."""
+        with reading(name), self.paths[name].open("rb") as file:
             tail = b""
             while chunk := file.read(2**20):
                 if text in tail + chunk:
@@ -85,14 +86,26 @@ class SourceFiles:
                 tail = chunk[-len(text) :]
         return False
 
-    def add_file(self, name: Name, content: bytes) -> Name:
-        """Keep a file that was embedded in another."""
-        self.files[name] = self.scratch / "embedded" / name
-        self.files[name].parent.mkdir(parents=True, exist_ok=True)
-        self.files[name].write_bytes(content)
+    def read_bytes(self, name: RelPath) -> bytes:
+        """Return the content of a label file, which must be within the size limit."""
+        return _read_bytes(self.paths[name], name)
+
+    def read_text(self, name: RelPath) -> str:
+        """Return the text of a label file."""
+        return read_text(self.paths[name], name)
+
+    def read_json(self, name: RelPath) -> Any:
+        """Parse a JSON file. Unlike the json module, this refuses endless nesting and lone surrogates."""
+        return from_json(self.read_bytes(name).decode("utf-8-sig"))
+
+    def add_file(self, name: RelPath, content: bytes) -> RelPath:
+        """Add a file that was embedded in another."""
+        self.paths[name] = self._scratch / "embedded" / name
+        self.paths[name].parent.mkdir(parents=True, exist_ok=True)
+        self.paths[name].write_bytes(content)
         return name
 
-    def _add_folder(self, root: Path, under: Name) -> None:
+    def _add_folder(self, root: Path, under: RelPath) -> None:
         for folder, folders, names in os.walk(root, followlinks=True, onerror=_refuse_folder):
             here = Path(folder)
             if Manifest.FILE in names and AUDIT_PAGE in names:  # an earlier output inside the source
@@ -100,21 +113,20 @@ class SourceFiles:
                 continue
             real = here.resolve()
             folders[:] = [
-                name for name in folders if not _is_litter(name) and not _loops(here / name, real, root)
+                name for name in folders if not _is_junk(name) and not _loops(here / name, real, root)
             ]
-            inside = under / composed(here.relative_to(root).as_posix())
-            for name in filterfalse(_is_litter, names):
+            inside = under / normalize_unicode(here.relative_to(root).as_posix())
+            for name in filterfalse(_is_junk, names):
                 require_utf8(here / name)
-                self.files[inside / composed(name)] = here / name
-            require_few_files(len(self.files), root)
+                self.paths[inside / normalize_unicode(name)] = here / name
+            require_few_files(len(self.paths), root)
 
-    def _add_archive(self, archive: Path, under: Name) -> None:
+    def _add_archive(self, archive: Path, under: RelPath) -> None:
         logger.info(f"Unpacking {archive.name}")
         self._add_folder(self._unpacker.unpack(archive), under)
 
 
-def read_document(path: Path, name: object) -> bytes:
-    """The bytes of a label file that is parsed whole."""
+def _read_bytes(path: Path, name: object) -> bytes:
     with reading(name):
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise TooLargeError(
@@ -125,6 +137,7 @@ def read_document(path: Path, name: object) -> bytes:
 
 @contextmanager
 def reading(name: object) -> Iterator[None]:
+    """Turn an OSError into a UserError that names the file."""
     try:
         yield
     except OSError as error:
@@ -134,14 +147,15 @@ def reading(name: object) -> Iterator[None]:
 
 
 def read_text(path: Path, name: object) -> str:
+    """Return the text of a UTF-8 file, which errors call `name`."""
     try:
-        return composed(read_document(path, name).decode("utf-8-sig"))
+        return normalize_unicode(_read_bytes(path, name).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from error
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith((".", "~$")) or name.casefold() in _LITTER
+def _is_junk(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.casefold() in _JUNK
 
 
 def _loops(folder: Path, real_parent: Path, root: Path) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from uavseg.data.dataset import Split
-from uavseg.ingest.source.files import Name
+from uavseg.ingest.source.files import RelPath
 
 SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trn"), "train"),
@@ -31,17 +31,18 @@ _COPY_MARKS = re.compile(
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
-    """'trainImages_2' is train, images, 2."""
+    """Split a name into lower-case words and numbers: 'trainImages_2' gives train, images, 2."""
     return tuple(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def split_named(name: str) -> Split | None:
+    """Return the split that a name mentions, if it mentions exactly one."""
     named = {SPLIT_WORDS[word] for word in words(name) if word in SPLIT_WORDS}
     return named.pop() if len(named) == 1 else None
 
 
 def split_of(folders: Iterable[str]) -> Split | None:
-    """The split that the innermost telling folder names. 'test_site' and 'Val Verde' are places."""
+    """Return the split of the innermost folder that is named for one. 'test_site' is a place, and is not."""
     plain = (
         SPLIT_WORDS.keys() | MASK_WORDS | IMAGE_WORDS | {"set", "data", "dataset", "split", "dir", "uavid"}
     )
@@ -51,25 +52,27 @@ def split_of(folders: Iterable[str]) -> Split | None:
     return None
 
 
-def shared_depth(names: Iterable[Name]) -> int:
-    """How many leading folders all names have in common. Those say nothing about any of them."""
+def shared_depth(names: Iterable[RelPath]) -> int:
+    """Count the leading folders that all paths have in common."""
     return len(shared_start({name.parts[:-1] for name in names}))
 
 
 def shared_start(sequences: Iterable[Sequence[str]]) -> list[str]:
+    """Return the longest common prefix of the sequences."""
     columns = takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))
     return [column[0] for column in columns]
 
 
-def in_folder(name: Name, pattern: str) -> bool:
-    """Whether a folder on the file's path matches, in any letter case."""
+def in_folder(name: RelPath, pattern: str) -> bool:
+    """Return whether a folder on the file's path matches `pattern`, in any letter case."""
     return bool(re.search(rf"(^|/)({pattern})/", str(name), re.IGNORECASE))
 
 
 def original_stem(stem: str) -> str:
+    """Strip the marks of an augmented copy: 'a_flip' gives 'a'."""
     return _COPY_MARKS.sub("", stem) or stem
 
 
 def natural_order(text: str) -> list[str]:
-    """Sorts 'frame 9' before 'frame 10'."""
+    """Return a sort key that puts 'frame 9' before 'frame 10'."""
     return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text.casefold())]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from uavseg.ingest.source.listing import Item
+from uavseg.ingest.listing import Item
 from uavseg.ingest.source.names import (
     IMAGE_WORDS,
     natural_order,

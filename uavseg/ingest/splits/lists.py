@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from uavseg.data.dataset import Split
 from uavseg.imaging.decode import IMAGE_SUFFIXES
-from uavseg.ingest.source.files import Name, SourceFiles, read_text
-from uavseg.ingest.source.listing import Listing
+from uavseg.ingest.listing import Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import SPLIT_WORDS, words
 
 _FILLER = {"list", "ids", "files", "split", "set", "names", "images"}
@@ -27,7 +27,7 @@ _HEADERS = {
 _FIRST_FILE = re.compile(rf"(.+?)(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=$|[\s,;\"])", re.IGNORECASE)
 
 
-def split_of_list(name: Name) -> Split | None:
+def split_of_list(name: RelPath) -> Split | None:
     """Return the split that a file lists, by its name, or None if it is no split list."""
     telling = [word for word in words(name.stem) if word not in _FILLER]
     is_list = name.suffix.lower() in (".txt", ".lst", ".csv") and len(telling) == 1
@@ -35,17 +35,17 @@ def split_of_list(name: Name) -> Split | None:
 
 
 def listed_splits(
-    tree: SourceFiles, lists: Iterable[Name], images: Iterable[Name], listing: Listing
-) -> dict[Name, Split]:
+    source: SourceFiles, lists: Iterable[RelPath], images: Iterable[RelPath], listing: Listing
+) -> dict[RelPath, Split]:
     """Return each listed image's split. A line holds its stem, name or path, and perhaps its mask's."""
     by_stem = defaultdict(list)
     for image in images:
         by_stem[image.stem.casefold()].append(image)
-    splits: dict[Name, Split] = {}
+    splits: dict[RelPath, Split] = {}
     for file in lists:
         if not (split := split_of_list(file)):
             continue
-        for line in read_text(tree.files[file], file).splitlines():
+        for line in source.read_text(file).splitlines():
             entry = _entry(line, by_stem)
             if (
                 not entry.name
@@ -58,7 +58,7 @@ def listed_splits(
                 problem = (
                     "which fits several images; write its path" if matches else "but there is no such image"
                 )
-                listing.defect(
+                listing.add_defect(
                     f"{file}: {line.strip()}", f"{file} lists '{line.strip()}', {problem}. Correct the list."
                 )
             elif matches and (earlier := splits.setdefault(matches[0], split)) != split:
@@ -70,7 +70,7 @@ def listed_splits(
     return splits
 
 
-def apply_splits(listing: Listing, splits: dict[Name, Split]) -> None:
+def apply_splits(listing: Listing, splits: dict[RelPath, Split]) -> None:
     """Give the listing's items the splits that `listed_splits` found."""
     if "train" in splits.values():
         unlisted = [item.image for item in listing.items if item.image not in splits and not item.split]
@@ -78,19 +78,19 @@ def apply_splits(listing: Listing, splits: dict[Name, Split]) -> None:
     listing.items = [replace(item, split=splits.get(item.image, item.split)) for item in listing.items]
 
 
-def _entry(line: str, stems: dict[str, list[Name]]) -> Name:
+def _entry(line: str, stems: dict[str, list[RelPath]]) -> RelPath:
     """The first path of a line, without its extension."""
     text = line.strip().replace("\\", "/").casefold().lstrip('"')
-    if Name(text).name in stems:
-        return Name(text)
+    if RelPath(text).name in stems:
+        return RelPath(text)
     match = _FIRST_FILE.match(text)
-    return Name(match[1] if match else re.split(r'[,;\t"]', text)[0].strip())
+    return RelPath(match[1] if match else re.split(r'[,;\t"]', text)[0].strip())
 
 
-def _closest(images: list[Name], entry: Name, file: Name) -> list[Name]:
+def _closest(images: list[RelPath], entry: RelPath, file: RelPath) -> list[RelPath]:
     """Among images of one stem, those in the folders that the line names, and then nearest to the list."""
 
-    def nearness(image: Name) -> tuple[int, int]:
+    def nearness(image: RelPath) -> tuple[int, int]:
         folders = {part.casefold() for part in image.parent.parts}
         return len(folders & {*entry.parent.parts}), len({*image.parents} & {*file.parents})
 

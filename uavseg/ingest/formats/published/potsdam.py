@@ -14,12 +14,13 @@ from dataclasses import replace
 
 from uavseg.errors import choose
 from uavseg.ingest.formats.folders import pair_by_key
-from uavseg.ingest.labels.class_table import built_in
+from uavseg.ingest.labels.class_table import built_in_table
+from uavseg.ingest.labels.types import MaskFile
+from uavseg.ingest.listing import Format, Item, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Format, Item, Listing, MaskFile
+from uavseg.ingest.source.files import RelPath, SourceFiles
 
-TABLE = built_in(
+TABLE = built_in_table(
     "Potsdam",
     {
         "impervious surface": (255, 255, 255),
@@ -42,34 +43,34 @@ METRES_PER_PIXEL = 0.05
 _UNNEEDED_ARCHIVES = re.compile(r"1_DSM|3_Ortho_IRRG|4_Ortho_RGBIR|assess_classification", re.IGNORECASE)
 
 
-def is_unneeded(archive: Name) -> bool:
-    """Heights, infrared and the scorer: most of the download."""
+def is_unneeded(archive: RelPath) -> bool:
+    """Return whether an archive holds heights, infrared or the scorer, and need not be unpacked."""
     return bool(_UNNEEDED_ARCHIVES.match(archive.name))
 
 
-def _tile(name: Name) -> str:
+def _tile(name: RelPath) -> str:
     return "_".join(name.stem.split("_")[2:4])
 
 
-def _tiles(tree: SourceFiles, kind: str) -> list[Name]:
+def _tiles(source: SourceFiles, kind: str) -> list[RelPath]:
     """One file a tile. Where both are there, the participants' copy of the labels is the sound one."""
     names = [
-        name for name in tree.images() if re.fullmatch(rf"top_potsdam_\d+_\d+_{kind}", name.stem.casefold())
+        name for name in source.images() if re.fullmatch(rf"top_potsdam_\d+_\d+_{kind}", name.stem.casefold())
     ]
     return list(
         {_tile(name): name for name in sorted(names, key=lambda name: "participants" in str(name))}.values()
     )
 
 
-def _label_sets(tree: SourceFiles) -> dict[str, list[Name]]:
-    sets = {"full": _tiles(tree, "label"), "eroded": _tiles(tree, "label_noboundary")}
+def _label_sets(source: SourceFiles) -> dict[str, list[RelPath]]:
+    sets = {"full": _tiles(source, "label"), "eroded": _tiles(source, "label_noboundary")}
     return {name: labels for name, labels in sets.items() if labels}
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    sets = _label_sets(tree)
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    sets = _label_sets(source)
     labels = choose("set of labels", (settings.masks or next(iter(sets))).casefold(), sets)
-    photos = _tiles(tree, "rgb")
+    photos = _tiles(source, "rgb")
     hidden = TEST_TILES - {_tile(label) for label in labels}
     listing = pair_by_key([photo for photo in photos if _tile(photo) not in hidden], labels, _tile)
     listing.items = [_official(item) for item in listing.items]
@@ -91,4 +92,6 @@ def _official(item: Item) -> Item:
     )
 
 
-FORMAT = Format(lambda tree: bool(_tiles(tree, "rgb") and _label_sets(tree)), _read, settings=("masks",))
+FORMAT = Format(
+    lambda source: bool(_tiles(source, "rgb") and _label_sets(source)), _read, settings=("masks",)
+)

@@ -10,13 +10,13 @@ neither the data nor copies of it may be passed on.
 
 from uavseg.errors import choose
 from uavseg.ingest.formats.folders import pair_by_key
-from uavseg.ingest.labels.class_table import built_in, find_table
+from uavseg.ingest.labels.class_table import built_in_table, find_class_table
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Format, Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import in_folder
 
-TABLE = built_in(
+TABLE = built_in_table(
     "Semantic Drone Dataset",
     {
         "unlabeled": (0, 0, 0),
@@ -49,27 +49,29 @@ TABLE = built_in(
 _MASK_FOLDERS = ("label_images_semantic", "rgb_color_image_masks", "gt/semantic/label_images")
 
 
-def _in(tree: SourceFiles, folder: str) -> list[Name]:
+def _in(source: SourceFiles, folder: str) -> list[RelPath]:
     # A derivative with other classes reuses Kaggle's folder names.
     return [
-        name for name in tree.images() if in_folder(name, folder) and not in_folder(name, "classes_dataset")
+        name for name in source.images() if in_folder(name, folder) and not in_folder(name, "classes_dataset")
     ]
 
 
-def _mask_folders(tree: SourceFiles) -> dict[str, list[Name]]:
-    return {Name(folder).name: masks for folder in _MASK_FOLDERS if (masks := _in(tree, folder))}
+def _mask_folders(source: SourceFiles) -> dict[str, list[RelPath]]:
+    return {RelPath(folder).name: masks for folder in _MASK_FOLDERS if (masks := _in(source, folder))}
 
 
-def _photos(tree: SourceFiles) -> list[Name]:
-    return _in(tree, "original_images") or [name for name in _in(tree, "images") if not in_folder(name, "gt")]
+def _photos(source: SourceFiles) -> list[RelPath]:
+    return _in(source, "original_images") or [
+        name for name in _in(source, "images") if not in_folder(name, "gt")
+    ]
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    folders = _mask_folders(tree)
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    folders = _mask_folders(source)
     masks = choose("mask folder", (settings.masks or next(iter(folders))).casefold(), folders)
-    listing = pair_by_key(_photos(tree), masks, lambda name: name.stem)
-    listing.table = lambda: find_table(tree) or TABLE
+    listing = pair_by_key(_photos(source), masks, lambda name: name.stem)
+    listing.table = lambda: find_class_table(source) or TABLE
     return listing
 
 
-FORMAT = Format(lambda tree: bool(_mask_folders(tree) and _photos(tree)), _read, settings=("masks",))
+FORMAT = Format(lambda source: bool(_mask_folders(source) and _photos(source)), _read, settings=("masks",))

@@ -12,14 +12,14 @@ import re
 from dataclasses import replace
 
 from uavseg.ingest.formats.folders import pair_files
-from uavseg.ingest.formats.voc import masks_in, photos_in
-from uavseg.ingest.labels.class_table import built_in
+from uavseg.ingest.formats.voc import find_masks, find_photos
+from uavseg.ingest.labels.class_table import built_in_table
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles
-from uavseg.ingest.source.listing import Format, Listing
 from uavseg.ingest.source.names import in_folder
 
-TABLE = built_in(
+TABLE = built_in_table(
     "Aeroscapes",
     {
         "background": (0, 0, 0),
@@ -44,15 +44,15 @@ VAL_VIDEOS = frozenset({
 })  # fmt: skip
 
 
-def _fits(tree: SourceFiles) -> bool:
-    masks = masks_in(tree)
-    own_classes = any(name.name.casefold() == "labelmap.txt" for name in tree.files)
+def _detect(source: SourceFiles) -> bool:
+    masks = find_masks(source)
+    own_classes = any(name.name.casefold() == "labelmap.txt" for name in source.paths)
     return bool(masks) and not own_classes and all(re.fullmatch(r"\d{6}_\d{3}", mask.stem) for mask in masks)
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    lists = [name for name in tree.with_suffix(".txt") if in_folder(name, "ImageSets")]
-    listing = pair_files(tree, photos_in(tree) + masks_in(tree), settings, lists)
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    lists = [name for name in source.with_suffix(".txt") if in_folder(name, "ImageSets")]
+    listing = pair_files(source, find_photos(source) + find_masks(source), settings, lists)
     for position, item in enumerate(listing.items):
         video = item.image.stem.partition("_")[0]
         split = item.split or ("val" if video in VAL_VIDEOS else "train")
@@ -61,4 +61,4 @@ def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
     return listing
 
 
-FORMAT = Format(_fits, _read)
+FORMAT = Format(_detect, _read)

@@ -3,49 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 from uavseg.data.dataset import Skipped, Split
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.rasters import Box
 from uavseg.ingest.labels.class_table import ClassTable
+from uavseg.ingest.labels.types import Annotation, MaskFile, label_errors
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-
-
-@dataclass(frozen=True)
-class MaskFile:
-    name: Name
-    saturate: bool = False
-    """Push each channel to 0 or 255, which undoes lossy compression of a palette of pure colours."""
-
-
-@dataclass(frozen=True)
-class Shape:
-    label: str | None
-    """A class name; None marks an area as not labelled."""
-    kind: str
-    """A key of `drawing.PAINTERS`."""
-    data: Any
-
-
-@dataclass(frozen=True)
-class Drawing:
-    name: Name
-    """The file that holds the shapes."""
-    shapes: Sequence[Shape]
-    """Later shapes cover earlier ones."""
-    size: tuple[int, int] | None = None
-    """The image's width and height according to the annotation tool."""
-    file: Path | None = None
-    """A raster that the shapes refer to."""
+from uavseg.ingest.source.files import RelPath, SourceFiles
 
 
 @dataclass(frozen=True)
 class Item:
-    image: Name
-    labels: MaskFile | Drawing
+    """An image and its labels, which become one sample of the dataset."""
+
+    image: RelPath
+    labels: MaskFile | Annotation
     split: Split | None = None
     group: str | None = None
     """Set by formats that know the video or scene; otherwise it is read from the names."""
@@ -60,45 +33,41 @@ class Item:
 
 @dataclass
 class Listing:
+    """A reader's result: the items, the defects that kept other files out, and notes for the user."""
+
     items: list[Item] = field(default_factory=list)
     table: Callable[[], ClassTable | None] = lambda: None
     """The source's own classes. Not called when the user gives a table."""
     defects: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def defect(self, file: object, reason: object) -> None:
+    def add_defect(self, file: object, reason: object) -> None:
+        """Record a file that cannot be used, and why."""
         self.defects.append(Skipped(file=str(file), reason=str(reason)))
 
     def note_files(self, what: str, files: Sequence[object]) -> None:
+        """Add a note that says `what` about some files, if there are any."""
         if files:
             self.notes.append(f"{what} ({len(files):,}): {format_list(files)}.")
 
     @contextmanager
-    def checking(self, file: object, part: object = None) -> Iterator[None]:
+    def collect_defects(self, file: object, part: object = None) -> Iterator[None]:
         """Record a problem with `file`, or a `part` of it, as a defect, so that one pass finds them all."""
         file = file if part is None else f"{file} ({part})"
         try:
-            with parsing(file):
+            with label_errors(file):
                 yield
         except UserError as error:
-            self.defect(file, error)
+            self.add_defect(file, error)
 
 
 @dataclass(frozen=True)
 class Format:
-    fits: Callable[[SourceFiles], bool]
+    """How to recognise a label format, and how to read it."""
+
+    detect: Callable[[SourceFiles], bool]
     read: Callable[[SourceFiles, IngestSettings], Listing]
-    refines: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
     """More general formats that this one overrules when both fit."""
     settings: tuple[str, ...] = ()
     """Which of `masks` and `label_field` the reader heeds."""
-
-
-@contextmanager
-def parsing(file: object) -> Iterator[None]:
-    """Turn what goes wrong on a malformed label file into an error that names it."""
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OverflowError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise UserError(f"{file} holds malformed labels ({cause}). Export it again.") from error

@@ -10,14 +10,16 @@ from uavseg.classes import name_key
 from uavseg.errors import UserError, format_list
 from uavseg.imaging import rasters
 from uavseg.imaging.vectors import Layer, in_pixels, parts_within, read_layers, texts
-from uavseg.ingest.chips import grid
+from uavseg.ingest.chips import chip_boxes
 from uavseg.ingest.labels.rasterize import polygon
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Drawing, Listing
+from uavseg.ingest.labels.types import Annotation
+from uavseg.ingest.listing import Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.progress import track
 
 LAYER_NAME = "layer"
 """As `label_field`: the class is the layer's name."""
+_ID_FIELDS = ("class id", "classvalue")
 _CLASS_FIELDS = (
     "class name",
     "classname",
@@ -26,33 +28,36 @@ _CLASS_FIELDS = (
     "category",
     "landcover",
     "land cover",
-    "class id",
-    "classvalue",
+    *_ID_FIELDS,
 )
 _NO_LABELS = "If it holds no labels, such as a boundary or parcels, move it out of the source."
 _BLOCKS_ACROSS, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4, 512, 2048
 
 
 @dataclass
-class Labels:
-    file: Name
+class PolygonLayer:
+    """The polygons of one layer, and their classes."""
+
+    file: RelPath
     layer: Layer
     classes: list[str] | None
     """Each polygon's; None when the class is the layer's name."""
     _indexes: dict[str, shapely.STRtree] = field(default_factory=dict)
 
     def index(self, crs: str) -> shapely.STRtree:
+        """Return a spatial index of the polygons, projected to `crs`."""
         if crs not in self._indexes:
             self._indexes[crs] = shapely.STRtree(self.layer.projected(crs))
         return self._indexes[crs]
 
 
-def read_labels(
-    tree: SourceFiles, files: Sequence[Name], label_field: str | None, listing: Listing
-) -> list[Labels]:
+def read_polygon_layers(
+    source: SourceFiles, files: Sequence[RelPath], label_field: str | None, listing: Listing
+) -> list[PolygonLayer]:
+    """Read the layers that have polygons, and find their classes."""
     found = []
     for file in files:
-        for layer in read_layers(tree.files[file], str(file)):
+        for layer in read_layers(source.paths[file], str(file)):
             kept = layer.is_polygon
             if not kept.all():
                 listing.notes.append(
@@ -61,7 +66,7 @@ def read_labels(
             if kept.any():
                 fields = {name: column[kept] for name, column in layer.fields.items()}
                 polygons = replace(layer, ids=layer.ids[kept], shapes=layer.shapes[kept], fields=fields)
-                found.append(Labels(file, polygons, _classes(polygons, label_field)))
+                found.append(PolygonLayer(file, polygons, _classes(polygons, label_field)))
     bare = [labels for labels in found if labels.classes is None]
     if not label_field and 0 < len(bare) < len(found):
         raise UserError(
@@ -97,14 +102,16 @@ def _classes(layer: Layer, wanted: str | None) -> list[str] | None:
     return classes
 
 
-def blocks(tree: SourceFiles, name: Name, layers: Sequence[Labels]) -> Iterator[tuple[rasters.Box, Drawing]]:
-    """The blocks of a raster that polygons touch."""
-    with rasters.open_raster(tree.files[name], str(name)) as raster:
+def annotate_blocks(
+    source: SourceFiles, name: RelPath, layers: Sequence[PolygonLayer]
+) -> Iterator[tuple[rasters.Box, Annotation]]:
+    """Yield each block of a raster that polygons touch, with the polygons in its pixels."""
+    with rasters.open_raster(source.paths[name], str(name)) as raster:
         if not raster.crs or raster.transform.is_degenerate:
             raise UserError(f"{name} is not georeferenced. Export it as a GeoTIFF with a reference system.")
         crs, to_map, width, height = raster.crs.to_wkt(), raster.transform, raster.width, raster.height
     side = min(max(-(-max(width, height) // _BLOCKS_ACROSS), _SMALLEST_BLOCK), _LARGEST_BLOCK)
-    boxes = grid(width, height, side, name)
+    boxes = chip_boxes(width, height, side, name)
     outline = shapely.affinity.affine_transform(shapely.box(0, 0, width, height), to_map.to_shapely())
     found = [
         (
@@ -127,4 +134,4 @@ def blocks(tree: SourceFiles, name: Name, layers: Sequence[Labels]) -> Iterator[
             for part in parts_within(index.geometries[at], box)
         ]
         if shapes:
-            yield box, Drawing(found[near[0]][2].file, shapes)
+            yield box, Annotation(found[near[0]][2].file, shapes)

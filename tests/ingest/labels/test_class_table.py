@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from uavseg.classes import name_key
 from uavseg.errors import UserError
-from uavseg.ingest.labels.class_rows import Row
-from uavseg.ingest.labels.class_table import read_table
+from uavseg.ingest.labels.class_rows import ClassRow
+from uavseg.ingest.labels.class_table import read_class_table
 
-COLOURED = (Row("bare soil", None, (120, 70, 20)), Row("crop", None, (0, 200, 0)))
-NUMBERED = (Row("bare soil", 0), Row("crop", 40))
+COLOURED = (ClassRow("bare soil", None, (120, 70, 20)), ClassRow("crop", None, (0, 200, 0)))
+NUMBERED = (ClassRow("bare soil", 0), ClassRow("crop", 40))
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def read(tmp_path_factory):
 
     def run(content):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, "the table").rows
+        return read_class_table(path, "the table").rows
 
     return run
 
@@ -39,10 +39,10 @@ def read(tmp_path_factory):
         ("\tid\tname\n\t0\tbare soil\n\t40\tcrop", NUMBERED),
         ("class,name\n0,bare soil\n40,crop", NUMBERED),
         ('id,name\n0,"bare\nsoil"\n40,crop', NUMBERED),
-        ("id,name\n0,be\u0301ton", (Row("b\u00e9ton", 0),)),
+        ("id,name\n0,be\u0301ton", (ClassRow("b\u00e9ton", 0),)),
         ('{"0": "bare soil", "40": "crop"}', NUMBERED),
         ('{"label_map": {"40": "crop", "0": "bare soil"}}', NUMBERED),
-        ("__ignore__\nbare soil\ncrop\n", (Row("bare soil"), Row("crop"))),
+        ("__ignore__\nbare soil\ncrop\n", (ClassRow("bare soil"), ClassRow("crop"))),
     ],
 )
 def test_tables_as_people_and_tools_save_them(read, content, rows):
@@ -83,4 +83,6 @@ def test_any_csv_dialect_reads_the_same(read, names, separator, quoting, ending)
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator, quoting=quoting, lineterminator=ending)
     writer.writerows([("id", "name"), *enumerate(names)])
-    assert read(text.getvalue()) == tuple(Row(" ".join(name.split()), at) for at, name in enumerate(names))
+    assert read(text.getvalue()) == tuple(
+        ClassRow(" ".join(name.split()), at) for at, name in enumerate(names)
+    )

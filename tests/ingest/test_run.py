@@ -26,7 +26,7 @@ def decoded(monkeypatch):
     class Log(list):
         stop_at = None
 
-    log, real = Log(), convert.images.read_photo
+    log, real = Log(), convert.decode.read_photo
 
     def read_photo(path, name, white_level):
         if name == log.stop_at:
@@ -34,7 +34,7 @@ def decoded(monkeypatch):
         log.append(name)
         return real(path, name, white_level)
 
-    monkeypatch.setattr(convert.images, "read_photo", read_photo)
+    monkeypatch.setattr(convert.decode, "read_photo", read_photo)
     return log
 
 
@@ -157,6 +157,7 @@ def test_mistakes_in_the_command_are_named(farm, refused, tmp_path):
     assert "format coco" in refused("--format", "coco")
     assert "absent.csv" in refused("--classes", tmp_path / "absent.csv")
     assert "label_field does not apply" in refused(label_field="x")
+    assert "disagree" in refused("--format", "folders", format="coco")
     assert "no labelled images" in refused(path=farm / "images")
 
 
@@ -199,9 +200,9 @@ def test_labels_follow_exif_rotation(source, ingested, drawn_on):
     assert [entry["file"] for entry in forced.skipped] == ["images/quarter.png"]
 
 
-def test_a_large_raster_becomes_pieces(source, ingested, monkeypatch):
-    monkeypatch.setattr(chips, "WHOLE_UP_TO", 1000)
-    monkeypatch.setattr(chips, "PIECE_SIDE", 25)
+def test_a_large_raster_becomes_chips(source, ingested, monkeypatch):
+    monkeypatch.setattr(chips, "MAX_UNCUT_PIXELS", 1000)
+    monkeypatch.setattr(chips, "CHIP_SIDE", 25)
     pair(source, "ortho.tif", "ortho_mask.tif")
     result = ingested()
     assert (result.samples, list(result.splits)) == (6, ["train", "val"])

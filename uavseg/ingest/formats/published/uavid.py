@@ -14,13 +14,13 @@ from dataclasses import replace
 
 from uavseg.data.dataset import Split
 from uavseg.ingest.formats.folders import pair_files
-from uavseg.ingest.labels.class_table import built_in
+from uavseg.ingest.labels.class_table import built_in_table
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.files import Name, SourceFiles
-from uavseg.ingest.source.listing import Format, Listing
+from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import split_of
 
-TABLE = built_in(
+TABLE = built_in_table(
     "UAVid",
     {
         "clutter": (0, 0, 0),
@@ -39,25 +39,25 @@ _OFFICIAL: dict[int, Split] = {
 }
 
 
-def _files(tree: SourceFiles, folder: str) -> list[Name]:
+def _files(source: SourceFiles, folder: str) -> list[RelPath]:
     return [
-        name for name in tree.images() if re.search(rf"(^|/)seq\d+/{folder}$", str(name.parent).casefold())
+        name for name in source.images() if re.search(rf"(^|/)seq\d+/{folder}$", str(name.parent).casefold())
     ]
 
 
-def _sequence(name: Name) -> str:
+def _sequence(name: RelPath) -> str:
     return name.parts[-3].casefold()
 
 
-def _split(name: Name) -> Split:
+def _split(name: RelPath) -> Split:
     return split_of(name.parts[:-3]) or _OFFICIAL.get(int(_sequence(name).removeprefix("seq")), "train")
 
 
-def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
-    frames, labels = _files(tree, "images"), _files(tree, "labels")
+def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
+    frames, labels = _files(source, "images"), _files(source, "labels")
     labelled = {label.parents[1] for label in labels}
     hidden = {frame for frame in frames if _split(frame) == "test" and frame.parents[1] not in labelled}
-    listing = pair_files(tree, [name for name in frames + labels if name not in hidden], settings)
+    listing = pair_files(source, [name for name in frames + labels if name not in hidden], settings)
     listing.items = [
         replace(item, split=_split(item.image), group=_sequence(item.image)) for item in listing.items
     ]
@@ -66,4 +66,4 @@ def _read(tree: SourceFiles, settings: IngestSettings) -> Listing:
     return listing
 
 
-FORMAT = Format(lambda tree: bool(_files(tree, "labels")), _read)
+FORMAT = Format(lambda source: bool(_files(source, "labels")), _read)

@@ -1,0 +1,1 @@
+"""Readers of published datasets, one a file, each with its classes and official split built in."""

@@ -1,0 +1,64 @@
+"""The two forms in which an image's labels come: a mask file, or an annotation made of shapes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uavseg.errors import UserError
+from uavseg.ingest.source.files import RelPath
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """A raster of class ids or colours."""
+
+    name: RelPath
+    saturate: bool = False
+    """Push each channel to 0 or 255, which undoes lossy compression of a palette of pure colours."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One labelled region of an image."""
+
+    label: str | None
+    """A class name; None marks an area as not labelled."""
+    kind: str
+    """A key of `rasterize.RASTERIZERS`."""
+    data: Any
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """All shapes of one image."""
+
+    name: RelPath
+    """The file that holds the shapes."""
+    shapes: Sequence[Shape]
+    """Later shapes cover earlier ones."""
+    size: tuple[int, int] | None = None
+    """The image's width and height according to the annotation tool."""
+    file: Path | None = None
+    """A raster that the shapes refer to."""
+
+
+@contextmanager
+def label_errors(file: object) -> Iterator[None]:
+    """Turn the errors that parsing a malformed label file raises into a UserError that names it."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OverflowError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UserError(f"{file} holds malformed labels ({cause}). Export it again.") from error
+
+
+def size_mismatch_error(
+    image: object, labels: object, size: tuple[int, ...], other: tuple[int, ...]
+) -> UserError:
+    """Return the error for labels whose size is not their image's."""
+    return UserError(
+        f"{image} is {size[0]}x{size[1]}, but its labels in {labels} are {other[0]}x{other[1]}. "
+        "Export both at the same size."
+    )
