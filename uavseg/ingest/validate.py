@@ -135,8 +135,8 @@ def _require_fit(label_map: LabelMap, inspected: Sequence[InspectedSample], conv
             misfits.append(entry.item.labels.name)
     if len(misfits) > len(inspected) / 2:
         raise UserError(
-            f"The classes of {label_map.table.origin} do not fit the masks: {len(misfits):,} of {len(inspected):,} "
-            f"hold other values, among them {format_list(misfits, 2)}. "
+            f"The classes of {label_map.table.origin} do not fit the masks: {len(misfits):,} of "
+            f"{len(inspected):,} hold other values, among them {format_list(misfits, 2)}. "
             f"Those values are {format_pixel_counts(values)}. "
             "Give --classes a CSV that lists them: `name`, and either `id` or `r,g,b`."
         )
@@ -147,8 +147,8 @@ def _require_two_classes(label_map: LabelMap, histogram: MaskHistogram) -> None:
     values = histogram.counts(label_map.encodings).keys() & {*label_map.table.ids, IGNORE}
     if values == {0, IGNORE} and all(lookup.get(IGNORE) == IGNORE for lookup in label_map.by_key.values()):
         raise UserError(
-            f"The masks hold only 0 and 255, and {label_map.table.origin} has no class with the id 255, so that "
-            "value would be ignored and one class left. Give its class the id 255."
+            f"The masks hold only 0 and 255, and {label_map.table.origin} has no class with the id 255, "
+            "so that value would be ignored and one class left. Give its class the id 255."
         )
 
 

@@ -143,8 +143,8 @@ class LabelMap:
         if strays.total() >= MAX_STRAY_SHARE * mask.width * mask.height:
             blur = " JPEG blurs masks: save them as PNG." if mask.lossy else ""
             raise UserError(
-                f"{file.name} holds values that are not in {self.table.origin}: {format_pixel_counts(strays)}. "
-                f"Add them to the class table, or correct the mask.{blur}"
+                f"{file.name} holds values that are not in {self.table.origin}: "
+                f"{format_pixel_counts(strays)}. Add them to the class table, or correct the mask.{blur}"
             )
         return decode.turn_upright(np.concatenate(parts), mask.orientation), strays.total()
 

@@ -6,7 +6,6 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -42,7 +41,6 @@ def without_archive_suffix(name: str) -> str:
 class SourceFiles:
     """The files of a folder or archive: `paths` maps each one's path in the source to its path on disk."""
 
-
     def __init__(self, path: Path, scratch: Path) -> None:
         self.paths: dict[RelPath, Path] = {}
         self._scratch, self._unpacker = scratch, Unpacker(scratch, _is_junk)
@@ -52,7 +50,6 @@ class SourceFiles:
             self._add_archive(path, RelPath())
         else:
             raise UserError(f"{path} is not a folder, zip or tar. Give the folder of the images and labels.")
-
 
     def with_suffix(self, *suffixes: str) -> list[RelPath]:
         """Return the files that have one of these lower-case suffixes, sorted."""
