@@ -26,7 +26,7 @@ def decoded(monkeypatch):
     class Log(list):
         stop_at = None
 
-    log, real = Log(), convert.decode.read_photo
+    log, real = Log(), convert.reader.read_photo
 
     def read_photo(path, name, white_level):
         if name == log.stop_at:
@@ -34,7 +34,7 @@ def decoded(monkeypatch):
         log.append(name)
         return real(path, name, white_level)
 
-    monkeypatch.setattr(convert.decode, "read_photo", read_photo)
+    monkeypatch.setattr(convert.reader, "read_photo", read_photo)
     return log
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from itertools import pairwise, product
 
-from uavseg.imaging import decode
+from uavseg.imaging import decode, reader
 from uavseg.imaging.decode import TooLargeError
 from uavseg.imaging.rasters import Box
 from uavseg.ingest.labels.types import MaskFile, size_mismatch_error
@@ -39,7 +39,7 @@ def cut_large_rasters(listing: Listing, source: SourceFiles) -> None:
             listing.items.append(item)
             continue
         with listing.collect_defects(item.image):
-            image, mask = (decode.read_header(source.paths[name], str(name)) for name in pair)
+            image, mask = (reader.read_header(source.paths[name], str(name)) for name in pair)
             if image.width * image.height <= MAX_UNCUT_PIXELS or image.orientation != 1:
                 listing.items.append(item)
             elif (image.width, image.height) != (mask.width, mask.height):

@@ -6,7 +6,7 @@ import numpy as np
 
 from uavseg.classes import IGNORE
 from uavseg.data.pixels import TILE, pixel_digest, pixel_writer
-from uavseg.imaging import decode, rasters
+from uavseg.imaging import decode, rasters, reader
 from uavseg.imaging.types import Photo
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import LabelMap
@@ -65,7 +65,7 @@ class Converter:
         digest = self._digest(item.image)
 
         def read() -> dict[str, object]:
-            header = decode.read_header(path, name)
+            header = reader.read_header(path, name)
             width, height = item.box[2:] if item.box else (header.width, header.height)
             decode.require_within_limit(width, height, name)
             resolution = brightest = None
@@ -90,7 +90,7 @@ class Converter:
         path = self.source.paths[file.name]
 
         def read() -> dict[str, object]:
-            header = decode.read_header(path, str(file.name))
+            header = reader.read_header(path, str(file.name))
             with self.budget.holding(box[2] * box[3] if box else header.width * header.height):
                 return masks.mask_stats(path, file, box).model_dump()
 
@@ -169,6 +169,6 @@ class Converter:
     def _photo(self, item: Item, white_level: int | None) -> Photo:
         path, name = self.source.paths[item.image], str(item.image)
         if item.box is None:
-            return decode.read_photo(path, name, white_level)
+            return reader.read_photo(path, name, white_level)
         with rasters.open_raster(path, name) as raster:
             return rasters.read_window(raster, name, item.box, white_level)

@@ -16,7 +16,7 @@ from rasterio.windows import Window
 
 from uavseg.classes import Colour
 from uavseg.errors import UserError
-from uavseg.imaging import decode, rasters
+from uavseg.imaging import decode, rasters, reader
 from uavseg.ingest.labels.types import MaskFile
 from uavseg.storage.documents import Record
 
@@ -113,7 +113,7 @@ def mask_stats(path: Path, file: MaskFile, box: rasters.Box | None) -> MaskStats
 def open_mask(path: Path, file: MaskFile, box: rasters.Box | None = None) -> Iterator[Mask]:
     """Open a mask, or its `box`, to be read in strips."""
     name = str(file.name)
-    header = decode.read_header(path, name)
+    header = reader.read_header(path, name)
     box = box or (0, 0, header.width, header.height)
     width, height = box[2:]
     decode.require_within_limit(width, height, name)

@@ -13,7 +13,7 @@ from rasterio import Affine
 from rasterio.features import rasterize
 
 from uavseg.classes import IGNORE
-from uavseg.imaging import decode
+from uavseg.imaging import decode, reader
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import BACKGROUND, LabelMap
 from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, label_errors, size_mismatch_error
@@ -123,7 +123,7 @@ def _cvat_mask(data: dict[str, Any], width: int, height: int) -> Patch:
 
 
 def _embedded_png(data: dict[str, Any], width: int, height: int) -> Patch:
-    photo = decode.read_photo(base64.b64decode(data["png"]), "An embedded mask")
+    photo = reader.read_photo(base64.b64decode(data["png"]), "An embedded mask")
     return data["left"], data["top"], photo.rgb.max(axis=2) > 0
 
 
