@@ -75,7 +75,10 @@ def test_mistakes_name_the_address(s3_server, monkeypatch):
 def test_no_upload_carries_a_checksum_that_a_store_could_take_for_content(s3_server):
     from mlflow.store.artifact.s3_artifact_repo import _get_s3_client
 
-    import uavseg.registry.client  # noqa: F401
+    from uavseg.registry.client import connect
+
+    with connect():
+        pass
 
     own = s3.request(f"s3://{s3_server.bucket}", lambda client: client)
     for client in (own, _get_s3_client()):
