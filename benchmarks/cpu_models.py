@@ -17,6 +17,7 @@ from uavseg.networks.network import Network
 from uavseg.resources import cpu_budget
 from uavseg.storage.atomic import atomic_folder
 from uavseg.storage.documents import file_digest
+from uavseg.training.export import int8_crops
 from uavseg.training.settings import TrainSettings
 
 RECIPE = peer.Recipe("resnet18", steps=300, batch_size=4, crop_size=256, workers=0)
@@ -45,9 +46,8 @@ class Models:
             head = torch.nn.Sequential(smp.decoder, smp.segmentation_head[0])
             with atomic_folder(folder) as scratch:
                 export_onnx(Network(smp.encoder, [head], info.tiling.stride), graph := scratch / GRAPH_FILE)
-                int8 = try_int8(
-                    graph, info, self.dataset, TrainSettings.model_validate(info.lineage.settings)
-                )
+                settings = TrainSettings.model_validate(info.lineage.settings)
+                int8 = try_int8(graph, info, int8_crops(self.dataset, settings, info.tiling.scale))
                 info.model_copy(update={"hashes": {GRAPH_FILE: file_digest(graph)}, "int8": int8}).write(
                     scratch
                 )

@@ -25,7 +25,7 @@ from uavseg import api
 from uavseg.imaging.decode import read_photo
 from uavseg.imaging.rasters import local_gdal
 from uavseg.inference.bundle import Bundle
-from uavseg.prediction.raster.cog import boxes
+from uavseg.prediction.raster.cog import grid_boxes
 from uavseg.prediction.sources import find_sources
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
@@ -49,7 +49,7 @@ def patches_of(photos: str) -> list[np.ndarray]:
 
 def write_mosaic(path: Path, patches: list[np.ndarray], width: int, height: int, metres: float) -> int:
     """Returns the number of pixels with data."""
-    blocks, choice, filled = list(boxes(width, height, PATCH, PATCH)), np.random.default_rng(0), 0
+    blocks, choice, filled = grid_boxes(width, height, PATCH, PATCH), np.random.default_rng(0), 0
     grid = rasterio.Affine(metres, 0, 5e5, 0, -metres, 2.8e6)
     with local_gdal(), rasterio.open(
         path, "w", "GTiff", width, height, 4, "EPSG:32640", grid, "uint8", photometric="rgb", alpha="yes",

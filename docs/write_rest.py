@@ -25,7 +25,7 @@ LIMITS = (
     ("Bytes in a body", limits.MAX_BODY_BYTES, 413),
     ("Bytes of JSON", limits.MAX_JSON_BYTES, 413),
     ("Numbers in JSON", limits.MAX_NUMBERS, 413),
-    ("Lists and objects in JSON", limits.MAX_JSON_NESTS, 413),
+    ("Lists and objects in JSON", limits.MAX_JSON_CONTAINERS, 413),
     ("Images in a request", limits.MAX_IMAGES, 413),
     ("Pixels in a request, also once enlarged to the model's resolution", MAX_PIXELS, 413),
     ("Pixels along a side", limits.MAX_SIDE, 413),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from uavseg.errors import UserError
-from uavseg_cli.options import AsJson, Device, Flip, Model, Overrides, Scales, show
+from uavseg_cli.options import AsJson, Device, Flip, Model, Overrides, Scales, collect_settings, show
 
 TABLES_NAMED = 4
 
@@ -57,22 +57,21 @@ def predict(
     Run the same command again to resume it.
     """
     from uavseg import api
-    from uavseg.api.prediction import predict_settings
-    from uavseg.settings import parse_pairs
 
-    options = {
-        "overlay": overlay,
-        "confidence": confidence,
-        "polygons": polygons,
-        "min_area": min_area,
-        "simplify": simplify,
-        "zones": zones,
-        "frame_step": frame_step,
-        "cvat": cvat,
-    }
-    given = {key: value for key, value in options.items() if value is not None}
-    settings = predict_settings(given | parse_pairs(overrides or [])).model_dump()
-    result = api.predict(model, inputs, out, device, flip, scales.split(","), **settings)
+    settings = collect_settings(
+        overrides,
+        overlay=overlay,
+        confidence=confidence,
+        polygons=polygons,
+        min_area=min_area,
+        simplify=simplify,
+        zones=zones,
+        frame_step=frame_step,
+        cvat=cvat,
+    )
+    if taken := sorted(settings.keys() & {"model", "inputs", "out", "device", "flip", "scales"}):
+        raise UserError(f"Unknown setting '{taken[0]}'. It is an argument or option of the command itself.")
+    result = api.predict(model, inputs, out, device, flip, scales, **settings)
     lines = [f"Files in {out}: {len(result.files)}, of which masks: {len(result.masks)}"]
     tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
     lines += [f"Areas: {file}" for file in tables[:TABLES_NAMED]]

@@ -1,6 +1,5 @@
 """A client for the predictor, with tokens and retries. It loads neither KServe nor a model."""
 
-import io
 import json
 import os
 from dataclasses import dataclass
@@ -9,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import requests
-from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 
 from uavseg.errors import UserError
-from uavseg.imaging import decode  # noqa: F401  Raises Pillow's size limit to the predictor's.
+from uavseg.imaging.decode import open_image
 from uavseg_serving.server.limits import REQUEST_SECONDS
 
 # Overload, and what a gateway answers while pods start or stop.
-PASSING_FAILURES = (429, 502, 503, 504)
+RETRY_STATUSES = (429, 502, 503, 504)
 CONNECT_SECONDS = 10
 
 
@@ -27,23 +25,27 @@ class AccessError(UserError):
 
 @dataclass(frozen=True)
 class Prediction:
+    """An answer's body, with the version and digest of the model that gave it."""
+
     content: bytes
     version: str
     digest: str
 
     def array(self) -> np.ndarray:
-        """The pixels of a mask, an overlay or a confidence map."""
-        return np.asarray(Image.open(io.BytesIO(self.content)))
+        """Return the pixels of a mask, an overlay or a confidence map."""
+        with open_image(self.content, "The answer") as image:
+            return np.asarray(image)
 
     def json(self) -> Any:
-        """Class shares, run lengths, GeoJSON, or several outputs."""
+        """Return class shares, run lengths, GeoJSON, or several outputs."""
         return json.loads(self.content)
 
 
 class Client:
-    """`url` ends in `:predict`. A `token` that is a Path is read for every call, since such files rotate.
+    """Calls the predictor at `url`, which ends in `:predict`.
 
-    Without one, `UAVSEG_TOKEN` or `UAVSEG_TOKEN_FILE` is used.
+    A `token` that is a Path is read for every call, since such files rotate. Without one, `UAVSEG_TOKEN` or
+    `UAVSEG_TOKEN_FILE` is used.
     """
 
     def __init__(
@@ -55,7 +57,7 @@ class Client:
         policy = Retry(
             retries,
             allowed_methods=None,
-            status_forcelist=PASSING_FAILURES,
+            status_forcelist=RETRY_STATUSES,
             backoff_factor=0.5,
             backoff_jitter=0.5,
             raise_on_status=False,
@@ -63,7 +65,7 @@ class Client:
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=policy))
 
-    def _sign(self, request: Any) -> Any:
+    def _add_token(self, request: Any) -> Any:
         token = (self._token.read_text() if isinstance(self._token, Path) else self._token or "").strip()
         if not (token.isascii() and token.isprintable()):
             raise AccessError("The token is not one line of plain text. Check UAVSEG_TOKEN or its file.")
@@ -72,13 +74,13 @@ class Client:
         return request
 
     def predict(self, image: bytes | str | Path, output: str = "mask") -> Prediction:
-        """`image` is a file's content or path; `output` names one output, or several with commas."""
+        """Segment an image, given as a file's content or path. `output` names outputs, with commas."""
         try:
             reply = self._session.post(
                 self._url,
                 image if isinstance(image, bytes) else Path(image).read_bytes(),
                 params={"output": output},
-                auth=self._sign,
+                auth=self._add_token,
                 timeout=(CONNECT_SECONDS, self._timeout),
                 allow_redirects=False,
             )

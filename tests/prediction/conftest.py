@@ -2,7 +2,7 @@ import pytest
 
 from tests.prediction.fakes import colour_model
 from uavseg.inference import tta
-from uavseg.prediction.raster import areas, mosaic, regions
+from uavseg.prediction.raster import areas, predict, regions
 
 
 @pytest.fixture(scope="session")
@@ -14,8 +14,8 @@ def model(tmp_path_factory):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Small rasters then have as many block edges as large ones. In memory they stay a single pass."""
-    monkeypatch.setattr(mosaic, "stripe_width", lambda *_: 256)
-    monkeypatch.setattr(mosaic, "BLOCK_ROWS", 256)
+    monkeypatch.setattr(predict, "stripe_width", lambda *_: 256)
+    monkeypatch.setattr(predict, "BLOCK_ROWS", 256)
     monkeypatch.setattr(regions, "BLOCK", 100)
     monkeypatch.setattr(areas, "BLOCK", 100)
 

@@ -1,3 +1,4 @@
+import hashlib
 import io
 import os
 import zipfile
@@ -12,7 +13,7 @@ from tests.prediction.fakes import CLASSES, IDS, blobs, colour_model, outputs, r
 from uavseg import api
 from uavseg.classes import ids_by_index
 from uavseg.imaging.decode import read_photo
-from uavseg.prediction.photos.gps import position
+from uavseg.prediction.photos.gps import read_position
 
 SUMMARIES = {"photos.csv", "photos.html"}
 
@@ -116,7 +117,10 @@ def test_the_table_and_the_sheet(model, tmp_path):
     ],
 )
 def test_a_photo_without_a_fix_has_no_position(tmp_path, gps):
-    assert position(save(tmp_path / "a.jpg", blobs(1, 8, 8), exif=exif(gps)).read_bytes(), "a") == (None,) * 3
+    assert (
+        read_position(save(tmp_path / "a.jpg", blobs(1, 8, 8), exif=exif(gps)).read_bytes(), "a")
+        == (None,) * 3
+    )
 
 
 def test_photos_are_resampled_when_their_resolution_is_given(cli, model, tiles, tmp_path):
@@ -172,6 +176,7 @@ def test_classes_of_one_colour_stay_apart_in_cvat(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_flight_in_s3_is_predicted_into_s3(cli, model, s3_server, tmp_path):
     client, bucket = s3_server.client, s3_server.bucket
     for seed, name in enumerate(("a/1.jpg", "b/1.tif", "own.png")):
@@ -184,3 +189,17 @@ def test_a_flight_in_s3_is_predicted_into_s3(cli, model, s3_server, tmp_path):
     np.testing.assert_array_equal(stored, api.load_model(model).mask(read_photo(tmp_path / "b/1.tif", "")))
     assert "overwrite the input" in cli("predict", model, flight, "--out", flight, expect=2).err
     assert "did not write" in cli("predict", model, tmp_path / "own.png", "--out", flight, expect=2).err
+
+
+def test_an_output_folder_of_the_first_release_is_still_ours(model, tmp_path):
+    save(tmp_path / "a.jpg", blobs(1, 70, 70))
+    (tmp_path / "a.png").write_bytes(b"an earlier mask")
+    name, content = (hashlib.sha256(text).hexdigest()[:24] for text in (b'"a.png"', b"an earlier mask"))
+    save(tmp_path / ".uavseg-predict" / "written" / f"{name}-{content}", "")
+    (mask,) = api.predict(model, tmp_path, tmp_path).masks
+    assert (mask.name, Image.open(mask).size) == ("a.png", (70, 70))
+
+
+def test_a_flag_and_set_that_disagree_are_refused(cli, model, tmp_path):
+    command = "predict", model, save(tmp_path / "a.jpg", blobs(1, 70, 70)), "--out", tmp_path / "out"
+    assert "disagree" in cli(*command, "--overlay", "--set", "overlay=false", expect=2).err

@@ -14,6 +14,7 @@ from rasterio import Affine, features
 from tests.ingest.fakes import files_limited_to
 from tests.prediction.fakes import CLASSES, UTM, band, blobs, outputs, rows_of, save_mosaic
 from uavseg import api
+from uavseg.imaging.rasters import local_gdal
 from uavseg.prediction.raster import polygons as vectors
 from uavseg.prediction.raster import regions
 
@@ -24,8 +25,10 @@ def traced(ids, block, tolerance=0, smallest=0):
     def read(box):
         return np.ascontiguousarray(ids[box[1] : box[1] + box[3], box[0] : box[0] + box[2]])
 
-    with mock.patch.object(regions, "BLOCK", block):
-        polygons, values = zip(*regions.regions(read, *ids.shape[::-1], 2, tolerance, smallest), strict=True)
+    with local_gdal(), mock.patch.object(regions, "BLOCK", block):
+        polygons, values = zip(
+            *regions.trace_regions(read, *ids.shape[::-1], 2, tolerance, smallest), strict=True
+        )
     return np.concatenate(polygons), np.concatenate(values)
 
 
@@ -87,7 +90,7 @@ def test_a_speck_between_two_regions_joins_the_larger(block):
 
 
 def test_a_region_too_large_to_hold_is_cut_between_rows_of_blocks(monkeypatch):
-    monkeypatch.setattr(regions, "MOST_POINTS", 500)
+    monkeypatch.setattr(regions, "MAX_POINTS", 500)
     ids = np.zeros((200, 40), np.uint8)
     ids[1::4, 1::4] = 1
     polygons, values = traced(ids, 20)
@@ -217,6 +220,7 @@ def test_areas_per_zone(cli, model, small_blocks, tmp_path, file):
         assert (int(row["pixels"]), float(row["area_m2"])) == (count, count / 4)
 
 
+@pytest.mark.slow
 def test_zones_come_from_s3_and_are_named_by_any_attribute(model, s3_server, tmp_path):
     save_zones(tmp_path / "plots.shp", {"P7": (0, 0, 20, 10)}, "EPSG:3857", "plot")
     for file in tmp_path.iterdir():

@@ -17,6 +17,7 @@ def save_scene(path, seed=500):
     return labels
 
 
+@pytest.mark.slow
 def test_a_photo_gives_a_palette_png_of_ids(cli, run, tmp_path):
     truth = save_scene(tmp_path / "Frame 1.JPG")
     cli("predict", run, tmp_path / "Frame 1.JPG", "--out", tmp_path / "out")
@@ -26,6 +27,7 @@ def test_a_photo_gives_a_palette_png_of_ids(cli, run, tmp_path):
     assert mask.getpalette()[:15] == [value for colour in CLASS_COLOURS.values() for value in colour]
 
 
+@pytest.mark.slow
 def test_a_georeferenced_raster_keeps_its_grid_and_its_gaps(cli, run, tmp_path):
     rgb, truth = draw_scene(501, 180, 140)
     alpha = np.full(truth.shape, 255, np.uint8)
@@ -52,6 +54,7 @@ def test_a_georeferenced_raster_keeps_its_grid_and_its_gaps(cli, run, tmp_path):
     assert (mask == truth).mean() > 0.85
 
 
+@pytest.mark.slow
 def test_a_damaged_or_newer_bundle_is_refused(cli, run, scenes, tmp_path):
     bundle = shutil.copytree(run / "bundle", tmp_path / "bundle")
     command = "predict", bundle, scenes / "images", "--out", tmp_path / "out", "--device", "cpu"
@@ -65,6 +68,7 @@ def test_a_damaged_or_newer_bundle_is_refused(cli, run, scenes, tmp_path):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.slow
 def test_a_missing_gpu_is_not_replaced_by_the_cpu(cli, run, scenes, tmp_path):
     assert (
         "no GPU"

@@ -16,7 +16,7 @@ from uavseg.imaging import s3_raster
 from uavseg.imaging.decode import read_photo
 from uavseg.imaging.rasters import open_raster
 from uavseg.prediction.output_dir import OutputDir
-from uavseg.prediction.raster import cog, mosaic
+from uavseg.prediction.raster import cog, predict
 
 
 def ragged(width, height):
@@ -135,18 +135,19 @@ def test_a_raster_cut_short_gives_no_mask(cli, model, tmp_path):
 KILLED_AFTER_FOUR_BLOCKS = """
 import itertools, os, signal, sys
 from uavseg import api
-from uavseg.surveys import mosaic
-mosaic.stripe_width, mosaic.BLOCK_ROWS = lambda *_: 256, 256
-write, count = mosaic.write_part, itertools.count(1)
+from uavseg.prediction.raster import predict
+predict.stripe_width, predict.BLOCK_ROWS = lambda *_: 256, 256
+write, count = predict.write_part, itertools.count(1)
 def write_then_die(*arguments):
     write(*arguments)
     if next(count) == 4:
         os.kill(os.getpid(), signal.SIGKILL)
-mosaic.write_part = write_then_die
+predict.write_part = write_then_die
 api.predict(sys.argv[1], [sys.argv[2]], sys.argv[3])
 """
 
 
+@pytest.mark.slow
 def test_a_killed_job_leaves_no_partial_file_and_goes_on(cli, model, small_blocks, tiles, tmp_path):
     path, out = save_mosaic(tmp_path / "a.tif", blobs(7, 700, 700)), tmp_path / "out"
     assert subprocess.run([sys.executable, "-c", KILLED_AFTER_FOUR_BLOCKS, model, path, out]).returncode == -9
@@ -191,12 +192,13 @@ def test_a_full_disk_gives_an_error_and_never_a_cut_mask(tmp_path):
 
 def test_two_jobs_do_not_write_to_one_folder(cli, model, tmp_path):
     path = save_mosaic(tmp_path / "a.tif", blobs(8, 70, 70))
-    with OutputDir(tmp_path / "out").locked():
+    with OutputDir(tmp_path / "out").lock():
         assert "Another prediction" in cli("predict", model, path, "--out", tmp_path / "out", expect=2).err
 
 
+@pytest.mark.slow
 def test_memory_grows_with_neither_width_nor_height(model, small_blocks, monkeypatch, tmp_path):
-    monkeypatch.setattr(mosaic, "stripe_width", lambda *_: 512)
+    monkeypatch.setattr(predict, "stripe_width", lambda *_: 512)
     peaks = []
     for number, size in enumerate([(70, 70), (1024, 512), (5120, 512), (1024, 2560)]):
         path = save_mosaic(tmp_path / f"{number}.tif", blobs(10, *size), tiled=True)
@@ -207,6 +209,7 @@ def test_memory_grows_with_neither_width_nor_height(model, small_blocks, monkeyp
     assert max(peaks[2:]) < 1.3 * peaks[1]
 
 
+@pytest.mark.slow
 def test_rasters_stream_from_s3_with_their_side_files(
     cli, model, s3_server, workspace, monkeypatch, tmp_path
 ):
@@ -223,16 +226,17 @@ def test_rasters_stream_from_s3_with_their_side_files(
     assert not list(workspace.glob("cache/s3/*/files/site 1.tif"))
 
 
+@pytest.mark.slow
 def test_a_raster_that_is_replaced_in_s3_meanwhile_gives_no_mask(model, s3_server, monkeypatch, tmp_path):
     monkeypatch.setattr(s3_raster, "CHUNK_BYTES", 100_000)
-    segment = mosaic.Mosaic.segment
+    segment = predict.MaskWriter.segment
 
     def upload(seed):
         path = save_mosaic(tmp_path / "a.tif", blobs(seed, 500, 500))
         s3_server.client.upload_file(str(path), s3_server.bucket, "replaced/a.tif")
 
     upload(12)
-    monkeypatch.setattr(mosaic.Mosaic, "segment", lambda *arguments: upload(13) or segment(*arguments))
+    monkeypatch.setattr(predict.MaskWriter, "segment", lambda *arguments: upload(13) or segment(*arguments))
     result = api.predict(model, [f"s3://{s3_server.bucket}/replaced"], tmp_path / "out")
     assert "PreconditionFailed" in result.failures[0]
     assert not outputs(tmp_path / "out")

@@ -1,3 +1,5 @@
+import os
+
 import cv2
 import numpy as np
 import pytest
@@ -68,3 +70,12 @@ def test_bad_videos_are_reported_and_playlists_are_not_followed(cli, model, tmp_
     assert len(failures) == 3
     assert "of 30 frames" in failures[0]
     assert outputs(tmp_path / "out") == {"good.overlay.mp4", "good.frames.csv"}
+
+
+@pytest.mark.parametrize("own", [None, "rtsp_transport;tcp"])
+def test_the_host_programs_ffmpeg_options_are_left_alone(model, monkeypatch, tmp_path, own):
+    assert "OPENCV_FFMPEG_CAPTURE_OPTIONS" not in os.environ
+    if own:
+        monkeypatch.setenv("OPENCV_FFMPEG_CAPTURE_OPTIONS", own)
+    assert api.predict(model, save_video(tmp_path / "a.avi", advancing_water(1)), tmp_path / "out").files
+    assert os.environ.get("OPENCV_FFMPEG_CAPTURE_OPTIONS") == own

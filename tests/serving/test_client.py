@@ -38,6 +38,7 @@ def gateway(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_it_gets_masks_and_json_and_passes_on_refusals(endpoint, tmp_path):
     client, (rgb, ids) = Client(endpoint.url), paint(0)
     (tmp_path / "photo.png").write_bytes(encode(rgb))

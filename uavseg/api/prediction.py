@@ -1,38 +1,36 @@
-"""Loading, scoring and running models."""
+"""Loading a model, and running it on photos, rasters and videos."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from uavseg.api.datasets import several
+from uavseg.extras import require_extras
+from uavseg.model_uri import model_folder, pin_model
 from uavseg.settings import paths_as_text, validate
-from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location
 
 if TYPE_CHECKING:
     from uavseg.inference.segmenter import Segmenter
+    from uavseg.inference.tta import TTAConfig
+    from uavseg.prediction.plan import PredictPlan
     from uavseg.prediction.run import Predictions
-    from uavseg.prediction.settings import PredictSettings
     from uavseg.prediction.sharding import Batch
 
-
-def model_folder(model: Location) -> Path:
-    """The local folder of a run, a bundle, an `s3://` address or a `models:/` address."""
-    if str(model).startswith("models:"):
-        from uavseg.registry.lookup import download
-
-        return download(str(model))
-    return local_path(model)
+Scales = str | Sequence[float | str]
 
 
 def load_model(
-    model: Location, device: str = "auto", flip: bool = False, scales: Sequence[float | str] = (1,)
+    model: Location, device: str = "auto", flip: bool = False, scales: Scales = (1,)
 ) -> "Segmenter":
-    from uavseg.inference.segmenter import Segmenter
-    from uavseg.inference.tta import TTAConfig
+    """Open a run or bundle folder, an s3:// URI or a models:/ URI, ready to segment.
 
-    views = validate(TTAConfig, {"flip": flip, "scales": list(scales)})
-    return Segmenter.open(model_folder(model), device, views)
+    `device` is "auto", "cpu" or "cuda". `flip` and `scales` choose the test-time augmentation: the logits of
+    each tile are averaged with those of its mirror image, and over these scales.
+    """
+    from uavseg.inference.segmenter import Segmenter
+
+    tta = _tta_config(flip, scales)
+    return Segmenter.open(model_folder(model), device, tta)
 
 
 def predict(
@@ -41,24 +39,18 @@ def predict(
     out: Location,
     device: str = "auto",
     flip: bool = False,
-    scales: Sequence[float | str] = (1,),
+    scales: Scales = (1,),
     **settings: Any,
 ) -> "Predictions":
-    """Segment photos, rasters and videos. `settings` are those of `PredictSettings`.
+    """Segment photos, rasters, videos or folders of them into the folder `out`, resuming earlier work.
 
-    Inputs that cannot be read raise nothing; they are in the result's `failures`.
+    `inputs` and `out` are paths or s3:// URIs. `settings` are the fields of `PredictSettings`, and the other
+    arguments those of `load_model`. An input that cannot be read raises nothing, and is in `failures`.
     """
-    from uavseg.prediction.plan import make_plan
     from uavseg.prediction.run import predict
 
-    plan = make_plan(several(inputs), predict_settings(settings))
+    plan = _make_plan(inputs, settings)
     return predict(load_model(model, device, flip, scales), plan, out)
-
-
-def predict_settings(values: Mapping[str, Any]) -> "PredictSettings":
-    from uavseg.prediction.settings import PredictSettings
-
-    return validate(PredictSettings, paths_as_text(values))
 
 
 def plan_batch(
@@ -67,21 +59,33 @@ def plan_batch(
     out: Location,
     folder: Path,
     shards: int,
-    settings: Mapping[str, str],
+    settings: Mapping[str, Any],
 ) -> "Batch":
-    """The batch pipeline's first step. `settings` are those of `predict`, with `flip` and `scales`."""
+    """Divide a prediction into at most `shards` parts, and write that plan and the model into `folder`.
+
+    This is the batch pipeline's first step. `settings` are those of `predict`, with `flip` and `scales`.
+    """
     from uavseg.inference.bundle import Bundle
-    from uavseg.inference.tta import TTAConfig
-    from uavseg.prediction.plan import make_plan
     from uavseg.prediction.sharding import write_batch
 
     rest = dict(settings)
-    views = validate(
-        TTAConfig, {"flip": rest.pop("flip", False), "scales": rest.pop("scales", "1").split(",")}
-    )
-    plan = make_plan(inputs, predict_settings(rest))
-    if str(model).startswith("models:"):
-        from uavseg.registry.lookup import resolve
+    tta = _tta_config(rest.pop("flip", False), rest.pop("scales", (1,)))
+    plan, pinned = _make_plan(inputs, rest), pin_model(model)
+    return write_batch(folder, pinned, Bundle.open(model_folder(pinned)), tta, plan, out, shards)
 
-        model = resolve(str(model)).address
-    return write_batch(folder, str(model), Bundle.open(model_folder(model)), views, plan, out, shards)
+
+def _tta_config(flip: bool, scales: Scales) -> "TTAConfig":
+    from uavseg.inference.tta import TTAConfig
+
+    listed = str(scales).split(",") if isinstance(scales, str | float | int) else list(scales)
+    return validate(TTAConfig, {"flip": flip, "scales": listed})
+
+
+def _make_plan(inputs: Location | Sequence[Location], values: Mapping[str, Any]) -> "PredictPlan":
+    from uavseg.prediction.plan import make_plan
+    from uavseg.prediction.settings import PredictSettings
+
+    settings = validate(PredictSettings, paths_as_text(values))
+    if settings.polygons or settings.zones:
+        require_extras("ingest")
+    return make_plan([inputs] if isinstance(inputs, Location) else inputs, settings)

@@ -1,161 +1,186 @@
-"""The output folder: files appear whole, replace only earlier predictions, and are not made twice."""
+"""The output folder: files appear whole, replace only earlier predictions, and are not made twice.
 
-import json
+Its hidden state folder holds a marker for each file that was written (an empty file named after the file's
+path and content), the journal of finished work, and the finished blocks and frames of unfinished outputs.
+"""
+
 import shutil
-import uuid
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import cv2
+import numpy as np
+
 from uavseg.errors import UserError
-from uavseg.prediction import ledger
-from uavseg.storage.atomic import exclusive_lock, require_utf8, write_text
+from uavseg.storage.atomic import atomic_write, exclusive_lock, require_utf8
 from uavseg.storage.documents import file_digest, json_digest
-from uavseg.storage.paths import Location, is_s3_uri, storage_path
+from uavseg.storage.journal import Journal
+from uavseg.storage.paths import LocalPath, Location, StoragePath, storage_path
 from uavseg.storage.transfer import transfer_all
 from uavseg.storage.workspace import workspace
 
-SIDE_FILE = ".aux.xml"
-"""GIS programs add statistics to it, so it is replaced with its raster whatever it holds."""
+STATE = ".uavseg-predict"
+MARKERS, SCRATCH, JOURNAL, PARTS = (f"{STATE}/{name}" for name in ("written", "scratch", "journal", "parts"))
+
+
+def short_digest(value: object) -> str:
+    """Return a file name that stands for a JSON value."""
+    return json_digest(value)[:24]
+
+
+def _marker(name: str, digest: str) -> str:
+    return f"{MARKERS}/{short_digest(name)}-{digest[:24]}"
+
+
+def find_predictions(paths: Collection[PurePosixPath]) -> set[PurePosixPath]:
+    """Return the earlier predictions in a listing, which may include whole output folders."""
+    marked = {(path.parents[2], path.name.partition("-")[0]) for path in paths if path.parent.match(MARKERS)}
+    roots = {root for root, _ in marked}
+    return {
+        path
+        for path in paths
+        for root in path.parents
+        if root in roots and (root, short_digest(str(path.relative_to(root)))) in marked
+    }
 
 
 class OutputDir:
-    """Names are paths inside the folder. An s3:// folder is filled in the workspace, then delivered."""
+    """A prediction's output folder. One in S3 is filled in a local `folder`, and uploaded at the end.
+
+    Files are named by their path inside the folder.
+    """
 
     def __init__(self, out: Location) -> None:
-        self._address = str(out).rstrip("/") if is_s3_uri(out) else None
-        self.folder = (
-            workspace() / "predictions" / json_digest(self._address)[:24]
-            if self._address
-            else Path(out).expanduser().absolute()
-        )
-        self._state = self.folder / ledger.FOLDER
+        self.target = storage_path(out)
+        self._is_local = isinstance(self.target, LocalPath)
+        staging = workspace() / "predictions" / short_digest(self.target.uri)
+        self.folder = Path(self.target.uri) if self._is_local else staging
         require_utf8(self.folder)
 
     def location(self, name: str) -> Location:
-        return f"{self._address}/{name}" if self._address else self.folder / name
+        """Return where the user finds the file: a Path, or an s3:// URI."""
+        return self.folder / name if self._is_local else (self.target / name).uri
 
-    def require_free(self, names: Collection[str], inputs: Collection[str]) -> None:
-        """Refuse to overwrite an input, or any file that is not an earlier prediction as it was written."""
-        stored = storage_path(self._address).list_files() if self._address else {}
-        protected = {_resolved(location) for location in inputs}
+    def check_overwrites(self, names: Collection[str], inputs: Iterable[Location]) -> None:
+        """Refuse to overwrite an input, or any file but an earlier prediction that is unchanged."""
+        listing = {} if self._is_local else self.target.list_files()
+        protected = {_resolve(storage_path(location)) for location in inputs}
+
+        def exists(name: str) -> bool:
+            return (self.folder / name).exists() if self._is_local else name in listing
+
         for name in names:
-            target, path = self.location(name), self.folder / name
-            if _resolved(target) in protected:
-                raise UserError(f"A prediction would overwrite the input {target}. Give another --out.")
-            if self._address:
-                free = name not in stored or ledger.mark(name, self._stored_digest(name)) in stored
-            else:
-                free = not path.exists() or (
-                    path.is_file() and (self.folder / ledger.mark(name, file_digest(path))).exists()
-                )
-            if not free:
+            file = self.target / name
+            if _resolve(file) in protected:
+                raise UserError(f"A prediction would overwrite the input {file}. Give another --out.")
+            if exists(name) and ((self.folder / name).is_dir() or not exists(_marker(name, file.digest()))):
                 raise UserError(
-                    f"A prediction would overwrite {target}, which uavseg did not write or which was changed "
+                    f"A prediction would overwrite {file}, which uavseg did not write or which was changed "
                     "since. Move it away, or give another --out."
                 )
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """One process works in a folder at a time. What a killed one left half-written is cleared."""
-        (self.folder / ledger.MARKS).mkdir(parents=True, exist_ok=True)
-        refusal = f"Another prediction is writing to {self.location('')}. Wait for it, or give another --out."
-        with exclusive_lock(self._state / "lock", refusal):
-            shutil.rmtree(self.folder / ledger.SCRATCH, ignore_errors=True)
+    def lock(self) -> Iterator[None]:
+        """Lock the folder, clear what a killed process left half-written, and read the journal."""
+        (self.folder / MARKERS).mkdir(parents=True, exist_ok=True)
+        refusal = f"Another prediction is writing to {self.target}. Wait for it, or give another --out."
+        with exclusive_lock(self.folder / STATE / "lock", refusal):
+            shutil.rmtree(self.folder / SCRATCH, ignore_errors=True)
+            (self.folder / SCRATCH).mkdir(exist_ok=True)
+            self._journal = Journal(self.folder / JOURNAL)
             yield
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        folder = self.folder / ledger.SCRATCH / uuid.uuid4().hex
-        folder.mkdir(parents=True)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    @contextmanager
-    def staged(self, name: str) -> Iterator[Path]:
-        """Yield a scratch path that becomes `name` only if the block succeeds."""
-        with self.scratch() as folder:
-            yield (scratch := folder / f"file{Path(name).suffix}")
-            (self.folder / ledger.mark(name, file_digest(scratch))).touch()
+    def writing(self, name: str) -> Iterator[Path]:
+        """Yield a path, in a scratch folder of its own, that becomes `name` only if the block succeeds."""
+        with TemporaryDirectory(dir=self.folder / SCRATCH) as folder:
+            yield (scratch := Path(folder, f"file{Path(name).suffix}"))
+            (self.folder / _marker(name, file_digest(scratch))).touch()
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             scratch.replace(self.folder / name)
 
     def write(self, name: str, content: bytes) -> None:
-        with self.staged(name) as scratch:
+        """Write a file."""
+        with self.writing(name) as scratch:
             scratch.write_bytes(content)
 
-    def remember(self, key: object, names: Collection[str], result: Any = True) -> None:
-        """Note that the work which `key` describes gave these files and this JSON value."""
-        files = {name: file_digest(self.folder / name) for name in names}
-        write_text(self._receipt(key), json.dumps({"files": files, "result": result}))
-
-    def recall(self, key: object) -> Any:
-        """The remembered value if its files are still as they were written, else None."""
-        try:
-            receipt = json.loads(self._receipt(key).read_bytes())
-            intact = all(
-                file_digest(self.folder / name) == digest for name, digest in receipt["files"].items()
-            )
-        except (FileNotFoundError, ValueError):  # A power cut can leave a receipt empty.
-            return None
-        return receipt["result"] if intact else None
-
-    def once(self, key: object, name: str, write: Callable[[Path], object]) -> None:
-        if not self.recall([key, name]):
-            with self.staged(name) as scratch:
+    def write_once(self, key: object, name: str, write: Callable[[Path], object]) -> None:
+        """Call `write(path)` to make the file, unless it was already made under this `key`."""
+        if not self.lookup([key, name]):
+            with self.writing(name) as scratch:
                 write(scratch)
-            self.remember([key, name], [name])
+            self.record([key, name], [name])
 
-    def parts(self, name: str, key: object) -> Path:
-        """A folder for the finished parts of `name`. Those of other work on it are dropped."""
-        folder = self._all_parts(name) / json_digest(key)[:24]
+    def record(self, key: object, names: Collection[str], result: Any = True) -> None:
+        """Note in the journal that the work described by `key` gave these files and this JSON value."""
+        files = {name: file_digest(self.folder / name) for name in names}
+        self._journal.put(key, {"files": files, "result": result})
+
+    def lookup(self, key: object) -> Any:
+        """Return the value recorded for `key` if its files are still as they were written, or else None."""
+        entry = self._journal.get(key)
+        intact = entry and all(
+            (self.folder / name).is_file() and file_digest(self.folder / name) == digest
+            for name, digest in entry["files"].items()
+        )
+        return entry["result"] if intact else None
+
+    def parts_folder(self, name: str, key: object) -> Path:
+        """Return the folder for the finished blocks or frames of `name`, dropping those of another `key`."""
+        folder = self.folder / PARTS / short_digest(name) / short_digest(key)
         folder.mkdir(parents=True, exist_ok=True)
         for other in set(folder.parent.iterdir()) - {folder}:
             shutil.rmtree(other)
         return folder
 
     def drop_parts(self, name: str) -> None:
-        shutil.rmtree(self._all_parts(name), ignore_errors=True)
+        """Delete the blocks or frames of `name`, once it is written."""
+        shutil.rmtree(self.folder / PARTS / short_digest(name), ignore_errors=True)
 
-    def adopt(self, shard: Path) -> None:
-        """Take over the finished work of another output folder."""
-        state = shard / ledger.FOLDER
-        for receipt in state.glob("receipts/[!.]*"):
-            for name in json.loads(receipt.read_bytes())["files"]:
-                with self.staged(name) as scratch:
+    def merge_shard(self, shard: Path) -> None:
+        """Copy in the finished work of a shard's output folder."""
+        for name in {name for entry in Journal(shard / JOURNAL).values() for name in entry["files"]}:
+            if (shard / name).is_file():
+                with self.writing(name) as scratch:
                     shutil.copyfile(shard / name, scratch)
-        for path in (*state.glob("receipts/[!.]*"), *state.glob("parts/*/*/[!.]*")):
-            target = self._state / path.relative_to(state)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with self.scratch() as folder:
-                shutil.copyfile(path, folder / path.name).replace(target)
+        for part in shard.glob(f"{PARTS}/*/*/[!.]*"):
+            storage_path(self.folder / part.relative_to(shard)).upload(part)
+        self._journal.load(shard / JOURNAL)
+        self._journal.save()
 
-    def deliver(self, names: Collection[str]) -> None:
-        """Upload, if the folder is in S3, the files that are not there yet."""
-        if not self._address:
+    def upload(self, names: Collection[str]) -> None:
+        """If the folder is in S3, upload those of these files that are not there yet."""
+        if self._is_local:
             return
-        stored = storage_path(self._address).list_files()
+        listing = self.target.list_files()
 
-        def upload(name: str) -> None:
+        def upload_file(name: str) -> None:
             digest = file_digest(self.folder / name)
-            if name not in stored or self._stored_digest(name) != digest:
-                storage_path(self.location(ledger.mark(name, digest))).write_text("")
-                storage_path(self.location(name)).upload(self.folder / name)
+            if name not in listing or (self.target / name).digest() != digest:
+                (self.target / _marker(name, digest)).write_text("")
+                (self.target / name).upload(self.folder / name)
 
-        transfer_all(upload, names, "Uploading")
-
-    def _all_parts(self, name: str) -> Path:
-        return self._state / "parts" / json_digest(name)[:24]
-
-    def _receipt(self, key: object) -> Path:
-        return self._state / "receipts" / json_digest(key)[:32]
-
-    def _stored_digest(self, name: str) -> str:
-        return storage_path(self.location(name)).digest()
+        transfer_all(upload_file, names, "Uploading")
 
 
-def _resolved(location: Location) -> Location:
-    return location if is_s3_uri(location) else Path(location).resolve()
+def _resolve(path: StoragePath) -> Location:
+    return path.path.resolve() if isinstance(path, LocalPath) else path.uri
+
+
+def write_part(part: Path, pixels: np.ndarray) -> None:
+    """Store a finished block or frame of a mask."""
+    with atomic_write(part) as scratch:
+        scratch.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+
+
+def read_part(part: Path) -> np.ndarray:
+    """Read what `write_part` stored."""
+    content = np.fromfile(part, np.uint8)
+    pixels = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if content.size else None
+    if pixels is None:
+        part.unlink()
+        raise UserError(f"{part} was damaged, as by a power cut, and is now removed. Run the command again.")
+    return pixels

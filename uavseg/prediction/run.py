@@ -1,9 +1,7 @@
-"""Carrying out a plan."""
+"""Carrying out a prediction's plan on one machine."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,15 +9,14 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.output_dir import SIDE_FILE, OutputDir
-from uavseg.prediction.photos.cvat import require_plain_names, write_cvat
+from uavseg.prediction.output_dir import OutputDir
+from uavseg.prediction.photos.cvat import check_class_names, write_cvat
 from uavseg.prediction.photos.predict import predict_photos
-from uavseg.prediction.photos.summary import ranked, write_summary
-from uavseg.prediction.plan import CVAT_FILE, SHEET_FILE, TABLE_FILE, PredictJob, PredictPlan
+from uavseg.prediction.photos.summary import rank_by_uncertainty, write_summary
+from uavseg.prediction.plan import CVAT_FILE, SHEET_FILE, TABLE_FILE, PredictPlan
+from uavseg.prediction.raster.cog import SIDECAR_SUFFIX
 from uavseg.prediction.raster.predict import predict_raster
-from uavseg.prediction.settings import PredictSettings
 from uavseg.prediction.video import predict_video
-from uavseg.retry import UnavailableError
 from uavseg.storage.paths import Location
 
 if TYPE_CHECKING:
@@ -28,80 +25,73 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Predictions:
-    """Files are paths, or addresses if the output folder is in S3."""
+    """What a prediction wrote. Files are Paths, or URIs if the output folder is in S3."""
 
     masks: list[Location]
+    """The mask of each photo and raster."""
     files: list[Location]
     """All outputs, the masks among them."""
     contact_sheet: Location | None
+    """The HTML page of the photos, if there were several or a folder."""
     notes: list[str]
+    """What was resampled or resumed."""
     failures: list[str]
+    """A message for each input that could not be read."""
 
 
-def prepare(settings: PredictSettings, info: BundleInfo) -> "ZoneFile | None":
-    """Refuse now what would fail after hours of inference, and read the zones."""
+def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> "ZoneFile | None":
+    """Refuse now what would fail after hours of inference. Return the zones, which that has to read."""
+    settings, zones = plan.settings, None
     if settings.cvat:
-        require_plain_names(info.classes)
+        check_class_names(info.classes)
     if settings.metres_per_pixel and not info.metres_per_pixel:
         raise UserError(
             "The model does not know its own ground resolution, so metres_per_pixel has no effect. Leave it "
             "out, or train on a dataset that was ingested with one."
         )
-    if settings.polygons:
-        import_module("uavseg.prediction.raster.polygons")
-    if not settings.zones:
-        return None
-    from uavseg.prediction.raster.zones import ZoneFile
+    if settings.zones:
+        from uavseg.prediction.raster.zones import ZoneFile
 
-    return ZoneFile.read(settings.zones, settings.zone_field)
-
-
-@contextmanager
-def skip_on_error(work: PredictContext, job: PredictJob) -> Iterator[None]:
-    """A bad input stops no other. A store that is down stops all."""
-    try:
-        yield
-    except UnavailableError:
-        raise
-    except UserError as error:
-        work.fail(job, error)
+        zones = ZoneFile.read(settings.zones, settings.zone_field)
+    output.check_overwrites(plan.output_names(), plan.input_locations())
+    return zones
 
 
 def predict(
-    segmenter: Segmenter, plan: PredictPlan, out: Location, shards: Sequence[Path] = ()
+    segmenter: Segmenter, plan: PredictPlan, out: Location, shards: Iterable[Path] = ()
 ) -> Predictions:
     """Write all that can be written, and report the inputs that could not be read.
 
     What is in `out` already, or in the output folders of `shards`, is not done again.
     """
-    outbox, zones = OutputDir(out), prepare(plan.settings, segmenter.info)
-    work, photos, summaries = PredictContext(segmenter, plan.settings, outbox), plan.of_kind("photo"), []
-    plan.require_room(outbox)
-    with outbox.locked():
+    output, summaries = OutputDir(out), []
+    zones = check_plan(plan, segmenter.info, output)
+    context, photos = PredictContext(segmenter, plan.settings, output), plan.jobs_of("photo")
+    with output.lock():
         for shard in shards:
-            outbox.adopt(shard)
-        predict_photos(work, photos)
-        for job in plan.of_kind("raster"):
-            with skip_on_error(work, job):
-                predict_raster(work, job, zones)
-        for job in plan.of_kind("video"):
-            with skip_on_error(work, job):
-                predict_video(work, job)
-        ranking = ranked(work, photos)
-        if plan.summarised:
-            write_summary(work, ranking)
+            output.merge_shard(shard)
+        predict_photos(context, photos)
+        for job in plan.jobs_of("raster"):
+            with context.skip_on_error(job):
+                predict_raster(context, job, zones)
+        for job in plan.jobs_of("video"):
+            with context.skip_on_error(job):
+                predict_video(context, job)
+        ranking = rank_by_uncertainty(context, photos)
+        if plan.with_summary:
+            write_summary(context, ranking)
             summaries += [TABLE_FILE, SHEET_FILE]
         if plan.settings.cvat and ranking:
-            write_cvat(work, [job for job, _ in ranking[: plan.settings.cvat]])
+            write_cvat(context, [job for job, _ in ranking[: plan.settings.cvat]])
             summaries.append(CVAT_FILE)
-        done = [job for job in plan.jobs if job.source.location not in work.failures]
-        names = [name for job in done for name in job.files.values()] + summaries
-        names += [job.files["mask"] + SIDE_FILE for job in done if job.kind == "raster"]
-        outbox.deliver(names)
+        done = [job for job in plan.jobs if job.source.location not in context.failures]
+        names = [name for job in done for name in job.outputs.values()] + summaries
+        names += [job.outputs["mask"] + SIDECAR_SUFFIX for job in done if job.kind == "raster"]
+        output.upload(names)
     return Predictions(
-        masks=[outbox.location(job.files["mask"]) for job in done if "mask" in job.files],
-        files=[outbox.location(name) for name in names],
-        contact_sheet=outbox.location(SHEET_FILE) if plan.summarised else None,
-        notes=work.notes,
-        failures=list(work.failures.values()),
+        masks=[output.location(job.outputs["mask"]) for job in done if "mask" in job.outputs],
+        files=[output.location(name) for name in names],
+        contact_sheet=output.location(SHEET_FILE) if plan.with_summary else None,
+        notes=context.notes,
+        failures=list(context.failures.values()),
     )

@@ -8,6 +8,8 @@ from uavseg.storage.documents import Record
 
 
 class PredictSettings(Record):
+    """What a prediction writes beside the masks, and how it reads its inputs."""
+
     overlay: bool = Field(False, description="Also write each photo or raster tinted by class.")
     confidence: bool = Field(
         False, description="Also write the probability of each pixel's class, for photos and rasters."
@@ -41,7 +43,7 @@ class PredictSettings(Record):
     cvat: int = Field(0, ge=0, description="Pack this many of the most uncertain photos for CVAT.")
 
     @model_validator(mode="after")
-    def _each_has_an_effect(self) -> Self:
+    def _refuse_unused(self) -> Self:
         for key, needed in (
             ("min_area", "polygons"),
             ("simplify", "polygons"),

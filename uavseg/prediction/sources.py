@@ -11,7 +11,7 @@ from rasterio.io import DatasetReader
 from uavseg.errors import UserError
 from uavseg.imaging import rasters, s3_raster
 from uavseg.imaging.decode import IMAGE_SUFFIXES, MAX_PIXELS, TIFF_SUFFIXES, TooLargeError
-from uavseg.prediction import ledger
+from uavseg.prediction.output_dir import STATE, find_predictions
 from uavseg.retry import UnavailableError
 from uavseg.storage.atomic import require_utf8
 from uavseg.storage.mirror import list_input
@@ -25,6 +25,8 @@ MAX_PHOTO_BYTES = 2**30
 
 @dataclass(frozen=True)
 class InputFile:
+    """One file to be segmented."""
+
     location: str
     """An absolute path or an s3:// address."""
     name: str
@@ -34,23 +36,26 @@ class InputFile:
     size: int
 
     def open_raster(self) -> AbstractContextManager[DatasetReader]:
+        """Open the file with GDAL. One in S3 is read in ranges."""
         if is_s3_uri(self.location):
             return s3_raster.open_remote(self.location)
         return rasters.open_raster(Path(self.location), self.location)
 
     def photo_file(self) -> bytes:
+        """Return the file's content."""
         if self.size > MAX_PHOTO_BYTES:
             raise TooLargeError(f"{self.location} is over 1 GiB, and no readable GeoTIFF. Save it as one.")
-        if is_s3_uri(self.location):
-            return storage_path(self.location).read_bytes()
         try:
-            return Path(self.location).read_bytes()
+            return storage_path(self.location).read_bytes()
+        except UserError:
+            raise
         except OSError as error:
             raise UserError(
                 f"Cannot read {self.location}: {error.strerror}. Replace or remove it."
             ) from error
 
     def kind(self) -> Kind:
+        """Return how the file is segmented. A raster is a TIFF that is georeferenced or very large."""
         suffix = PurePosixPath(self.name).suffix.lower()
         if suffix not in TIFF_SUFFIXES | VIDEO_SUFFIXES:
             return "photo"
@@ -73,29 +78,25 @@ def _local(path: Path, name: str) -> InputFile:
     return InputFile(str(path), name, f"{status.st_mtime_ns} {status.st_size}", status.st_size)
 
 
-def _remote(address: str, name: str, version: str) -> InputFile:
-    return InputFile(address, name, version, int(version.rpartition(" ")[2]))
-
-
-def _files_below(folder: Path) -> list[PurePosixPath]:
+def _list_folder(folder: Path) -> list[PurePosixPath]:
     def refuse(error: OSError) -> None:
         raise error
 
     files = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if name == ledger.FOLDER or not name.startswith(".")]
+        folders[:] = [name for name in folders if name == STATE or not name.startswith(".")]
         files += [PurePosixPath(parent, name).relative_to(folder) for name in names]
     return files
 
 
-def _imagery(paths: list[PurePosixPath], folder: str) -> list[str]:
-    is_prediction = ledger.predictions_among(paths)
+def _select_imagery(paths: list[PurePosixPath], folder: str) -> list[str]:
+    predictions = find_predictions(paths)
     names = [
         str(path)
         for path in sorted(paths)
         if path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
         and not any(part.startswith(".") for part in path.parts)
-        and not is_prediction(path)
+        and path not in predictions
     ]
     if not names:
         raise UserError(
@@ -105,17 +106,15 @@ def _imagery(paths: list[PurePosixPath], folder: str) -> list[str]:
 
 
 def find_sources(location: Location) -> tuple[list[InputFile], bool]:
-    """The imagery at a place, and whether that is a folder. Hidden files and predictions are left out."""
+    """Return the imagery at a location, but for hidden files and predictions, and whether it is a folder."""
     if is_s3_uri(location):
-        address, infos = str(location).rstrip("/"), list_input(storage_path(location))
-        versions = {name: info.version for name, info in infos.items()}
-        if "" in versions:
-            return [_remote(address, address.rpartition("/")[2], versions[""])], False
-        names = _imagery([PurePosixPath(name) for name in versions], address)
-        return [_remote(f"{address}/{name}", name, versions[name]) for name in names], True
+        root, infos = storage_path(location), list_input(storage_path(location))
+        names = [""] if "" in infos else _select_imagery(list(map(PurePosixPath, infos)), root.uri)
+        found = [InputFile((root / name).uri, name or root.name, *infos[name][::-1]) for name in names]
+        return found, "" not in infos
     given = Path(location).expanduser()
     if given.is_file():
         return [_local(given.parent.resolve() / given.name, given.name)], False
     folder = given.resolve()
-    names = _imagery(_files_below(folder) if folder.is_dir() else [], str(location))
+    names = _select_imagery(_list_folder(folder) if folder.is_dir() else [], str(location))
     return [_local(folder / name, name) for name in names], True

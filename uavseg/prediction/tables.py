@@ -8,11 +8,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def _cell(value: object) -> object:
-    """A name that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    """Put an apostrophe before a text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a UTF-8 CSV file in which no text can run as a formula."""
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_cell, header))
@@ -20,5 +21,6 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def shares(pixels: Sequence[int]) -> list[float]:
+    """Return each pixel count as a fraction of their sum."""
     total = max(1, sum(pixels))
     return [round(count / total, 6) for count in pixels]

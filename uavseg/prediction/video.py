@@ -1,6 +1,7 @@
 """An overlay video and a table of class shares, from every Nth frame."""
 
 import os
+import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import count
@@ -10,27 +11,28 @@ import cv2
 import numpy as np
 
 from uavseg.errors import UserError, write_error
+from uavseg.imaging.overlay import count_class_pixels, overlay_mask
 from uavseg.imaging.types import Photo
 from uavseg.inference.threads import read_ahead, write_behind
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.parts import read_part, write_part
+from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.tables import shares, write_table
 from uavseg.progress import Progress
 from uavseg.storage.mirror import local_path
 
-LEAST_SHARE_DECODED = 0.9
-"""Of the frames that a file announces. For some formats that number is an estimate."""
-SLOWEST_PLAYBACK = 1.0
-"""Frames a second. Players stall on less, so a larger step plays as a time-lapse."""
+MIN_SHARE_DECODED = 0.9
+"""The share of a file's announced frames that must decode. For some formats that number is an estimate."""
+MIN_PLAYBACK_FPS = 1.0
+"""Players stall on fewer frames a second, so a larger step plays as a time-lapse."""
 
 # FFmpeg would otherwise follow a playlist, whatever its file is called, to other files and hosts.
-os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = (
-    "format_whitelist;mov,avi,matroska,mpegts|protocol_whitelist;file"
-)
+_OPTIONS = "format_whitelist;mov,avi,matroska,mpegts|protocol_whitelist;file"
+_OPTIONS_VARIABLE = "OPENCV_FFMPEG_CAPTURE_OPTIONS"
+_environment_lock = threading.Lock()
 
 Frame = tuple[int, float, np.ndarray]
-"""Its number, its time in seconds, and its RGB pixels."""
+"""A frame's number, its time in seconds, and its RGB pixels."""
 
 
 def _unreadable(job: PredictJob, cause: str) -> UserError:
@@ -40,9 +42,21 @@ def _unreadable(job: PredictJob, cause: str) -> UserError:
     )
 
 
+def _open_capture(path: Path) -> cv2.VideoCapture:
+    """OpenCV takes FFmpeg's options only from the environment, so they are set for just this call."""
+    with _environment_lock:
+        previous, os.environ[_OPTIONS_VARIABLE] = os.environ.get(_OPTIONS_VARIABLE), _OPTIONS
+        try:
+            return cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+        finally:
+            del os.environ[_OPTIONS_VARIABLE]
+            if previous is not None:
+                os.environ[_OPTIONS_VARIABLE] = previous
+
+
 @contextmanager
-def open_video(job: PredictJob) -> Iterator[cv2.VideoCapture]:
-    capture = cv2.VideoCapture(str(local_path(job.source.location)), cv2.CAP_FFMPEG)
+def _open_video(job: PredictJob) -> Iterator[cv2.VideoCapture]:
+    capture = _open_capture(local_path(job.source.location))
     try:
         if not capture.isOpened() or not capture.get(cv2.CAP_PROP_FPS) > 0:
             raise _unreadable(job, "it is damaged, or no MP4, MOV, AVI, Matroska or MPEG-TS")
@@ -69,13 +83,13 @@ def _frames(job: PredictJob, capture: cv2.VideoCapture, step: int) -> Generator[
     with closing(read_ahead(read, count(0, step))) as readings:
         while frame := next(readings).result():
             yield frame
-    if not decoded or decoded < LEAST_SHARE_DECODED * announced - 1:
+    if not decoded or decoded < MIN_SHARE_DECODED * announced - 1:
         raise _unreadable(job, f"it ends after {decoded} of {announced} frames")
 
 
-def _write_overlay(path: Path, work: PredictContext, job: PredictJob, parts: Path) -> list[list[float]]:
-    """Returns the table's rows. The masks of an interrupted run are in `parts`."""
-    resolution, writer = work.resolution(job), cv2.VideoWriter()
+def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: Path) -> list[list[float]]:
+    """Write the overlay video and return the table's rows. `parts` holds the masks of an interrupted run."""
+    resolution, writer = context.resolution(job), cv2.VideoWriter()
     rows: list[list[float]] = []
 
     def add(frame: Frame, ids: np.ndarray, part: Path) -> None:
@@ -84,54 +98,57 @@ def _write_overlay(path: Path, work: PredictContext, job: PredictJob, parts: Pat
             write_part(part, ids)
         size = ids.shape[1], ids.shape[0]
         if not rows and not writer.open(
-            str(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), pace, size
+            str(path), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"mp4v"), playback_fps, size
         ):
             raise UserError(
                 f"An MP4 cannot hold the {size[0]} x {size[1]} frames of {job.source.location}. Scale it."
             )
-        writer.write(cv2.cvtColor(work.tinted(rgb, ids), cv2.COLOR_RGB2BGR))
-        rows.append([number, round(seconds, 3), *shares(work.class_pixels(ids).tolist())])
+        writer.write(cv2.cvtColor(overlay_mask(rgb, ids, context.classes), cv2.COLOR_RGB2BGR))
+        rows.append([number, round(seconds, 3), *shares(count_class_pixels(ids, context.classes).tolist())])
 
-    with open_video(job) as capture:
+    with _open_video(job) as capture:
         rate = capture.get(cv2.CAP_PROP_FPS)
-        step = work.settings.frame_step or max(1, round(rate))
-        pace, total = (
-            max(SLOWEST_PLAYBACK, round(rate / step, 2)),
+        step = context.settings.frame_step or max(1, round(rate))
+        playback_fps, total = (
+            max(MIN_PLAYBACK_FPS, round(rate / step, 2)),
             -int(-capture.get(cv2.CAP_PROP_FRAME_COUNT) // step),
         )
         try:
             with (
                 Progress(job.source.name, max(1, total)) as progress,
                 closing(_frames(job, capture, step)) as frames,
-                write_behind() as later,
+                write_behind() as submit,
             ):
                 for frame in frames:
                     part = parts / f"{frame[0]}.png"
                     ids = (
                         read_part(part)
                         if part.exists()
-                        else work.segmenter.mask(Photo(frame[2], None, resolution))
+                        else context.segmenter.mask(Photo(frame[2], None, resolution))
                     )
-                    later(add, frame, ids, part)
+                    submit(add, frame, ids, part)
                     progress.advance()
         finally:
             writer.release()
     # The writer reports no errors, so a full disk shows only in what it left.
-    written = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
-    if written.get(cv2.CAP_PROP_FRAME_COUNT) != len(rows):
+    if _open_capture(path).get(cv2.CAP_PROP_FRAME_COUNT) != len(rows):
         raise write_error(path)
     return rows
 
 
-def predict_video(work: PredictContext, job: PredictJob) -> None:
-    key = work.key(job, work.settings.frame_step)
-    if work.outbox.recall(key):
+def predict_video(context: PredictContext, job: PredictJob) -> None:
+    """Write a video's overlay and table, unless they are there."""
+    key = context.cache_key(job, context.settings.frame_step)
+    if context.output.lookup(key):
         return
-    parts = work.outbox.parts(job.files["video"], work.key(job))
+    parts = context.output.parts_folder(job.outputs["video"], context.cache_key(job))
     if done := len(list(parts.glob("[!.]*"))):
-        work.note(f"Resuming {job.source.name}: {done} frames are done.")
-    with work.outbox.staged(job.files["video"]) as video, work.outbox.staged(job.files["frames"]) as table:
-        header = ["frame", "seconds", *(f"share_{label.name}" for label in work.classes)]
-        write_table(table, header, _write_overlay(video, work, job, parts))
-    work.outbox.remember(key, job.files.values())
-    work.outbox.drop_parts(job.files["video"])
+        context.note(f"Resuming {job.source.name}: {done} frames are done.")
+    with (
+        context.output.writing(job.outputs["video"]) as video,
+        context.output.writing(job.outputs["frames"]) as table,
+    ):
+        header = ["frame", "seconds", *(f"share_{label.name}" for label in context.classes)]
+        write_table(table, header, _write_overlay(video, context, job, parts))
+    context.output.record(key, job.outputs.values())
+    context.output.drop_parts(job.outputs["video"])

@@ -1,4 +1,4 @@
-"""Work is taken on only while there is room for it, so memory has a bound whatever callers send."""
+"""Admission control: requests are accepted only while there is room, which bounds the memory."""
 
 import threading
 from collections import Counter
@@ -10,41 +10,47 @@ from uavseg_serving.server.limits import BYTES_IN_PROGRESS, PIXELS_IN_PROGRESS
 
 
 class OverloadedError(Exception):
-    """The same request can succeed later."""
+    """The predictor is full. The same request can succeed later."""
 
 
-class AbandonedError(Exception):
-    """The caller has gone."""
+class RequestCancelledError(Exception):
+    """The caller has disconnected."""
 
 
 @dataclass(frozen=True)
-class Ticket:
-    """What one request holds."""
+class Reservation:
+    """The resources that one request holds, and whether its caller has disconnected."""
 
     held: Counter[str] = field(default_factory=Counter)
-    abandoned: threading.Event = field(default_factory=threading.Event)
+    cancelled: threading.Event = field(default_factory=threading.Event)
 
 
 class Admission:
+    """Counts the requests, body bytes and pixels in progress against their limits."""
+
     def __init__(self, max_requests: int) -> None:
-        self._room = {"requests": max_requests, "bytes": BYTES_IN_PROGRESS, "pixels": PIXELS_IN_PROGRESS}
+        self._capacity = {"requests": max_requests, "bytes": BYTES_IN_PROGRESS, "pixels": PIXELS_IN_PROGRESS}
         self._lock = threading.Lock()
         self.used: Counter[str] = Counter()
 
-    def hold(self, ticket: Ticket, resource: str, amount: int) -> None:
-        """Raise the ticket's share to `amount`. A request that is alone always fits."""
+    def reserve(self, reservation: Reservation, resource: str, amount: int) -> None:
+        """Raise a request's share of `resource` to `amount`. A request that is alone always fits."""
         with self._lock:
-            others, amount = self.used[resource] - ticket.held[resource], max(amount, ticket.held[resource])
-            if others and others + amount > self._room[resource]:
+            others, amount = (
+                self.used[resource] - reservation.held[resource],
+                max(amount, reservation.held[resource]),
+            )
+            if others and others + amount > self._capacity[resource]:
                 raise OverloadedError(f"The predictor has no room for more {resource}. Try again shortly.")
-            self.used[resource], ticket.held[resource] = others + amount, amount
+            self.used[resource], reservation.held[resource] = others + amount, amount
 
     @contextmanager
-    def ticket(self) -> Iterator[Ticket]:
-        ticket = Ticket()
-        self.hold(ticket, "requests", 1)
+    def admit(self) -> Iterator[Reservation]:
+        """Accept a request or raise OverloadedError, and release all that it holds when the block ends."""
+        reservation = Reservation()
+        self.reserve(reservation, "requests", 1)
         try:
-            yield ticket
+            yield reservation
         finally:
             with self._lock:
-                self.used.subtract(ticket.held)
+                self.used.subtract(reservation.held)

@@ -10,14 +10,14 @@ import numpy as np
 
 from uavseg.inference.engines.array_backend import Array
 from uavseg.inference.engines.engine import Engine
-from uavseg_serving.server.admission import AbandonedError
+from uavseg_serving.server.admission import RequestCancelledError
 from uavseg_serving.server.metrics import Metrics
 
 
 @dataclass(frozen=True, eq=False)
-class _Waiting:
+class _QueuedTile:
     tile: np.ndarray
-    scores: Future[Array] = field(default_factory=Future)
+    logits: Future[Array] = field(default_factory=Future)
     since: float = field(default_factory=time.monotonic)
 
 
@@ -29,20 +29,21 @@ class TileQueue:
 
     def __init__(self, engine: Engine, metrics: Metrics) -> None:
         self.engine, self._metrics = engine, metrics
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_QueuedTile] = []
         self._lock, self._runner = threading.Lock(), ThreadPoolExecutor(1)
         metrics.queued_tiles.set_function(self.__len__)
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def scores(self, tiles: Sequence[np.ndarray]) -> list[Array]:
-        mine = [_Waiting(tile) for tile in tiles]
+    def run(self, tiles: Sequence[np.ndarray]) -> list[Array]:
+        """Queue these tiles, and wait for their logits."""
+        queued = [_QueuedTile(tile) for tile in tiles]
         with self._lock:
-            self._waiting += mine
-        for _ in mine:
+            self._waiting += queued
+        for _ in queued:
             self._runner.submit(self._run_batch)
-        return [each.scores.result() for each in mine]
+        return [each.logits.result() for each in queued]
 
     def _run_batch(self) -> None:
         with self._lock:
@@ -59,27 +60,27 @@ class TileQueue:
                 results = self.engine([each.tile for each in batch])
         except Exception as error:
             for each in batch:
-                each.scores.set_exception(error)
+                each.logits.set_exception(error)
         else:
-            for each, scores in zip(batch, results, strict=True):
-                each.scores.set_result(scores)
+            for each, logits in zip(batch, results, strict=True):
+                each.logits.set_result(logits)
 
 
 class QueuedEngine(Engine):
-    """The engine as one request sees it."""
+    """One request's view of the engine: it runs tiles through the shared queue until it is cancelled."""
 
-    def __init__(self, queue: TileQueue, abandoned: threading.Event) -> None:
+    def __init__(self, queue: TileQueue, cancelled: threading.Event) -> None:
         self.name, self.batch_size, self.arrays = (
             queue.engine.name,
             queue.engine.batch_size,
             queue.engine.arrays,
         )
-        self._queue, self._abandoned = queue, abandoned
+        self._queue, self._cancelled = queue, cancelled
 
     def __call__(self, tiles: Sequence[np.ndarray]) -> list[Array]:
-        if self._abandoned.is_set():
-            raise AbandonedError
-        return self._queue.scores(tiles)
+        if self._cancelled.is_set():
+            raise RequestCancelledError
+        return self._queue.run(tiles)
 
     def decode_jpeg(self, file: bytes) -> np.ndarray | None:
         return self._queue.engine.decode_jpeg(file)

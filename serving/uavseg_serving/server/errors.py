@@ -7,22 +7,22 @@ from starlette.requests import ClientDisconnect
 
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
-from uavseg_serving.server.admission import AbandonedError, OverloadedError
+from uavseg_serving.server.admission import OverloadedError, RequestCancelledError
 
 logger = logging.getLogger(__name__)
 
-CALLER_GONE = 499
+CLIENT_CLOSED_REQUEST = 499
 
 
-def describe(error: Exception) -> tuple[int, str]:
-    """An HTTP status and a message. The predictor's own faults go to the log, not to the caller."""
-    answer = _answer_to(error)
+def error_status(error: Exception) -> tuple[int, str]:
+    """Return an HTTP status and a message. The predictor's own faults go to the log, not to the caller."""
+    answer = _classify(error)
     # The traceback holds the body and the pixels, in a cycle that Python would seldom collect.
     error.__traceback__ = error.__cause__ = error.__context__ = None
     return answer
 
 
-def _answer_to(error: Exception) -> tuple[int, str]:
+def _classify(error: Exception) -> tuple[int, str]:
     match error:
         case TooLargeError():
             return 413, str(error)
@@ -34,7 +34,7 @@ def _answer_to(error: Exception) -> tuple[int, str]:
             return 429, str(error)
         case TimeoutError():
             return 408, "The upload stalled. Send it again."
-        case AbandonedError() | ClientDisconnect():
-            return CALLER_GONE, "The caller has gone."
+        case RequestCancelledError() | ClientDisconnect():
+            return CLIENT_CLOSED_REQUEST, "The caller has gone."
     logger.error("A request failed.", exc_info=error)
     return 500, "The predictor failed. Its log has the cause."

@@ -17,10 +17,10 @@ from kserve.protocol.grpc.servicer import InferenceServicer
 
 from uavseg.errors import UserError
 from uavseg_serving.server import tensors
-from uavseg_serving.server.errors import describe
+from uavseg_serving.server.errors import error_status
 from uavseg_serving.server.limits import MAX_BODY_BYTES, REQUEST_SECONDS, RETRY_AFTER_SECONDS
 from uavseg_serving.server.outputs import File
-from uavseg_serving.server.predictor import Predictor, Segment
+from uavseg_serving.server.predictor import Predictor, SegmentFunction
 
 SERVICE = "inference.GRPCInferenceService"
 # KServe's other methods load and unload models.
@@ -34,14 +34,14 @@ CODES = {
 }
 
 
-def _answer(predictor: Predictor, message: bytes, segment: Segment) -> bytes:
+def _respond(predictor: Predictor, message: bytes, segment: SegmentFunction) -> bytes:
     try:
         request = messages.ModelInferRequest.FromString(message)
     except DecodeError as error:
         raise UserError("The message is no ModelInferRequest.") from error
-    predictor.require_named(request.model_name, request.model_version)
+    predictor.check_identity(request.model_name, request.model_version)
     if len(request.inputs) != 1:
-        raise UserError(tensors.FORM)
+        raise UserError(tensors.USAGE)
     (given,), raw = request.inputs, request.raw_input_contents
     data: Any = memoryview(raw[0]) if raw else given.contents.bytes_contents or given.contents.uint_contents
     reply = messages.ModelInferResponse(
@@ -65,27 +65,29 @@ async def _abort(context: grpc.aio.ServicerContext, status: int, message: str) -
 
 
 def build_server(predictor: Predictor, plane: DataPlane) -> grpc.aio.Server:
+    """Return the gRPC server, not yet bound to a port."""
+
     async def infer(stream: AsyncIterator[bytes], context: grpc.aio.ServicerContext) -> bytes:
         started = time.monotonic()
         try:
-            with predictor.admission.ticket() as ticket:
+            with predictor.admission.admit() as reservation:
                 with predictor.metrics.stage("receive"):
                     message = await asyncio.wait_for(anext(stream, b""), REQUEST_SECONDS)
-                predictor.admission.hold(ticket, "bytes", len(message))
-                reply = await predictor.run(ticket, partial(_answer, predictor, message))
+                predictor.admission.reserve(reservation, "bytes", len(message))
+                reply = await predictor.run(reservation, partial(_respond, predictor, message))
         except Exception as error:
-            status, text = describe(error)
-            predictor.metrics.count_answer("grpc", status)
+            status, text = error_status(error)
+            predictor.metrics.count_response("grpc", status)
             await _abort(context, status, text)
         predictor.metrics.request_seconds.observe(time.monotonic() - started)
-        predictor.metrics.count_answer("grpc", 200)
+        predictor.metrics.count_response("grpc", 200)
         return reply
 
     async def call(method: Any, request: Any, context: grpc.aio.ServicerContext) -> Any:
         try:
             return await method(request, context)
         except ModelNotFound as error:
-            await _abort(context, *describe(error))
+            await _abort(context, *error_status(error))
 
     servicer = InferenceServicer(plane, None)
     handlers = {

@@ -1,4 +1,4 @@
-"""What one request may ask of the predictor, and what all together may."""
+"""The limits on one request, and on all requests in progress together."""
 
 MAX_BODY_BYTES = 200_000_000
 MAX_IMAGES = 64
@@ -8,7 +8,7 @@ MAX_SIDE = 20_000
 # Parsing JSON holds Python's interpreter lock, and with it the probes.
 MAX_JSON_BYTES = 50_000_000
 MAX_NUMBERS = 3_200_000
-MAX_JSON_NESTS = 100_000
+MAX_JSON_CONTAINERS = 100_000
 
 DEFAULT_MAX_REQUESTS = 8
 BYTES_IN_PROGRESS = 400_000_000

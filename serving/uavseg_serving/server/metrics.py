@@ -16,10 +16,12 @@ RECENT_IMAGES = 200
 
 
 class Metrics:
+    """The Prometheus series of one predictor."""
+
     def __init__(self, model: str, version: str, info: BundleInfo, engine: str) -> None:
         self.registry, self._model = CollectorRegistry(), model
         self.series: list[tuple[str, str, tuple[str, ...], str]] = []
-        """Each one's name, type, further labels and meaning."""
+        """Each series' name, type, further labels and meaning."""
         ProcessCollector(registry=self.registry)
         about = self._family(Gauge, "model_info", "What is served", "version", "digest", "engine")
         about.labels(model, version, info.digest, engine).set(1)
@@ -30,17 +32,17 @@ class Metrics:
         self._stages = self._family(
             Histogram, "stage_seconds", "Time to receive, decode, infer and encode", "stage", buckets=SECONDS
         )
-        self.request_seconds = self._one(Histogram, "request_seconds", "Time to a result", buckets=SECONDS)
-        self.queue_seconds = self._one(Histogram, "queue_seconds", "A tile's wait", buckets=SECONDS)
-        self.batch_tiles = self._one(
+        self.request_seconds = self._series(Histogram, "request_seconds", "Time to a result", buckets=SECONDS)
+        self.queue_seconds = self._series(Histogram, "queue_seconds", "A tile's wait", buckets=SECONDS)
+        self.batch_tiles = self._series(
             Histogram, "batch_tiles", "Tiles per batch", buckets=(1, 2, 4, 8, 16, 32)
         )
-        self.batch_seconds = self._one(
+        self.batch_seconds = self._series(
             Histogram, "batch_seconds", "A batch's time in the network", buckets=SECONDS
         )
-        self.queued_tiles = self._one(Gauge, "queued_tiles", "Tiles waiting for the engine")
-        self.in_progress = self._one(Gauge, "requests_in_progress", "Requests taken on and not answered")
-        self._megapixels = self._one(
+        self.queued_tiles = self._series(Gauge, "queued_tiles", "Tiles waiting for the engine")
+        self.in_progress = self._series(Gauge, "requests_in_progress", "Requests taken on and not answered")
+        self._megapixels = self._series(
             Histogram, "image_megapixels", "Image sizes; the sum is the work done", buckets=MEGAPIXELS
         )
 
@@ -61,16 +63,19 @@ class Metrics:
         self.series.append((f"uavseg_{name}{'_total' * (kind is Counter)}", kind.__name__, labels, meaning))
         return kind(f"uavseg_{name}", meaning, ["model", *labels], registry=self.registry, **options)
 
-    def _one(self, kind: Any, name: str, meaning: str, **options: Any) -> Any:
+    def _series(self, kind: Any, name: str, meaning: str, **options: Any) -> Any:
         return self._family(kind, name, meaning, **options).labels(self._model)
 
     def stage(self, name: str) -> AbstractContextManager[Any]:
+        """Return a timer for one stage of a request."""
         return self._stages.labels(self._model, name).time()
 
-    def count_answer(self, protocol: str, status: int) -> None:
+    def count_response(self, protocol: str, status: int) -> None:
+        """Count a response by its protocol and HTTP status."""
         self._requests.labels(self._model, protocol, status).inc()
 
     def count_image(self, pixels: int, class_pixels: np.ndarray) -> None:
+        """Count a segmented image, and update the class drift."""
         self._megapixels.observe(pixels / 1e6)
         for name, count in zip(self._names, class_pixels.tolist(), strict=True):
             self._pixels.labels(self._model, name).inc(count)

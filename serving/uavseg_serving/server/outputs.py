@@ -11,14 +11,13 @@ import cv2
 import numpy as np
 import orjson
 
-from uavseg.classes import IGNORE, LabelClass
+from uavseg.classes import LabelClass
 from uavseg.errors import UserError, choose
-from uavseg.imaging.encode import encode_png
-from uavseg.imaging.overlay import overlay
+from uavseg.imaging.encode import encode_jpeg, encode_png
+from uavseg.imaging.overlay import count_class_pixels, overlay_mask
 from uavseg.inference.rle import run_lengths, run_starts
 
 IMAGE_NAME = "The request's image"
-ROWS_AT_ONCE = 128
 
 Image = bytes | np.ndarray
 """A file, or RGB pixels."""
@@ -29,13 +28,15 @@ _processes.set_forkserver_preload(["uavseg.inference.polygons"])
 
 @dataclass(frozen=True)
 class File:
+    """An encoded picture."""
+
     content: bytes
     media_type: str
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    """Each output is JSON, or a picture: a file if the image came as one, else an array."""
+    """One image's result. Each output is JSON or a picture: a file if the image was one, else an array."""
 
     source: Image
     rgb: np.ndarray
@@ -43,14 +44,9 @@ class Segmentation:
     probability: np.ndarray | None
     classes: Sequence[LabelClass]
 
-    def _strips(self) -> list[slice]:
-        return [np.s_[top : top + ROWS_AT_ONCE] for top in range(0, len(self.ids), ROWS_AT_ONCE)]
-
     @cached_property
     def class_pixels(self) -> np.ndarray:
-        # OpenCV counts in float32, which is exact for a strip and not for a whole photo.
-        strips = [cv2.calcHist([self.ids[rows]], [0], None, [256], [0, 256]) for rows in self._strips()]
-        return np.sum(strips, axis=0, dtype=np.int64).ravel()[[label.id for label in self.classes]]
+        return count_class_pixels(self.ids, self.classes)
 
     def _picture(self, pixels: Any, media_type: str, encode: Callable[[Any], Any]) -> File | np.ndarray:
         return File(bytes(encode(pixels)), media_type) if isinstance(self.source, bytes) else pixels
@@ -65,15 +61,7 @@ class Segmentation:
 
     def overlay(self) -> File | np.ndarray:
         """A JPEG of the photo, tinted by class."""
-        indices, tinted = np.full(256, IGNORE, np.uint8), np.empty_like(self.rgb)
-        indices[[label.id for label in self.classes]] = range(len(self.classes))
-        for rows in self._strips():
-            tinted[rows] = overlay(self.rgb[rows], cv2.LUT(self.ids[rows], indices), self.classes)
-        return self._picture(
-            tinted,
-            "image/jpeg",
-            lambda rgb: cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, rgb))[1],
-        )
+        return self._picture(overlay_mask(self.rgb, self.ids, self.classes), "image/jpeg", encode_jpeg)
 
     def shares(self) -> list[dict[str, Any]]:
         """Each class's id, name, colour, pixels and share."""
@@ -111,7 +99,7 @@ OUTPUTS: dict[str, Callable[[Segmentation], Any]] = {
 
 
 def output_names(asked: Sequence[Any]) -> list[str]:
-    """Checked names, from texts that each hold one or several with commas. Nothing asked means the mask."""
+    """Return the checked output names in texts such as `mask,shares`. The default is the mask."""
     if not all(isinstance(text, str) for text in asked):
         raise UserError('Name the outputs in one text, such as "mask,shares".')
     names = list(dict.fromkeys(name.strip() for text in asked for name in text.split(",")))

@@ -9,21 +9,28 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
-from uavseg_serving.server.limits import MAX_JSON_BYTES, MAX_JSON_NESTS, MAX_NUMBERS
+from uavseg_serving.server.limits import MAX_JSON_BYTES, MAX_JSON_CONTAINERS, MAX_NUMBERS
 
 # Long bodies are handled in pieces, between which other threads run.
-PIECE = 1 << 20
-FORM = "A form must hold one file, and may hold a field `output`."
+CHUNK_BYTES = 1 << 20
+FORM_USAGE = "A form must hold one file, and may hold a field `output`."
 
 
 def _count(body: bytes, marks: bytes) -> int:
     return sum(
-        body.count(mark, start, start + PIECE) for mark in marks for start in range(0, len(body), PIECE)
+        body.count(mark, start, start + CHUNK_BYTES)
+        for mark in marks
+        for start in range(0, len(body), CHUNK_BYTES)
     )
 
 
 def parse_json(body: bytes) -> Any:
-    if len(body) > MAX_JSON_BYTES or _count(body, b",") > MAX_NUMBERS or _count(body, b"[{") > MAX_JSON_NESTS:
+    """Parse a JSON body, after refusing one that would take too long."""
+    if (
+        len(body) > MAX_JSON_BYTES
+        or _count(body, b",") > MAX_NUMBERS
+        or _count(body, b"[{") > MAX_JSON_CONTAINERS
+    ):
         raise TooLargeError(
             f"JSON may hold {MAX_JSON_BYTES // 10**6} MB and {MAX_NUMBERS:,} numbers, in flat lists. "
             "Send the image file as the body, or use the binary extension of v2."
@@ -35,14 +42,15 @@ def parse_json(body: bytes) -> Any:
 
 
 def from_base64(text: Any) -> bytes:
+    """Decode an image from base64, with or without line breaks."""
     if not isinstance(text, str | bytes):
         raise UserError("An image must be a text in base64.")
     if isinstance(text, str) and "://" in text[:20]:
         raise UserError("The predictor fetches no URL. Send the image itself.")
     try:
         encoded, pieces, rest = text.encode() if isinstance(text, str) else text, [], b""
-        for start in range(0, len(encoded), PIECE):
-            rest += encoded[start : start + PIECE].translate(None, b"\r\n")
+        for start in range(0, len(encoded), CHUNK_BYTES):
+            rest += encoded[start : start + CHUNK_BYTES].translate(None, b"\r\n")
             whole = len(rest) // 4 * 4
             pieces.append(base64.b64decode(rest[:whole], validate=True))
             rest = rest[whole:]
@@ -52,7 +60,10 @@ def from_base64(text: Any) -> bytes:
 
 
 def to_base64(file: bytes) -> bytes:
-    return b"".join(base64.b64encode(file[at : at + 3 * PIECE]) for at in range(0, len(file), 3 * PIECE))
+    """Encode a file as base64."""
+    return b"".join(
+        base64.b64encode(file[at : at + 3 * CHUNK_BYTES]) for at in range(0, len(file), 3 * CHUNK_BYTES)
+    )
 
 
 @dataclass
@@ -73,7 +84,7 @@ def _parts(body: bytes, boundary: bytes) -> list[_Part]:
 
     def begin() -> None:
         if len(parts) == 2:
-            raise UserError(FORM)
+            raise UserError(FORM_USAGE)
         parts.append(_Part())
 
     parser = MultipartParser(
@@ -86,20 +97,20 @@ def _parts(body: bytes, boundary: bytes) -> list[_Part]:
             "on_part_end": lambda: setattr(parts[-1], "complete", True),
         },
     )
-    for start in range(0, len(body), PIECE):
-        parser.write(body[start : start + PIECE])
+    for start in range(0, len(body), CHUNK_BYTES):
+        parser.write(body[start : start + CHUNK_BYTES])
     return parts
 
 
 def parse_form(body: bytes, content_type: str) -> tuple[bytes, list[str]]:
-    """The file of a multipart form, and the outputs that it asks for."""
+    """Return the file of a multipart form, and the outputs that the form asks for."""
     try:
         parts = _parts(body, parse_options_header(content_type)[1].get(b"boundary", b""))
         files = [part for part in parts if b"filename" in part.disposition]
         fields = [part for part in parts if part.disposition == {b"name": b"output"}]
     except ValueError as error:
-        raise UserError(f"The form cannot be read ({error}). {FORM}") from error
+        raise UserError(f"The form cannot be read ({error}). {FORM_USAGE}") from error
     if len(files) != 1 or len(parts) != 1 + len(fields) or not all(part.complete for part in parts):
-        raise UserError(FORM)
+        raise UserError(FORM_USAGE)
     outputs = [b"".join(part.pieces)[:200].decode(errors="replace") for part in fields]
     return b"".join(files[0].pieces), outputs

@@ -1,4 +1,4 @@
-"""The KServe model: it takes requests on, and segments their images off the event loop."""
+"""The KServe model: it admits requests, and segments their images off the event loop."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, read_header
 from uavseg.imaging.types import Photo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tiling import round_up
-from uavseg_serving.server.admission import Admission, Ticket
+from uavseg_serving.server.admission import Admission, Reservation
 from uavseg_serving.server.batching import QueuedEngine, TileQueue
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, MAX_IMAGES, MAX_SIDE
 from uavseg_serving.server.metrics import Metrics
@@ -23,12 +23,12 @@ from uavseg_serving.server.outputs import IMAGE_NAME, OUTPUTS, Image, Segmentati
 
 T = TypeVar("T")
 
-Segment = Callable[[Sequence[Image], Sequence[str]], list[dict[str, Any]]]
-"""From images and the names of outputs to those outputs, for each image."""
+SegmentFunction = Callable[[Sequence[Image], Sequence[str]], list[dict[str, Any]]]
+"""Takes images and the names of outputs, and returns those outputs for each image."""
 
 
-def _size_of(image: Image, segmenter: Segmenter) -> tuple[float, float]:
-    """As sent, or as the network sees it if that is larger."""
+def _working_size(image: Image, segmenter: Segmenter) -> tuple[float, float]:
+    """Return an image's size as sent, or as the network sees it if that is larger."""
     if isinstance(image, np.ndarray):
         width, height, resolution = image.shape[1], image.shape[0], None
     else:
@@ -39,7 +39,7 @@ def _size_of(image: Image, segmenter: Segmenter) -> tuple[float, float]:
 
 
 class Predictor(kserve.Model):
-    """`version` is the registry's; a model from elsewhere goes by the start of its digest."""
+    """A warmed-up model. `version` is the registry's, and defaults to the start of the bundle's digest."""
 
     def __init__(
         self,
@@ -55,12 +55,13 @@ class Predictor(kserve.Model):
         self.metrics = Metrics(name, self.version, self.info, segmenter.engine.name)
         self.metrics.in_progress.set_function(lambda: self.admission.used["requests"])
         self._tiles = TileQueue(segmenter.engine, self.metrics)
-        # A thread for every request taken on, so that none waits for another's decoding.
+        # A thread for every admitted request, so that none waits for another's decoding.
         self._workers = ThreadPoolExecutor(max_requests)
         segmenter.warm_up()
         self.ready = True
 
-    def require_named(self, model_name: str, model_version: str = "") -> None:
+    def check_identity(self, model_name: str, model_version: str = "") -> None:
+        """Raise ModelNotFound unless a request names this model, and this version if any."""
         if model_name != self.name or model_version not in ("", self.version):
             raise ModelNotFound(f"{model_name} {model_version}".strip()[:200])
 
@@ -71,41 +72,41 @@ class Predictor(kserve.Model):
         return [{"name": name, "datatype": "BYTES", "shape": [-1]} for name in OUTPUTS]
 
     async def predict(self, payload: Any, headers: Any = None, response_headers: Any = None) -> Any:
-        """For KServe's own way to call a model: an image file in, its PNG mask out."""
-        with self.admission.ticket() as ticket:
-            (result,) = await self.run(ticket, lambda segment: segment([payload], ["mask"]))
+        """Return the PNG mask of an image file. This is KServe's own way to call a model."""
+        with self.admission.admit() as reservation:
+            (result,) = await self.run(reservation, lambda segment: segment([payload], ["mask"]))
         return result["mask"].content
 
-    async def run(self, ticket: Ticket, answer: Callable[[Segment], T]) -> T:
-        """Call `answer`, which parses, segments and serialises, in a thread."""
+    async def run(self, reservation: Reservation, respond: Callable[[SegmentFunction], T]) -> T:
+        """Call `respond`, which parses, segments and serialises, in a thread."""
         loop = asyncio.get_running_loop()
-        work = loop.run_in_executor(self._workers, answer, partial(self._segment, ticket))
+        work = loop.run_in_executor(self._workers, respond, partial(self._segment, reservation))
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
-            # The ticket stands for the thread's memory, so it is kept until the thread has stopped.
-            ticket.abandoned.set()
+            # The reservation stands for the thread's memory, so it is kept until the thread has stopped.
+            reservation.cancelled.set()
             await asyncio.gather(work, return_exceptions=True)
             raise
 
     def _segment(
-        self, ticket: Ticket, images: Sequence[Image], outputs: Sequence[str]
+        self, reservation: Reservation, images: Sequence[Image], outputs: Sequence[str]
     ) -> list[dict[str, Any]]:
         if not images:
             raise UserError("The request holds no image. Send at least one.")
         if len(images) > MAX_IMAGES:
             raise TooLargeError(f"The request holds more than {MAX_IMAGES} images. Send them in several.")
-        segmenter = Segmenter(self.info, QueuedEngine(self._tiles, ticket.abandoned), self._views)
-        sizes = [_size_of(image, segmenter) for image in images]
+        segmenter = Segmenter(self.info, QueuedEngine(self._tiles, reservation.cancelled), self._views)
+        sizes = [_working_size(image, segmenter) for image in images]
         if sum(width * height for width, height in sizes) > MAX_PIXELS or np.max(sizes) > MAX_SIDE:
             raise TooLargeError(
                 f"A request may hold {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} along one side, also once "
                 "enlarged to the model's resolution. Use `uavseg predict` for more."
             )
-        self.admission.hold(ticket, "pixels", sum(round_up(w) * round_up(h) for w, h in sizes))
-        return [self._outputs_of(segmenter, image, outputs) for image in images]
+        self.admission.reserve(reservation, "pixels", sum(round_up(w) * round_up(h) for w, h in sizes))
+        return [self._segment_image(segmenter, image, outputs) for image in images]
 
-    def _outputs_of(self, segmenter: Segmenter, image: Image, outputs: Sequence[str]) -> dict[str, Any]:
+    def _segment_image(self, segmenter: Segmenter, image: Image, outputs: Sequence[str]) -> dict[str, Any]:
         with self.metrics.stage("decode"):
             photo = segmenter.read(image, IMAGE_NAME) if isinstance(image, bytes) else Photo(image)
         with self.metrics.stage("infer"):

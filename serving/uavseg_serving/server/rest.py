@@ -14,7 +14,7 @@ from prometheus_client.exposition import choose_encoder
 
 from uavseg import __version__
 from uavseg_serving.server import v1, v2
-from uavseg_serving.server.handler import exchange
+from uavseg_serving.server.handler import handle
 from uavseg_serving.server.predictor import Predictor
 
 VERSIONED = "/v2/models/{model_name}/versions/{model_version}"
@@ -26,26 +26,27 @@ def _resource(name: str) -> str:
 
 
 def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
+    """Return the ASGI application with all REST routes."""
     # The documentation pages would load scripts from other hosts.
     app = FastAPI(title="uavseg predictor", version=__version__, docs_url=None, redoc_url=None)
     app.add_exception_handler(ModelNotFound, model_not_found_handler)
-    described = yaml.safe_load(_resource("openapi.yaml"))
+    openapi = yaml.safe_load(_resource("openapi.yaml"))
     page, script = _resource("page/index.html"), _resource("page/page.js")
-    first, second = V1Endpoints(plane), V2Endpoints(plane)
+    kserve_v1, kserve_v2 = V1Endpoints(plane), V2Endpoints(plane)
 
-    @app.post("/v1/models/{model_name}:predict", openapi_extra=described["predict"])
+    @app.post("/v1/models/{model_name}:predict", openapi_extra=openapi["predict"])
     async def predict(model_name: str, request: Request) -> Response:
-        return await exchange(predictor, request, "v1", v1.answer)
+        return await handle(predictor, request, "v1", v1.respond)
 
     @app.post(f"{VERSIONED}/infer", include_in_schema=False)
-    @app.post("/v2/models/{model_name}/infer", openapi_extra=described["infer"])
+    @app.post("/v2/models/{model_name}/infer", openapi_extra=openapi["infer"])
     async def infer(model_name: str, request: Request) -> Response:
-        return await exchange(predictor, request, "v2", v2.answer)
+        return await handle(predictor, request, "v2", v2.respond)
 
     @app.get(VERSIONED, include_in_schema=False)
     @app.get("/v2/models/{model_name}", summary="The model's version, digest, tensors and classes")
     async def model_metadata(model_name: str, request: Request) -> dict[str, Any]:
-        predictor.require_named(**request.path_params)
+        predictor.check_identity(**request.path_params)
         classes = [label.model_dump() for label in predictor.info.classes]
         own = {"versions": [predictor.version], "platform": "uavseg", "digest": predictor.digest}
         return await plane.model_metadata(model_name) | own | {"classes": classes}
@@ -53,16 +54,16 @@ def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
     @app.get(f"{VERSIONED}/ready", include_in_schema=False)
     @app.get("/v2/models/{model_name}/ready", summary="Whether the model is ready")
     async def model_ready(model_name: str, request: Request) -> Any:
-        predictor.require_named(**request.path_params)
-        return await second.model_ready(model_name)
+        predictor.check_identity(**request.path_params)
+        return await kserve_v2.model_ready(model_name)
 
     for path, endpoint, summary in (
-        ("/v1/models", first.models, "The model's name, in a list"),
-        ("/v1/models/{model_name}", first.model_ready, "Whether the model is ready"),
-        ("/v2", second.metadata, "KServe's version and extensions"),
-        ("/v2/health/live", second.live, "The liveness probe"),
-        ("/v2/health/ready", second.ready, "The readiness probe"),
-        ("/v2/models", second.models, "The model's name, in a list"),
+        ("/v1/models", kserve_v1.models, "The model's name, in a list"),
+        ("/v1/models/{model_name}", kserve_v1.model_ready, "Whether the model is ready"),
+        ("/v2", kserve_v2.metadata, "KServe's version and extensions"),
+        ("/v2/health/live", kserve_v2.live, "The liveness probe"),
+        ("/v2/health/ready", kserve_v2.ready, "The readiness probe"),
+        ("/v2/models", kserve_v2.models, "The model's name, in a list"),
     ):
         app.add_api_route(path, endpoint, summary=summary)
 

@@ -3,7 +3,6 @@
 import asyncio
 import ctypes
 import platform
-import re
 import signal
 import socket
 
@@ -12,11 +11,12 @@ import uvicorn
 from kserve import ModelRepository, PredictorConfig, context
 from kserve.protocol.dataplane import DataPlane
 
-from uavseg.api import load_model, model_folder
+from uavseg.api import load_model
 from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.engines.engine import resolve_device
-from uavseg.registry.names import MODEL_ADDRESS, check_model_name
+from uavseg.model_uri import model_folder
+from uavseg.registry.names import check_model_name, is_model_uri
 from uavseg.storage.paths import Location
 from uavseg_serving.server.grpc import build_server
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, REQUEST_SECONDS
@@ -26,8 +26,8 @@ from uavseg_serving.server.rest import build_app
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def _give_back_large_blocks() -> None:
-    """Left alone, glibc learns to keep them, and memory creeps up until every thread has held a photo."""
+def _tune_malloc() -> None:
+    """Make glibc free large blocks, or memory creeps up until every thread has held a photo."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 4 << 20)
@@ -42,15 +42,17 @@ def load_predictor(
     version: int | None = None,
     max_requests: int = DEFAULT_MAX_REQUESTS,
 ) -> Predictor:
-    """A warmed-up predictor. With `digest`, any other bundle is refused."""
+    """Load a model and warm it up. With `digest`, any other bundle is refused."""
     device = resolve_device(device)
-    if re.fullmatch(MODEL_ADDRESS, str(model)):
+    if is_model_uri(model):
         from uavseg.registry.lookup import resolve
 
-        pin = resolve(str(model))
-        if version not in (None, pin.version):
-            raise UserError(f"{model} is version {pin.version}, not {version}. Leave out --model-version.")
-        model, name, version = pin.address, name or pin.name, pin.version
+        resolved = resolve(str(model))
+        if version not in (None, resolved.version):
+            raise UserError(
+                f"{model} is version {resolved.version}, not {version}. Leave out --model-version."
+            )
+        model, name, version = resolved.address, name or resolved.name, resolved.version
     check_model_name(name := name or "uavseg")
     folder = model_folder(model)
     if digest is not None:
@@ -59,7 +61,7 @@ def load_predictor(
 
 
 def data_plane(predictor: Predictor) -> DataPlane:
-    """KServe's answers about health and metadata."""
+    """Return KServe's data plane, which answers for health and metadata."""
     models = ModelRepository()
     models.update(predictor)
     context.set_predictor_config(PredictorConfig(predictor_host=None))
@@ -74,7 +76,7 @@ class _Uvicorn(uvicorn.Server):
 
 
 class Server:
-    """Binds on construction, so that `url` is known before `run` answers. Port 0 takes a free one."""
+    """The servers of a predictor. The REST port is bound at once, so `url` is known before `run`."""
 
     def __init__(self, predictor: Predictor, host: str = "127.0.0.1", port: int = 8080) -> None:
         self._predictor = predictor
@@ -89,7 +91,7 @@ class Server:
 
     def run(self, grpc_port: int | None = None) -> None:
         """Answer until SIGINT or SIGTERM, then finish the requests in progress."""
-        _give_back_large_blocks()
+        _tune_malloc()
         asyncio.run(self._serve(grpc_port))
 
     async def _serve(self, grpc_port: int | None) -> None:

@@ -14,14 +14,16 @@ from uavseg.imaging.decode import TooLargeError
 from uavseg_serving.server.limits import MAX_IMAGES, MAX_NUMBERS
 from uavseg_serving.server.outputs import File, output_names
 from uavseg_serving.server.parsing import from_base64
-from uavseg_serving.server.predictor import Segment
+from uavseg_serving.server.predictor import SegmentFunction
 
-FORM = "Send one input: BYTES holding image files, or UINT8 of shape [height, width, 3]."
+USAGE = "Send one input: BYTES holding image files, or UINT8 of shape [height, width, 3]."
 LENGTH_BYTES = 4
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputTensor:
+    """One named output of a v2 response."""
+
     name: str
     values: np.ndarray | list[File | bytes]
     """Pixels, or for each image a file or a JSON text."""
@@ -34,6 +36,7 @@ class Output:
 
 
 def pack(items: Sequence[bytes]) -> bytes:
+    """Return the raw form of a BYTES tensor, in which each item follows its length."""
     return b"".join(part for item in items for part in (len(item).to_bytes(LENGTH_BYTES, "little"), item))
 
 
@@ -70,13 +73,13 @@ def _pixels(data: memoryview | Sequence[Any], shape: Sequence[int]) -> np.ndarra
 
 
 def infer(
-    segment: Segment,
+    segment: SegmentFunction,
     datatype: str,
     shape: Sequence[int],
     data: memoryview | Sequence[Any],
     asked: Sequence[str],
-) -> list[Output]:
-    """Files give files, and pixels give pixels with the same leading dimensions."""
+) -> list[OutputTensor]:
+    """Segment a v2 input. Files give files, and pixels give pixels with the same leading dimensions."""
     names = output_names(asked)
     if datatype == "BYTES" and len(shape) <= 2:
         files = _files(data)
@@ -86,11 +89,11 @@ def infer(
     elif datatype == "UINT8" and len(shape) in (3, 4) and shape[-1] == 3 and min(shape) > 0:
         results = segment(list(_pixels(data, shape).reshape(-1, *shape[-3:])[: MAX_IMAGES + 1]), names)
     else:
-        raise UserError(FORM)
+        raise UserError(USAGE)
 
     def gather(values: list[Any]) -> np.ndarray | list[File | bytes]:
         if isinstance(values[0], np.ndarray):
             return np.stack(values) if len(shape) == 4 else values[0]
         return [value if isinstance(value, File) else orjson.dumps(value) for value in values]
 
-    return [Output(name, gather([result[name] for result in results])) for name in names]
+    return [OutputTensor(name, gather([result[name] for result in results])) for name in names]

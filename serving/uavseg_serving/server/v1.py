@@ -9,9 +9,9 @@ from fastapi import Request, Response
 from uavseg.errors import UserError
 from uavseg_serving.server.outputs import File, output_names
 from uavseg_serving.server.parsing import from_base64, parse_form, parse_json, to_base64
-from uavseg_serving.server.predictor import Predictor, Segment
+from uavseg_serving.server.predictor import Predictor, SegmentFunction
 
-FORM = 'Send an image as the body, or JSON of the form {"instances": [{"b64": "..."}]}.'
+USAGE = 'Send an image as the body, or JSON of the form {"instances": [{"b64": "..."}]}.'
 
 
 def _image(instance: Any) -> bytes:
@@ -19,7 +19,7 @@ def _image(instance: Any) -> bytes:
     while isinstance(instance, dict) and len(instance) == 1:
         (instance,) = instance.values()
     if not isinstance(instance, str):
-        raise UserError(FORM)
+        raise UserError(USAGE)
     return from_base64(instance)
 
 
@@ -30,7 +30,7 @@ def _instances(body: bytes) -> tuple[list[bytes], list[Any]]:
         ):
             asked = options.get("output")
             return [_image(instance) for instance in instances], [asked] if asked else []
-    raise UserError(FORM)
+    raise UserError(USAGE)
 
 
 def _embed(file: File) -> dict[str, Any]:
@@ -47,7 +47,8 @@ def _json(predictor: Predictor, content: dict[str, Any], media_type: str = "appl
     return Response(encoded, media_type=media_type)
 
 
-def answer(predictor: Predictor, request: Request, body: bytes, segment: Segment) -> Response:
+def respond(predictor: Predictor, request: Request, body: bytes, segment: SegmentFunction) -> Response:
+    """Parse a v1 request, segment its images and return the response."""
     asked: Sequence[str] = request.query_params.getlist("output")
     content_type = request.headers.get("content-type", "")
     # Callers label photos as forms, as octet streams or not at all, so the body decides.
@@ -58,7 +59,7 @@ def answer(predictor: Predictor, request: Request, body: bytes, segment: Segment
         body, more = parse_form(body, content_type)
         asked = [*asked, *more]
     if not body:
-        raise UserError(f"The body is empty. {FORM}")
+        raise UserError(f"The body is empty. {USAGE}")
     (result,) = segment([body], output_names(asked))
     match list(result.items()):
         case [(_, File(content, media_type))]:

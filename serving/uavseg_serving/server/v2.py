@@ -14,7 +14,7 @@ from uavseg_serving.server import tensors
 from uavseg_serving.server.limits import MAX_NUMBERS
 from uavseg_serving.server.outputs import File
 from uavseg_serving.server.parsing import parse_json, to_base64
-from uavseg_serving.server.predictor import Predictor, Segment
+from uavseg_serving.server.predictor import Predictor, SegmentFunction
 
 
 class _Part(BaseModel):
@@ -48,7 +48,7 @@ def _parse(body: bytes, json_length: str) -> tuple[_Request, memoryview | list[A
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         place = ".".join(map(str, problem["loc"])) or "the body"
-        raise UserError(f"Cannot read {place}: {problem['msg']}. {tensors.FORM}") from error
+        raise UserError(f"Cannot read {place}: {problem['msg']}. {tensors.USAGE}") from error
     given, raw = request.inputs[0], memoryview(body)[int(json_length) :]
     if isinstance(given.data, list) and not raw:
         return request, given.data
@@ -57,7 +57,8 @@ def _parse(body: bytes, json_length: str) -> tuple[_Request, memoryview | list[A
     raise UserError("The input needs a list as `data`, or a `binary_data_size` of the bytes after the JSON.")
 
 
-def answer(predictor: Predictor, http: Request, body: bytes, segment: Segment) -> Response:
+def respond(predictor: Predictor, http: Request, body: bytes, segment: SegmentFunction) -> Response:
+    """Parse a v2 request, segment its input and return the response."""
     request, data = _parse(body, http.headers.get(JSON_LENGTH, str(len(body))))
     given, asked = request.inputs[0], {output.name: output for output in request.outputs or []}
     described, attached = [], []

@@ -1,1 +1,1 @@
-"""photos."""
+"""Outputs for photos: masks (`predict`), a table and contact sheet (`summary`), and an archive (`cvat`)."""

@@ -21,10 +21,11 @@ from uavseg.prediction.plan import CVAT_FILE, PredictJob
 from uavseg.progress import track
 
 NO_DATA_LABEL = "__ignore__"
-_KEPT_AS_THEY_ARE = (b"\xff\xd8", b"\x89PNG")
+_JPEG_AND_PNG_SIGNATURES = (b"\xff\xd8", b"\x89PNG")
 
 
-def require_plain_names(classes: Sequence[LabelClass]) -> None:
+def check_class_names(classes: Sequence[LabelClass]) -> None:
+    """Refuse class names that CVAT's label map cannot hold."""
     for label in classes:
         if ":" in label.name or label.name.startswith("#"):
             raise UserError(
@@ -34,7 +35,7 @@ def require_plain_names(classes: Sequence[LabelClass]) -> None:
 
 
 def _labels(classes: Sequence[LabelClass]) -> list[LabelClass]:
-    """The classes and then no-data, each in a colour of its own, as masks are read by colour."""
+    """Return the classes and then no-data, each in a colour of its own, as masks are read by colour."""
     labels: list[LabelClass] = []
     taken: set[Colour] = set()
     spare = (distinct_colour(index) for index in count())
@@ -52,18 +53,19 @@ def _png(rgb: np.ndarray) -> bytes:
 
 
 def _image(job: PredictJob, file: bytes, photo: Photo) -> tuple[str, bytes]:
-    """A suffix and a file. Tools disagree on turned and deep images, which go as the model saw them."""
+    """Return a suffix and a file. Tools disagree on rotated and 16-bit images, so those become PNGs."""
     header, suffix = read_header(file, job.source.location), PurePosixPath(job.source.name).suffix.lower()
-    if file.startswith(_KEPT_AS_THEY_ARE) and header.orientation == 1 and not header.sixteen_bit:
+    if file.startswith(_JPEG_AND_PNG_SIGNATURES) and header.orientation == 1 and not header.sixteen_bit:
         return suffix if suffix == ".jpeg" else ".png" if file.startswith(b"\x89") else ".jpg", file
     return ".png", _png(photo.rgb)
 
 
-def write_cvat(work: PredictContext, jobs: list[PredictJob]) -> None:
-    labels, has_gaps = _labels(work.classes), False
+def write_cvat(context: PredictContext, jobs: list[PredictJob]) -> None:
+    """Write cvat.zip with these photos and their masks."""
+    labels, has_nodata = _labels(context.classes), False
     colours = palette(labels)
     stems = [job.stem.encode(errors="backslashreplace").decode() for job in jobs]
-    with work.outbox.staged(CVAT_FILE) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with context.output.writing(CVAT_FILE) as scratch, zipfile.ZipFile(scratch, "w") as archive:
 
         def add(name: str, content: bytes | str) -> None:
             # A fixed date gives the same archive for the same predictions.
@@ -72,14 +74,14 @@ def write_cvat(work: PredictContext, jobs: list[PredictJob]) -> None:
             archive.writestr(entry, content)
 
         for job, stem in track(zip(jobs, stems, strict=True), "Packing for CVAT", len(jobs)):
-            file, photo = decode(work, job)
+            file, photo = decode(context, job)
             suffix, image = _image(job, file, photo)
             add(f"JPEGImages/{stem}{suffix}", image)
-            add(f"SegmentationClass/{stem}.png", _png(colours[stored_mask(work, job)]))
-            has_gaps |= photo.valid is not None
+            add(f"SegmentationClass/{stem}.png", _png(colours[stored_mask(context, job)]))
+            has_nodata |= photo.valid is not None
         add("ImageSets/Segmentation/default.txt", "".join(f"{stem}\n" for stem in stems))
         lines = [
-            f"{c.name}:{','.join(map(str, c.colour))}::\n" for c in (labels if has_gaps else labels[:-1])
+            f"{c.name}:{','.join(map(str, c.colour))}::\n" for c in (labels if has_nodata else labels[:-1])
         ]
         add("labelmap.txt", "".join(["# label:color_rgb:parts:actions\n", *lines]))
         # The label map has no ids.

@@ -28,8 +28,8 @@ def _tags(file: bytes, name: str) -> dict[int, Any]:
         return image.getexif().get_ifd(ExifTags.IFD.GPSInfo) if "exif" in image.info else {}
 
 
-def position(file: bytes, name: str) -> tuple[float | None, float | None, float | None]:
-    """Latitude, longitude and altitude from EXIF. What is missing or malformed is None."""
+def read_position(file: bytes, name: str) -> tuple[float | None, float | None, float | None]:
+    """Return latitude, longitude and altitude from EXIF. What is missing or malformed is None."""
     try:
         tags = _tags(file, name)
         latitude = _degrees(tags, GPS.GPSLatitude, GPS.GPSLatitudeRef, "S", 90)

@@ -1,111 +1,121 @@
-"""Masks for photos, each decoded and written while the model runs on another."""
+"""Masks for photos. Each is decoded and written while the model runs on another."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from uavseg.errors import UserError
+from uavseg.imaging.decode import open_image
 from uavseg.imaging.encode import encode_jpeg, encode_png
-from uavseg.imaging.overlay import thumbnail
+from uavseg.imaging.overlay import count_class_pixels, overlay_mask, thumbnail
 from uavseg.imaging.resampling import resize_rgb
 from uavseg.imaging.types import Photo
 from uavseg.inference.threads import read_ahead, write_behind
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.photos.gps import position
+from uavseg.prediction.output_dir import STATE, short_digest
+from uavseg.prediction.photos.gps import read_position
 from uavseg.prediction.plan import PredictJob
 from uavseg.progress import track
 from uavseg.reports.html import data_uri
-from uavseg.retry import UnavailableError
 
-PICTURE_SHRINK = 0.75
+THUMBNAIL_SCALE = 0.75
 
 
 @dataclass(frozen=True)
 class PhotoResult:
+    """What the summary shows of one photo."""
+
     size: tuple[int, int]
     position: tuple[float | None, float | None, float | None]
+    """Latitude, longitude and altitude."""
     class_pixels: list[int]
     uncertainty: float
     """One minus the mean probability of the chosen classes."""
-    picture: str
-    """A small overlay, as a data URI."""
+    thumbnail: str
+    """The file, in the output folder, that holds a small overlay as a data URI."""
 
 
-def _key(work: PredictContext, job: PredictJob) -> list[object]:
-    return work.key(job, work.settings.confidence)
-
-
-def finding_of(work: PredictContext, job: PredictJob) -> PhotoResult | None:
-    result = work.outbox.recall(_key(work, job))
+def stored_result(context: PredictContext, job: PredictJob) -> PhotoResult | None:
+    """Return the photo's result if its mask is written."""
+    result = context.output.lookup(context.cache_key(job, context.settings.confidence))
     return result and PhotoResult(**result)
 
 
-def stored_mask(work: PredictContext, job: PredictJob) -> np.ndarray:
-    with Image.open(work.outbox.folder / job.files["mask"]) as mask:
+def stored_mask(context: PredictContext, job: PredictJob) -> np.ndarray:
+    """Return the class ids that were written for the photo."""
+    with open_image(context.output.folder / job.outputs["mask"], job.outputs["mask"]) as mask:
         return np.asarray(mask)
 
 
-def decode(work: PredictContext, job: PredictJob) -> tuple[bytes, Photo]:
+def decode(context: PredictContext, job: PredictJob) -> tuple[bytes, Photo]:
+    """Return the photo's file and its pixels."""
     file = job.source.photo_file()
-    return file, work.segmenter.read(file, job.source.location)
+    return file, context.segmenter.read(file, job.source.location)
 
 
 def _write_mask(
-    work: PredictContext, job: PredictJob, file: bytes, photo: Photo, ids: np.ndarray, confidence: np.ndarray
+    context: PredictContext,
+    job: PredictJob,
+    file: bytes,
+    photo: Photo,
+    ids: np.ndarray,
+    confidence: np.ndarray,
 ) -> None:
-    contents = {job.files["mask"]: encode_png(ids, work.classes)}
-    if work.settings.confidence:
-        contents[job.files["confidence"]] = cv2.imencode(".png", confidence)[1].tobytes()
-    for name, content in contents.items():
-        work.outbox.write(name, content)
-    pixels, small = work.class_pixels(ids), work.tinted(thumbnail(photo.rgb), thumbnail(ids))
-    doubt = 1 - confidence.sum(dtype=np.int64) / (255 * pixels.sum()) if pixels.any() else 0
-    finding = PhotoResult(
+    pixels = count_class_pixels(ids, context.classes)
+    uncertainty = 1 - confidence.sum(dtype=np.int64) / (255 * pixels.sum()) if pixels.any() else 0
+    result = PhotoResult(
         size=(ids.shape[1], ids.shape[0]),
-        position=position(file, job.source.location),
+        position=read_position(file, job.source.location),
         class_pixels=pixels.tolist(),
-        uncertainty=round(float(doubt), 6),
-        picture=data_uri(
-            resize_rgb(small, *(max(1, round(side * PICTURE_SHRINK)) for side in small.shape[1::-1]))
-        ),
+        uncertainty=round(float(uncertainty), 6),
+        thumbnail=f"{STATE}/thumbnails/{short_digest(job.stem)}",
     )
-    work.outbox.remember(_key(work, job), contents, asdict(finding))
-    _write_overlay(work, job, photo, ids)
+    small = overlay_mask(thumbnail(photo.rgb), thumbnail(ids), context.classes)
+    small = resize_rgb(small, *(max(1, round(side * THUMBNAIL_SCALE)) for side in small.shape[1::-1]))
+    files = {
+        job.outputs["mask"]: encode_png(ids, context.classes),
+        result.thumbnail: data_uri(small).encode(),
+    }
+    if context.settings.confidence:
+        files[job.outputs["confidence"]] = cv2.imencode(".png", confidence)[1].tobytes()
+    for name, content in files.items():
+        context.output.write(name, content)
+    context.output.record(context.cache_key(job, context.settings.confidence), files, asdict(result))
+    _write_overlay(context, job, photo, ids)
 
 
-def _write_overlay(work: PredictContext, job: PredictJob, photo: Photo, ids: np.ndarray) -> None:
-    if work.settings.overlay:
-        work.outbox.once(
-            work.key(job),
-            job.files["overlay"],
-            lambda path: path.write_bytes(encode_jpeg(work.tinted(photo.rgb, ids))),
+def _write_overlay(context: PredictContext, job: PredictJob, photo: Photo, ids: np.ndarray) -> None:
+    if context.settings.overlay:
+        context.output.write_once(
+            context.cache_key(job),
+            job.outputs["overlay"],
+            lambda path: path.write_bytes(encode_jpeg(overlay_mask(photo.rgb, ids, context.classes))),
         )
 
 
-def _is_done(work: PredictContext, job: PredictJob) -> bool:
-    has_overlay = not work.settings.overlay or work.outbox.recall([work.key(job), job.files["overlay"]])
-    return bool(has_overlay and finding_of(work, job))
+def _is_done(context: PredictContext, job: PredictJob) -> bool:
+    overlay = job.outputs.get("overlay")
+    has_overlay = not overlay or context.output.lookup([context.cache_key(job), overlay])
+    return bool(has_overlay and stored_result(context, job))
 
 
-def predict_photos(work: PredictContext, jobs: list[PredictJob]) -> None:
-    missing = [job for job in jobs if not _is_done(work, job)]
+def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
+    """Write the outputs that these photos do not have yet."""
+    missing = [job for job in jobs if not _is_done(context, job)]
     if len(missing) < len(jobs):
-        work.note(f"{len(jobs) - len(missing)} of {len(jobs)} photos are done already.")
-    decoded = zip(missing, read_ahead(lambda job: decode(work, job), missing), strict=True)
-    with write_behind() as later:
+        context.note(f"{len(jobs) - len(missing)} of {len(jobs)} photos are done already.")
+    decoded = zip(missing, read_ahead(partial(decode, context), missing), strict=True)
+    with write_behind() as submit:
         for job, decoding in track(decoded, "Photos", len(missing)):
-            try:
+            with context.skip_on_error(job):
                 file, photo = decoding.result()
-                photo = Photo(photo.rgb, photo.valid, work.resolution(job, photo.metres_per_pixel))
-            except UnavailableError:
-                raise
-            except UserError as error:
-                work.fail(job, error)
+                photo = Photo(photo.rgb, photo.valid, context.resolution(job, photo.metres_per_pixel))
+            if job.source.location in context.failures:
                 continue
-            if finding_of(work, job):
-                later(_write_overlay, work, job, photo, stored_mask(work, job))
+            if stored_result(context, job):
+                submit(_write_overlay, context, job, photo, stored_mask(context, job))
             else:
                 confidence = np.empty(photo.rgb.shape[:2], np.uint8)
-                later(_write_mask, work, job, file, photo, work.segmenter.mask(photo, confidence), confidence)
+                ids = context.segmenter.mask(photo, confidence)
+                submit(_write_mask, context, job, file, photo, ids, confidence)

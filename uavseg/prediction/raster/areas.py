@@ -8,10 +8,11 @@ import numpy as np
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from uavseg.classes import LabelClass, nodata_id
 from uavseg.imaging import rasters
+from uavseg.imaging.overlay import count_class_pixels
 from uavseg.imaging.types import Box
-from uavseg.prediction.context import PredictContext
-from uavseg.prediction.raster.cog import boxes
+from uavseg.prediction.raster.cog import grid_boxes
 from uavseg.prediction.tables import shares, write_table
 from uavseg.progress import track
 
@@ -25,7 +26,7 @@ HEADER = ("class_id", "class", "pixels", "area_m2", "share")
 
 
 def pixel_areas(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Square metres of the pixels at these places; NaN if the raster is not on Earth.
+    """Return the square metres of the pixels at these places, or NaN if the raster is not on Earth.
 
     A projection that is true to scale at the raster's centre, such as UTM or a national grid, gives the grid
     areas that surveyors work with. With any other, and with degrees, they are measured on the ellipsoid.
@@ -42,40 +43,44 @@ def pixel_areas(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) ->
 
 
 def _blocks(mask: DatasetReader, title: str) -> Iterator[tuple[Box, float]]:
-    """Each block, with the area of its pixels."""
-    blocks = list(boxes(mask.width, mask.height, BLOCK, BLOCK))
+    """Yield each block, with the area of its pixels."""
+    blocks = grid_boxes(mask.width, mask.height, BLOCK, BLOCK)
     left, top, width, height = np.transpose(blocks)
     areas = pixel_areas(mask, left + width / 2, top + height / 2)
     return track(zip(blocks, areas, strict=True), title, len(blocks))
 
 
-def _rows(work: PredictContext, pixels: np.ndarray, areas: np.ndarray) -> Iterator[Sequence[object]]:
+def _rows(classes: Sequence[LabelClass], pixels: np.ndarray, areas: np.ndarray) -> Iterator[Sequence[object]]:
     for label, count, area, share in zip(
-        work.classes, pixels.tolist(), areas.tolist(), shares(pixels.tolist()), strict=True
+        classes, pixels.tolist(), areas.tolist(), shares(pixels.tolist()), strict=True
     ):
         yield label.id, label.name, count, None if np.isnan(area) else round(area, 6), share
 
 
-def write_areas(path: Path, work: PredictContext, mask: DatasetReader) -> None:
-    pixels, areas = np.zeros(len(work.classes), np.int64), np.zeros(len(work.classes))
+def write_areas(path: Path, mask: DatasetReader, classes: Sequence[LabelClass]) -> None:
+    """Write each class's pixels, area and share of the whole mask."""
+    pixels, areas = np.zeros(len(classes), np.int64), np.zeros(len(classes))
     for box, area in _blocks(mask, "Areas"):
-        counts = work.class_pixels(mask.read(1, window=Window(*box)))
+        counts = count_class_pixels(mask.read(1, window=Window(*box)), classes)
         pixels += counts
         areas += counts * area
-    write_table(path, HEADER, _rows(work, pixels, areas))
+    write_table(path, HEADER, _rows(classes, pixels, areas))
 
 
-def write_zone_areas(path: Path, work: PredictContext, mask: DatasetReader, zones: "Zones") -> None:
-    shape = len(zones.names), len(work.classes)
+def write_zone_areas(path: Path, mask: DatasetReader, classes: Sequence[LabelClass], zones: "Zones") -> None:
+    """Write each class's pixels, area and share within each zone."""
+    shape = len(zones.names), len(classes)
     pixels, areas = np.zeros(shape, np.int64), np.zeros(shape)
     for box, area in _blocks(mask, "Zones"):
-        for zone, part, inside in zones.within(box):
-            counts = work.class_pixels(mask.read(1, window=Window(*part))[inside])
+        for zone, part, inside in zones.rasterize(box):
+            ids = mask.read(1, window=Window(*part))
+            ids[~inside] = nodata_id(classes)
+            counts = count_class_pixels(ids, classes)
             pixels[zone] += counts
             areas[zone] += counts * area
     rows = (
-        (name, *row, zones.covered(zone, int(pixels[zone].sum())))
+        (name, *row, zones.covered_share(zone, int(pixels[zone].sum())))
         for zone, name in enumerate(zones.names)
-        for row in _rows(work, pixels[zone], areas[zone])
+        for row in _rows(classes, pixels[zone], areas[zone])
     )
     write_table(path, ("zone", *HEADER, "zone_covered"), rows)

@@ -1,11 +1,10 @@
 """Masks and confidence as Cloud-Optimised GeoTIFFs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import rasterio
 import rasterio.shutil
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
@@ -18,13 +17,17 @@ from uavseg.progress import track
 from uavseg.resources import cpu_budget
 
 TILE = 256
+SIDECAR_SUFFIX = ".aux.xml"
+"""GIS programs add statistics to this file, so it is replaced with its mask whatever it holds."""
 
 
-def boxes(width: int, height: int, across: int, down: int, downwards: bool = False) -> Iterator[Box]:
-    """Blocks that cover a raster: row by row, or column by column."""
-    corners = [(left, top) for top in range(0, height, down) for left in range(0, width, across)]
-    for left, top in sorted(corners) if downwards else corners:
-        yield left, top, min(across, width - left), min(down, height - top)
+def grid_boxes(width: int, height: int, block_width: int, block_height: int) -> list[Box]:
+    """Return the blocks that cover a raster, row by row."""
+    return [
+        (left, top, min(block_width, width - left), min(block_height, height - top))
+        for top in range(0, height, block_height)
+        for left in range(0, width, block_width)
+    ]
 
 
 def write(
@@ -34,25 +37,9 @@ def write(
     count: int,
     classes: Sequence[LabelClass] | None,
 ) -> None:
-    """Class ids, or without `classes` a confidence, on the grid of `like`. A draft is left beside `path`."""
+    """Write class ids, or without `classes` a confidence, on the grid of `like`. A draft stays beside it."""
     draft = path.with_name("draft.tif")
-    with rasters.writing(draft):
-        _write_draft(draft, like, blocks, count, classes)
-    with rasters.writing(path):
-        rasterio.shutil.copy(
-            draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads=cpu_budget(),
-            predictor="no" if classes else "yes", overview_resampling="mode" if classes else "average",
-        )  # fmt: skip
-
-
-def _write_draft(
-    draft: Path,
-    like: DatasetReader,
-    blocks: Iterable[tuple[Box, np.ndarray]],
-    count: int,
-    classes: Sequence[LabelClass] | None,
-) -> None:
-    with rasterio.open(
+    with rasters.writing(draft), rasters.open_dataset(
         draft, "w", "GTiff", like.width, like.height, 1, dtype="uint8", **rasters.georeferencing(like),
         nodata=nodata_id(classes) if classes else 0, photometric="palette" if classes else "minisblack",
         tiled=True, blockxsize=TILE, blockysize=TILE, compress="zstd", zstd_level=1, bigtiff="if_safer",
@@ -66,10 +53,15 @@ def _write_draft(
             file.scales = (1 / 255,)
         for box, pixels in track(blocks, "Assembling", count):
             file.write(pixels, 1, window=Window(*box))
+    with rasters.writing(path):
+        rasterio.shutil.copy(
+            draft, path, driver="COG", compress="deflate", bigtiff="if_safer", num_threads=cpu_budget(),
+            predictor="no" if classes else "yes", overview_resampling="mode" if classes else "average",
+        )  # fmt: skip
 
 
 def class_names_xml(classes: Sequence[LabelClass]) -> bytes:
-    """TIFF has no place for a legend. GDAL, and so QGIS, reads it from this side file."""
+    """Return the sidecar file from which GDAL and QGIS read the legend, for which TIFF has no place."""
     names, dataset = {label.id: label.name for label in classes}, ElementTree.Element("PAMDataset")
     categories = ElementTree.SubElement(
         ElementTree.SubElement(dataset, "PAMRasterBand", band="1"), "CategoryNames"

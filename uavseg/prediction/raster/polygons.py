@@ -16,14 +16,14 @@ from uavseg.imaging import rasters
 from uavseg.imaging.vectors import GDAL_ERRORS, plainly_named
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.raster.areas import pixel_areas
-from uavseg.prediction.raster.regions import Regions, regions
+from uavseg.prediction.raster.regions import Regions, trace_regions
 
 POINTS_PER_WRITE = 500_000
 _FIELDS = ("class_id", "class", "area_m2")
 
 
 def _batches(found: Iterator[Regions]) -> Iterator[Regions]:
-    """Each write opens the file anew, so small batches are put together. The last may be empty."""
+    """Join small batches, since each write opens the file anew. The last may be empty."""
     polygons, values, points = [np.empty(0, object)], [np.empty(0, np.uint8)], 0
     for more_polygons, more_values in found:
         polygons.append(more_polygons)
@@ -35,31 +35,31 @@ def _batches(found: Iterator[Regions]) -> Iterator[Regions]:
     yield np.concatenate(polygons), np.concatenate(values)
 
 
-def _on_map(polygons: np.ndarray, grid: Affine) -> np.ndarray:
-    """As WKB. The coordinates change in place, as one polygon can have millions."""
+def _to_map_wkb(polygons: np.ndarray, grid: Affine) -> np.ndarray:
+    """Move polygons from pixels to the map in place, as one can have millions of points."""
     points = shapely.get_coordinates(polygons)
     for part in np.split(points, range(POINTS_PER_WRITE, len(points), POINTS_PER_WRITE)):
         part[:, 0], part[:, 1] = grid @ part.T
     return shapely.to_wkb(shapely.set_coordinates(polygons, points))
 
 
-def _write_geopackage(path: Path, layer: str, work: PredictContext, mask: DatasetReader) -> None:
+def _write_geopackage(path: Path, layer: str, context: PredictContext, mask: DatasetReader) -> None:
     names = np.full(256, "", object)
-    names[[label.id for label in work.classes]] = [label.name for label in work.classes]
-    found = regions(
+    names[[label.id for label in context.classes]] = [label.name for label in context.classes]
+    found = trace_regions(
         lambda box: mask.read(1, window=Window(*box)),
         mask.width,
         mask.height,
-        nodata_id(work.classes),
-        work.settings.simplify / (rasters.metres_per_pixel(mask) or 1),
-        round(work.settings.min_area / pixel_areas(mask, *np.array([mask.shape[::-1]]).T / 2)[0], 6),
+        nodata_id(context.classes),
+        context.settings.simplify / (rasters.metres_per_pixel(mask) or 1),
+        round(context.settings.min_area / pixel_areas(mask, *np.array([mask.shape[::-1]]).T / 2)[0], 6),
     )
     for polygons, values in _batches(found):
         bounds = shapely.bounds(polygons)
         areas = shapely.area(polygons) * pixel_areas(mask, *((bounds[:, :2] + bounds[:, 2:]) / 2).T)
         pyogrio.raw.write(
             path,
-            _on_map(polygons, mask.transform),
+            _to_map_wkb(polygons, mask.transform),
             [values.astype(np.int32), names[values], areas.round(6)],
             _FIELDS,
             layer=layer,
@@ -87,7 +87,7 @@ def _convert_to_geojson(package: Path, path: Path, layer: str) -> None:
         )
 
 
-def _is_whole(path: Path) -> bool:
+def _is_complete(path: Path) -> bool:
     """GDAL keeps quiet about writes that fail as it closes a file: the index, or the last lines."""
     if path.suffix == ".gpkg":
         return bool(pyogrio.read_info(path)["capabilities"]["fast_spatial_filter"])
@@ -96,17 +96,17 @@ def _is_whole(path: Path) -> bool:
         return file.read().endswith(b"\n]\n}\n")
 
 
-def write_polygons(path: Path, stem: str, work: PredictContext, mask: DatasetReader) -> None:
-    """In the format of the path's suffix. A draft may be left beside it."""
+def write_polygons(path: Path, stem: str, context: PredictContext, mask: DatasetReader) -> None:
+    """Write a mask's regions in the format of the path's suffix. A draft may stay beside it."""
     # GeoPackage reserves the names that start with gpkg, and SQLite those that start with sqlite.
     layer = f"classes_{PurePosixPath(stem).name}"
     with plainly_named({"out": path.parent}) as folder:
         target = folder / "out" / path.name
         try:
-            _write_geopackage(package := target.with_suffix(".gpkg"), layer, work, mask)
+            _write_geopackage(package := target.with_suffix(".gpkg"), layer, context, mask)
             if target != package:
                 _convert_to_geojson(package, target, layer)
-            if not _is_whole(target):
+            if not _is_complete(target):
                 raise write_error(path)
         except GDAL_ERRORS as error:
             raise write_error(path) from error

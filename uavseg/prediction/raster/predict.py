@@ -1,56 +1,192 @@
-"""Everything that is written for one raster."""
+"""A raster's mask, made block by block so that work can be resumed and sharded, and what derives from it."""
 
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from rasterio.io import DatasetReader
 
+from uavseg.errors import UserError
 from uavseg.imaging import rasters
 from uavseg.imaging.encode import encode_jpeg
+from uavseg.imaging.overlay import overlay_mask
+from uavseg.imaging.types import Box, Photo
+from uavseg.inference.bundle import BundleInfo
+from uavseg.inference.scale import scale_for, stripe_width
+from uavseg.inference.threads import write_behind
 from uavseg.prediction.context import PredictContext
+from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
+from uavseg.prediction.raster import cog
 from uavseg.prediction.raster.areas import write_areas, write_zone_areas
-from uavseg.prediction.raster.mosaic import Mosaic, open_checked
+from uavseg.prediction.settings import PredictSettings
+from uavseg.progress import Progress
 
 if TYPE_CHECKING:
     from uavseg.prediction.raster.zones import ZoneFile
 
+BLOCK_ROWS = 1024
 OVERLAY_SIDE = 4096
 
 
-def _write_overlay(
-    path: Path, work: PredictContext, raster: DatasetReader, name: str, mask: DatasetReader
-) -> None:
-    shrink = max(1, max(mask.shape) / OVERLAY_SIDE)
-    shape = max(1, round(mask.height / shrink)), max(1, round(mask.width / shrink))
-    white_level = work.segmenter.info.normalisation.white_level
-    photo = rasters.read_window(raster, name, white_level=white_level, out_shape=shape)
-    tinted = work.tinted(photo.rgb, mask.read(1, out_shape=shape))
-    if photo.valid is not None:
-        tinted[~photo.valid] = 255
-    path.write_bytes(encode_jpeg(tinted))
-
-
-def predict_raster(work: PredictContext, job: PredictJob, zone_file: "ZoneFile | None") -> None:
-    """Each output is made only if it is missing, so asking for one more does not run the model again."""
-    settings, once, files, name = work.settings, work.outbox.once, job.files, job.source.location
-    with open_checked(job, work.segmenter.info, settings) as raster:
-        zones = zone_file.on(raster) if zone_file else None
-        if zones and not zones.touch(raster.width, raster.height):
-            work.note(f"No zone of {settings.zones} lies on {job.source.name}.")
-        mosaic = Mosaic(work, job, raster)
-        mosaic.write()
-        with rasters.open_raster(work.outbox.folder / files["mask"], files["mask"]) as mask:
-            once(mosaic.key, files["areas"], lambda path: write_areas(path, work, mask))
+def predict_raster(context: PredictContext, job: PredictJob, zone_file: "ZoneFile | None") -> None:
+    """Write the outputs that a raster does not have yet. Asking for one more does not run the model again."""
+    settings, classes, outputs, write = (
+        context.settings,
+        context.classes,
+        job.outputs,
+        context.output.write_once,
+    )
+    with open_checked(job, context.segmenter.info, settings) as raster:
+        zones = zone_file.project_onto(raster) if zone_file else None
+        if zones and not zones.intersect(raster.width, raster.height):
+            context.note(f"No zone of {settings.zones} lies on {job.source.name}.")
+        writer = MaskWriter(context, job, raster)
+        writer.write()
+        with rasters.open_raster(context.output.folder / outputs["mask"], outputs["mask"]) as mask:
+            write(writer.key, outputs["areas"], lambda path: write_areas(path, mask, classes))
             if zones:
-                key: object = [mosaic.key, zones.digest]
-                once(key, files["zones"], lambda path: write_zone_areas(path, work, mask, zones))
+                key: object = [writer.key, zones.digest]
+                write(key, outputs["zones"], lambda path: write_zone_areas(path, mask, classes, zones))
             if settings.overlay:
-                once(
-                    mosaic.key, files["overlay"], lambda path: _write_overlay(path, work, raster, name, mask)
-                )
+                write(writer.key, outputs["overlay"], lambda path: writer.write_overlay(path, mask))
             if settings.polygons:
                 from uavseg.prediction.raster.polygons import write_polygons
 
-                key = [mosaic.key, settings.min_area, settings.simplify]
-                once(key, files["polygons"], lambda path: write_polygons(path, job.stem, work, mask))
+                key = [writer.key, settings.min_area, settings.simplify]
+                write(key, outputs["polygons"], lambda path: write_polygons(path, job.stem, context, mask))
+
+
+def plan_blocks(raster: DatasetReader, info: BundleInfo, resolution: float | None) -> list[Box]:
+    """Return a raster's blocks down one stripe after another, since consecutive blocks share their tiles."""
+    width, height = (
+        max(1, int(side) // cog.TILE) * cog.TILE
+        for side in (stripe_width(info, resolution), BLOCK_ROWS / max(1, scale_for(info, resolution)[1]))
+    )
+    return sorted(cog.grid_boxes(raster.width, raster.height, width, height))
+
+
+@contextmanager
+def open_checked(job: PredictJob, info: BundleInfo, settings: PredictSettings) -> Iterator[DatasetReader]:
+    """Open a job's raster, refusing it if the model cannot read it or an output cannot be made of it."""
+    name = job.source.location
+    with job.source.open_raster() as raster:
+        rasters.read_window(raster, name, (0, 0, 1, 1), info.normalisation.white_level)
+        if len(rasters.colour_bands(raster, name)) == 1 and not settings.allow_grey:
+            raise UserError(
+                f"{name} has one band, and the model takes red, green and blue. Give the RGB orthomosaic, or "
+                "use --set allow_grey=true if the model learnt on such images."
+            )
+        if (settings.polygons or settings.zones) and not rasters.metres_per_pixel(raster):
+            raise UserError(
+                f"{name} has no grid in a reference system on Earth, which polygons and zones need. "
+                "Give it one, e.g. with gdalwarp."
+            )
+        yield raster
+
+
+class MaskWriter:
+    """Segments a raster into stored blocks, and assembles those into the mask and the confidence."""
+
+    def __init__(self, context: PredictContext, job: PredictJob, raster: DatasetReader) -> None:
+        self._context, self._job, self._raster, self._lock = context, job, raster, threading.Lock()
+        self._resolution = context.resolution(job, rasters.metres_per_pixel(raster))
+        self._blocks = plan_blocks(raster, context.segmenter.info, self._resolution)
+        self._layers = [job.outputs[kind] for kind in ("mask", "confidence") if kind in job.outputs]
+        # A sidecar file can move a raster without changing it.
+        grid = str(rasters.georeferencing(raster).get("transform")), str(raster.crs)
+        self.key = context.cache_key(job, grid, self._resolution)
+
+    def write(self) -> None:
+        """Write the mask, and the confidence if it is wanted, unless they are there."""
+        output, classes = self._context.output, self._context.classes
+        if not all(output.lookup([self.key, name]) for name in self._layers):
+            self._note_outdated()
+            parts = self.segment(self._blocks)
+            for plane, name in enumerate(self._layers):
+                with output.writing(name) as scratch:
+                    blocks = (
+                        (box, read_part(_part(parts, box)).reshape(-1, box[3], box[2])[plane])
+                        for box in self._blocks
+                    )
+                    cog.write(scratch, self._raster, blocks, len(self._blocks), None if plane else classes)
+                output.record([self.key, name], [name])
+        output.drop_parts(self._layers[0])
+        output.write(self._layers[0] + cog.SIDECAR_SUFFIX, cog.class_names_xml(classes))
+
+    def write_overlay(self, path: Path, mask: DatasetReader) -> None:
+        """Write a small JPEG of the raster, tinted by its `mask`."""
+        shrink = max(1, max(mask.shape) / OVERLAY_SIDE)
+        shape = max(1, round(mask.height / shrink)), max(1, round(mask.width / shrink))
+        photo = self._read(None, shape)
+        tinted = overlay_mask(photo.rgb, mask.read(1, out_shape=shape), self._context.classes)
+        if photo.valid is not None:
+            tinted[~photo.valid] = 255
+        path.write_bytes(encode_jpeg(tinted))
+
+    def segment(self, blocks: Sequence[Box]) -> Path:
+        """Segment and store those of `blocks` that are not stored yet, and return their folder."""
+        context, name = self._context, self._job.source.name
+        parts = context.output.parts_folder(self._layers[0], [self.key, self._layers, self._blocks[0]])
+        missing = [box for box in blocks if not _part(parts, box).exists()]
+        if done := len(blocks) - len(missing):
+            context.note(f"Resuming {name}: {done} of {len(blocks)} blocks are done.")
+        with Progress(name, len(blocks), done) as progress, write_behind() as submit:
+            for run in _contiguous_runs(missing):
+                for box, planes in self._segment_run(run):
+                    submit(self._store, parts, box, planes)
+                    progress.advance()
+        return parts
+
+    def _note_outdated(self) -> None:
+        output, mask = self._context.output, self._layers[0]
+        kept = [name for name in self._job.unrequested_outputs() if (output.folder / name).exists()]
+        if kept and (output.folder / mask).exists() and not output.lookup([self.key, mask]):
+            self._context.note(f"Not asked for, and so still those of the earlier mask: {', '.join(kept)}.")
+
+    def _segment_run(self, run: list[Box]) -> Iterator[tuple[Box, np.ndarray]]:
+        """Segment blocks that lie below each other in one pass, and cut its strips into those blocks."""
+        left, top, width, _ = run[0]
+        whole, size = (
+            (left, top, width, sum(box[3] for box in run)),
+            (self._raster.width, self._raster.height),
+        )
+        layers, segmenter = len(self._layers), self._context.segmenter
+        with closing(segmenter.strips(self._read, size, whole, self._resolution, layers > 1)) as strips:
+            strip = np.empty((layers, 0, width), np.uint8)
+            for box in run:
+                planes, filled = np.empty((layers, box[3], width), np.uint8), 0
+                while filled < box[3]:
+                    taken, strip = np.split(strip if strip.size else next(strips), [box[3] - filled], axis=1)
+                    planes[:, filled : filled + taken.shape[1]] = taken
+                    filled += taken.shape[1]
+                yield box, planes
+
+    def _read(self, box: Box | None, out_shape: tuple[int, int] | None = None) -> Photo:
+        white_level = self._context.segmenter.info.normalisation.white_level
+        with self._lock:
+            return rasters.read_window(self._raster, self._job.source.location, box, white_level, out_shape)
+
+    def _store(self, parts: Path, box: Box, planes: np.ndarray) -> None:
+        with self._lock:
+            valid = rasters.validity(self._raster, self._job.source.location, box)
+        planes[0] = self._context.segmenter.ids(planes[0], valid, planes[1] if len(planes) > 1 else None)
+        write_part(_part(parts, box), planes.reshape(-1, box[2]))
+
+
+def _contiguous_runs(blocks: list[Box]) -> list[list[Box]]:
+    runs: list[list[Box]] = []
+    below = None
+    for box in blocks:
+        if box[:2] != below:
+            runs.append([])
+        runs[-1].append(box)
+        below = box[0], box[1] + box[3]
+    return runs
+
+
+def _part(parts: Path, box: Box) -> Path:
+    return parts / f"{box[0]}-{box[1]}.png"

@@ -14,12 +14,13 @@ import shapely
 from rasterio import Affine, features
 
 from uavseg.imaging.types import Box
-from uavseg.prediction.raster.cog import boxes
-from uavseg.prediction.raster.sieve import Reader, sieved
+from uavseg.prediction.raster.cog import grid_boxes
+from uavseg.prediction.raster.sieve import Reader, sieve
 from uavseg.progress import track
+from uavseg.union_find import UnionFind
 
 BLOCK = 1024
-MOST_POINTS = 1_000_000
+MAX_POINTS = 1_000_000
 """A region with more is cut below the row of blocks in which it gets them."""
 _NO_PIECE = -1
 
@@ -28,64 +29,59 @@ Regions = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass
-class _Open:
+class _EdgePieces:
     """Pieces on the edges of blocks, and which of them are known to belong together."""
 
     pieces: dict[int, tuple[shapely.Polygon, int]] = field(default_factory=dict)
-    parents: dict[int, int] = field(default_factory=dict)
+    sets: UnionFind = field(default_factory=UnionFind)
     count: int = 0
 
     def add(self, polygon: shapely.Polygon, value: int) -> int:
         self.count += 1
-        self.pieces[self.count], self.parents[self.count] = (polygon, value), self.count
+        self.pieces[self.count] = polygon, value
         return self.count
 
-    def root(self, piece: int) -> int:
-        while (parent := self.parents[piece]) != piece:
-            self.parents[piece] = self.parents[parent]
-            piece = parent
-        return piece
-
     def join(self, one_side: np.ndarray, other_side: np.ndarray) -> None:
-        """Each side holds, for every pixel along a shared edge, the number of the piece there."""
+        """Join pieces across an edge. Each side holds the number of the piece at every pixel along it."""
         for one, other in set(zip(one_side.tolist(), other_side.tolist(), strict=True)):
             if _NO_PIECE not in (one, other) and self.pieces[one][1] == self.pieces[other][1]:
-                self.parents[self.root(one)] = self.root(other)
+                self.sets.union(one, other)
 
-    def take_complete(self, frontier: np.ndarray) -> Regions:
-        """The regions that have no piece on the `frontier`, and those too large to hold, which leave it."""
-        growing = {self.root(piece) for piece in set(frontier.tolist()) - {_NO_PIECE}}
+    def pop_complete(self, frontier: np.ndarray) -> Regions:
+        """Remove and return the regions that have no piece on the `frontier`, or are too large to hold."""
+        growing = {self.sets.find(piece) for piece in set(frontier.tolist()) - {_NO_PIECE}}
         groups = defaultdict(list)
         for piece in self.pieces:
-            groups[self.root(piece)].append(piece)
+            groups[self.sets.find(piece)].append(piece)
         for root in list(growing):
             points = shapely.get_num_coordinates([self.pieces[piece][0] for piece in groups[root]])
-            if points.sum() > MOST_POINTS:
+            if points.sum() > MAX_POINTS:
                 growing.remove(root)
                 frontier[np.isin(frontier, groups[root])] = _NO_PIECE
         polygons, values = [], []
         for root in sorted(groups.keys() - growing):
             values.append(self.pieces[root][1])
-            polygons.append(_united([self.pieces.pop(piece)[0] for piece in groups[root]]))
-            for piece in groups[root]:
-                del self.parents[piece]
+            polygons.append(_union([self.pieces.pop(piece)[0] for piece in groups[root]]))
+            self.sets.discard(groups[root])
         return np.array(polygons, object), np.array(values, np.uint8)
 
 
-def _corners(ring: shapely.LinearRing) -> shapely.LinearRing:
-    """Without the points that block edges leave along upright and level sides."""
+def _drop_collinear(ring: shapely.LinearRing) -> shapely.LinearRing:
+    """Remove the points that block edges leave along vertical and horizontal sides."""
     points = shapely.get_coordinates(ring)[:-1]
     straight = ((np.roll(points, 1, axis=0) == points) & (points == np.roll(points, -1, axis=0))).any(axis=1)
     return shapely.linearrings(points[~straight])
 
 
-def _united(pieces: list[shapely.Polygon]) -> shapely.Polygon:
-    """Empties `pieces`, so that a huge region is not held three times."""
+def _union(pieces: list[shapely.Polygon]) -> shapely.Polygon:
+    """Unite `pieces` and empty that list, so that a huge region is not held three times."""
     rings, owners = shapely.get_rings(pieces, return_index=True)
     pieces.clear()
     # Holes lie inside their blocks. Without them the union takes far less time and memory.
     outer = np.diff(owners, prepend=-1) > 0
-    outline, *gaps = map(_corners, shapely.get_rings(shapely.union_all(shapely.polygons(rings[outer]))))
+    outline, *gaps = map(
+        _drop_collinear, shapely.get_rings(shapely.union_all(shapely.polygons(rings[outer])))
+    )
     return shapely.polygons(outline, holes=[*gaps, *rings[~outer]] or None)
 
 
@@ -117,14 +113,14 @@ def _mark_edges(edges: list[np.ndarray], polygon: shapely.Polygon, piece: int, b
             edge[start:end] = piece
 
 
-def regions(
-    read: Reader, width: int, height: int, nodata: int, tolerance: float = 0, smallest: float = 0
+def trace_regions(
+    read: Reader, width: int, height: int, nodata: int, tolerance: float = 0, min_pixels: float = 0
 ) -> Iterator[Regions]:
-    """Batches of regions, whose pixels join by their sides. `tolerance` and `smallest` are in pixels."""
-    unfinished, frontier = _Open(), np.full(width, _NO_PIECE)
-    blocks, previous_right = list(boxes(width, height, BLOCK, BLOCK)), np.empty(0)
-    if smallest > 1:
-        read = sieved(read, blocks, smallest, nodata)
+    """Yield batches of 4-connected regions, simplified by `tolerance` pixels and of at least `min_pixels`."""
+    unfinished, frontier = _EdgePieces(), np.full(width, _NO_PIECE)
+    blocks, previous_right = grid_boxes(width, height, BLOCK, BLOCK), np.empty(0)
+    if min_pixels > 1:
+        read = sieve(read, blocks, min_pixels, nodata)
     for box in track(blocks, "Polygons", len(blocks)):
         left, top, across, down = box
         polygons, values = _trace(read(box), box, tolerance)
@@ -139,4 +135,4 @@ def regions(
         unfinished.join(frontier[left : left + across], edges[1])
         previous_right, frontier[left : left + across] = edges[2:]
         if left + across == width:
-            yield unfinished.take_complete(frontier if top + down < height else frontier[:0])
+            yield unfinished.pop_complete(frontier if top + down < height else frontier[:0])

@@ -22,19 +22,22 @@ SUFFIXES = (".gpkg", ".geojson", ".json", ".shp")
 
 @dataclass(frozen=True)
 class Zones:
+    """Named polygons on one raster's grid."""
+
     names: list[str]
     index: shapely.STRtree
-    """Of the polygons, in pixels."""
+    """The spatial index of the polygons, whose coordinates are pixels."""
 
     @property
     def digest(self) -> str:
         return json_digest([self.names, shapely.to_wkb(self.index.geometries, hex=True).tolist()])
 
-    def touch(self, width: int, height: int) -> bool:
+    def intersect(self, width: int, height: int) -> bool:
+        """Return whether any zone lies on a raster of this size."""
         return bool(len(self.index.query(shapely.box(0, 0, width, height), predicate="intersects")))
 
-    def within(self, box: Box) -> Iterator[tuple[int, Box, np.ndarray]]:
-        """Each zone in `box`: its number, the part of the box that it spans, and whose centres it holds."""
+    def rasterize(self, box: Box) -> Iterator[tuple[int, Box, np.ndarray]]:
+        """Yield each zone in `box`: its number, its bounds there, and a mask of the pixel centres in it."""
         corners = np.array([box[:2], np.add(box[:2], box[2:])])
         for zone in self.index.query(shapely.box(*corners.ravel())):
             polygon = self.index.geometries[zone]
@@ -45,18 +48,21 @@ class Zones:
                 inside = features.rasterize(parts, (height, width), dtype="uint8") > 0
                 yield int(zone), (left, top, width, height), inside
 
-    def covered(self, zone: int, pixels: int) -> float:
-        """The share of a zone that so many pixels make up."""
+    def covered_share(self, zone: int, pixels: int) -> float:
+        """Return the share of a zone that so many pixels make up."""
         return round(min(1, pixels / max(1, self.index.geometries[zone].area)), 3)
 
 
 @dataclass(frozen=True)
 class ZoneFile:
+    """Named polygons in their own reference system."""
+
     layer: Layer
     names: list[str]
 
     @classmethod
     def read(cls, location: str, field: str | None) -> Self:
+        """Read a file with one layer of polygons, named by the attribute `field`."""
         if Path(location).suffix.lower() not in SUFFIXES:
             raise UserError(
                 f"The zones {location} are no GeoPackage, GeoJSON or Shapefile. Export them as one."
@@ -73,7 +79,8 @@ class ZoneFile:
         names = texts(fields.get((field or "name").casefold(), layer.ids))
         return cls(layer, [name or str(number) for name, number in zip(names, layer.ids, strict=True)])
 
-    def on(self, raster: DatasetReader) -> Zones:
+    def project_onto(self, raster: DatasetReader) -> Zones:
+        """Return the zones on a raster's grid."""
         polygons = in_pixels(self.layer.projected(raster.crs.to_wkt()), raster.transform)
         return Zones(self.names, shapely.STRtree(polygons))
 

@@ -18,6 +18,8 @@ from tests.registry.painted import CLASSES, COLOURS, IDS, SHARPNESS, encode, geo
 from uavseg.imaging.decode import TooLargeError
 from uavseg.inference.rle import run_lengths
 
+pytestmark = pytest.mark.slow
+
 RGB, MASK = paint(2, 210, 140)
 
 

@@ -11,6 +11,8 @@ from selenium.webdriver import Keys
 from tests.processes import program, wait_until
 from tests.registry.painted import CLASSES, encode, paint, pixels
 
+pytestmark = pytest.mark.slow
+
 QUIET = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1100,900"""
 DROP = """

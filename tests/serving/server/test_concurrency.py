@@ -30,6 +30,8 @@ from uavseg_serving.server.predictor import Predictor
 from uavseg_serving.server.rest import build_app
 from uavseg_serving.server.run import data_plane
 
+pytestmark = pytest.mark.slow
+
 
 class HeldEngine(Engine):
     """Runs one batch for each `leave`, and notes the shapes of the batches that it is given."""
@@ -123,13 +125,13 @@ def test_a_small_request_and_the_probes_do_not_wait_for_a_large_one(http, engine
 
 
 def test_work_stops_when_its_caller_leaves(http, engine, monkeypatch):
-    left, notice = threading.Event(), handler._notice_departure
+    left, notice = threading.Event(), handler._cancel_on_disconnect
 
     async def notice_and_tell(*arguments):
         await notice(*arguments)
         left.set()
 
-    monkeypatch.setattr(handler, "_notice_departure", notice_and_tell)
+    monkeypatch.setattr(handler, "_cancel_on_disconnect", notice_and_tell)
 
     async def call_and_leave():
         async with httpx.AsyncClient(base_url=http.base_url, timeout=PATIENCE) as caller:

@@ -35,6 +35,7 @@ def assert_equal_outputs(one, other):
 
 
 @pytest.mark.parametrize("shards", [4, 40])
+@pytest.mark.slow
 def test_shards_give_the_files_of_one_machine(model, small_blocks, tiles, tmp_path, shards):
     survey, plan = save_survey(tmp_path / "in", (600, 540)), tmp_path / "plan"
     save(survey / "broken.jpg", "no photo")
@@ -54,6 +55,7 @@ def test_shards_give_the_files_of_one_machine(model, small_blocks, tiles, tmp_pa
     assert_equal_outputs(tmp_path / "merged", tmp_path / "alone")
 
 
+@pytest.mark.slow
 def test_a_retried_shard_goes_on_from_what_it_saved(
     model, small_blocks, tiles, s3_server, monkeypatch, tmp_path
 ):
@@ -89,6 +91,7 @@ def test_the_plan_refuses_what_the_merge_would(model, tmp_path):
             plan_batch(model, [photo], out, tmp_path / "plan", shards, {})
 
 
+@pytest.mark.slow
 def test_the_pipeline_goes_from_an_alias_and_s3_to_s3(
     cli, run, dataset, mlflow_server, s3_server, monkeypatch, tmp_path
 ):

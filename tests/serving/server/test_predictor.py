@@ -26,6 +26,8 @@ from uavseg_serving.server import parsing
 from uavseg_serving.server.outputs import OUTPUTS
 from uavseg_serving.server.run import load_predictor
 
+pytestmark = pytest.mark.slow
+
 RGB, IDS = paint(0, 250, 150)
 PHOTO = encode(RGB)
 TEXT = base64.b64encode(PHOTO).decode()
@@ -106,7 +108,7 @@ def test_v2_with_pixels(endpoint, binary):
 
 @given(st.binary(max_size=200), st.sampled_from([base64.b64encode, base64.encodebytes]), st.integers(1, 50))
 def test_base64_in_pieces_is_base64(file, encoder, piece):
-    with mock.patch.object(parsing, "PIECE", piece):
+    with mock.patch.object(parsing, "CHUNK_BYTES", piece):
         assert parsing.from_base64(encoder(file).decode()) == file
         assert parsing.to_base64(file) == base64.b64encode(file)
 

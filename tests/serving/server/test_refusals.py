@@ -20,6 +20,8 @@ from uavseg.imaging.decode import TooLargeError
 from uavseg_serving.server.parsing import to_base64
 from uavseg_serving.server.run import load_predictor
 
+pytestmark = pytest.mark.slow
+
 INFER = "/v2/models/fields/infer"
 FILES = {kind: encode(paint(0, 40, 30)[0], kind) for kind in ("PNG", "JPEG", "TIFF", "WEBP", "BMP")}
 

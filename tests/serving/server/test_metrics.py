@@ -11,7 +11,9 @@ from tests.serving.endpoints import metric, samples
 from uavseg.inference.bundle import Bundle
 from uavseg_serving.server.metrics import Metrics
 
-DASHBOARD = Path(__file__).parents[2] / "serving/manifests/dashboard/uavseg.json"
+pytestmark = pytest.mark.slow
+
+DASHBOARD = Path(__file__).parents[3] / "serving/manifests/dashboard/uavseg.json"
 
 
 def test_a_request_shows_in_every_series(endpoint):

@@ -16,6 +16,8 @@ from tests.serving.endpoints import PATIENCE, metric, started, upload_begun
 from uavseg import api
 from uavseg.resources import gpu_driver_present
 
+pytestmark = pytest.mark.slow
+
 
 def test_sigterm_closes_the_port_and_finishes_what_was_taken_on(bundle):
     rgb, ids = paint(0)
