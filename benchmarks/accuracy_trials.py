@@ -107,5 +107,7 @@ def seconds_a_step(trial: Trial) -> float:
         settings, dataset = trial.settings(), trial.dataset
         network = build_network(shape_settings(settings), [len(dataset.manifest.classes)])
         trainer = Trainer(network, [dataset], settings.model_copy(update={"workers": TIMED_WORKERS}))
-        steps = (trainer.step(*batch) for batch in trainer.hardware.load(trainer.batches, range(trial.steps)))
+        steps = (
+            trainer.train_step(*batch) for batch in trainer.hardware.load(trainer.batches, range(trial.steps))
+        )
     return pace(steps, LEAD_IN, TIMED)

@@ -23,10 +23,10 @@ from ratios import Row, interleaved, markdown, seconds_of
 from torch import Tensor
 
 from uavseg import api
+from uavseg.data.crops import read_crop
 from uavseg.data.dataset import Dataset
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.networks.factory import build_network
-from uavseg.training.data.sampler import read_crop
 from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, resolve_settings
 from uavseg.training.trainer import Trainer
 
@@ -47,10 +47,10 @@ class Ours:
 
     def steps(self, same_batch: bool = False) -> Iterator[Tensor]:
         trainer = self.trainer
-        for batch in trainer.hardware.load(trainer.batches, range(trainer.position.step, RECIPE.steps)):
-            yield trainer.step(*batch)
+        for batch in trainer.hardware.load(trainer.batches, range(trainer.state.step, RECIPE.steps)):
+            yield trainer.train_step(*batch)
             while same_batch:
-                yield trainer.step(*batch)
+                yield trainer.train_step(*batch)
 
 
 def _read_files(image: Path, mask: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from uavseg_cli.options import AsJson, Overrides, show, table
+from uavseg_cli.options import AsJson, Overrides, collect_settings, show, table
 
 
 def pair(
@@ -29,8 +29,6 @@ def pair(
 
 
 def _pairing_tables(members: list[dict[str, Any]]) -> Iterator[str]:
-    from uavseg.reports.html import percent
-
     def figure(value: float | None, factor: int = 1) -> str:
         return f"{value * factor:.3g}" if value else "unknown"
 
@@ -47,7 +45,10 @@ def _pairing_tables(members: list[dict[str, Any]]) -> Iterator[str]:
     )
     for other in others:
         header = "shared class", f"% of {main['name']}", f"% of {other['name']}"
-        rows = [(c["name"], percent(c["main_share"]), percent(c["share"])) for c in other["shared_with_main"]]
+        rows = [
+            (c["name"], f"{100 * c['main_share']:.1f}", f"{100 * c['share']:.1f}")
+            for c in other["shared_with_main"]
+        ]
         yield table(header, rows) if rows else f"{other['name']} shares no class name with {main['name']}."
 
 
@@ -66,27 +67,24 @@ def train(
     """Train or resume, then export the best weights as a bundle."""
     from uavseg import api
     from uavseg.resources import rank
-    from uavseg.settings import parse_pairs, read_yaml
 
-    trained = api.train(
-        data, out, preset, **(read_yaml(config) if config else {}) | parse_pairs(overrides or [])
-    )
+    trained = api.train(data, out, preset, **collect_settings(overrides, config))
     if rank():
         return
-    position, bundle = trained.position, trained.bundle
+    state, bundle = trained.state, trained.bundle
     result = {
         "bundle": trained.bundle_address,
         "digest": bundle.info.digest,
-        "steps": position.step,
-        "best_step": position.best_step,
-        "validation_miou": position.best_miou,
+        "steps": state.step,
+        "best_step": state.best_step,
+        "validation_miou": state.best_miou,
         "mlflow_run_id": bundle.info.lineage.mlflow_run_id,
     }
-    score = "" if position.best_miou is None else f", mIoU {position.best_miou:.3f} on validation crops"
+    score = "" if state.best_miou is None else f", mIoU {state.best_miou:.3f} on validation crops"
     show(
         result,
         as_json,
-        f"Kept step {position.best_step} of {position.step}{score}.",
+        f"Kept step {state.best_step} of {state.step}{score}.",
         f"Bundle: {trained.bundle_address}",
     )
 
@@ -113,8 +111,8 @@ def presets(as_json: AsJson = False) -> None:
     from uavseg import api
 
     found = api.presets()
-    rows = [(each["name"], each["backbone"], f"{each['parameters'] / 1e6:.2f} M") for each in found]
-    show(found, as_json, table(("preset", "backbone", "parameters"), rows))
+    rows = [(each.name, each.backbone, f"{each.parameters / 1e6:.2f} M") for each in found]
+    show([each._asdict() for each in found], as_json, table(("preset", "backbone", "parameters"), rows))
 
 
 COMMANDS = (pair, train, export, presets)

@@ -25,6 +25,6 @@ if __name__ == "__main__":
         seen = {
             "weights": trainer.best,
             "matrix": torch.from_numpy(matrix),
-            "miou": trainer.position.best_miou,
+            "miou": trainer.state.best_miou,
         }
         torch.save(seen | {"crops": torch.from_numpy(trainer.batches[1][0])}, f"{rank()}.pt")

@@ -15,6 +15,8 @@ from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.presets import resolve_settings
 from uavseg_components.runtime.training_job import TrainingJob
 
+pytestmark = pytest.mark.slow
+
 needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than two GPUs")
 # Five crops make three batches, so the two processes' shares are uneven.
 VALUES = TINY | {"width": 4, "crop_size": 32, "steps": 4, "validation_patches": 5, "precision": "fp32"}

@@ -13,10 +13,13 @@ from uavseg.data.dataset import Dataset
 from uavseg.data.synthetic import write_scenes
 from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
+from uavseg.training.build import load_for_finetuning
 from uavseg.training.data.sampler import TrainingBatches
 from uavseg.training.data.unlabelled import store_unlabelled
-from uavseg.training.finetune import Teacher, distillation_loss, load_for_finetuning
+from uavseg.training.losses.distillation import Teacher, distillation_loss
 from uavseg.training.presets import resolve_settings
+
+pytestmark = pytest.mark.slow
 
 BRIEF = TINY | {"steps": 2}
 SMALL_FAST = {

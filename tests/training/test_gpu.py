@@ -20,7 +20,9 @@ def losses(dataset, preset, steps=10, **values):
     settings = resolve_settings(preset, values | {"steps": steps, "pretrained": False, "workers": 0})
     torch.manual_seed(0)
     trainer = Trainer(build_network(settings, [5]), [dataset], settings)
-    return [trainer.step(*batch).item() for batch in trainer.hardware.load(trainer.batches, range(steps))]
+    return [
+        trainer.train_step(*batch).item() for batch in trainer.hardware.load(trainer.batches, range(steps))
+    ]
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -50,7 +52,7 @@ def test_a_resumed_graph_ends_where_an_unbroken_one_does(dataset, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(dataset.folder, tmp_path / "broken", settings, interrupting_at(40))
     resumed, whole = (train(dataset.folder, tmp_path / name, settings) for name in ("broken", "whole"))
-    curves = [[metrics["loss"] for _, metrics in run.position.curves] for run in (resumed, whole)]
+    curves = [[metrics["loss"] for _, metrics in run.state.history] for run in (resumed, whole)]
     assert curves[0] == pytest.approx(curves[1], rel=0.02)
 
 

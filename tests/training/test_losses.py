@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from segmentation_models_pytorch.losses import DiceLoss
 
 from uavseg.classes import IGNORE
-from uavseg.training.losses import combine, segmentation_loss
+from uavseg.training.losses.segmentation import combine_heads, segmentation_loss
 from uavseg.training.settings import LossSettings
 
 
@@ -79,6 +79,6 @@ def test_half_precision_scores_of_a_large_crop_give_the_same_loss():
 def test_the_combined_loss_is_eight_to_two():
     main, second, third = torch.tensor([1.0, 10.0, 100.0])
     weight = LossSettings().main_weight
-    assert combine([main], weight) == 1
-    assert combine([main, second], weight) == pytest.approx(0.8 * 1 + 0.2 * 10)
-    assert combine([main, second, third], weight) == pytest.approx(0.8 * 1 + 0.1 * 10 + 0.1 * 100)
+    assert combine_heads([main], weight) == 1
+    assert combine_heads([main, second], weight) == pytest.approx(0.8 * 1 + 0.2 * 10)
+    assert combine_heads([main, second, third], weight) == pytest.approx(0.8 * 1 + 0.1 * 10 + 0.1 * 100)

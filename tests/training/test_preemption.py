@@ -24,6 +24,8 @@ from uavseg.training.presets import resolve_settings
 from uavseg.training.run_dir import run_folder
 from uavseg.training.train import train, untracked
 
+pytestmark = pytest.mark.slow
+
 VALUES = TINY | {"width": 4, "crop_size": 32, "device": "cpu", "precision": "fp32", "validation_patches": 2}
 VALUES |= {"steps": 12, "validate_every": 2, "checkpoint_steps": 3}
 SETTINGS = resolve_settings("csn-2", VALUES)
@@ -86,18 +88,18 @@ def test_no_cut_or_changed_byte_gives_wrong_weights(tmp_path_factory, place, cut
     content[index := int(place * len(content))] ^= 1
     newest.write_bytes(content[:index] if cut else content)
     read = Checkpoint.read(folder)
-    assert read.position == TrainState(1)
+    assert read.state == TrainState(1)
     assert read.groups["network"]["weight"].tolist() == [1] * 40
 
 
 def test_checkpoints_are_also_written_by_time(dataset, unbroken, tmp_path):
     settings = resolve_settings("csn-2", VALUES | {"checkpoint_steps": 1000, "checkpoint_minutes": 1e-9})
     interrupted(dataset, tmp_path, 6, settings)
-    assert Checkpoint.read(tmp_path).position.step == 5
+    assert Checkpoint.read(tmp_path).state.step == 5
     # Step 5 lies between two points of the curve.
     resumed = train(dataset.folder, tmp_path, settings)
     assert weights(resumed) == weights(unbroken)
-    losses = [[metrics["loss"] for _, metrics in each.position.curves] for each in (resumed, unbroken)]
+    losses = [[metrics["loss"] for _, metrics in each.state.history] for each in (resumed, unbroken)]
     assert losses[0] == losses[1]
 
 
@@ -153,6 +155,6 @@ def test_running_out_of_gpu_memory_says_what_to_lower(dataset, tmp_path, monkeyp
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(trainer.Trainer, "step", full)
+    monkeypatch.setattr(trainer.Trainer, "train_step", full)
     with pytest.raises(UserError, match="batch_size=4 and crop_size=32"):
         train(dataset.folder, tmp_path, SETTINGS)

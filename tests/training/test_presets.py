@@ -1,10 +1,14 @@
 import asyncio
 import io
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from uavseg import api
+from uavseg.inference.bundle import Bundle
+from uavseg.inference.engines.gpu import TorchEngine
+from uavseg.inference.segmenter import Segmenter
 from uavseg.training.cost import count_gflops
 from uavseg.training.presets import PRESETS, resolve_settings
 from uavseg_serving.server.predictor import Predictor
@@ -19,6 +23,7 @@ PUBLISHED_MILLIONS = {
     "segformer": 27.36,
     "segman": 51.78,
 }
+pytestmark = pytest.mark.slow
 SMALL_BACKBONES = {
     "hrnet": "hrnet_w18_small",
     "segformer": "mit-b0",
@@ -43,10 +48,14 @@ def test_flops_are_near_the_papers(preset, published):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_trains_exports_and_is_served_by_the_one_predictor(preset, dataset, scenes, tmp_path):
     backbone = SMALL_BACKBONES.get(preset, "resnet18")
-    small = {"steps": 1, "crop_size": 64, "batch_size": 2, "validation_patches": 1}
+    small = {"steps": 1, "crop_size": 64, "batch_size": 2, "validation_patches": 1, "int8": False}
     api.train(dataset.folder, tmp_path, preset, backbone=backbone, pretrained=False, **small)
     predictor = Predictor(preset, api.load_model(tmp_path))
-    png, _ = asyncio.run(predictor((scenes / "images" / "000.jpg").read_bytes()))
+    photo = (scenes / "images" / "000.jpg").read_bytes()
+    png, _ = asyncio.run(predictor(photo))
     mask = Image.open(io.BytesIO(png))
     assert mask.size == (200, 150)
-    assert mask.getextrema()[1] < 5
+    # The served graph against the weights in torch.
+    bundle = Bundle.open(tmp_path)
+    expected = Segmenter(bundle.info, TorchEngine(bundle, "cpu"))
+    assert (np.asarray(mask) == expected.mask(expected.read(photo, "photo"))).mean() > 0.98

@@ -1,5 +1,7 @@
 import pytest
 
+from uavseg import api
+from uavseg.errors import UserError
 from uavseg.training.optim import lr_lambda
 from uavseg.training.presets import resolve_settings
 
@@ -45,9 +47,17 @@ def test_csn_follows_the_papers_schedule():
         (["--preset", "csn-2", "--set", "pretrained=true"], "no pretrained weights"),
         (["--preset", "deeplab", "--set", "focal_gamma=1"], "loss=hybrid"),
         (["--preset", "csn-2", "--set", "encoder_rate=0"], "pretrained encoder"),
+        (["--set", "main_weight=0.6"], "needs a pairing"),
+        (["--set", "aux_scale=2"], "needs a pairing"),
         (["--config", "nowhere.yaml"], "nowhere.yaml"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_nothing(cli, dataset, tmp_path, options, named):
     assert named in cli("train", dataset.folder, "--out", tmp_path / "run", *options, expect=2).err
     assert not (tmp_path / "run").exists()
+
+
+def test_patience_needs_a_validation_split(scenes, tmp_path):
+    dataset = api.ingest(scenes, tmp_path / "dataset", val_fraction=0)
+    with pytest.raises(UserError, match="'patience' needs a validation split"):
+        api.train(dataset.folder, tmp_path / "run", "fast", patience=3)

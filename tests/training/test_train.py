@@ -21,6 +21,8 @@ from uavseg.training import trainer as loop
 from uavseg.training.presets import resolve_settings
 from uavseg.training.train import train
 
+pytestmark = pytest.mark.slow
+
 DEEPLAB = {
     "backbone": "resnet10t",
     "pretrained": False,
@@ -71,8 +73,8 @@ def test_the_best_weights_are_exported_and_patience_stops_the_run(dataset, tmp_p
 
     monkeypatch.setattr(loop, "validate", scripted)
     values = TINY | {"steps": 10, "validate_every": 2, "patience": 2, "select_by": "miou"}
-    position = api.train(dataset.folder, tmp_path, "csn-2", **values).position
-    assert (position.best_step, position.step) == (4, 8)
+    state = api.train(dataset.folder, tmp_path, "csn-2", **values).state
+    assert (state.best_step, state.step) == (4, 8)
     assert [same(weights(tmp_path), each) for each in seen] == [False, True, False, False]
 
 
@@ -108,7 +110,7 @@ def test_a_full_disk_is_explained_and_the_same_command_then_succeeds(dataset, tm
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(tmp_path.rglob("*.safetensors"))
-    assert train(dataset.folder, tmp_path, settings).position.step == 2
+    assert train(dataset.folder, tmp_path, settings).state.step == 2
 
 
 def test_a_graph_that_disagrees_with_torch_is_not_written(run, tmp_path, monkeypatch):
@@ -159,7 +161,7 @@ def test_each_precision_learns(dataset, precision):
     settings = resolve_settings("csn-2", values)
     trainer = loop.Trainer(build_network(settings, [5]), [dataset], settings)
     ((images, labels),) = trainer.hardware.load(trainer.batches, range(1))
-    losses = [trainer.step(images, labels).item() for _ in range(12)]
+    losses = [trainer.train_step(images, labels).item() for _ in range(12)]
     assert losses[-1] < 0.8 * losses[0]
 
 

@@ -1,43 +1,65 @@
-"""Making models."""
+"""Pairing datasets, training models and exporting them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from uavseg.api.prediction import model_folder
+from uavseg.model_uri import model_folder
 from uavseg.storage.mirror import local_path
-from uavseg.storage.paths import Location, local_output
+from uavseg.storage.paths import Location, local_output, storage_path
 
 if TYPE_CHECKING:
+    from uavseg.data.pairing import Pairing
     from uavseg.inference.bundle import Bundle
     from uavseg.training.train import TrainResult
 
 logger = logging.getLogger(__name__)
 
 
+class Preset(NamedTuple):
+    """A preset's name, its number of parameters and its encoder."""
+
+    name: str
+    parameters: int
+    backbone: str
+
+
+def pair(main: Location, auxiliaries: Location | Sequence[Location], out: Location) -> "Pairing":
+    """Pair the dataset `main` with one or more others, and write the pairing and its report to `out`."""
+    from uavseg.data.pairing import pair
+
+    others = [auxiliaries] if isinstance(auxiliaries, Location) else auxiliaries
+    return pair(local_path(main), [local_path(folder) for folder in others], local_output(out))
+
+
 def train(data: Location, out: Location, preset: str | None = None, /, **settings: Any) -> "TrainResult":
-    """Train or resume, then export. `out` may be an s3:// address. Curves go to MLflow if installed."""
+    """Train on a dataset or pairing, or resume the run in `out`, and export the best weights.
+
+    `out` may be an s3:// address. `settings` change the preset's. Metrics go to MLflow if it is installed.
+    """
     from uavseg.data.pairing import open_training_data
-    from uavseg.training.presets import resolve_settings
+    from uavseg.training.presets import resolve_settings, unused_setting_error
+    from uavseg.training.run_info import RunInfo
 
     # Mistakes are named before the seconds that importing torch takes.
     resolved = resolve_settings(preset, settings, model_folder)
-    open_training_data(folder := local_path(data))
-    from uavseg.training.train import Tracker, train, untracked
+    unused = unused_setting_error(resolved, open_training_data(folder := local_path(data)))
+    # A run that began with such a setting must still resume.
+    if unused and not (storage_path(out) / RunInfo.FILE).info():
+        raise unused
+    from uavseg.training.train import train, untracked
 
-    tracker: Tracker = untracked
-    if find_spec("mlflow"):
-        from uavseg.registry.tracking import track_training
-
-        tracker = track_training
-    else:
+    if not find_spec("mlflow"):
         logger.info("MLflow is not installed, so no curves are kept. The `registry` extra adds it.")
-    return train(folder, out, resolved, tracker, model_folder)
+        return train(folder, out, resolved, untracked, model_folder)
+    from uavseg.registry.tracking import track_training
+
+    return train(folder, out, resolved, track_training, model_folder)
 
 
 def export(run: Location, out: Location, head: str = "0", dataset: Location | None = None) -> "Bundle":
-    """With the head's `dataset`, an 8-bit graph is tried."""
+    """Export a run's `head`, a dataset's name or number. With that `dataset`, an 8-bit graph is tried."""
     from uavseg.data.dataset import Dataset
     from uavseg.training.export import export
 
@@ -46,11 +68,10 @@ def export(run: Location, out: Location, head: str = "0", dataset: Location | No
     )
 
 
-def presets(classes: int = 12) -> list[Mapping[str, Any]]:
+def presets(classes: int = 12) -> list[Preset]:
+    """List the presets, with their sizes for this many classes."""
     from uavseg.training.cost import count_parameters
     from uavseg.training.presets import PRESETS, resolve_settings
 
-    return [
-        {"name": each.preset, "parameters": count_parameters(each, classes), "backbone": each.backbone}
-        for each in (resolve_settings(name, {}) for name in PRESETS)
-    ]
+    every = (resolve_settings(name, {}) for name in PRESETS)
+    return [Preset(each.preset, count_parameters(each, classes), each.backbone) for each in every]

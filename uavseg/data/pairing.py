@@ -10,7 +10,6 @@ from uavseg.errors import UserError
 from uavseg.reports.html import render
 from uavseg.storage.atomic import require_own_folder
 from uavseg.storage.documents import Document, Record
-from uavseg.training.data.settings import CropSettings
 
 PAIRING_PAGE = "pairing.html"
 MOST_RESCALED = 4
@@ -18,17 +17,8 @@ MOST_RESCALED = 4
 
 
 def matching_scale(main: float | None, auxiliary: float | None) -> float | None:
-    """The factor that takes the ground resolution `auxiliary` towards `main`, if both are known."""
+    """Return the factor that takes the ground resolution `auxiliary` towards `main`, if both are known."""
     return min(max(auxiliary / main, 1 / MOST_RESCALED), MOST_RESCALED) if main and auxiliary else None
-
-
-def head_scales(settings: CropSettings, resolutions: Sequence[float | None]) -> list[tuple[float, float]]:
-    """The factors by which each dataset's width and height are resized, main first."""
-    (main, *others), (across, down) = resolutions, settings.scale
-    if settings.aux_scale != "match":
-        return [settings.scale] + [settings.aux_scale] * len(others)
-    factors = (matching_scale(main, other) or 1 for other in others)
-    return [settings.scale, *((across * factor, down * factor) for factor in factors)]
 
 
 def _pixel_shares(manifest: Manifest) -> dict[str, float]:
@@ -38,7 +28,7 @@ def _pixel_shares(manifest: Manifest) -> dict[str, float]:
 
 
 def shared_classes(main: Manifest, other: Manifest) -> list[dict[str, Any]]:
-    """The classes of one name in both, with their shares of each training split's labelled pixels."""
+    """Return the classes of one name in both, with their shares of the labelled training pixels."""
     in_main, in_other = _pixel_shares(main), _pixel_shares(other)
     return [
         {"name": label.name, "share": in_other[key], "main_share": in_main[key]}
@@ -48,6 +38,8 @@ def shared_classes(main: Manifest, other: Manifest) -> list[dict[str, Any]]:
 
 
 class Member(Record):
+    """One dataset of a pairing."""
+
     folder: str
     manifest: Manifest
     """A copy, so that a pipeline step needs the pairing alone."""
@@ -58,6 +50,8 @@ class Member(Record):
 
 
 class Pairing(Document):
+    """The stored description of datasets that train together."""
+
     FILE: ClassVar[str] = "pairing.json"
     MADE_BY: ClassVar[str] = "uavseg pair"
 
@@ -65,6 +59,7 @@ class Pairing(Document):
     """The main dataset comes first."""
 
     def summary(self) -> list[dict[str, Any]]:
+        """Return a row of facts for each dataset, as the report and `--json` show them."""
         main = self.members[0].manifest
         return [
             {
@@ -80,6 +75,7 @@ class Pairing(Document):
         ]
 
     def advice(self) -> str | None:
+        """Return what to do about unknown ground resolutions, if there are any."""
         unknown = [member.manifest.name for member in self.members if not member.manifest.metres_per_pixel]
         if not unknown:
             return None
@@ -115,7 +111,7 @@ def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
 
 
 def open_training_data(folder: Path) -> list[Dataset]:
-    """The dataset in `folder`, or the members of the pairing there, main first."""
+    """Open the dataset in `folder`, or the members of the pairing there, main first."""
     if not (folder / Pairing.FILE).is_file():
         return [Dataset.open(folder)]
     datasets = [member.dataset for member in Pairing.read(folder).members]

@@ -50,7 +50,7 @@ def _test_images(
     dataset: Dataset, samples: Sequence[Sample], protocol: Protocol
 ) -> Iterator[tuple[Sample, np.ndarray, np.ndarray]]:
     if protocol.distorted_crops:
-        from uavseg.training.data.sampler import distorted_crops
+        from uavseg.data.crops import distorted_crops
 
         return distorted_crops(dataset, samples, protocol.distorted_crops)
     return ((sample, *dataset.read(sample)) for sample in samples)

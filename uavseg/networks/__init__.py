@@ -1,1 +1,4 @@
-"""Segmentation networks, one a file. `catalog.build_network` builds any of them."""
+"""The networks. `factory.build_network` makes a `network.Network` from `settings.NetworkSettings`.
+
+`encoders` holds the backbones, `architectures` what is built on them, and `layers` the parts that they share.
+"""

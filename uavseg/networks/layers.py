@@ -18,6 +18,7 @@ def conv_bn_relu(
     dilation: int = 1,
     bias: bool = False,
 ) -> nn.Sequential:
+    """Build a convolution that keeps the size at stride 1, followed by BatchNorm and ReLU."""
     padding = dilation * (kernel // 2) if padding is None else padding
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=bias),
@@ -33,6 +34,7 @@ def _bilinear_weights(length: int, resized: int, like: Tensor) -> Tensor:
 
 
 def resize_by_products(features: Tensor, size: Sequence[int]) -> Tensor:
+    """Resize bilinearly by two matrix products."""
     (batch, channels, height, width), (rows, columns) = features.shape, size
     across, down = _bilinear_weights(width, columns, features), _bilinear_weights(height, rows, features)
     lines = features.permute(0, 2, 3, 1).reshape(batch * height, width, channels)
@@ -43,7 +45,7 @@ def resize_by_products(features: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def resize_to(features: Tensor, size: Sequence[int]) -> Tensor:
-    """Bilinear with half-pixel centres, so that the scores of overlapping tiles share one grid."""
+    """Resize bilinearly with half-pixel centres, so that the logits of overlapping tiles share one grid."""
     if features.requires_grad and features.is_cuda:
         # The usual gradient queues on atomic additions; that of two matrix products does not.
         return resize_by_products(features, size)
@@ -51,6 +53,7 @@ def resize_to(features: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def resize(features: Tensor, like: Tensor) -> Tensor:
+    """Resize `features` to the height and width of `like`."""
     return resize_to(features, like.shape[-2:])
 
 
@@ -79,7 +82,7 @@ class ConcatHead(nn.Sequential):
 
 
 def drop_path_rates(deepest: float, depths: Sequence[int]) -> list[list[float]]:
-    """For each stage's blocks, a rate that rises evenly with depth."""
+    """Return the drop-path rates of each stage's blocks, which rise evenly with depth."""
     return [
         stage.tolist() for stage in torch.linspace(0, deepest, sum(depths), device="cpu").split(list(depths))
     ]

@@ -11,6 +11,8 @@ HUB = "hub"
 
 
 class NetworkSettings(Record):
+    """A network's architecture, encoder and starting weights."""
+
     network: str = Field("deeplab", description="The architecture; a preset sets it.")
     backbone: str = Field(
         "xception65",

@@ -49,7 +49,7 @@ def memory_needs(settings: TrainSettings, class_counts: Sequence[int]) -> tuple[
             network(images)
     weights = {id(parameter.untyped_storage()) for parameter in network.parameters()}
     maps = sum(storage.nbytes() for key, storage in kept.items() if key not in weights)
-    # The loss holds about six float32 copies of the full-size scores.
+    # The loss holds about six float32 copies of the full-size logits.
     per_pixel = maps / (2 * PROBED_CROP**2) + 24 * sum(class_counts)
     return BYTES_PER_PARAMETER * sum(each.numel() for each in network.parameters()), per_pixel
 
@@ -83,7 +83,7 @@ def _choose(settings: TrainSettings, datasets: Sequence[Dataset]) -> dict[str, i
 def resolve_auto_settings(
     settings: TrainSettings, datasets: Sequence[Dataset], resumed: TrainSettings | None = None
 ) -> TrainSettings:
-    """`settings` with a value for each that is automatic. A run resumes with its own, on any device."""
+    """Give each automatic setting a value. A `resumed` run keeps its own, on any device."""
     if not (open_keys := [key for key in AUTOMATIC if not getattr(settings, key)]):
         return settings
     values = dict(resumed) if resumed else _choose(settings, datasets)

@@ -1,24 +1,28 @@
-"""All that a run learns from, and the trainer that is made of it."""
+"""Building the network that a run starts from, and its trainer."""
 
 import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from safetensors.torch import load_file
 
+from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
 from uavseg.export.onnx import check_exportable
 from uavseg.export.pruning import prune
+from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
 from uavseg.inference.tiling import round_up
-from uavseg.networks.factory import build_network
+from uavseg.networks.factory import build_network, stored_shape
 from uavseg.networks.network import Network
-from uavseg.networks.settings import NetworkSettings
+from uavseg.networks.settings import HUB, NetworkSettings
 from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
+from uavseg.training.cache_key import code_version
 from uavseg.training.data.sampler import TrainingBatches
-from uavseg.training.finetune import Teacher, load_for_finetuning
+from uavseg.training.losses.distillation import Teacher
 from uavseg.training.presets import shape_settings
-from uavseg.training.run_info import Head, RunInfo, code_version
+from uavseg.training.run_info import Head, RunInfo
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
 from uavseg.training.trainer import Trainer
@@ -31,7 +35,8 @@ CROPS_TO_PRUNE_BY = 64
 
 
 def starting_network(settings: TrainSettings, class_counts: Sequence[int]) -> Network:
-    weights = "hub" if settings.weights == "hub" else str(local_path(settings.weights))
+    """Build a network with pretrained or random weights, as the settings say."""
+    weights = HUB if settings.weights == HUB else str(local_path(settings.weights))
     shape = NetworkSettings.model_validate(settings.part(NetworkSettings) | {"weights": weights, "prune": 0})
     network = build_network(shape, class_counts)
     if settings.steps > STEPS_WORTH_A_TRIAL_EXPORT:
@@ -39,12 +44,35 @@ def starting_network(settings: TrainSettings, class_counts: Sequence[int]) -> Ne
     return network
 
 
-class Material(NamedTuple):
+@torch.no_grad()
+def load_for_finetuning(start: Bundle, datasets: Sequence[Dataset]) -> Network:
+    """Build a network whose heads all start as that of `start`. Classes of one name keep their weights."""
+    network = build_network(stored_shape(start.info.network), [len(d.manifest.classes) for d in datasets])
+    weights = load_file(start.checked_file(WEIGHTS_FILE))
+    known = {name_key(label.name): index for index, label in enumerate(start.info.classes)}
+    for head, dataset in enumerate(datasets):
+        single, classes = network.only_head(head), dataset.manifest.classes
+        classifier = single.classifier(0)
+        prefix = next(name for name, layer in single.named_modules() if layer is classifier)
+        kept = {index: known[key] for index, c in enumerate(classes) if (key := name_key(c.name)) in known}
+        rows = {name: value.clone() for name, value in classifier.named_parameters(prefix)}
+        for name, value in rows.items():
+            value[list(kept)] = weights[name][list(kept.values())]
+        single.load_state_dict(weights | rows)
+        names = ", ".join(classes[index].name for index in kept) or "none"
+        logger.info(f"Classes of {dataset.manifest.name} that keep the starting model's weights: {names}.")
+    return network
+
+
+class TrainingInputs(NamedTuple):
+    """The datasets, earlier models and unlabelled photos that a run learns from."""
+
     datasets: Sequence[Dataset]
     sources: SourceModels
     unlabelled: Dataset | None
 
-    def described(self, settings: TrainSettings) -> RunInfo:
+    def run_info(self, settings: TrainSettings) -> RunInfo:
+        """Describe the run that these inputs and settings make."""
         digests, inherited = self.sources.digests, self.sources.trained_on
         if self.unlabelled:
             photos = sorted(sample.image_digest for sample in self.unlabelled.manifest.samples)
@@ -57,7 +85,8 @@ class Material(NamedTuple):
             inherited_images=tuple(sorted(inherited)),
         )
 
-    def trainer(self, settings: TrainSettings, from_start: bool) -> Trainer:
+    def build_trainer(self, settings: TrainSettings, from_start: bool) -> Trainer:
+        """Build the trainer. Unless it is `from_start`, its weights are left for a checkpoint to fill."""
         torch.manual_seed(settings.seed)
         datasets, (start, teacher) = self.datasets, self.sources
         counts = [len(dataset.manifest.classes) for dataset in datasets]
@@ -72,5 +101,5 @@ class Material(NamedTuple):
             shown = {"batch_size": CROPS_TO_PRUNE_BY, "crop_size": round_up(min(settings.crop_size, 256))}
             crops, _ = TrainingBatches(datasets[:1], settings.model_copy(update=shown))[0]
             prune(network, settings.prune, settings.backbone, torch.from_numpy(crops))
-        taught = Teacher(teacher, datasets[0], settings) if teacher else None
-        return Trainer(network, datasets, settings, taught, self.unlabelled)
+        frozen = Teacher(teacher, datasets[0], settings) if teacher else None
+        return Trainer(network, datasets, settings, frozen, self.unlabelled)

@@ -25,25 +25,30 @@ logger = logging.getLogger(__name__)
 
 FINAL_FILE = "checkpoint.safetensors"
 FORMAT_VERSION = 1
+# The file's names for two fields of TrainState.
+STORED_NAMES = {"best_metric": "best_merit", "history": "curves"}
 
 
 @dataclass
 class TrainState:
+    """How far a run has come, and its best validation so far."""
+
     step: int = 0
     best_step: int = 0
-    best_merit: float | None = None
+    best_metric: float | None = None
+    """The best validation's mIoU or negated loss, as `select_by` says."""
     best_miou: float | None = None
     validations_since_best: int = 0
     finished: bool = False
     scaler: dict[str, Any] = field(default_factory=dict)
-    curves: list[tuple[int, dict[str, float]]] = field(default_factory=list, repr=False)
+    history: list[tuple[int, dict[str, float]]] = field(default_factory=list, repr=False)
     """Every step's metrics so far, from which a resumed run makes up what MLflow missed."""
     unlogged_losses: list[float] = field(default_factory=list, repr=False)
-    """Those that the curve's next point averages."""
+    """The losses since the last entry of `history`, which the next one averages."""
 
 
 def checkpoints_among(names: Iterable[str]) -> list[str]:
-    """Oldest first. The final one sorts after the numbered ones."""
+    """Return the checkpoint files among `names`, oldest first. The final one sorts last."""
     return sorted(matching(names, "checkpoint*.safetensors"))
 
 
@@ -54,8 +59,8 @@ def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str
         raise write_error(path.parent) from error
 
 
-def _digest(position: str, tensors: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256(position.encode())
+def _digest(state: str, tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(state.encode())
     for name in sorted(tensors):
         digest.update(name.encode())
         digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
@@ -64,28 +69,31 @@ def _digest(position: str, tensors: dict[str, Tensor]) -> str:
 
 @dataclass
 class Checkpoint:
-    position: TrainState
+    """A run's state and tensors at one step."""
+
+    state: TrainState
     groups: dict[str, dict[str, Tensor]]
     """Tensors of `network`, `best` and `optimiser`, by name. A finished run keeps only `best`."""
 
     @property
     def file_name(self) -> str:
-        return FINAL_FILE if self.position.finished else f"checkpoint-{self.position.step:09}.safetensors"
+        return FINAL_FILE if self.state.finished else f"checkpoint-{self.state.step:09}.safetensors"
 
     def write(self, run: Path) -> None:
+        """Write the checkpoint into the run folder, atomically."""
         tensors = {
             f"{group}/{name}": tensor.detach().cpu().contiguous()
             for group, members in self.groups.items()
             for name, tensor in members.items()
         }
-        position = json.dumps(asdict(self.position))
-        metadata = {"format_version": str(FORMAT_VERSION), "position": position}
+        state = json.dumps({STORED_NAMES.get(key, key): value for key, value in asdict(self.state).items()})
+        metadata = {"format_version": str(FORMAT_VERSION), "position": state}
         with atomic_write(run / self.file_name) as scratch:
-            save_tensors(tensors, scratch, metadata | {"digest": _digest(position, tensors)})
+            save_tensors(tensors, scratch, metadata | {"digest": _digest(state, tensors)})
 
     @classmethod
     def read(cls, run: Path) -> Self:
-        """The newest checkpoint in the folder that is not damaged."""
+        """Read the newest checkpoint in the folder that is not damaged."""
         for name in reversed(checkpoints_among(path.name for path in run.iterdir())):
             try:
                 return cls._read_file(run / name)
@@ -108,4 +116,6 @@ class Checkpoint:
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
             groups[group][name] = tensor
-        return cls(TrainState(**json.loads(metadata["position"])), groups)
+        stored = json.loads(metadata["position"])
+        renamed = {name: stored.pop(key) for name, key in STORED_NAMES.items()}
+        return cls(TrainState(**stored, **renamed), groups)

@@ -24,12 +24,12 @@ def _weightless(settings: TrainSettings, classes: int) -> Network:
 
 
 def count_parameters(settings: TrainSettings, classes: int) -> int:
-    """Of the exported model, which has one head."""
+    """Count the parameters of the exported model, which has one head."""
     return sum(parameter.numel() for parameter in _weightless(settings, classes).parameters())
 
 
 def count_gflops(settings: TrainSettings, classes: int) -> float:
-    """Twice the multiply-adds of convolutions and matrix products, for one image of FLOP_SIZE."""
+    """Count twice the multiply-adds of convolutions and matrix products, for one image of FLOP_SIZE."""
     network = _weightless(settings, classes).requires_grad_(False)
     with FlopCounterMode(display=False) as counter:
         network(torch.empty(1, *FLOP_SIZE, 3, dtype=torch.uint8, device="meta"))
@@ -38,7 +38,7 @@ def count_gflops(settings: TrainSettings, classes: int) -> float:
 
 @torch.no_grad()
 def images_per_second(settings: TrainSettings, classes: int, hardware: Hardware) -> float:
-    """The median over single images of TIMED_SIZE, from uint8 pixels on the device to class indices."""
+    """Time single images of TIMED_SIZE, from uint8 pixels on the device to class indices."""
     network = build_network(shape_settings(settings), [classes]).eval()
     network.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     image = torch.randint(256, (1, *TIMED_SIZE, 3), dtype=torch.uint8, device=hardware.device)

@@ -15,7 +15,7 @@ STEPS_BEFORE_CAPTURE = 2
 
 
 class CudaGraphStep:
-    """`step`, recorded once and then replayed on each new batch. Whatever else varies must be a tensor."""
+    """Records `step` once, and replays it on each new batch. Whatever else varies must be a tensor."""
 
     def __init__(self, step: Step) -> None:
         self._step, self._calls = step, 0

@@ -1,4 +1,4 @@
-"""Training as one of the processes that torchrun starts. For a process alone, all of this does nothing."""
+"""Distributed data parallel (DDP) training under torchrun. In a single process, all of this does nothing."""
 
 import os
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ LONGEST_WAIT = timedelta(hours=1)
 
 @contextmanager
 def process_group(device: str) -> Iterator[None]:
+    """Join the process group for the duration of the block."""
     if world_size() == 1 or distributed.is_initialized():
         yield
         return
@@ -35,7 +36,7 @@ def process_group(device: str) -> Iterator[None]:
 
 
 def wrap_ddp(network: nn.Module, device: str) -> nn.Module:
-    """The network as a module whose gradients, and on GPUs whose BatchNorm statistics, all share."""
+    """Wrap the network so that all ranks share its gradients and, on GPUs, its BatchNorm statistics."""
     if world_size() == 1:
         return network
     if device == "cuda":
@@ -46,13 +47,14 @@ def wrap_ddp(network: nn.Module, device: str) -> nn.Module:
 
 
 def all_reduce_sum(tensor: Tensor) -> Tensor:
+    """Sum the tensor over all ranks, in place."""
     if world_size() > 1:
         distributed.all_reduce(tensor)
     return tensor
 
 
 def broadcast_object(value: T | None) -> T:
-    """What the first process passes here."""
+    """Return the value that rank 0 passes."""
     values = [value]
     if world_size() > 1:
         distributed.broadcast_object_list(values)
@@ -60,7 +62,7 @@ def broadcast_object(value: T | None) -> T:
 
 
 def broadcast_buffers(network: nn.Module) -> None:
-    """So that every process scores the network that is saved."""
+    """Copy rank 0's buffers to every rank, so that all validate the network that is saved."""
     if world_size() > 1:
         for buffer in network.buffers():
             shared = buffer.contiguous()

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from uavseg.data.dataset import Dataset
-from uavseg.data.pairing import head_scales
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.export.bundle import write_bundle
 from uavseg.export.int8 import Int8Crops
@@ -48,7 +47,7 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
         )
     checkpoint = Checkpoint.read(run_folder)
     whole = build_network(shape, [len(candidate.classes) for candidate in run.heads])
-    position = checkpoint.position
+    state = checkpoint.state
     whole.load_state_dict(checkpoint.groups["best"] or checkpoint.groups["network"])
     network = whole.only_head(index).eval()
     tile = round_up(settings.tile_size or settings.crop_size)
@@ -65,14 +64,14 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
             size=tile,
             overlap=round(tile * settings.tile_overlap),
             stride=network.stride,
-            scale=head_scales(settings, [each.metres_per_pixel for each in run.heads])[index],
+            scale=settings.head_scales([each.metres_per_pixel for each in run.heads])[index],
         ),
         metres_per_pixel=chosen.metres_per_pixel,
         lineage=Lineage(
             datasets=(chosen.dataset, *(other.dataset for other in run.heads if other is not chosen)),
             settings=settings.model_dump(mode="json"),
             code_version=run.code_version,
-            step=position.best_step or position.step,
+            step=state.best_step or state.step,
             mlflow_run_id=run.mlflow_run_id,
             trained_on=tuple(
                 sorted(set(run.inherited_images).union(*(each.trained_on for each in run.heads)))

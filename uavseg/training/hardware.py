@@ -23,7 +23,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 MOST_WORKERS = 16
 # Trying cuDNN's algorithms takes seconds, and compiling takes minutes.
 PIXELS_WORTH_TUNING, PIXELS_WORTH_COMPILING = 4e9, 2e10
-SHARED_MEMORY = Path("/dev/shm")
+SHARED_MEMORY, CPU_INFO = Path("/dev/shm"), Path("/proc/cpuinfo")
 # Two prepared ahead and one in use, by the training loader and by the validation loader.
 BATCHES_PER_WORKER = 6
 
@@ -31,7 +31,7 @@ BATCHES_PER_WORKER = 6
 def _fastest_precision(device: str) -> str:
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if CPU_INFO.exists() and "avx512_bf16" in CPU_INFO.read_text() else "fp32"
 
 
 def _acceleration(settings: TrainSettings, device: str) -> str:
@@ -52,6 +52,8 @@ def _single_threaded(_worker: int) -> None:
 
 
 class Hardware:
+    """The device, precision, acceleration and loader workers of a run."""
+
     def __init__(self, settings: TrainSettings) -> None:
         self.device = resolve_device(settings.device)
         self.precision = (
@@ -74,7 +76,7 @@ class Hardware:
         return f"{count}{name} in {self.precision}{manner}"
 
     def fit_workers(self, batch_bytes: int) -> None:
-        """Workers hand batches over in shared memory, and die of a bus error when it is full."""
+        """Use no more workers than shared memory has room for; they die of a bus error when it is full."""
         if not SHARED_MEMORY.is_dir():
             return
         free = shutil.disk_usage(SHARED_MEMORY).free
@@ -86,11 +88,12 @@ class Hardware:
             self.workers = fitting
 
     def autocast(self) -> torch.autocast:
+        """Return the context in which the network runs in mixed precision."""
         mixed = self.precision != "fp32"
         return torch.autocast(self.device, DTYPES[self.precision], enabled=mixed, cache_enabled=False)
 
     def load(self, batches: Any, numbers: range) -> Iterator[tuple[Tensor, Tensor]]:
-        """`batches[n]` for each of `numbers`, prepared ahead by workers and copied without waiting."""
+        """Yield `batches[n]` for each of `numbers`, prepared ahead by workers and copied without waiting."""
         loader = DataLoader(
             batches,
             batch_size=None,

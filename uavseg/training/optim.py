@@ -13,7 +13,7 @@ ENCODER_DEPTHS = 6
 
 
 def lr_lambda(step: int, settings: ScheduleSettings) -> float:
-    """The fraction of the peak learning rate for the step that follows `step` finished ones."""
+    """Return the fraction of the peak learning rate that applies after `step` finished steps."""
     if settings.schedule == "step":
         return 1.0 if 3 * step < 2 * settings.steps else 0.1
     warm_up = min(500, math.ceil(settings.steps / 20))
@@ -30,6 +30,7 @@ def _encoder_fractions(network: Network, settings: ScheduleSettings) -> dict[Ten
 
 
 def build_optimiser(network: Network, settings: TrainSettings, capturable: bool) -> torch.optim.AdamW:
+    """Build AdamW with lower rates for a pretrained encoder, and no decay on norms and biases."""
     fractions = _encoder_fractions(network, settings) if settings.encoder_is_trained else {}
     groups = defaultdict(list)
     for parameter in network.parameters():
@@ -48,5 +49,6 @@ def build_optimiser(network: Network, settings: TrainSettings, capturable: bool)
 
 
 def update_lr(optimiser: torch.optim.Optimizer, step: int, settings: ScheduleSettings) -> None:
+    """Set each parameter group's learning rate for this step."""
     for group in optimiser.param_groups:
         group["lr"].fill_(group["peak"] * lr_lambda(step, settings))

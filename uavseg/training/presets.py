@@ -1,15 +1,16 @@
-"""Named settings."""
+"""The presets, and the checks that make valid settings of a preset and what a user changes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError, choose
 from uavseg.inference.bundle import Bundle, BundleInfo
 from uavseg.networks.factory import NETWORKS
-from uavseg.networks.settings import PLAIN_BACKBONE, NetworkSettings
+from uavseg.networks.settings import HUB, PLAIN_BACKBONE, NetworkSettings
 from uavseg.settings import NONE, paths_as_text, validate
 from uavseg.storage.mirror import local_path
-from uavseg.training.settings import TrainSettings
+from uavseg.training.settings import PAIRING_SETTINGS, TrainSettings
 from uavseg.training.source_models import Locate
 
 DEFAULT_PRESET = "deeplab-enhanced"
@@ -66,7 +67,7 @@ _NEEDS = {
 def resolve_settings(
     preset: str | None, overrides: Mapping[str, Any], locate: Locate = local_path
 ) -> TrainSettings:
-    """The preset's settings, the starting model's shape and scale, then `overrides`, which may be text."""
+    """Combine the preset, the starting model's shape and scale, and `overrides`, which may be text."""
     address = str(overrides.get("start_from", NONE))
     start = None if address == NONE else Bundle.open(locate(address)).info
     preset = preset or overrides.get("preset", start.lineage.settings["preset"] if start else DEFAULT_PRESET)
@@ -105,6 +106,17 @@ def resolve_settings(
     return settings
 
 
+def unused_setting_error(settings: TrainSettings, datasets: Sequence[Dataset]) -> UserError | None:
+    """Return the error for a setting that differs from the preset's and would do nothing on this data."""
+    needs = dict.fromkeys(PAIRING_SETTINGS if len(datasets) == 1 else (), "a pairing (see `uavseg pair`)")
+    if "val" not in datasets[0].manifest.split_sizes:
+        needs["patience"] = "a validation split"
+    for name in sorted(_changed(settings, needs)):
+        if getattr(settings, name) != PRESETS[settings.preset].get(name):
+            return UserError(f"'{name}' needs {needs[name]}, which this data lacks. Leave it out.")
+    return None
+
+
 def _changed(settings: TrainSettings, names: Iterable[str]) -> set[str]:
     return {name for name in names if getattr(settings, name) != TrainSettings.model_fields[name].default}
 
@@ -127,7 +139,7 @@ def _require_shape_of(start: BundleInfo, settings: TrainSettings, overrides: Map
 
 
 def shape_settings(settings: TrainSettings) -> NetworkSettings:
-    """The same network without its starting weights, to be measured or loaded into."""
+    """Return the settings of the same network without starting weights, to measure it or load into it."""
     return NetworkSettings.model_validate(
-        settings.part(NetworkSettings) | {"pretrained": False, "weights": "hub"}
+        settings.part(NetworkSettings) | {"pretrained": False, "weights": HUB}
     )

@@ -14,7 +14,7 @@ from uavseg.inference.bundle import FOLDER_IN_RUN, BundleInfo
 from uavseg.retry import UnavailableError, no_retry, retry
 from uavseg.storage.atomic import exclusive_lock, require_own_folder
 from uavseg.storage.documents import json_digest
-from uavseg.storage.paths import is_s3_uri, storage_path
+from uavseg.storage.paths import StoragePath, is_s3_uri, storage_path
 from uavseg.storage.workspace import workspace
 from uavseg.training.checkpoint import FINAL_FILE, Checkpoint, checkpoints_among
 from uavseg.training.run_info import RunInfo
@@ -28,25 +28,27 @@ LOCK_FILE = ".partial-lock"
 
 
 def _outdated(names: Iterable[str], newest: str, kept: int) -> list[str]:
-    """One that sorts after the newest is the damaged one that a resumed run passed over."""
+    """Return the checkpoints to delete. One that sorts after `newest` is a damaged one."""
     found = checkpoints_among(names)
     return [name for name in found if name not in [each for each in found if each <= newest][-kept:]]
 
 
 class RunFolder:
+    """A run's folder on a disk."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.address = path, str(path.absolute())
 
     def earlier_run(self) -> tuple[RunInfo | None, bool]:
-        """The run that is there, and whether it has reached a checkpoint. Writes nothing."""
+        """Return the run that is there, if any, and whether it has a checkpoint. This writes nothing."""
         require_own_folder(self.path, RunInfo.FILE)
         if not (self.path / RunInfo.FILE).exists():
             return None, False
         return RunInfo.read(self.path), bool(checkpoints_among(self._names()))
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Be the only writer."""
+    def lock(self) -> Iterator[None]:
+        """Make this process the only writer, and clear away unfinished files."""
         refusal = f"Another process is training in {self.address}. Wait, or give another --out."
         with exclusive_lock(self.path / LOCK_FILE, refusal):
             for left in self.path.glob(".partial-*"):
@@ -56,15 +58,17 @@ class RunFolder:
                     left.unlink()
             yield
 
-    def describe(self, run: RunInfo) -> None:
+    def write_info(self, run: RunInfo) -> None:
+        """Record what the run trains."""
         run.write(self.path)
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """Write a checkpoint, and delete outdated ones."""
         checkpoint.write(self.path)
         self._prune(checkpoint.file_name, KEPT_CHECKPOINTS)
 
     def finish(self) -> None:
-        """Once the bundle is exported, only the final checkpoint is needed."""
+        """Delete all checkpoints but the final one, once the bundle is exported."""
         self._prune(FINAL_FILE, 1)
 
     def _names(self) -> list[str]:
@@ -76,30 +80,30 @@ class RunFolder:
 
 
 class RemoteRunFolder(RunFolder):
-    """Checkpoints go up in the background, so a slow or absent store never holds up training.
+    """A run in S3. Checkpoints go up in the background, so a slow store never holds up training.
 
     No lock could tell a dead node from a slow one, so the newest attempt takes over and an older one stops.
     """
 
-    def __init__(self, address: str) -> None:
-        super().__init__(workspace() / "cache" / "runs" / json_digest(address.rstrip("/"))[:24])
-        self.address, self._writer = address.rstrip("/"), uuid.uuid4().hex
+    def __init__(self, store: StoragePath) -> None:
+        super().__init__(workspace() / "cache" / "runs" / json_digest(store.uri)[:24])
+        self._store, self.address, self._writer = store, store.uri, uuid.uuid4().hex
         self._uploader = ThreadPoolExecutor(1)
         self._newest = ""
         self._failure: Exception | None = None
 
     def earlier_run(self) -> tuple[RunInfo | None, bool]:
-        names = storage_path(self.address).list_files().keys() - {WRITER_FILE}
+        names = self._store.list_files().keys() - {WRITER_FILE}
         if not names:
             return None, False
         if RunInfo.FILE not in names:
             raise UserError(f"{self.address} already holds other files. Write to a new or empty prefix.")
-        storage_path(f"{self.address}/{RunInfo.FILE}").download(self.path / RunInfo.FILE)
+        (self._store / RunInfo.FILE).download(self.path / RunInfo.FILE)
         return RunInfo.read(self.path), bool(checkpoints_among(names))
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        with super().claimed():
+    def lock(self) -> Iterator[None]:
+        with super().lock():
             self._take_over()
             try:
                 yield
@@ -107,8 +111,8 @@ class RemoteRunFolder(RunFolder):
                 self._newest = ""
                 self._uploader.shutdown(cancel_futures=True)
 
-    def describe(self, run: RunInfo) -> None:
-        super().describe(run)
+    def write_info(self, run: RunInfo) -> None:
+        super().write_info(run)
         retry(partial(self._upload, RunInfo.FILE))
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -128,23 +132,23 @@ class RemoteRunFolder(RunFolder):
         self._prune_store(FINAL_FILE, 1)
 
     def _take_over(self) -> None:
-        storage_path(f"{self.address}/{WRITER_FILE}").write_text(self._writer)
+        (self._store / WRITER_FILE).write_text(self._writer)
         for name in checkpoints_among(self._names()):
             (self.path / name).unlink()
-        for name in checkpoints_among(storage_path(self.address).list_files()):
+        for name in checkpoints_among(self._store.list_files()):
             # A checkpoint checks itself when it is read, and a damaged one is no reason to stop.
-            storage_path(f"{self.address}/{name}").download(self.path / name, verify=False)
+            (self._store / name).download(self.path / name, verify=False)
 
     # Callers retry it as a whole, so that the writer is checked again after an outage.
     @no_retry()
     def _upload(self, name: str) -> None:
-        if storage_path(f"{self.address}/{WRITER_FILE}").read_text() != self._writer:
+        if (self._store / WRITER_FILE).read_text() != self._writer:
             raise UserError(f"A newer attempt has taken over {self.address}. Follow that one instead.")
-        storage_path(f"{self.address}/{name}").upload(self.path / name)
+        (self._store / name).upload(self.path / name)
 
     def _prune_store(self, newest: str, kept: int) -> None:
-        for name in _outdated(storage_path(self.address).list_files(), newest, kept):
-            storage_path(f"{self.address}/{name}").unlink()
+        for name in _outdated(self._store.list_files(), newest, kept):
+            (self._store / name).unlink()
 
     def _upload_newest(self, name: str) -> None:
         def attempt() -> None:
@@ -163,4 +167,5 @@ class RemoteRunFolder(RunFolder):
 
 
 def run_folder(out: str | Path) -> RunFolder:
-    return RemoteRunFolder(str(out)) if is_s3_uri(out) else RunFolder(Path(out).expanduser())
+    """Return the RunFolder for a path or an s3:// address."""
+    return RemoteRunFolder(storage_path(out)) if is_s3_uri(out) else RunFolder(Path(out).expanduser())

@@ -1,31 +1,17 @@
 """A run folder's description: what is trained on what."""
 
 import uuid
-from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar, Self
 
 from pydantic import Field
 
-import uavseg
 from uavseg.classes import LabelClass
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.inference.bundle import DatasetOrigin
-from uavseg.networks.settings import HUB
-from uavseg.prediction.sources import find_sources
-from uavseg.settings import NONE
-from uavseg.storage.documents import Document, Record, file_digest, json_digest
-from uavseg.storage.mirror import local_path
+from uavseg.storage.documents import Document, Record
+from uavseg.training.cache_key import code_version, training_key  # noqa: F401
 from uavseg.training.settings import TrainSettings
-from uavseg.training.source_models import Locate, SourceModels
-
-
-def code_version(*packages: str) -> str:
-    """The release and a digest of the library's source or these parts, which tells edited copies apart."""
-    root = Path(uavseg.__file__).parent
-    sources = sorted(path for package in packages or ["."] for path in (root / package).rglob("*.py"))
-    return f"{uavseg.__version__}+{json_digest([file_digest(path) for path in sources])[:12]}"
 
 
 class Head(Record):
@@ -52,6 +38,8 @@ class Head(Record):
 
 
 class RunInfo(Document):
+    """The settings, data and source models of a run, as its folder records them."""
+
     FILE: ClassVar[str] = "run.json"
     MADE_BY: ClassVar[str] = "uavseg train"
 
@@ -66,8 +54,11 @@ class RunInfo(Document):
     key: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern="^[0-9a-f]+$")
     """Finds the MLflow run again."""
 
-    def continuing(self, earlier: "RunInfo | None", place: str, has_checkpoint: bool) -> Self:
-        """This run as the sequel to `earlier`. Another job is replaced only if it has nothing to lose."""
+    def check_resume(self, earlier: "RunInfo | None", place: str, has_checkpoint: bool) -> Self:
+        """Return this run with the identity of `earlier` if it resumes that one.
+
+        A different earlier run is refused, unless it has no checkpoint to lose.
+        """
         if earlier is None:
             return self
         before = earlier.settings.recipe()
@@ -88,17 +79,3 @@ class RunInfo(Document):
             )
         kept = earlier.model_dump(include={"key", "mlflow_run_id", "code_version"})
         return self if changes else self.model_copy(update=kept)
-
-
-def training_key(digests: Sequence[str], settings: TrainSettings, locate: Locate = local_path) -> str:
-    """The same whenever the work is. `digests` are the datasets', main first."""
-    weights = [] if settings.weights == HUB else [file_digest(local_path(settings.weights))]
-    photos = [] if settings.unlabelled == NONE else find_sources(settings.unlabelled)[0]
-    inputs = [
-        *weights,
-        *(photo.version for photo in photos),
-        *SourceModels.open(settings, locate).digests.values(),
-    ]
-    return json_digest(
-        [code_version("networks", "training", "export"), list(digests), settings.recipe(), *inputs]
-    )[:20]

@@ -5,16 +5,20 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from uavseg.errors import UserError
-from uavseg.networks.settings import NetworkSettings
+from uavseg.networks.settings import HUB, NetworkSettings
 from uavseg.settings import NONE
 from uavseg.storage.documents import Record
 from uavseg.training.data.settings import CropSettings
 
 AUTOMATIC = ("steps", "crop_size", "batch_size")
 """The settings that training chooses where they are 0."""
+PAIRING_SETTINGS = ("main_weight", "aux_scale")
+"""The settings that only apply to a pairing."""
 
 
 class LossSettings(Record):
+    """The loss, and the weights of its parts."""
+
     loss: Literal["hybrid", "cross-entropy"] = Field(
         "cross-entropy", description="`hybrid` is the weighted sum of Dice and focal loss."
     )
@@ -33,13 +37,15 @@ class LossSettings(Record):
 
 
 class ScheduleSettings(Record):
+    """The run's length, optimiser and validation."""
+
     steps: int = Field(0, ge=0, description="Optimiser steps; 0 follows the labelled area and the device.")
     learning_rate: float = Field(1e-3, gt=0, description="AdamW's peak rate.")
     encoder_rate: float = Field(
-        0.3, ge=0, description="A pretrained encoder learns at this fraction of the rate."
+        0.3, ge=0, description="The learning rate multiplier of a pretrained encoder (backbone)."
     )
     first_layer_rate: float = Field(
-        1, gt=0, le=1, description="Its first layers learn at this fraction of the rate of its last."
+        1, gt=0, le=1, description="Layer-wise decay: its first layers' rate, as a fraction of its last's."
     )
     weight_decay: float = Field(0.01, ge=0, description="AdamW's decay.")
     adam_beta2: float = Field(0.999, gt=0, lt=1, description="AdamW's memory of squared gradients.")
@@ -61,19 +67,21 @@ class ScheduleSettings(Record):
 
 
 class TransferSettings(Record):
+    """The earlier models that a run learns from."""
+
     start_from: str = Field(
         NONE, description="A model to fine-tune. It gives the preset, the shape and `scale`."
     )
-    teacher: str = Field(NONE, description="A model with the same classes, whose scores are imitated.")
-    teacher_weight: float = Field(3, gt=0, description="The weight of that, beside the labels' loss.")
+    teacher: str = Field(NONE, description="A model with the same classes, whose logits are distilled.")
+    teacher_weight: float = Field(3, gt=0, description="The distillation loss's weight; the labels' has 1.")
     unlabelled: str = Field(
         NONE,
-        description="A folder or s3:// prefix of further photos, on which the teacher alone is imitated.",
+        description="A folder or s3:// prefix of further photos, which are learnt from the teacher alone.",
     )
 
 
 class RuntimeSettings(Record):
-    """What may change when a run is resumed."""
+    """The settings that may change when a run is resumed."""
 
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU if there is one.")
     acceleration: Literal["auto", "compile", "graph", "none"] = Field(
@@ -98,26 +106,28 @@ class RuntimeSettings(Record):
 class TrainSettings(
     RuntimeSettings, TransferSettings, ScheduleSettings, LossSettings, CropSettings, NetworkSettings
 ):
+    """All settings of a training."""
+
     preset: str = Field(description="The named settings that the others change.")
 
     @model_validator(mode="after")
     def _weights_are_used(self) -> Self:
-        if not self.pretrained and self.weights != "hub":
+        if not self.pretrained and self.weights != HUB:
             raise ValueError("`weights` is given but pretrained is false. Leave one of the two out.")
         return self
 
     @property
     def encoder_is_trained(self) -> bool:
-        """Before the first step."""
+        """Whether the encoder starts from trained weights."""
         return self.pretrained or self.start_from != NONE
 
     @property
     def pixels(self) -> int:
-        """How many of each dataset's the whole run sees."""
+        """The number of pixels that the whole run reads from each dataset."""
         return self.steps * self.batch_size * self.crop_size**2
 
     def batch_share(self, processes: int) -> int:
-        """Crops per process. The batch is divided, so a recipe means the same on any number of GPUs."""
+        """Return the crops per process. The batch is divided, so a recipe suits any number of GPUs."""
         if self.batch_size % processes or 0 < self.batch_size < 2 * processes:
             raise UserError(
                 f"batch_size={self.batch_size} does not give each of {processes} GPUs or processes an equal "
@@ -126,8 +136,9 @@ class TrainSettings(
         return self.batch_size // processes
 
     def part(self, kind: type[Record]) -> dict[str, object]:
+        """Return the values of one of the classes that make up these settings."""
         return self.model_dump(mode="json", include=set(kind.model_fields))
 
     def recipe(self) -> dict[str, object]:
-        """The settings that decide the weights."""
+        """Return the settings that decide the weights."""
         return self.model_dump(mode="json", exclude=set(RuntimeSettings.model_fields))

@@ -19,13 +19,14 @@ MOST_TEACHER_ZOOM = 4
 
 
 class SourceModels(NamedTuple):
-    """The fields are named as the settings are."""
+    """The starting model and the teacher, each under the name of its setting."""
 
     start_from: Bundle | None
     teacher: Bundle | None
 
     @classmethod
     def open(cls, settings: TrainSettings, locate: Locate) -> Self:
+        """Open the models that the settings name."""
         addresses = (getattr(settings, role) for role in cls._fields)
         return cls(*(None if address == NONE else Bundle.open(locate(address)) for address in addresses))
 
@@ -35,14 +36,16 @@ class SourceModels(NamedTuple):
 
     @property
     def digests(self) -> dict[str, str]:
-        """An alias can move, so a run knows its sources by these."""
+        """The models' digests, by which a run knows them even if an alias moves."""
         return {role: bundle.info.digest for role, bundle in self.given.items()}
 
     @property
     def trained_on(self) -> set[str]:
+        """The digests of the images that the models trained on."""
         return {digest for bundle in self.given.values() for digest in bundle.info.lineage.trained_on}
 
     def check(self, dataset: Dataset, settings: TrainSettings) -> None:
+        """Refuse a model that does not suit the dataset, or that trained on its held-out images."""
         for role, bundle in self.given.items():
             dataset.require_white_level(bundle.info.normalisation.white_level)
             seen = set(bundle.info.lineage.trained_on)
@@ -57,30 +60,30 @@ class SourceModels(NamedTuple):
 
 
 def teacher_order(teacher: Bundle, dataset: Dataset) -> list[int]:
-    """The teacher's index of each of the dataset's classes."""
-    taught, wanted = (
+    """Return the teacher's index of each of the dataset's classes."""
+    known, wanted = (
         [name_key(label.name) for label in classes]
         for classes in (teacher.info.classes, dataset.manifest.classes)
     )
-    if set(taught) != set(wanted):
+    if set(known) != set(wanted):
         lacking, extra = (
             ", ".join(sorted(set(these) - set(those))) or "none"
-            for these, those in ((wanted, taught), (taught, wanted))
+            for these, those in ((wanted, known), (known, wanted))
         )
         raise UserError(
             f"The teacher's classes are not the dataset's (it lacks: {lacking}; it adds: {extra}). "
             "Fine-tune it on this dataset first, with start_from."
         )
-    return [taught.index(name) for name in wanted]
+    return [known.index(name) for name in wanted]
 
 
 def teacher_zoom(teacher: Bundle, dataset: Dataset, settings: TrainSettings) -> tuple[float, float]:
-    """By how much a crop's width and height are resized, so that the teacher sees it as it learnt to."""
-    learnt = scale_for(teacher.info, dataset.manifest.metres_per_pixel)
-    zoom = learnt[0] / settings.scale[0], learnt[1] / settings.scale[1]
+    """Return the factors that resize a crop to the scale that the teacher was trained at."""
+    own = scale_for(teacher.info, dataset.manifest.metres_per_pixel)
+    zoom = own[0] / settings.scale[0], own[1] / settings.scale[1]
     if not all(1 / MOST_TEACHER_ZOOM <= factor <= MOST_TEACHER_ZOOM for factor in zoom):
         raise UserError(
-            f"The teacher sees this imagery at scale={learnt[0]:g}x{learnt[1]:g}, more than "
+            f"The teacher sees this imagery at scale={own[0]:g}x{own[1]:g}, more than "
             f"{MOST_TEACHER_ZOOM} times off this run's. Set `scale` nearer to that."
         )
     return zoom

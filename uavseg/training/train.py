@@ -15,7 +15,7 @@ from uavseg.settings import NONE
 from uavseg.storage.mirror import local_path
 from uavseg.training import distributed
 from uavseg.training.auto_config import resolve_auto_settings
-from uavseg.training.build import Material
+from uavseg.training.build import TrainingInputs
 from uavseg.training.checkpoint import Checkpoint, TrainState
 from uavseg.training.data.unlabelled import store_unlabelled
 from uavseg.training.export import export
@@ -33,18 +33,24 @@ Tracker = Callable[[RunInfo], AbstractContextManager[tuple[str | None, LogMetric
 
 @dataclass(frozen=True)
 class TrainResult:
+    """A finished training."""
+
     bundle: Bundle
-    position: TrainState
+    """The exported model."""
+    state: TrainState
+    """The steps taken, the best validation and the logged metrics."""
     run: str
     """The run's folder or address."""
 
     @property
     def bundle_address(self) -> str:
+        """Where the bundle is kept. For a run in S3, `bundle` is a local copy of it."""
         return f"{self.run}/{FOLDER_IN_RUN}"
 
 
 @contextmanager
 def untracked(run: RunInfo) -> Iterator[tuple[str | None, LogMetrics]]:
+    """The tracker that records nothing."""
     yield run.mlflow_run_id, lambda step, metrics: None
 
 
@@ -55,9 +61,9 @@ def train(
     tracker: Tracker = untracked,
     locate: Locate = local_path,
 ) -> TrainResult:
-    """`data` is a dataset or a pairing. Nothing is written until data, settings and weights are in order.
+    """Train on the dataset or pairing `data`, or resume, and export. Nothing is written before the checks.
 
-    Under torchrun, only the first process reads and writes `out`, and all return its result.
+    Under torchrun, only rank 0 reads and writes `out`, and all ranks return its result.
     """
     datasets, sources = open_training_data(data), SourceModels.open(settings, locate)
     sources.check(datasets[0], settings)
@@ -66,28 +72,30 @@ def train(
         unlabelled = None
         if settings.unlabelled != NONE:
             unlabelled = store_unlabelled(settings.unlabelled, datasets[0], Path(scratch))
-        material = Material(datasets, sources, unlabelled)
+        inputs = TrainingInputs(datasets, sources, unlabelled)
         if rank() == 0:
-            return distributed.broadcast_object(_lead(material, out, settings, tracker))
-        _follow(material)
+            return distributed.broadcast_object(_train_as_rank_0(inputs, out, settings, tracker))
+        _train_as_other_rank(inputs)
         return distributed.broadcast_object(None)
 
 
-def _follow(material: Material) -> None:
-    trainer = material.trainer(distributed.broadcast_object(None), from_start=False)
+def _train_as_other_rank(inputs: TrainingInputs) -> None:
+    trainer = inputs.build_trainer(distributed.broadcast_object(None), from_start=False)
     checkpoint: Checkpoint | None = distributed.broadcast_object(None)
     if checkpoint:
         trainer.restore(checkpoint)
     trainer.fit(save=None, log=lambda step, metrics: None)
 
 
-def _lead(material: Material, out: str | Path, settings: TrainSettings, tracker: Tracker) -> TrainResult:
-    folder, datasets = run_folder(out), material.datasets
+def _train_as_rank_0(
+    inputs: TrainingInputs, out: str | Path, settings: TrainSettings, tracker: Tracker
+) -> TrainResult:
+    folder, datasets = run_folder(out), inputs.datasets
     earlier, resuming = folder.earlier_run()
     settings = resolve_auto_settings(settings, datasets, earlier.settings if earlier and resuming else None)
-    run = material.described(settings).continuing(earlier, folder.address, resuming)
-    trainer = material.trainer(distributed.broadcast_object(settings), from_start=not resuming)
-    start = "inherited" if material.sources.start_from else "pretrained" if settings.pretrained else "random"
+    run = inputs.run_info(settings).check_resume(earlier, folder.address, resuming)
+    trainer = inputs.build_trainer(distributed.broadcast_object(settings), from_start=not resuming)
+    start = "inherited" if inputs.sources.start_from else "pretrained" if settings.pretrained else "random"
     logger.info(f"Training {settings.preset} ({settings.backbone}, {start} weights) on {trainer.hardware}.")
     if (scales := trainer.batches.scales) != [(1, 1)] * len(scales):
         logger.info(
@@ -97,21 +105,21 @@ def _lead(material: Material, out: str | Path, settings: TrainSettings, tracker:
     if not len(trainer.validation[0]):
         logger.info("The dataset has no validation split, so the last weights will be kept.")
 
-    with folder.claimed():
+    with folder.lock():
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
-        folder.describe(run)
+        folder.write_info(run)
         with tracker(run) as (run_id, log):
-            folder.describe(run.model_copy(update={"mlflow_run_id": run_id}))
+            folder.write_info(run.model_copy(update={"mlflow_run_id": run_id}))
             if checkpoint := distributed.broadcast_object(Checkpoint.read(folder.path) if resuming else None):
                 trainer.restore(checkpoint)
-                logger.info(f"Resuming from step {trainer.position.step}.")
+                logger.info(f"Resuming from step {trainer.state.step}.")
             del checkpoint
-            for step, metrics in trainer.position.curves:
+            for step, metrics in trainer.state.history:
                 log(step, metrics)
             trainer.fit(folder.save, log)
-            logger.info(f"Exporting the weights of step {trainer.position.best_step}.")
+            logger.info(f"Exporting the weights of step {trainer.state.best_step}.")
             bundle = export(
                 folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0] if settings.int8 else None
             )
             folder.finish()
-    return TrainResult(bundle, trainer.position, folder.address)
+    return TrainResult(bundle, trainer.state, folder.address)

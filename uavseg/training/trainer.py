@@ -19,9 +19,9 @@ from uavseg.training import distributed
 from uavseg.training.checkpoint import Checkpoint, TrainState
 from uavseg.training.cuda_graph import CudaGraphStep, Step
 from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
-from uavseg.training.finetune import Teacher
 from uavseg.training.hardware import Hardware
-from uavseg.training.losses import combine, segmentation_loss
+from uavseg.training.losses.distillation import Teacher
+from uavseg.training.losses.segmentation import combine_heads, segmentation_loss
 from uavseg.training.optim import build_optimiser, lr_lambda, update_lr
 from uavseg.training.settings import TrainSettings
 from uavseg.training.validation import validate
@@ -35,6 +35,8 @@ STEPS_BETWEEN_LOGS = 20
 
 
 class Trainer:
+    """Fits a network to one dataset for each of its heads."""
+
     def __init__(
         self,
         network: Network,
@@ -60,13 +62,15 @@ class Trainer:
         self._loss: Step = self._batch_loss
         if acceleration == "compile":
             self._loss = torch.compile(self._batch_loss, dynamic=False)
-        self._descend: Step = self._learn if acceleration == "none" else CudaGraphStep(self._learn)
-        self.position = TrainState()
+        self._optimise: Step = (
+            self._backward_and_update if acceleration == "none" else CudaGraphStep(self._backward_and_update)
+        )
+        self.state = TrainState()
         self.best: dict[str, Tensor] = {}
 
     def fit(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
-        """Train to the end. Of several processes, one has `save`."""
-        if self.position.finished:
+        """Train to the end. Only rank 0 is given `save`."""
+        if self.state.finished:
             return
         try:
             self._run(save, log)
@@ -77,63 +81,61 @@ class Trainer:
             ) from error
 
     def _run(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
-        settings, position = self.settings, self.position
+        settings, state = self.settings, self.state
         self._forward = distributed.wrap_ddp(self.network, self.hardware.device)
         validate_every = settings.validate_every or max(50, settings.steps // 10)
-        losses = list(torch.tensor(position.unlogged_losses, device=self.hardware.device))
-        timed_from = position.step
+        losses = list(torch.tensor(state.unlogged_losses, device=self.hardware.device))
+        timed_from = state.step
         logged_at = saved_at = time.monotonic()
-        with Progress("Training", settings.steps, position.step) as progress:
-            for images, labels in self.hardware.load(self.batches, range(position.step, settings.steps)):
-                losses.append(self.step(images, labels))
-                position.finished = position.step == settings.steps
-                validating = position.finished or position.step % validate_every == 0
-                if validating or position.step % STEPS_BETWEEN_LOGS == 0:
+        with Progress("Training", settings.steps, state.step) as progress:
+            for images, labels in self.hardware.load(self.batches, range(state.step, settings.steps)):
+                losses.append(self.train_step(images, labels))
+                state.finished = state.step == settings.steps
+                validating = state.finished or state.step % validate_every == 0
+                if validating or state.step % STEPS_BETWEEN_LOGS == 0:
                     loss = self._finite(
                         distributed.all_reduce_sum(torch.stack(losses).mean()).item() / world_size()
                     )
-                    seen = (position.step - timed_from) * len(images) * world_size()
+                    seen = (state.step - timed_from) * len(images) * world_size()
                     metrics = {
                         "loss": loss,
-                        "learning_rate": settings.learning_rate * lr_lambda(position.step - 1, settings),
+                        "learning_rate": settings.learning_rate * lr_lambda(state.step - 1, settings),
                         "images_per_second": seen / (time.monotonic() - logged_at),
                     }
-                    position.curves.append(
-                        (position.step, metrics | (self._validate() if validating else {}))
-                    )
-                    log(*position.curves[-1])
-                    best = f", best mIoU {position.best_miou:.3f}" if position.best_miou is not None else ""
+                    state.history.append((state.step, metrics | (self._validate() if validating else {})))
+                    log(*state.history[-1])
+                    best = f", best mIoU {state.best_miou:.3f}" if state.best_miou is not None else ""
                     progress.detail = f"(loss {loss:.3f}{best})"
-                    losses, logged_at, timed_from = [], time.monotonic(), position.step
+                    losses, logged_at, timed_from = [], time.monotonic(), state.step
                 overdue = time.monotonic() - saved_at > 60 * settings.checkpoint_minutes
-                if save and (position.finished or overdue or position.step % settings.checkpoint_steps == 0):
-                    position.unlogged_losses = [each.item() for each in losses]
+                if save and (state.finished or overdue or state.step % settings.checkpoint_steps == 0):
+                    state.unlogged_losses = [each.item() for each in losses]
                     save(self.checkpoint())
                     saved_at = time.monotonic()
                 progress.advance()
-                if position.finished:
+                if state.finished:
                     break
 
-    def step(self, images: Tensor, labels: Tensor) -> Tensor:
-        """One optimiser step. The loss that it returns stays on the device."""
-        settings, step = self.settings, self.position.step
+    def train_step(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Take one optimiser step, and return its loss, which stays on the device."""
+        settings, step = self.settings, self.state.step
         torch.manual_seed(int(np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]) + rank())
         update_lr(self.optimiser, step, settings)
-        self.position.step += 1
-        return self._descend(images, labels)
+        self.state.step += 1
+        return self._optimise(images, labels)
 
     def _batch_loss(self, images: Tensor, labels: Tensor) -> Tensor:
         with self.hardware.autocast():
-            scores = self._forward(images)
-        shares = zip(scores, labels.chunk(len(scores)), strict=True)
+            logits = self._forward(images)
+        shares = zip(logits, labels.chunk(len(logits)), strict=True)
         losses = [segmentation_loss(*share, self.settings) for share in shares]
         if self.teacher:
             with self.hardware.autocast():
-                imitation = self.teacher(images[: len(scores[0])], scores[0])
-            losses[0] = losses[0] + self.settings.teacher_weight * imitation
-        return combine(losses, self.settings.main_weight)
+                distillation = self.teacher(images[: len(logits[0])], logits[0])
+            losses[0] = losses[0] + self.settings.teacher_weight * distillation
+        return combine_heads(losses, self.settings.main_weight)
 
-    def _learn(self, images: Tensor, labels: Tensor) -> Tensor:
+    def _backward_and_update(self, images: Tensor, labels: Tensor) -> Tensor:
         loss = self._loss(images, labels)
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)
@@ -143,50 +145,52 @@ class Trainer:
 
     def _validate(self) -> dict[str, float]:
         """Score the validation crops, keep the weights if they are the best so far, and count patience."""
-        settings, position = self.settings, self.position
+        settings, state = self.settings, self.state
         metrics = validate(self.network, self.validation, self.hardware, settings)
-        merit = None
+        metric = None
         if metrics:
             loss = self._finite(metrics["val_loss"])
-            merit = metrics["val_miou"] if settings.select_by == "miou" else -loss
-        if merit is None or position.best_merit is None or merit > position.best_merit:
-            position.best_step, position.best_merit = position.step, merit
-            position.best_miou, position.validations_since_best = metrics.get("val_miou"), 0
+            metric = metrics["val_miou"] if settings.select_by == "miou" else -loss
+        if metric is None or state.best_metric is None or metric > state.best_metric:
+            state.best_step, state.best_metric = state.step, metric
+            state.best_miou, state.validations_since_best = metrics.get("val_miou"), 0
             self.best = {
                 name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
             }
         else:
-            position.validations_since_best += 1
-        if 0 < settings.patience <= position.validations_since_best:
-            logger.info(f"Stopping early: no better validation since step {position.best_step}.")
-            position.finished = True
+            state.validations_since_best += 1
+        if 0 < settings.patience <= state.validations_since_best:
+            logger.info(f"Stopping early: no better validation since step {state.best_step}.")
+            state.finished = True
         return metrics
 
     def _finite(self, value: float) -> float:
         if not math.isfinite(value):
             raise UserError(
-                f"Training diverged by step {self.position.step}: the loss or the weights are not finite. "
+                f"Training diverged by step {self.state.step}: the loss or the weights are not finite. "
                 f"Train into a new folder with a learning_rate below {self.settings.learning_rate:g}, "
                 "or with precision=fp32."
             )
         return value
 
     def checkpoint(self) -> Checkpoint:
-        if self.position.finished:
-            return Checkpoint(self.position, {"best": self.best})
+        """Return all that is needed to resume from this step."""
+        if self.state.finished:
+            return Checkpoint(self.state, {"best": self.best})
         weights = self.network.state_dict()
         self._finite(torch.stack([value.float().sum() for value in weights.values()]).sum().item())
-        self.position.scaler = self.scaler.state_dict()
+        self.state.scaler = self.scaler.state_dict()
         moments = {
             f"{index}/{name}": value
             for index, state in self.optimiser.state_dict()["state"].items()
             for name, value in state.items()
         }
-        return Checkpoint(self.position, {"network": weights, "best": self.best, "optimiser": moments})
+        return Checkpoint(self.state, {"network": weights, "best": self.best, "optimiser": moments})
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.position, self.best = checkpoint.position, checkpoint.groups["best"]
-        if self.position.finished:
+        """Continue from a checkpoint."""
+        self.state, self.best = checkpoint.state, checkpoint.groups["best"]
+        if self.state.finished:
             return
         self.network.load_state_dict(checkpoint.groups["network"])
         parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
@@ -197,5 +201,5 @@ class Trainer:
             laid_out = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value.clone()
             states[int(index)][name] = laid_out
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": states})
-        if self.position.scaler:
-            self.scaler.load_state_dict(self.position.scaler)
+        if self.state.scaler:
+            self.scaler.load_state_dict(self.state.scaler)

@@ -13,11 +13,11 @@ from uavseg.resources import rank, world_size
 from uavseg.training import distributed
 from uavseg.training.data.sampler import ValidationBatches
 from uavseg.training.hardware import Hardware
-from uavseg.training.losses import combine, segmentation_loss
+from uavseg.training.losses.segmentation import combine_heads, segmentation_loss
 from uavseg.training.settings import LossSettings
 
 
-def score_head(
+def _score_head(
     network: Network, batches: ValidationBatches, hardware: Hardware, settings: LossSettings
 ) -> tuple[Tensor, np.ndarray]:
     """The mean loss and the confusion matrix, over all processes."""
@@ -27,9 +27,9 @@ def score_head(
     # Each batch goes to one process, and none is padded or repeated to even out the shares.
     for images, labels in hardware.load(batches, range(rank(), len(batches), world_size())):
         with hardware.autocast():
-            (scores,) = network(images)
-        loss += segmentation_loss(scores, labels, settings)
-        cells = labels.long() * classes + scores.argmax(1)
+            (logits,) = network(images)
+        loss += segmentation_loss(logits, labels, settings)
+        cells = labels.long() * classes + logits.argmax(1)
         counts += torch.bincount(cells.flatten(), minlength=len(counts))
     return distributed.all_reduce_sum(loss) / len(batches), distributed.all_reduce_sum(counts).view(
         -1, classes
@@ -40,18 +40,18 @@ def score_head(
 def validate(
     network: Network, batches: Sequence[ValidationBatches], hardware: Hardware, settings: LossSettings
 ) -> dict[str, float]:
-    """The combined loss and each head's mIoU; nothing if the main dataset has no validation split."""
+    """Return the combined loss and each head's mIoU, or nothing without a validation split."""
     if not len(batches[0]):
         return {}
     distributed.broadcast_buffers(network)
     network.eval()
     results = {
-        head: score_head(network.only_head(head), crops, hardware, settings)
+        head: _score_head(network.only_head(head), crops, hardware, settings)
         for head, crops in enumerate(batches)
         if len(crops)
     }
     network.train()
-    loss = combine([loss for loss, _ in results.values()], settings.main_weight).item()
+    loss = combine_heads([loss for loss, _ in results.values()], settings.main_weight).item()
     mious = {
         f"val_miou_aux{head}" if head else "val_miou": score(matrix, [""] * len(matrix)).miou
         for head, (_, matrix) in results.items()

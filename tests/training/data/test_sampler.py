@@ -4,9 +4,10 @@ from PIL import Image
 
 from uavseg import api
 from uavseg.classes import IGNORE
+from uavseg.data.augmentation import RECIPES, Augmenter
+from uavseg.data.crops import distorted_crops, read_crop
 from uavseg.data.dataset import Dataset
-from uavseg.training.data.augmentation import RECIPES, Augmenter
-from uavseg.training.data.sampler import TrainingBatches, ValidationBatches, distorted_crops, read_crop
+from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.data.settings import CropSettings
 
 

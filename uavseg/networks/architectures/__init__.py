@@ -1,1 +1,1 @@
-"""architectures."""
+"""One architecture a file. Each has a `build` function, which `networks.factory.NETWORKS` names."""

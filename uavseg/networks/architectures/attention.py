@@ -57,4 +57,5 @@ class PositionAttention(nn.Module):
 
 
 def dual_attention(channels: int, softmax: bool) -> nn.Sequential:
+    """Build CA-PA."""
     return nn.Sequential(ChannelAttention(), PositionAttention(channels, softmax))

@@ -35,6 +35,8 @@ class Stages(nn.ModuleList, Backbone):
 
 
 class Decoder(nn.Module):
+    """U-Net's decoder, with transposed convolutions."""
+
     def __init__(self, channels: Sequence[int], width: int, classes: int) -> None:
         super().__init__()
         self.upsamplers, self.blocks = nn.ModuleList(), nn.ModuleList()
@@ -79,8 +81,10 @@ def _build(settings: NetworkSettings, class_counts: Sequence[int], shared_blocks
 
 
 def build_case_1(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build the network whose datasets share the first two encoder blocks."""
     return _build(settings, class_counts, shared_blocks=2)
 
 
 def build_case_2(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build the network whose datasets share the whole encoder."""
     return _build(settings, class_counts, shared_blocks=LEVELS)

@@ -19,6 +19,8 @@ RATES = (6, 12, 18)
 
 
 class Separable(nn.Sequential):
+    """A depthwise separable 3x3 convolution with BatchNorm and ReLU."""
+
     def __init__(self, inputs: int, dilation: int) -> None:
         depthwise = nn.Conv2d(
             inputs, inputs, 3, padding=dilation, dilation=dilation, groups=inputs, bias=False
@@ -33,6 +35,7 @@ class Separable(nn.Sequential):
         )
 
     def as_dense(self, features: Tensor) -> Tensor:
+        """Give the same result through one dense convolution."""
         layers: Any = self
         depthwise, (pointwise, norm, activation) = layers
         weight = pointwise.weight * depthwise.weight.transpose(0, 1)
@@ -81,7 +84,7 @@ class FeatureFusion(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Stride-4 detail and stride-16 context."""
+    """The backbone and ASPP, which give detail at stride 4 and context at stride 16."""
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
@@ -111,6 +114,8 @@ class Encoder(nn.Module):
 
 
 class Decoder(nn.Module):
+    """Joins the context with the detail, and classifies."""
+
     def __init__(self, detail_channels: int, classes: int, fusion: bool, separable: bool) -> None:
         super().__init__()
         joined = WIDTH + DETAIL_WIDTH
@@ -130,6 +135,7 @@ class Decoder(nn.Module):
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build the network. Paired datasets share the encoder and ASPP."""
     encoder = Encoder(settings)
     decoders = [
         Decoder(encoder.detail_channels, classes, settings.fusion, settings.separable)

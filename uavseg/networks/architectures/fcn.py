@@ -11,6 +11,7 @@ STRIDE = 8
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build FCN, with one head for each class count."""
     encoder = TimmEncoder(settings, (STRIDE,), dilate=True)
     (channels,) = encoder.channels
     heads = [ConcatHead(channels, channels // 4, classes, kernel=3) for classes in class_counts]

@@ -12,6 +12,7 @@ from uavseg.networks.settings import NetworkSettings
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build HRNetV2, with one head for each class count."""
     if not settings.backbone.startswith("hrnet_"):
         raise unknown_name_error("HRNet backbone", settings.backbone, timm.list_models("hrnet_*"))
     # By default timm passes the branches through the first layers of its classifier.

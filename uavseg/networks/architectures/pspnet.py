@@ -31,6 +31,7 @@ class Encoder(nn.Module):
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build PSPNet, with one head for each class count."""
     encoder = Encoder(settings)
     heads = [ConcatHead(encoder.channels, encoder.width, classes, kernel=3) for classes in class_counts]
     return Network(encoder, heads, STRIDE)

@@ -1,4 +1,4 @@
-"""A light top-down decoder on any timm backbone: the network of the presets `accurate` and `fast`."""
+"""A light, residual feature pyramid (FPN) decoder on any timm backbone."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def _projection(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Pyramid(nn.Module):
-    """Each level adds its detail to the coarser levels' meaning.
+    """The encoder and a top-down path, in which each level adds its detail to the coarser ones.
 
     The mixing is residual, so the classifier reads the pretrained features from the first step.
     """
@@ -68,11 +68,13 @@ class Pyramid(nn.Module):
 
 
 class Classifier(nn.Conv2d):
+    """A 1x1 convolution that takes a list of one feature map, as a head must."""
+
     def forward(self, features: list[Tensor]) -> Tensor:  # type: ignore[override]
         return super().forward(features[0])
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
-    """Paired datasets share all but the classifier."""
+    """Build the network. Paired datasets share all but the classifier."""
     trunk = Pyramid(settings)
     return Network(trunk, [Classifier(settings.width, classes, 1) for classes in class_counts], STRIDES[0])

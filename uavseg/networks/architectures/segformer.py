@@ -38,6 +38,7 @@ class Decoder(nn.Module):
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build SegFormer, with one head for each class count."""
     encoder = MixTransformer(settings)
     channels, _, width = encoder.variant
     return Network(encoder, [Decoder(channels, width, classes) for classes in class_counts], stride=4)

@@ -79,6 +79,7 @@ def _load_encoder(encoder: Encoder, settings: NetworkSettings) -> None:
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build SegMAN, with one head for each class count."""
     variant = choose("SegMAN backbone", settings.backbone, VARIANTS)
     trunk = Trunk(variant)
     if settings.pretrained:

@@ -24,6 +24,8 @@ def _two_convs(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Decoder(nn.Module):
+    """Four steps of upsampling with skip connections, and a classifier at full size."""
+
     def __init__(self, channels: Sequence[int], classes: int) -> None:
         super().__init__()
         below = (channels[-1], *WIDTHS[:-1])
@@ -45,5 +47,6 @@ class Decoder(nn.Module):
 
 
 def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build U-Net, with one head for each class count."""
     encoder = TimmEncoder(settings, (2, 4, 8, 16, 32))
     return Network(encoder, [Decoder(encoder.channels, classes) for classes in class_counts], stride=1)

@@ -1,1 +1,1 @@
-"""data."""
+"""The batches that training reads: `sampler.TrainingBatches` and `sampler.ValidationBatches`."""

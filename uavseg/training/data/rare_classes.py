@@ -30,7 +30,7 @@ def _places_in(dataset: Dataset, number: int, sample: Sample) -> dict[int, np.nd
 
 @lru_cache(maxsize=4)
 def class_places(dataset: Dataset) -> list[np.ndarray]:
-    """For each class that occurs, rows of a training sample's number and a point in it, from 0 to 1."""
+    """Return rows of a training sample's number and a point in it (0 to 1), for each class that occurs."""
     samples = dataset.split("train")
     with ThreadPoolExecutor(cpu_budget()) as pool:
         finding = pool.map(partial(_places_in, dataset), range(len(samples)), samples)

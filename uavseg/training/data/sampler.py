@@ -1,49 +1,23 @@
 """Batches of crops. A batch is a function of the settings and its number, so a resumed run sees the same."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from uavseg.classes import IGNORE
-from uavseg.data.dataset import Dataset, Sample
-from uavseg.data.pairing import head_scales
+from uavseg.data.augmentation import Augmenter
+from uavseg.data.crops import Crop, read_crop
+from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
-from uavseg.imaging.resampling import resize_rgb
-from uavseg.training.data.augmentation import Augmenter
 from uavseg.training.data.rare_classes import class_places
 from uavseg.training.data.settings import CropSettings
 
-Crop = tuple[np.ndarray, np.ndarray]
 TRIES_FOR_A_LABELLED_CROP = 10
 
 
-def read_crop(
-    dataset: Dataset, sample: Sample, size: int, scale: Sequence[float], place: Sequence[float]
-) -> Crop:
-    """A size x size crop of the rescaled sample. `place` runs from (0, 0), top left, to (1, 1)."""
-    scale = [factor * dataset.ground_factor(sample) for factor in scale]
-    width = min(sample.width, max(1, round(size / scale[0])))
-    height = min(sample.height, max(1, round(size / scale[1])))
-    left, top = round(place[0] * (sample.width - width)), round(place[1] * (sample.height - height))
-    rgb, labels = dataset.read(sample, (left, top, width, height))
-
-    def scaled(length: int, whole: int, factor: float) -> int:
-        return size if length < whole else min(size, max(1, round(length * factor)))
-
-    target = scaled(width, sample.width, scale[0]), scaled(height, sample.height, scale[1])
-    rgb, labels = resize_rgb(rgb, *target), cv2.resize(labels, target, interpolation=cv2.INTER_NEAREST_EXACT)
-    # Mirrored pixels keep BatchNorm and global pooling true to the imagery, where black would not.
-    padding = 0, size - target[1], 0, size - target[0]
-    return (
-        cv2.copyMakeBorder(rgb, *padding, cv2.BORDER_REFLECT),
-        cv2.copyMakeBorder(labels, *padding, cv2.BORDER_CONSTANT, value=IGNORE),
-    )
-
-
 def labelled_areas(dataset: Dataset) -> list[int]:
-    """Of each training sample, in pixels at the dataset's ground resolution."""
+    """Return each training sample's labelled area, in pixels at the dataset's ground resolution."""
     return [math.ceil(sum(s.class_pixels) * dataset.ground_factor(s) ** 2) for s in dataset.split("train")]
 
 
@@ -66,7 +40,7 @@ class TrainingBatches:
         unlabelled: Dataset | None = None,
     ) -> None:
         self._datasets, self._settings, self._share = datasets, settings, share
-        self.scales = head_scales(settings, [dataset.metres_per_pixel for dataset in datasets])
+        self.scales = settings.head_scales([dataset.metres_per_pixel for dataset in datasets])
         self._samples = [dataset.split("train") for dataset in datasets]
         # An image is drawn in proportion to its labelled area.
         self._areas = [np.cumsum(labelled_areas(dataset)) for dataset in datasets]
@@ -150,19 +124,3 @@ class ValidationBatches:
                 for sample, place in self._grid[batch * size : (batch + 1) * size]
             ]
         )
-
-
-def distorted_crops(
-    dataset: Dataset, samples: Sequence[Sample], count: int
-) -> Iterator[tuple[Sample, np.ndarray, np.ndarray]]:
-    """The CSN paper's test set: distorted crops of half an image's width and height, the same every time."""
-    distort = Augmenter("distortion")
-    for index in range(count):
-        rng = np.random.default_rng(index)
-        sample = samples[index % len(samples)]
-        # A margin around the crop gives the rotation real pixels to turn in.
-        width, height = math.ceil(sample.width * 0.75), math.ceil(sample.height * 0.75)
-        left, top = rng.integers([sample.width - width + 1, sample.height - height + 1]).tolist()
-        rgb, labels = distort(*dataset.read(sample, (left, top, width, height)), rng)
-        centre = np.s_[height // 6 : height - height // 6, width // 6 : width - width // 6]
-        yield sample, np.ascontiguousarray(rgb[centre]), labels[centre]

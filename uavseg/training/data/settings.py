@@ -1,9 +1,11 @@
 """Settings for drawing training crops."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from uavseg.data.pairing import matching_scale
 from uavseg.storage.documents import Record
 
 
@@ -28,6 +30,8 @@ Augmentation = Literal["aerial", "nadir", "csn", "none"]
 
 
 class CropSettings(Record):
+    """The size, scale, sampling and augmentation of crops."""
+
     crop_size: Annotated[int, _automatic_or_from(32)] = Field(
         0, le=1024, description="Side of a training crop; 0 follows the images and the device's memory."
     )
@@ -44,16 +48,26 @@ class CropSettings(Record):
         (1.0, 1.0),
         description="The same for auxiliary datasets. `match` gives them the main one's ground resolution.",
     )
-    zoom: float = Field(1.4, ge=1, le=4, description="Zoom each crop in or out by up to this factor.")
+    zoom: float = Field(
+        1.4, ge=1, le=4, description="Scale jitter: zoom each crop in or out by up to this factor."
+    )
     augmentation: Augmentation = Field(
         "aerial",
         description="`aerial`: mirroring and colour. `nadir`: also quarter turns, for top-down imagery. "
         "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
     )
     rare_share: float = Field(
-        0.5, ge=0, le=1, description="The share of crops drawn around a class, with every class as likely."
+        0.5, ge=0, le=1, description="Class-balanced sampling: the share of crops drawn around a class."
     )
     patches: int = Field(
         0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."
     )
     validation_patches: int = Field(256, ge=1, description="Most crops per dataset in a validation round.")
+
+    def head_scales(self, resolutions: Sequence[float | None]) -> list[tuple[float, float]]:
+        """Return the factors by which each dataset's width and height are resized, main first."""
+        (main, *others), (across, down) = resolutions, self.scale
+        if self.aux_scale != "match":
+            return [self.scale] + [self.aux_scale] * len(others)
+        factors = (matching_scale(main, other) or 1 for other in others)
+        return [self.scale, *((across * factor, down * factor) for factor in factors)]

@@ -47,7 +47,7 @@ def _store(folder: Path, white_level: int | None, number: int, source: InputFile
 
 
 def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
-    """Write the photos' pixel files into `folder`."""
+    """Store the photos at `address` as a dataset in `folder`, without those that `labelled` holds out."""
     found, held_out = find_sources(address)[0], labelled.held_out
     # An image that was cut into blocks looks like none of them.
     cut = {PurePosixPath(sample.name.rpartition("#")[0]).name for sample in held_out}

@@ -1,4 +1,4 @@
-"""The losses. All run in float32, skip ignored pixels, and give zero for a batch without labels."""
+"""Cross-entropy, Dice and focal loss. All run in float32, skip ignored pixels, and are 0 without labels."""
 
 from collections.abc import Sequence
 
@@ -10,15 +10,15 @@ from uavseg.classes import IGNORE
 from uavseg.training.settings import LossSettings
 
 
-def dice_loss(probabilities: Tensor, truth_probability: Tensor, labels: Tensor, over_all: bool) -> Tensor:
-    """1 - 2|X & Y| / (|X| + |Y|) for each class over the whole batch, then the mean over classes.
+def dice_loss(probabilities: Tensor, p_t: Tensor, labels: Tensor, over_all: bool) -> Tensor:
+    """Return the mean over classes of 1 - 2|X & Y| / (|X| + |Y|), each taken over the whole batch.
 
-    `probabilities` is pixels x classes; the other two have one value a pixel.
+    `probabilities` is pixels x classes, and `p_t` is each pixel's probability of its true class.
     """
     classes = probabilities.shape[1]
     labelled = labels != IGNORE
     # Summing into one bin per label value avoids a one-hot copy, and sets ignored pixels aside.
-    per_pixel = torch.stack([truth_probability, torch.ones_like(truth_probability)], 1)
+    per_pixel = torch.stack([p_t, torch.ones_like(p_t)], 1)
     rows = min(len(labels), 256)
     # Several sets of bins keep a GPU's atomic adds from queueing, and float32 counts exact.
     bins = labels + (IGNORE + 1) * (torch.arange(len(labels), device=labels.device) % rows)
@@ -33,24 +33,23 @@ def dice_loss(probabilities: Tensor, truth_probability: Tensor, labels: Tensor, 
     return (losses * present).sum() / present.sum().clamp(min=1)
 
 
-def segmentation_loss(scores: Tensor, labels: Tensor, settings: LossSettings) -> Tensor:
-    """The mean loss of batch x classes x height x width scores against class indices."""
-    # Scores are channels-last, so this view has each pixel's classes side by side without a copy.
-    log_probabilities = scores.permute(0, 2, 3, 1).flatten(0, 2).log_softmax(1, dtype=torch.float32)
+def segmentation_loss(logits: Tensor, labels: Tensor, settings: LossSettings) -> Tensor:
+    """Return the mean loss of batch x classes x height x width logits against class indices."""
+    # Logits are channels-last, so this view has each pixel's classes side by side without a copy.
+    log_probabilities = logits.permute(0, 2, 3, 1).flatten(0, 2).log_softmax(1, dtype=torch.float32)
     labels = labels.flatten().long()
     pixels = (labels != IGNORE).sum().clamp(min=1)
-    surprise = F.nll_loss(log_probabilities, labels, ignore_index=IGNORE, reduction="none")
+    nll = F.nll_loss(log_probabilities, labels, ignore_index=IGNORE, reduction="none")
     if settings.loss == "cross-entropy":
-        return surprise.sum() / pixels
-    truth_probability = (-surprise).exp()
+        return nll.sum() / pixels
+    p_t = (-nll).exp()
     # The floor keeps the gradient finite at p = 1 when gamma is below one.
-    doubt = (1 - truth_probability).clamp(min=1e-8)
-    focal = settings.focal_alpha * (doubt**settings.focal_gamma * surprise).sum() / pixels
-    dice = dice_loss(log_probabilities.exp(), truth_probability, labels, settings.dice_classes == "all")
+    focal = settings.focal_alpha * ((1 - p_t).clamp(min=1e-8) ** settings.focal_gamma * nll).sum() / pixels
+    dice = dice_loss(log_probabilities.exp(), p_t, labels, settings.dice_classes == "all")
     return settings.dice_weight * dice + (1 - settings.dice_weight) * focal
 
 
-def combine(losses: Sequence[Tensor], main_weight: float) -> Tensor:
-    """CSN's loss: the main dataset's, and the auxiliary ones with equal shares of the remaining weight."""
+def combine_heads(losses: Sequence[Tensor], main_weight: float) -> Tensor:
+    """Return CSN's loss: the main head's, and the others' with equal shares of the remaining weight."""
     main, *auxiliary = losses
     return main_weight * main + (1 - main_weight) * torch.stack(auxiliary).mean() if auxiliary else main

@@ -1,4 +1,4 @@
-"""The only module that uses albumentations."""
+"""Augmentation recipes. This is the only module that uses albumentations."""
 
 from collections.abc import Callable
 
@@ -36,6 +36,8 @@ RECIPES: dict[str, Callable[[], list[A.BasicTransform]]] = {
 
 
 class Augmenter:
+    """Applies one of the RECIPES to an image and its labels."""
+
     def __init__(self, recipe: str) -> None:
         self._transforms = A.Compose(RECIPES[recipe]())
 

@@ -1,0 +1,1 @@
+"""The losses: cross-entropy, Dice and focal in `segmentation`, and a teacher's in `distillation`."""
