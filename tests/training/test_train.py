@@ -172,4 +172,4 @@ def test_a_step_never_reads_a_value_back_from_the_device(dataset):
     trainer.network.to("meta")
     trainer.optimiser = torch.optim.SGD(trainer.network.parameters())
     images, labels = (torch.from_numpy(array).to("meta") for array in trainer.batches[0])
-    assert trainer._learn(images, labels).is_meta
+    assert trainer._backward_and_update(images, labels).is_meta
