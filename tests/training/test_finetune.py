@@ -48,7 +48,7 @@ def test_a_class_of_the_same_name_starts_with_the_models_scores(run, dataset, ot
     network = load_for_finetuning(start, [dataset, other_dataset]).eval()
     stored = load_file(run / "bundle" / "model.safetensors")
     assert all(torch.equal(value, stored[name]) for name, value in network.only_head(0).state_dict().items())
-    before, after = (network.coarse_scores(images, head) for head in (0, 1))
+    before, after = (network.coarse_logits(images, head) for head in (0, 1))
     # 'Road' is the second class of the towns, as 'road' is of the scenes; the other two are new.
     same = [
         [torch.allclose(after[:, new], before[:, old], atol=1e-4) for old in range(5)] for new in range(3)

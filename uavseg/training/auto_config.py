@@ -10,8 +10,9 @@ from torch import Tensor
 
 from uavseg.data.dataset import Dataset
 from uavseg.inference.engines.engine import resolve_device
-from uavseg.inference.tiling import MULTIPLE, SMALLEST_TILE
+from uavseg.inference.tiling import SMALLEST_TILE
 from uavseg.networks.factory import build_network
+from uavseg.networks.sizes import SIZE_MULTIPLE
 from uavseg.resources import local_world_size, memory_budget, world_size
 from uavseg.training.data.sampler import labelled_areas
 from uavseg.training.presets import shape_settings
@@ -72,7 +73,9 @@ def _choose(settings: TrainSettings, datasets: Sequence[Dataset]) -> dict[str, i
                 for each in samples
             )
             fitting = math.sqrt(room / (batch or max(SMALL_BATCH, 2 * share)))
-            crop = max(SMALLEST_TILE, int(min(image, fitting, LARGEST_CROP[device])) // MULTIPLE * MULTIPLE)
+            crop = max(
+                SMALLEST_TILE, int(min(image, fitting, LARGEST_CROP[device])) // SIZE_MULTIPLE * SIZE_MULTIPLE
+            )
         batch = batch or share * max(2, int(min(USUAL_BATCH, room / crop**2)) // share)
     megapixels = sum(labelled_areas(datasets[0])) * across * down / 1e6
     steps = STEPS_PER_ROOT_MEGAPIXEL[device] * math.sqrt(megapixels * USUAL_BATCH / batch)

@@ -17,10 +17,10 @@ from uavseg.training.losses.segmentation import combine_heads, segmentation_loss
 from uavseg.training.settings import LossSettings
 
 
-def _score_head(
+def score_head(
     network: Network, batches: ValidationBatches, hardware: Hardware, settings: LossSettings
 ) -> tuple[Tensor, np.ndarray]:
-    """The mean loss and the confusion matrix, over all processes."""
+    """Return a one-head network's mean loss and confusion matrix, over all ranks."""
     classes = batches.classes
     loss = torch.zeros((), device=hardware.device)
     counts = torch.zeros((IGNORE + 1) * classes, dtype=torch.int64, device=hardware.device)
@@ -46,7 +46,7 @@ def validate(
     distributed.broadcast_buffers(network)
     network.eval()
     results = {
-        head: _score_head(network.only_head(head), crops, hardware, settings)
+        head: score_head(network.only_head(head), crops, hardware, settings)
         for head, crops in enumerate(batches)
         if len(crops)
     }

@@ -46,6 +46,6 @@ class Teacher(nn.Module):
         grid = [side // DISTILLED_STRIDE for side in logits.shape[2:]]
         student, teacher = (
             resize_to(each, grid).float().log_softmax(1)
-            for each in (logits, self.network.coarse_scores(images).index_select(1, self.order))
+            for each in (logits, self.network.coarse_logits(images).index_select(1, self.order))
         )
         return distillation_loss(student, teacher)
