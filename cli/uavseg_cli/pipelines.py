@@ -2,46 +2,43 @@
 
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
-from uavseg.errors import UserError
-from uavseg.extras import require_extras
 from uavseg_cli.options import AsJson, Overrides, SiteFile, show
+from uavseg_pipelines import api
+from uavseg_pipelines.results import PipelineFailedError
 
 Host = Annotated[str | None, typer.Option(metavar="URL", help="The Kubeflow Pipelines API.")]
 Namespace = Annotated[str | None, typer.Option(help="Your profile, in multi-user Kubeflow.")]
 
 
-def _fail(message: str) -> NoReturn:
-    print(message, file=sys.stderr)
-    sys.exit(1)
-
-
-def _show_outputs(pipeline: Callable[[], dict[str, Any]], as_json: bool) -> None:
-    from uavseg_pipelines.catalog import PipelineFailedError
-
+@contextmanager
+def _exit_if_failed() -> Iterator[None]:
     try:
-        outputs = pipeline()
+        yield
     except PipelineFailedError as error:
-        _fail(str(error))
-    lines = [
-        f"{key}: {round(value, 4) if isinstance(value, float) else value}" for key, value in outputs.items()
-    ]
-    show(outputs, as_json, *lines)
+        print(error, file=sys.stderr)
+        sys.exit(1)
+
+
+def _show_outputs(outputs: dict[str, Any], as_json: bool) -> None:
+    shown = {key: round(value, 4) if isinstance(value, float) else value for key, value in outputs.items()}
+    show(outputs, as_json, *(f"{key}: {value}" for key, value in shown.items()))
     if outputs.get("failed_trials"):
-        _fail("Some trials failed; the report says why. The same command retries only those.")
+        raise PipelineFailedError("Some trials failed; the report says why. The same command retries those.")
 
 
 def demo(as_json: AsJson = False) -> None:
     """Run the whole pipeline on generated scenes, then make one REST call."""
-    require_extras("train", "registry", "serve", "pipelines")
-    from uavseg_pipelines.demo import demo
-
-    _show_outputs(demo, as_json)
+    with _exit_if_failed():
+        result = api.demo()
+    _show_outputs(result.outputs | {"photo": result.photo, "mask": result.mask}, as_json)
 
 
 def run(
@@ -58,23 +55,17 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a Kubeflow pipeline on this machine, or on --host. --set adds to its `settings` parameter."""
-    require_extras("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
     from uavseg.settings import NONE, parse_pairs, split_words
-    from uavseg_pipelines import remote
-    from uavseg_pipelines.kfp_api import KfpApi
-    from uavseg_pipelines.local import run_locally
-    from uavseg_pipelines.site import read_site
 
     values = parse_pairs(parameters or [])
     if overrides:
         values["settings"] = shlex.join([*split_words(values.get("settings", NONE)), *overrides])
-    if not host:
-        if site or namespace or experiment or detach:
-            raise UserError("--site, --namespace, --experiment and --detach are for a cluster. Add --host.")
-        return _show_outputs(lambda: run_locally(pipeline, values), as_json)
-    api = KfpApi(host, namespace)
-    started = remote.submit(api, pipeline, values, read_site(site), experiment or "uavseg")
-    _show_outputs(lambda: started | ({} if detach else {"state": remote.follow(api, **started)}), as_json)
+    with _exit_if_failed():
+        result = api.run(
+            pipeline, values, host=host, site=site, namespace=namespace, experiment=experiment, detach=detach
+        )
+        on_cluster = {key: value for key, value in asdict(result).items() if key != "outputs" and value}
+        _show_outputs(on_cluster | result.outputs, as_json)
 
 
 def compile(
@@ -83,11 +74,7 @@ def compile(
     as_json: AsJson = False,
 ) -> None:
     """Write the YAML of every pipeline and component, to upload in the Kubeflow UI."""
-    from uavseg.storage.paths import local_output
-    from uavseg_pipelines.catalog import compile_all
-    from uavseg_pipelines.site import read_site
-
-    files = compile_all(local_output(out), read_site(site))
+    files = api.compile(out, site)
     show({"files": files}, as_json, *map(str, files))
 
 
@@ -99,13 +86,10 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Try storage, MLflow, Kubeflow Pipelines, KServe and the GPUs, and say how to mend what fails."""
-    from uavseg_pipelines.doctor import examine
-    from uavseg_pipelines.site import read_site
-
-    findings = examine(read_site(site), host, namespace, gpus)
-    lines = [f"{each.status:8}{each.name:17}{each.detail}" for each in findings]
-    show([each.model_dump() for each in findings], as_json, *lines)
-    if any(each.status == "failed" for each in findings):
+    results = api.doctor(host=host, site=site, namespace=namespace, gpus=gpus)
+    lines = [f"{each.status:8}{each.name:17}{each.detail}" for each in results]
+    show([asdict(each) for each in results], as_json, *lines)
+    if any(each.status == "failed" for each in results):
         sys.exit(2)
 
 

@@ -28,49 +28,54 @@ def check(
     "Outputs",
     [
         ("revision", str),
+        ("main_ingest", dict),
         ("aux_revision", str),
+        ("aux_ingest", dict),
         ("training_revision", str),
-        ("training_settings", str),
+        ("training_settings", dict),
         ("training_gpus", str),
         ("scoring_gpus", str),
         ("baseline_gpus", str),
         ("choosing_gpus", str),
-        ("gate_settings", str),
-        ("endpoint_settings", str),
+        ("gate_settings", dict),
+        ("endpoint_settings", dict),
     ],
 ):
-    """Check the form, the sources, storage and MLflow on a CPU. Turn caching off for this step.
+    """Check the pipeline's parameters, the sources, storage and MLflow on a CPU. Turn its caching off.
 
-    Its revisions change with the files behind the addresses, which makes later steps run again.
+    It returns each later step's settings as data. Its revisions change with the files behind the addresses,
+    which makes later steps run again.
 
     Args:
         required: A training setting without which the pipeline makes no sense.
     """
     from uavseg.errors import choose
     from uavseg.evaluation.protocols import PROTOCOLS
+    from uavseg.model_uri import model_folder
+    from uavseg.resources import in_pod
     from uavseg.settings import parse_count
-    from uavseg_components.runtime.baseline import is_wanted
-    from uavseg_components.runtime.preflight import (
-        Source,
-        check_access,
-        check_release,
-        check_training,
-        training_words,
-    )
-    from uavseg_components.runtime.site import SiteFacts
+    from uavseg.training.run_info import training_key
+    from uavseg_components.runtime import preflight
+    from uavseg_components.runtime.baseline import parse_baseline
+    from uavseg_components.runtime.service_checks import check_services
+    from uavseg_components.runtime.site import RuntimeSite
     from uavseg_components.runtime.step import step
 
     with step():
-        facts, count = SiteFacts.model_validate_json(site), parse_count("gpus", gpus)
+        runtime_site, count = RuntimeSite.model_validate_json(site), parse_count("gpus", gpus)
         choose("protocol", protocol, PROTOCOLS)
-        for_baseline = count if is_wanted(baseline) else 0
-        words = training_words(
-            settings, {"teacher": teacher, "unlabelled": unlabelled, "prune": prune}, required
-        )
-        training = check_training(preset, words, count, facts)
-        releasing = check_release(release, release_settings, model_name, facts)
-        main = Source(source, classes, ingest_settings)
-        auxiliary = Source(aux_source, aux_classes, aux_ingest_settings)
-        revisions = check_access([main, auxiliary], training, facts)
+        for_baseline = count if parse_baseline(baseline) else 0
+        fields = {"teacher": teacher, "unlabelled": unlabelled, "prune": prune}
+        resolved, overrides = preflight.check_training(preset, settings, fields, required)
+        preflight.check_gpu_count(count, resolved, runtime_site)
+        release_outputs = preflight.check_release(release, release_settings, model_name, runtime_site)
+        main = preflight.check_source(source, classes, ingest_settings)
+        auxiliary = preflight.check_source(aux_source, aux_classes, aux_ingest_settings)
+        check_services()
+        # It covers the starting weights, and whatever else a setting points at.
+        training_revision = training_key([main[0], auxiliary[0]], resolved, model_folder)
+        # Outside a cluster, training itself finds a fault in the network moments later.
+        if in_pod():
+            preflight.check_network(resolved)
     counts = count, min(count, 1), for_baseline, min(for_baseline, 1)
-    return *revisions, words, *map(str, counts), *releasing
+    return *main, *auxiliary, training_revision, overrides, *map(str, counts), *release_outputs

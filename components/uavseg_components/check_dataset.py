@@ -8,7 +8,7 @@ def check_dataset(
     dataset: Input[Dataset],
     protocol: str = "standard",
     preset: str = "deeplab-enhanced",
-    settings: str = "none",
+    settings: dict = {},  # noqa: B006
     baseline: str = "false",
     revision: str = "none",
 ) -> None:
@@ -17,34 +17,33 @@ def check_dataset(
     Args:
         protocol: Which pixels and classes count.
         preset: The training's preset.
-        settings: The training's changes to it, as KEY=VALUE words.
+        settings: The training's changes to it.
         baseline: `true` if two trainings are to be compared, which takes a validation split.
         revision: The check step's `training_revision`, for Kubeflow's cache key.
     """
     from pathlib import Path
 
-    from uavseg.api import model_folder
     from uavseg.data import dataset as stored
     from uavseg.errors import UserError, choose
     from uavseg.evaluation.evaluate import default_split
     from uavseg.evaluation.protocols import PROTOCOLS
-    from uavseg.settings import parse_pairs
+    from uavseg.model_uri import model_folder
     from uavseg.training.presets import resolve_settings
     from uavseg.training.source_models import SourceModels
-    from uavseg_components.runtime.baseline import CHOOSING_SPLIT, is_wanted
-    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.baseline import CHOOSING_SPLIT, parse_baseline
+    from uavseg_components.runtime.step import restore_integers, step
 
     with step():
         data = stored.Dataset.open(Path(dataset.path))
         data.split("train")
         data.split(default_split(data))
         choose("protocol", protocol, PROTOCOLS).check(data.manifest.classes)
-        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:
+        if parse_baseline(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:
             raise UserError(
                 "The main dataset has no validation split, on which the paired and the unpaired training "
                 "are compared. Give it one, or set baseline=false."
             )
-        resolved = resolve_settings(preset, parse_pairs(settings), model_folder)
+        resolved = resolve_settings(preset, restore_integers(settings), model_folder)
         sources = SourceModels.open(resolved, model_folder)
         sources.check(data, resolved)
         for bundle in sources.given.values():

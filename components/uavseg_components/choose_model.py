@@ -22,14 +22,12 @@ def choose_model(
         protocol: Which pixels and classes count.
         gpus: The GPUs requested for this step, which fails without them.
     """
-    import logging
-
-    from uavseg_components.runtime.baseline import better_training
+    from uavseg_components.runtime.baseline import choose_training
     from uavseg_components.runtime.step import step
     from uavseg_components.runtime.training_job import publish_model
 
-    with step(gpus):
-        choice = better_training(paired, unpaired, dataset.path, protocol)
-        logging.getLogger("uavseg_components").info(choice.selection)
+    with step(gpus) as logger:
+        choice = choose_training(paired, unpaired, dataset.path, protocol)
+        logger.info(choice.selection)
         publish_model(choice.run, model)
     return choice.run, choice.winner, choice.selection

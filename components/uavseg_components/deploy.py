@@ -4,20 +4,23 @@ from uavseg_components.runtime.images import cpu_component
 
 
 @cpu_component
-def deploy(model: str, settings: str = "none") -> NamedTuple("Outputs", [("url", str), ("serves", str)]):  # type: ignore[valid-type]
+def deploy(
+    model: str,
+    settings: dict = {},  # noqa: B006
+) -> NamedTuple("Outputs", [("url", str), ("serves", str)]):  # type: ignore[valid-type]
     """Serve the model's champion, whichever version the gate left there, and make a test call.
 
     Both outputs are `none` while the model has no champion.
 
     Args:
         model: The address that the register step returned.
-        settings: KEY=VALUE words, such as `autoscaler=knative max_replicas=5 gpus=1`.
+        settings: The endpoint's settings, such as `{"max_replicas": 5, "gpus": 1}`.
     """
     from uavseg.retry import retry
-    from uavseg.settings import NONE, parse_pairs
-    from uavseg_components.runtime.step import step
+    from uavseg.settings import NONE
+    from uavseg_components.runtime.step import restore_integers, step
     from uavseg_serving.deploy.deployment import deploy_champion
 
     with step():
-        deployed = retry(lambda: deploy_champion(model, parse_pairs(settings)))
+        deployed = retry(lambda: deploy_champion(model, restore_integers(settings)))
     return (deployed.url or NONE, deployed.serves) if deployed else (NONE, NONE)

@@ -27,7 +27,7 @@ def evaluate(
 
     from uavseg import api
     from uavseg.evaluation.evaluate import REPORT_FILE
-    from uavseg_components.runtime.step import show_page, step
+    from uavseg_components.runtime.step import publish_page, step
 
     with step(gpus):
         result, folder = api.evaluate(model.path, dataset.path, protocol=protocol, out=evaluation.path)
@@ -39,5 +39,5 @@ def evaluate(
     for output in (metrics, confusion_matrix):
         # kfp.local takes a step from its cache only if each output is a file.
         Path(output.path).write_text(json.dumps(output.metadata))
-    show_page(folder / REPORT_FILE, report)
+    publish_page(folder / REPORT_FILE, report)
     return result.miou, result.conditions

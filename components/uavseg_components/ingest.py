@@ -9,25 +9,25 @@ def ingest(
     revision: str,
     dataset: Output[Dataset],
     audit: Output[HTML],
-    classes: str = "none",
-    settings: str = "none",
+    settings: dict = {},  # noqa: B006
 ) -> None:
     """Check, split and store labelled images.
 
     Args:
         source: A folder, an archive or an s3:// address.
         revision: The check step's, without which Kubeflow's cache would miss a change in the files.
-        classes: The class table, if the source has none of its own.
-        settings: Ingest settings, as KEY=VALUE words.
+        settings: Ingest settings, with the class table as `classes`.
     """
     from pathlib import Path
 
+    from uavseg.data.dataset import AUDIT_PAGE
+    from uavseg.ingest.settings import IngestSettings
     from uavseg.ingest.shared_store import ingest_shared
-    from uavseg_components.runtime.preflight import Source
-    from uavseg_components.runtime.step import show_page, step
+    from uavseg.settings import validate
+    from uavseg_components.runtime.step import publish_page, restore_integers, step
 
     with step():
-        chosen = Source(source, classes, settings).ingest_settings()
+        chosen = validate(IngestSettings, restore_integers(settings))
         manifest = ingest_shared(source, Path(dataset.path), chosen).manifest
     dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples), revision=revision)
-    show_page(Path(dataset.path, "audit.html"), audit)
+    publish_page(Path(dataset.path, AUDIT_PAGE), audit)

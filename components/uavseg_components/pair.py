@@ -12,8 +12,8 @@ def pair(
 
     from uavseg import api
     from uavseg.data.pairing import PAIRING_PAGE
-    from uavseg_components.runtime.step import show_page, step
+    from uavseg_components.runtime.step import publish_page, step
 
     with step():
         pairing.metadata["members"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()
-    show_page(Path(pairing.path, PAIRING_PAGE), report)
+    publish_page(Path(pairing.path, PAIRING_PAGE), report)

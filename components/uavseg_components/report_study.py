@@ -16,9 +16,9 @@ def report_study(
 
     from uavseg.evaluation.evaluate import REPORT_FILE
     from uavseg.studies.report import write_report
-    from uavseg_components.runtime.step import show_page, step
+    from uavseg_components.runtime.step import publish_page, step
 
     with step(gpus):
         comparison = write_report(Path(plan.path), [Path(each.path) for each in results], Path(tables.path))
-    show_page(Path(tables.path, REPORT_FILE), report)
+    publish_page(Path(tables.path, REPORT_FILE), report)
     return comparison.failed_trials

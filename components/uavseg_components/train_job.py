@@ -11,31 +11,31 @@ def train_job(
     model: Output[Model],
     nodes: str,
     preset: str = "deeplab-enhanced",
-    settings: str = "none",
+    settings: dict = {},  # noqa: B006
     gpus: str = "0",
     revision: str = "none",
     wanted: str = "true",
-) -> NamedTuple("Outputs", [("run", str), ("settings_used", str)]):  # type: ignore[valid-type]
+) -> NamedTuple("Outputs", [("run", str), ("settings_used", dict)]):  # type: ignore[valid-type]
     """Train on several nodes: submit a TrainJob, follow it, and restart it if a node is lost.
 
     Args:
         nodes: The runtime, image and pods as JSON. `uavseg compile` writes it from the site file.
         preset: The network and its recipe.
-        settings: Changes to the preset, as KEY=VALUE words.
+        settings: Changes to the preset, such as `{"steps": 5000}`.
         gpus: GPUs on all nodes together.
         revision: The check step's `training_revision`, for Kubeflow's cache key.
         wanted: `false` trains nothing, and gives `none` as the run.
     """
     from uavseg.settings import parse_count
-    from uavseg_components.runtime.baseline import is_wanted
+    from uavseg_components.runtime.baseline import parse_baseline
     from uavseg_components.runtime.step import step
-    from uavseg_components.runtime.training_job import TrainingJob, skipped
-    from uavseg_components.runtime.trainjob import Nodes, run_on_nodes
+    from uavseg_components.runtime.training_job import TrainingJob, skip_training
+    from uavseg_components.runtime.trainjob import TrainJobSite, run_trainjob
 
     with step():
-        if not is_wanted(wanted):
-            return skipped(model)
+        if not parse_baseline(wanted):
+            return skip_training(model)
         job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
-        with job.recording_failure("follower"):
-            run_on_nodes(job, Nodes.model_validate_json(nodes), count)
-        return job.outputs(model, revision)
+        with job.record_failure("follower"):
+            run_trainjob(job, TrainJobSite.model_validate_json(nodes), count)
+        return job.publish(model, revision)

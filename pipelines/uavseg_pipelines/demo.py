@@ -6,14 +6,13 @@ import subprocess
 import sys
 import urllib.request
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
 from uavseg.data.synthetic import draw_scene, write_scenes
 from uavseg.storage.workspace import workspace
-from uavseg_pipelines.catalog import PipelineFailedError
 from uavseg_pipelines.local import run_locally
+from uavseg_pipelines.results import DemoResult, PipelineFailedError
 
 logger = logging.getLogger(__name__)
 
@@ -28,15 +27,12 @@ def _mask_over_rest(model: str, photo: Path) -> bytes:
             if not announcement:
                 raise PipelineFailedError("The predictor did not start.")
             without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with without_proxy.open(
-                json.loads(announcement)["url"], photo.read_bytes(), timeout=120
-            ) as reply:
-                return reply.read()
+            return without_proxy.open(json.loads(announcement)["url"], photo.read_bytes(), 120).read()
         finally:
             server.terminate()
 
 
-def demo() -> dict[str, Any]:
+def run_demo() -> DemoResult:
     """Run the single-dataset pipeline, serve its registered model, and send it a scene it has not seen."""
     folder = workspace() / "demo"
     write_scenes(folder / "scenes", count=30)
@@ -45,4 +41,4 @@ def demo() -> dict[str, Any]:
     Image.fromarray(draw_scene(1000, 640, 480)[0]).save(photo, quality=92)
     logger.info(f"Serving {outputs['model']} for one REST call.")
     mask.write_bytes(_mask_over_rest(outputs["model"], photo))
-    return outputs | {"photo": str(photo), "mask": str(mask)}
+    return DemoResult(outputs, str(photo), str(mask))

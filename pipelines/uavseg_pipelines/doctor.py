@@ -3,24 +3,16 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.resources import gpu_driver_present
-from uavseg.storage.documents import Record
 from uavseg.storage.workspace import STORAGE_VARIABLE
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.service_checks import check_gpus, check_mlflow, check_storage
-from uavseg_pipelines.kfp_api import KfpApi
+from uavseg_pipelines.kfp_client import KfpClient
+from uavseg_pipelines.results import CheckResult
 from uavseg_pipelines.site import Site
-
-
-class Finding(Record):
-    name: str
-    status: Literal["ok", "failed", "skipped"]
-    detail: str
-    """What passed, or what is wrong and its remedy."""
 
 
 class _SkippedError(Exception):
@@ -37,7 +29,7 @@ def _service(check: Callable[[], str], variable: str, for_cluster: bool) -> str:
 def _kfp(host: str | None, namespace: str | None) -> str:
     if not host:
         raise _SkippedError("Give --host to check Kubeflow Pipelines.")
-    return KfpApi(host, namespace).check()
+    return KfpClient(host, namespace).check()
 
 
 def _cluster(namespace: str | None) -> StepCluster:
@@ -79,22 +71,20 @@ def _gpus_in_cluster(namespace: str | None, site: Site) -> str:
     return f"{count} x {site.accelerator}"
 
 
-def _finding(name: str, check: Callable[[], str]) -> Finding:
+def _run_check(name: str, check: Callable[[], str]) -> CheckResult:
     try:
         with explain_missing_extras():
-            return Finding(name=name, status="ok", detail=check())
+            return CheckResult(name, "ok", check())
     except _SkippedError as reason:
-        return Finding(name=name, status="skipped", detail=str(reason))
+        return CheckResult(name, "skipped", str(reason))
     except UserError as error:
-        return Finding(name=name, status="failed", detail=str(error))
+        return CheckResult(name, "failed", str(error))
     except OSError as error:
-        return Finding(name=name, status="failed", detail=f"{error}. Check the path and your access to it.")
+        return CheckResult(name, "failed", f"{error}. Check the path and your access to it.")
 
 
-def examine(
-    site: Site, host: str | None = None, namespace: str | None = None, gpus: int = 0
-) -> list[Finding]:
-    """Storage and MLflow are those of this process's environment, as they would be in a step."""
+def run_checks(site: Site, host: str | None, namespace: str | None, gpus: int) -> list[CheckResult]:
+    """Return the result of every check."""
     for_cluster = bool(host or site.model_fields_set)
     checks: dict[str, Callable[[], str]] = {
         "storage": partial(_service, check_storage, STORAGE_VARIABLE, for_cluster),
@@ -105,4 +95,4 @@ def examine(
         "gpus here": partial(_gpus_here, gpus),
         "gpus in cluster": partial(_gpus_in_cluster, namespace, site),
     }
-    return [_finding(name, check) for name, check in checks.items()]
+    return [_run_check(name, check) for name, check in checks.items()]

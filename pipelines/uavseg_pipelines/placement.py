@@ -5,7 +5,7 @@ from typing import Any
 from kfp import dsl, kubernetes
 
 from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE
-from uavseg_components.runtime.trainjob import Nodes
+from uavseg_components.runtime.trainjob import TrainJobSite
 from uavseg_pipelines.site import Pods, Site
 from uavseg_serving.deploy.manifest import CONFINED
 
@@ -19,11 +19,11 @@ SCRATCH = {"scratch": ("/tmp", None)}
 SCRATCH_AND_SHARED_MEMORY = SCRATCH | {"shared-memory": ("/dev/shm", "Memory")}
 
 
-def _known_to(site: Site, value: Any) -> Any:
+def _drop_newer_fields(site: Site, value: Any) -> Any:
     if isinstance(value, dict):
         known = [key for key in value if site.backend_is_from(*FIELD_BACKENDS.get(key, ()))]
-        return {key: value[key] if key == "labels" else _known_to(site, value[key]) for key in known}
-    return [_known_to(site, each) for each in value] if isinstance(value, list) else value
+        return {key: value[key] if key == "labels" else _drop_newer_fields(site, value[key]) for key in known}
+    return [_drop_newer_fields(site, each) for each in value] if isinstance(value, list) else value
 
 
 def _place(site: Site, task: dsl.PipelineTask, pods: Pods, volumes: dict[str, Any]) -> dsl.PipelineTask:
@@ -44,16 +44,17 @@ def _place(site: Site, task: dsl.PipelineTask, pods: Pods, volumes: dict[str, An
         kubernetes.add_toleration(task, **toleration.model_dump())
     for name, (path, medium) in volumes.items():
         kubernetes.empty_dir_mount(task, name, path, medium=medium)
-    task.platform_config = _known_to(site, task.platform_config)
+    task.platform_config = _drop_newer_fields(site, task.platform_config)
     return task
 
 
 def on_cpu(site: Site, task: dsl.PipelineTask) -> dsl.PipelineTask:
+    """Give a task the site's image, variables and Secrets, and the size and nodes of `cpu_steps`."""
     return _place(site, task, site.cpu_steps, SCRATCH)
 
 
 def on_gpus(site: Site, component: Any, gpus: Any, **inputs: Any) -> dsl.PipelineTask:
-    """`gpus` is a parameter or an output, and is also handed to the component."""
+    """Add a task that requests `gpus`, a parameter or an output, with the size and nodes of `gpu_steps`."""
     if gpus.channel_type != "String":
         raise TypeError("Kubeflow reads a GPU count as text, and drops an integer. Declare it as `str`.")
     task = component(gpus=gpus, **inputs)
@@ -63,14 +64,15 @@ def on_gpus(site: Site, component: Any, gpus: Any, **inputs: Any) -> dsl.Pipelin
 
 
 def retried(site: Site, task: dsl.PipelineTask, at_most: int | None = None) -> dsl.PipelineTask:
+    """Retry a task as often as the site's `retries` and `at_most` allow."""
     if retries := min(site.retries, at_most or site.retries):
         policy = "Always" if site.backend_is_from(*POLICY_BACKEND) else None
         task.set_retry(retries, "30s", 1, RETRY_WINDOW, policy)
     return task
 
 
-def trainer_nodes(site: Site) -> Nodes:
-    """A TrainJob's pods get what a GPU step gets."""
+def trainjob_site(site: Site) -> TrainJobSite:
+    """Return the site's part of a TrainJob, whose pods get what a GPU step gets."""
     assert site.trainer
     pods, volumes = site.gpu_steps, SCRATCH_AND_SHARED_MEMORY.items()
     from_secrets = [
@@ -83,7 +85,7 @@ def trainer_nodes(site: Site) -> Nodes:
         "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes],
         "securityContext": CONFINED,
     }
-    return Nodes(
+    return TrainJobSite(
         runtime=site.trainer.runtime,
         image=site.image("uavseg-train"),
         accelerator=site.accelerator,

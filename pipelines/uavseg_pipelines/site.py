@@ -10,7 +10,7 @@ from uavseg import __version__
 from uavseg.settings import CREDENTIALS_IN_URL, read_yaml, validate
 from uavseg.storage.documents import Record
 from uavseg.storage.workspace import STORAGE_VARIABLE
-from uavseg_components.runtime.site import SiteFacts
+from uavseg_components.runtime.site import RuntimeSite
 from uavseg_serving.deploy.settings import DeploySettings
 
 OLDEST_BACKEND = (2, 5)
@@ -47,6 +47,8 @@ Memory = Annotated[str, Field(pattern=r"^\d+[MGT]i?$", description="Request and 
 
 
 class Pods(Section):
+    """The size and place of one kind of step."""
+
     cpu: Cores = "2"
     memory: Memory = "8Gi"
     node_selector: dict[str, str] = Field({}, description="Labels that a node must have.")
@@ -58,7 +60,7 @@ class GpuPods(Pods):
     memory: Memory = "24Gi"
 
 
-class Trainer(Section):
+class TrainerSettings(Section):
     runtime: str = Field("torch-distributed", description="The ClusterTrainingRuntime.")
     most_nodes: int = Field(4, ge=1, description="The most nodes that one run may ask for.")
     service_account: str = Field("default", description="The training pods' service account.")
@@ -71,6 +73,8 @@ Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$"), AfterValidator(_s
 
 
 class Site(Section):
+    """The whole site file."""
+
     backend: Version = Field("2.5", description="The version of Kubeflow Pipelines, in quotes.")
     registry: str | None = Field(
         None, pattern=r"^[\w.:-]+(/[\w.-]+)*$", description="What comes before the images' names."
@@ -95,7 +99,7 @@ class Site(Section):
     cpu_steps: Pods = Field(Pods(), description="Size and place of the steps that need no GPU.")
     gpu_steps: GpuPods = Field(GpuPods(), description="The same for training and scoring.")
     retries: int = Field(20, ge=0, description="How often a training may lose its node.")
-    trainer: Trainer | None = Field(
+    trainer: TrainerSettings | None = Field(
         None, description="Train in Kubeflow Trainer's TrainJobs, which can span nodes."
     )
     endpoint: dict[str, Any] = Field(
@@ -116,19 +120,21 @@ class Site(Section):
 
     @property
     def variables(self) -> dict[str, str]:
+        """The environment variables that are written into every step."""
         given = {name: value for name, key in ADDRESSES.items() if (value := getattr(self, key))}
         return self.environment | given
 
     @property
     def secret_keys(self) -> dict[str, tuple[str, ...]]:
-        """YAML that is compiled with no address takes those from the Secret too."""
+        """The variables that come from Secrets. Without any address in this file, the addresses do too."""
         usual = CREDENTIALS if self.variables.keys() & ADDRESSES else (*CREDENTIALS, *ADDRESSES)
         return {"uavseg": usual} if self.secrets is None else self.secrets
 
     @property
-    def facts(self) -> SiteFacts:
+    def runtime_site(self) -> RuntimeSite:
+        """The part that a run's first step needs."""
         usual = {"tracking_uri": self.mlflow, "pull_secrets": ",".join(self.pull_secrets)}
-        return SiteFacts(
+        return RuntimeSite(
             gpus_per_node=self.gpus_per_node,
             trainer_nodes=self.trainer.most_nodes if self.trainer else 0,
             endpoint={key: value for key, value in usual.items() if value} | self.endpoint,
@@ -136,10 +142,11 @@ class Site(Section):
         )
 
     def backend_is_from(self, *version: int) -> bool:
+        """Return whether the backend is this version or later."""
         return _version(self.backend) >= version
 
     def image(self, name: str) -> str:
-        """`name` is an image's own, such as `uavseg-train`, with or without its tag."""
+        """Return the site's reference for an image such as `uavseg-train`, given with or without its tag."""
         name = name.partition(":")[0]
         digest = self.digests.get(name.removeprefix("uavseg-"))  # type: ignore[call-overload]
         prefix = f"{self.registry}/" if self.registry else ""
@@ -147,4 +154,5 @@ class Site(Section):
 
 
 def read_site(path: Path | None) -> Site:
+    """Return the validated site file, or the defaults without one."""
     return validate(Site, read_yaml(path) if path else {})

@@ -11,35 +11,35 @@ import time
 from contextlib import suppress
 
 from uavseg.retry import UnavailableError, no_retry
-from uavseg.storage.paths import storage_path
+from uavseg.storage.paths import StoragePath
 
 logger = logging.getLogger(__name__)
 
 # Longer than an outage that is waited out, and than the error that S3 allows a client's clock.
 ABANDONED_SECONDS = 20 * 60
-SECONDS_BETWEEN_LOOKS = 60
+POLL_SECONDS = 60
 
 
-def beat(address: str) -> None:
+def write_heartbeat(file: StoragePath) -> None:
+    """Store the time. An outage of the storage only skips this beat."""
     with suppress(UnavailableError), no_retry():
-        storage_path(address).write_text(str(time.time()))
+        file.write_text(str(time.time()))
 
 
-def _exit_if_abandoned(address: str) -> None:
-    with suppress(UnavailableError), no_retry():
-        if (last := storage_path(address).read_text()) and time.time() - float(last) > ABANDONED_SECONDS:
-            logger.info("No pipeline step follows this training any more, so it stops. A new run resumes it.")
-            # The main thread may be waiting for a peer that has left already.
-            os._exit(1)
+def exit_when_abandoned(file: StoragePath) -> None:
+    """End this process, now or later, once the heartbeat in `file` has stopped."""
 
+    def check() -> None:
+        with suppress(UnavailableError), no_retry():
+            if (last := file.read_text()) and time.time() - float(last) > ABANDONED_SECONDS:
+                logger.error("No pipeline step follows this training, so it stops. A new run resumes it.")
+                # The main thread may be waiting for a rank that has left already.
+                os._exit(1)
 
-def watch(address: str) -> None:
-    """End this process, now or later, once the beats at `address` have stopped."""
-
-    def keep_looking() -> None:
+    def poll() -> None:
         while True:
-            time.sleep(SECONDS_BETWEEN_LOOKS)
-            _exit_if_abandoned(address)
+            time.sleep(POLL_SECONDS)
+            check()
 
-    _exit_if_abandoned(address)
-    threading.Thread(target=keep_looking, daemon=True).start()
+    check()
+    threading.Thread(target=poll, daemon=True).start()

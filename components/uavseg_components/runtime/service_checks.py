@@ -1,25 +1,22 @@
-"""Finding out early what would stop a run later."""
+"""Checks of the storage, MLflow and the GPUs, for `uavseg doctor` and a pipeline's first step."""
 
 import os
 import uuid
-from pathlib import Path
 
 from uavseg.errors import UserError
 from uavseg.resources import in_pod
 from uavseg.retry import no_retry
-from uavseg.storage.documents import json_digest
-from uavseg.storage.mirror import list_input
 from uavseg.storage.paths import is_s3_uri, storage_path
 from uavseg.storage.workspace import STORAGE_VARIABLE, storage_uri
 
 
 @no_retry()
 def check_storage() -> str:
-    """Write, read back and compare. Returns the place that passed."""
-    probe, text = storage_uri(f"probe-{uuid.uuid4().hex}"), os.urandom(2**16).hex()
-    storage_path(probe).write_text(text)
-    returned = storage_path(probe).read_text()
-    storage_path(probe).unlink()
+    """Write a file to the shared storage, read it back and compare. Return the storage's URI."""
+    probe, text = storage_path(storage_uri(f"probe-{uuid.uuid4().hex}")), os.urandom(2**16).hex()
+    probe.write_text(text)
+    returned = probe.read_text()
+    probe.unlink()
     if returned != text:
         raise UserError(
             f"{storage_uri()} returns other bytes than were written. Upgrade the store, "
@@ -29,6 +26,7 @@ def check_storage() -> str:
 
 
 def check_mlflow() -> str:
+    """Call MLflow's tracking and registry routes. Return the experiment that runs go to."""
     from uavseg.registry.client import connect, experiment_id
 
     # The health route passes where real calls are refused.
@@ -43,7 +41,7 @@ def check_mlflow() -> str:
 
 
 def check_services() -> None:
-    """For a pipeline's first step. Pods share no disk, so they need both services."""
+    """Check the storage, and MLflow if a server is given. Pods share no disk, so they need both."""
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
     if in_pod() and not (is_s3_uri(storage_uri()) and tracking):
         raise UserError(
@@ -56,7 +54,7 @@ def check_services() -> None:
 
 
 def check_gpus(wanted: int) -> list[str]:
-    """The names of the GPUs. A pod whose request was dropped or cut must not go on with less."""
+    """Return the names of the GPUs, or refuse to go on with fewer than `wanted`."""
     from uavseg.inference.engines.engine import resolve_device
 
     found = []
@@ -70,13 +68,3 @@ def check_gpus(wanted: int) -> list[str]:
             "file's `accelerator`, or lower `gpus`; 0 uses the CPU."
         )
     return found
-
-
-def revision_of(*locations: str | None) -> str:
-    """Changes whenever the files at these places may have. A folder always may have: it has no checksums."""
-    revisions = []
-    for location in filter(None, locations):
-        if not is_s3_uri(location) and not Path(location).expanduser().exists():
-            raise UserError(f"{location} does not exist. Give a path that steps see, or an s3:// address.")
-        revisions.append(list_input(storage_path(location)) if is_s3_uri(location) else uuid.uuid4().hex)
-    return json_digest(revisions)[:24]

@@ -10,7 +10,9 @@ from uavseg.storage.documents import Record
 from uavseg_serving.deploy.settings import DeploySettings
 
 
-class SiteFacts(Record):
+class RuntimeSite(Record):
+    """What `uavseg compile` hands to the check step, as JSON."""
+
     gpus_per_node: int = 8
     trainer_nodes: int = 0
     endpoint: dict[str, Any] = {}
@@ -18,7 +20,7 @@ class SiteFacts(Record):
     """For the CPU and for a GPU."""
 
     def endpoint_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings of `deploy`: the site's, with `given` on top."""
+        """Return the settings of `deploy`: the site's, with `given` on top."""
         settings = {key: value for key, value in self.endpoint.items() if value is not None} | dict(given)
         on_gpu = validate(DeploySettings, settings).gpus
         if self.serving_images:
@@ -26,8 +28,8 @@ class SiteFacts(Record):
         return settings
 
 
-def nodes_for(gpus: int, gpus_per_node: int) -> tuple[int, int]:
-    """How many nodes, and how many GPUs on each."""
+def spread_gpus(gpus: int, gpus_per_node: int) -> tuple[int, int]:
+    """Return the number of nodes, and the number of GPUs on each."""
     nodes = max(1, math.ceil(gpus / gpus_per_node))
     if gpus % nodes:
         raise UserError(f"gpus={gpus} does not divide among {nodes} nodes. Ask for {nodes * gpus_per_node}.")

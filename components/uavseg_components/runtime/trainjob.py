@@ -10,16 +10,16 @@ from uavseg.storage.documents import Record, file_digest, json_digest
 from uavseg.storage.paths import storage_path
 from uavseg.storage.workspace import storage_uri
 from uavseg_components.runtime.cluster import TRAINER, StepCluster
-from uavseg_components.runtime.heartbeat import beat
-from uavseg_components.runtime.site import nodes_for
+from uavseg_components.runtime.heartbeat import write_heartbeat
+from uavseg_components.runtime.site import spread_gpus
 from uavseg_components.runtime.training_job import TrainingJob
 
 logger = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LOOKS = 20.0
+POLL_SECONDS = 20.0
 
 
-class Nodes(Record):
+class TrainJobSite(Record):
     """The site's part of a TrainJob."""
 
     runtime: str
@@ -32,8 +32,9 @@ class Nodes(Record):
     pod: dict[str, Any]
 
 
-def manifest(job: TrainingJob, nodes: Nodes, gpus: int) -> dict[str, Any]:
-    count, each = nodes_for(gpus, nodes.gpus_per_node)
+def build_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> dict[str, Any]:
+    """Return the TrainJob that runs `job` on this many GPUs in all."""
+    count, each = spread_gpus(gpus, nodes.gpus_per_node)
     resources = nodes.resources | {nodes.accelerator: str(each)}
     # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
     pod = {"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}, "spec": nodes.pod}
@@ -60,11 +61,11 @@ def manifest(job: TrainingJob, nodes: Nodes, gpus: int) -> dict[str, Any]:
     return {"apiVersion": TRAINER, "kind": "TrainJob", "metadata": metadata, "spec": spec}
 
 
-def _outcome(cluster: StepCluster, name: str, heartbeat: str) -> tuple[bool, str]:
-    """Wait for the job's end. Whether it completed, and what Trainer said."""
+def _wait(cluster: StepCluster, name: str, job: TrainingJob) -> tuple[bool, str]:
+    """Wait for the TrainJob's end. Return whether it completed, and Trainer's message."""
     shown = ""
     while found := cluster.train_job(name):
-        beat(heartbeat)
+        write_heartbeat(job.state_file("heartbeat"))
         status = found.get("status", {})
         for condition in status.get("conditions", []):
             if condition["status"] == "True" and condition["type"] in ("Complete", "Failed"):
@@ -73,27 +74,28 @@ def _outcome(cluster: StepCluster, name: str, heartbeat: str) -> tuple[bool, str
         if shown != (state := "running" if ready else "waiting for its nodes"):
             logger.info(f"TrainJob {name} is {state}.")
             shown = state
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(POLL_SECONDS)
     raise UserError(f"The TrainJob {name} was deleted. Start a new run to resume from its last checkpoint.")
 
 
-def _with_data_in_storage(job: TrainingJob) -> TrainingJob:
+def _upload_manifests(job: TrainingJob) -> TrainingJob:
     """The nodes cannot see this step's input artifact."""
     files = sorted(Path(job.data).glob("*.json"))
     place = storage_uri(f"manifests/{json_digest([file_digest(file) for file in files])[:24]}")
     for file in files:
         storage_path(f"{place}/{file.name}").upload(file)
-    return job._replace(data=place)
+    return job.model_copy(update={"data": place})
 
 
-def run_on_nodes(job: TrainingJob, nodes: Nodes, gpus: int) -> None:
-    body, cluster = manifest(_with_data_in_storage(job), nodes, gpus), StepCluster()
+def run_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> None:
+    """Submit the TrainJob, follow it, and start it again from its last checkpoint if it fails."""
+    body, cluster = build_trainjob(_upload_manifests(job), nodes, gpus), StepCluster()
     name = body["metadata"]["name"]
     for restarts_left in range(nodes.restarts, -1, -1):
-        beat(job.heartbeat)
+        write_heartbeat(job.state_file("heartbeat"))
         cluster.create_train_job(body)
         logger.info(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")
-        complete, message = _outcome(cluster, name, job.heartbeat)
+        complete, message = _wait(cluster, name, job)
         if not complete:
             # The job then stays, for its logs.
             job.raise_recorded_failure()
@@ -104,6 +106,6 @@ def run_on_nodes(job: TrainingJob, nodes: Nodes, gpus: int) -> None:
         if complete:
             return
         # Kubernetes removes the job at once, and its pods, whose names the next ones take, a moment later.
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(POLL_SECONDS)
         while cluster.train_job(name):
-            time.sleep(SECONDS_BETWEEN_LOOKS)
+            time.sleep(POLL_SECONDS)

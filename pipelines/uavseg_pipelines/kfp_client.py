@@ -30,7 +30,9 @@ def _authorisation() -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
-class KfpApi:
+class KfpClient:
+    """The API at `host`. In multi-user Kubeflow, `namespace` is the profile that calls are made in."""
+
     def __init__(self, host: str, namespace: str | None = None) -> None:
         if not host.startswith(("http://", "https://")) or CREDENTIALS_IN_URL.search(host):
             raise UserError("--host needs an address without a login, such as https://HOST/pipeline.")
@@ -38,6 +40,7 @@ class KfpApi:
         self.scope = {"namespace": namespace} if namespace else {}
 
     def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        """Send a request to a path below /apis/v2beta1, and return its JSON reply."""
         address = f"{self.host}/apis/v2beta1/{path}"
         options |= {"headers": _authorisation(), "timeout": TIMEOUT_SECONDS, "allow_redirects": False}
         try:
@@ -57,18 +60,19 @@ class KfpApi:
         return reply.json()
 
     def check(self) -> str:
-        """The health route passes without a login, so a real call follows it."""
+        """Make an authorised call, since the health route passes without a token. Return the host."""
         if self.call("GET", "healthz").get("multi_user") and not self.scope:
             raise UserError(f"{self.host} has several users. Give your profile as --namespace.")
         self.call("GET", "experiments", params={"page_size": 1, **self.scope})
         return self.host
 
     def find(self, path: str, listed_as: str, name: str, **query: str) -> dict[str, Any] | None:
+        """Return the item with this display name from the list at `path`, if there is one."""
         wanted = {"predicates": [{"operation": "EQUALS", "key": "display_name", "string_value": name}]}
         found = self.call("GET", path, params={"filter": json.dumps(wanted), **query}).get(listed_as)
         return found[0] if found else None
 
     def find_or_create(self, kind: str, name: str) -> dict[str, Any]:
-        """`kind` is `experiments` or `pipelines`."""
+        """Return the item of this name among the `experiments` or the `pipelines`."""
         found = self.find(kind, kind, name, **self.scope)
         return found or self.call("POST", kind, json={"display_name": name, **self.scope})

@@ -18,6 +18,8 @@ class Outputs(NamedTuple):
 
 
 def build(site: Site) -> Any:
+    """Return the `study` pipeline."""
+
     @dsl.pipeline(name="uavseg-study")
     def study(
         datasets: str,
@@ -60,13 +62,10 @@ def build(site: Site) -> Any:
         plan = on_cpu(site, planned).set_caching_options(False).outputs["plan"]
         with dsl.ParallelFor(planned.outputs["Output"], parallelism=PARALLEL_TRIALS) as key:
             # A cached failure would never be tried again, and MLflow has the finished trials.
-            trial = retried(site, on_gpus(site, run_trial, gpus, plan=plan, trial=key)).set_caching_options(
-                False
-            )
+            trial = retried(site, on_gpus(site, run_trial, gpus, plan=plan, trial=key))
+            trial.set_caching_options(False)
         results = dsl.Collected(trial.outputs["result"])
-        report = (
-            on_gpus(site, report_study, gpus, plan=plan, results=results).set_caching_options(False).outputs
-        )
-        return Outputs(report["Output"], report["tables"], report["report"])
+        report = on_gpus(site, report_study, gpus, plan=plan, results=results).set_caching_options(False)
+        return Outputs(*(report.outputs[name] for name in ("Output", "tables", "report")))
 
     return study

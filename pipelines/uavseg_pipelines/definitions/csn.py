@@ -3,15 +3,9 @@ from typing import Any, NamedTuple
 from kfp import dsl
 
 from uavseg_components.pair import pair
+from uavseg_pipelines.definitions.stages import Stages
 from uavseg_pipelines.placement import on_cpu
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import (
-    add_check_task,
-    add_ingest_task,
-    add_release_tasks,
-    add_train_task,
-    better_of_baseline_and,
-)
 
 
 class Outputs(NamedTuple):
@@ -27,6 +21,8 @@ class Outputs(NamedTuple):
 
 
 def build(site: Site) -> Any:
+    """Return the `csn` pipeline."""
+
     @dsl.pipeline(name="uavseg-csn")
     def csn(
         source: str,
@@ -63,34 +59,11 @@ def build(site: Site) -> Any:
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
-        form = add_check_task(
-            site,
-            source=source,
-            classes=classes,
-            ingest_settings=ingest_settings,
-            aux_source=aux_source,
-            aux_classes=aux_classes,
-            aux_ingest_settings=aux_ingest_settings,
-            model_name=model_name,
-            preset=preset,
-            baseline=baseline,
-            settings=settings,
-            protocol=protocol,
-            release=release,
-            release_settings=release_settings,
-            gpus=gpus,
-        )
-        main = add_ingest_task(site, source, classes, ingest_settings, form.outputs["revision"])
-        auxiliary = add_ingest_task(
-            site, aux_source, aux_classes, aux_ingest_settings, form.outputs["aux_revision"]
-        )
-        pairing = on_cpu(site, pair(main=main, auxiliary=auxiliary)).outputs
-        choice = better_of_baseline_and(
-            site, form, add_train_task(site, form, pairing["pairing"], main), main
-        )
+        stages = Stages(site, locals())
+        auxiliary = stages.add_ingest_task("aux_source", "aux_revision", "aux_ingest")
+        pairing = on_cpu(site, pair(main=stages.dataset, auxiliary=auxiliary)).outputs
+        choice = stages.add_baseline_tasks(stages.add_train_task(pairing["pairing"]))
         winner, selection = choice.outputs["winner"], choice.outputs["selection"]
-        return Outputs(
-            *add_release_tasks(site, form, choice, main, selection), pairing["report"], winner, selection
-        )
+        return Outputs(*stages.add_release_tasks(choice, selection), pairing["report"], winner, selection)
 
     return csn

@@ -17,6 +17,8 @@ class Outputs(NamedTuple):
 
 
 def build(site: Site) -> Any:
+    """Return the `batch` pipeline."""
+
     @dsl.pipeline(name="uavseg-batch")
     def batch(
         inputs: str,

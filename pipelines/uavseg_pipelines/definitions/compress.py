@@ -3,14 +3,8 @@ from typing import Any, NamedTuple
 from kfp import dsl
 
 from uavseg_components.score_teacher import score_teacher
+from uavseg_pipelines.definitions.stages import Stages
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import (
-    add_check_task,
-    add_ingest_task,
-    add_release_tasks,
-    add_train_task,
-    scoring,
-)
 
 
 class Outputs(NamedTuple):
@@ -27,6 +21,8 @@ class Outputs(NamedTuple):
 
 
 def build(site: Site) -> Any:
+    """Return the `compress` pipeline."""
+
     @dsl.pipeline(name="uavseg-compress")
     def compress(
         teacher: str,
@@ -61,28 +57,11 @@ def build(site: Site) -> Any:
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
-        form = add_check_task(
-            site,
-            required="teacher",
-            teacher=teacher,
-            unlabelled=unlabelled,
-            prune=prune,
-            source=source,
-            classes=classes,
-            ingest_settings=ingest_settings,
-            model_name=model_name,
-            preset=preset,
-            settings=settings,
-            protocol=protocol,
-            release=release,
-            release_settings=release_settings,
-            gpus=gpus,
-        )
-        dataset = add_ingest_task(site, source, classes, ingest_settings, form.outputs["revision"])
-        student = add_train_task(site, form, dataset, dataset)
-        beside = scoring(site, form, score_teacher, dataset, model=student.outputs["model"]).outputs
+        stages = Stages(site, locals() | {"required": "teacher"})
+        student = stages.add_train_task(stages.dataset)
+        beside = stages.add_scoring_task(score_teacher, model=student.outputs["model"]).outputs
         return Outputs(
-            *add_release_tasks(site, form, student, dataset),
+            *stages.add_release_tasks(student),
             beside["teacher_miou"],
             beside["megapixels_per_second"],
             beside["teacher_megapixels_per_second"],

@@ -2,17 +2,13 @@ from typing import Any
 
 from kfp import dsl
 
+from uavseg_pipelines.definitions.stages import Outputs, Stages
 from uavseg_pipelines.site import Site
-from uavseg_pipelines.stages import (
-    Outputs,
-    add_check_task,
-    add_ingest_task,
-    add_release_tasks,
-    add_train_task,
-)
 
 
 def build(site: Site) -> Any:
+    """Return the `single` pipeline."""
+
     @dsl.pipeline(name="uavseg-single")
     def single(
         source: str,
@@ -42,20 +38,7 @@ def build(site: Site) -> Any:
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
-        form = add_check_task(
-            site,
-            source=source,
-            classes=classes,
-            ingest_settings=ingest_settings,
-            model_name=model_name,
-            preset=preset,
-            settings=settings,
-            protocol=protocol,
-            release=release,
-            release_settings=release_settings,
-            gpus=gpus,
-        )
-        dataset = add_ingest_task(site, source, classes, ingest_settings, form.outputs["revision"])
-        return add_release_tasks(site, form, add_train_task(site, form, dataset, dataset), dataset)
+        stages = Stages(site, locals())
+        return stages.add_release_tasks(stages.add_train_task(stages.dataset))
 
     return single

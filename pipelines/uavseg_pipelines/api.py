@@ -1,0 +1,71 @@
+"""One function for each of `uavseg demo`, `run`, `compile` and `doctor`. Each imports only what it needs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from uavseg.errors import UserError
+from uavseg.extras import require_extras
+from uavseg_pipelines.results import CheckResult, DemoResult, RunResult
+
+
+def demo() -> DemoResult:
+    """Run the `single` pipeline on generated scenes, serve its model, and send it a scene it has not seen."""
+    require_extras("train", "registry", "serve", "pipelines")
+    from uavseg_pipelines.demo import run_demo
+
+    return run_demo()
+
+
+def run(
+    pipeline: str,
+    parameters: Mapping[str, Any],
+    *,
+    host: str | None = None,
+    site: Path | None = None,
+    namespace: str | None = None,
+    experiment: str | None = None,
+    detach: bool = False,
+) -> RunResult:
+    """Run a pipeline to its end, on this machine or on the Kubeflow Pipelines API at `host`.
+
+    A parameter of several words may be a dict or a list. `site` is the cluster's site file, `namespace` a
+    profile, and `detach` returns once the run is submitted. A mistake raises UserError, and any other failed
+    step PipelineFailedError.
+    """
+    require_extras("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
+    if not host:
+        if site or namespace or experiment or detach:
+            raise UserError("--site, --namespace, --experiment and --detach are for a cluster. Add --host.")
+        from uavseg_pipelines.local import run_locally
+
+        return RunResult(run_locally(pipeline, parameters))
+    from uavseg_pipelines import remote
+    from uavseg_pipelines.kfp_client import KfpClient
+    from uavseg_pipelines.site import read_site
+
+    client = KfpClient(host, namespace)
+    started = remote.submit(client, pipeline, parameters, read_site(site), experiment or "uavseg")
+    return started if detach else remote.follow(client, started)
+
+
+def compile(out: str | Path = ".", site: Path | None = None) -> list[Path]:
+    """Write the YAML of every pipeline and component under `out`, fitted to `site`, and return the files."""
+    from uavseg.storage.paths import local_output
+    from uavseg_pipelines.catalog import compile_all
+    from uavseg_pipelines.site import read_site
+
+    return compile_all(local_output(out), read_site(site))
+
+
+def doctor(
+    *, host: str | None = None, site: Path | None = None, namespace: str | None = None, gpus: int = 0
+) -> list[CheckResult]:
+    """Try each service that a run depends on. A failure is a result, not an exception.
+
+    Storage and MLflow are those of this process's environment, and `gpus` is how many this machine must have.
+    """
+    from uavseg_pipelines.doctor import run_checks
+    from uavseg_pipelines.site import read_site
+
+    return run_checks(read_site(site), host, namespace, gpus)

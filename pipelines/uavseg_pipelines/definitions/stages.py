@@ -1,0 +1,93 @@
+"""The tasks that the training pipelines share."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kfp import dsl
+
+from uavseg.settings import NONE
+from uavseg_components.check import check
+from uavseg_components.check_dataset import check_dataset
+from uavseg_components.choose_model import choose_model
+from uavseg_components.deploy import deploy
+from uavseg_components.evaluate import evaluate
+from uavseg_components.ingest import ingest
+from uavseg_components.promote import promote
+from uavseg_components.register import register
+from uavseg_components.train import train
+from uavseg_components.train_job import train_job
+from uavseg_pipelines.placement import on_cpu, on_gpus, retried, trainjob_site
+from uavseg_pipelines.site import Site
+
+
+class Outputs(NamedTuple):
+    """The outputs of every training pipeline."""
+
+    model: str
+    miou: float
+    scored_on: str
+    run: str
+    dataset: dsl.Dataset
+    report: dsl.HTML
+
+
+class Stages:
+    """Adds tasks to the pipeline that is being defined, starting with `check` and the main dataset's ingest.
+
+    `parameters` are the pipeline function's `locals()`, of which the check task takes those that it knows.
+    """
+
+    def __init__(self, site: Site, parameters: Mapping[str, Any]) -> None:
+        self.site = site
+        self.inputs = {name: parameters[name] for name in check.component_spec.inputs if name in parameters}
+        task = check(**self.inputs | {"site": site.runtime_site.model_dump_json()})
+        self.checked = on_cpu(site, task).set_caching_options(False).outputs
+        self.dataset = self.add_ingest_task("source", "revision", "main_ingest")
+
+    def add_ingest_task(self, source: str, revision: str, settings: str) -> dsl.Dataset:
+        """Ingest a source. The arguments name an input and two outputs of the check task."""
+        outputs = {"revision": self.checked[revision], "settings": self.checked[settings]}
+        return on_cpu(self.site, ingest(source=self.inputs[source], **outputs)).outputs["dataset"]
+
+    def add_train_task(self, data: dsl.Dataset) -> dsl.PipelineTask:
+        """Train on a dataset or a pairing, once a CPU step has found that the main dataset fits the run."""
+        settings, revision = self.checked["training_settings"], self.checked["training_revision"]
+        given = {key: self.inputs[key] for key in ("protocol", "preset", "baseline") if key in self.inputs}
+        fits = check_dataset(dataset=self.dataset, settings=settings, revision=revision, **given)
+        return self._train("training_gpus", data=data, settings=settings).after(on_cpu(self.site, fits))
+
+    def add_baseline_tasks(self, paired: dsl.PipelineTask) -> dsl.PipelineTask:
+        """Train on the main dataset alone with the paired run's settings, and choose between the two."""
+        settings, wanted = paired.outputs["settings_used"], self.inputs["baseline"]
+        unpaired = self._train("baseline_gpus", data=self.dataset, settings=settings, wanted=wanted)
+        runs = {"paired": paired.outputs["run"], "unpaired": unpaired.outputs["run"]}
+        return self.add_scoring_task(choose_model, "choosing_gpus", **runs)
+
+    def add_scoring_task(self, component: Any, gpus: str = "scoring_gpus", **inputs: Any) -> dsl.PipelineTask:
+        """Run a component that scores on the main dataset. `gpus` names an output of the check task."""
+        inputs |= {"dataset": self.dataset, "protocol": self.inputs["protocol"]}
+        return retried(self.site, on_gpus(self.site, component, self.checked[gpus], **inputs), 2)
+
+    def add_release_tasks(self, training: dsl.PipelineTask, selection: str = NONE) -> Outputs:
+        """Score and register the `model` of `training`, then promote and deploy it as `release` says."""
+        site, release, model = self.site, self.inputs["release"], training.outputs["model"]
+        scores, name = self.add_scoring_task(evaluate, model=model).outputs, self.inputs["model_name"]
+        task = register(model=model, evaluation=scores["evaluation"], name=name, selection=selection)
+        version = on_cpu(site, task).set_caching_options(False).output
+        with dsl.If(release != NONE, "promote"):
+            inputs = {"model": version, "dataset": self.dataset, "protocol": self.inputs["protocol"]}
+            gpus, settings = self.checked["scoring_gpus"], self.checked["gate_settings"]
+            gate = on_gpus(site, promote, gpus, settings=settings, **inputs).set_caching_options(False)
+            with dsl.If(release == "deploy", "deploy"):
+                task = deploy(model=version, settings=self.checked["endpoint_settings"])
+                on_cpu(site, task).set_caching_options(False).after(gate)
+        run = training.outputs["run"]
+        return Outputs(version, scores["miou"], scores["scored_on"], run, self.dataset, scores["report"])
+
+    def _train(self, gpus: str, **inputs: Any) -> dsl.PipelineTask:
+        site, count = self.site, self.checked[gpus]
+        inputs |= {"preset": self.inputs["preset"], "revision": self.checked["training_revision"]}
+        if site.trainer:
+            nodes = trainjob_site(site).model_dump_json()
+            return retried(site, on_cpu(site, train_job(nodes=nodes, gpus=count, **inputs)))
+        return retried(site, on_gpus(site, train, count, **inputs))
