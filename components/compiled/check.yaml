@@ -1,7 +1,8 @@
 # PIPELINE DEFINITION
 # Name: check
-# Description: Check the form, the sources, storage and MLflow on a CPU. Turn caching off for this step.
-#              Its revisions change with the files behind the addresses, which makes later steps run again.
+# Description: Check the pipeline's parameters, the sources, storage and MLflow on a CPU. Turn its caching off.
+#              It returns each later step's settings as data. Its revisions change with the files behind the addresses,
+#              which makes later steps run again.
 # Inputs:
 #    aux_classes: str [Default: 'none']
 #    aux_ingest_settings: str [Default: 'none']
@@ -23,16 +24,18 @@
 #    teacher: str [Default: 'none']
 #    unlabelled: str [Default: 'none']
 # Outputs:
+#    aux_ingest: dict
 #    aux_revision: str
 #    baseline_gpus: str
 #    choosing_gpus: str
-#    endpoint_settings: str
-#    gate_settings: str
+#    endpoint_settings: dict
+#    gate_settings: dict
+#    main_ingest: dict
 #    revision: str
 #    scoring_gpus: str
 #    training_gpus: str
 #    training_revision: str
-#    training_settings: str
+#    training_settings: dict
 components:
   comp-check:
     executorLabel: exec-check
@@ -115,6 +118,8 @@ components:
           parameterType: STRING
     outputDefinitions:
       parameters:
+        aux_ingest:
+          parameterType: STRUCT
         aux_revision:
           parameterType: STRING
         baseline_gpus:
@@ -122,9 +127,11 @@ components:
         choosing_gpus:
           parameterType: STRING
         endpoint_settings:
-          parameterType: STRING
+          parameterType: STRUCT
         gate_settings:
-          parameterType: STRING
+          parameterType: STRUCT
+        main_ingest:
+          parameterType: STRUCT
         revision:
           parameterType: STRING
         scoring_gpus:
@@ -134,7 +141,7 @@ components:
         training_revision:
           parameterType: STRING
         training_settings:
-          parameterType: STRING
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-check:
@@ -165,33 +172,41 @@ deploymentSpec:
           ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
           \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
           none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
-          \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"aux_revision\"\
-          , str),\n        (\"training_revision\", str),\n        (\"training_settings\"\
-          , str),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\", str),\n\
-          \        (\"baseline_gpus\", str),\n        (\"choosing_gpus\", str),\n\
-          \        (\"gate_settings\", str),\n        (\"endpoint_settings\", str),\n\
-          \    ],\n):\n    \"\"\"Check the form, the sources, storage and MLflow on\
-          \ a CPU. Turn caching off for this step.\n\n    Its revisions change with\
-          \ the files behind the addresses, which makes later steps run again.\n\n\
-          \    Args:\n        required: A training setting without which the pipeline\
-          \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
-          \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
-          \ import parse_count\n    from uavseg_components.runtime.baseline import\
-          \ is_wanted\n    from uavseg_components.runtime.preflight import (\n   \
-          \     Source,\n        check_access,\n        check_release,\n        check_training,\n\
-          \        training_words,\n    )\n    from uavseg_components.runtime.site\
-          \ import SiteFacts\n    from uavseg_components.runtime.step import step\n\
-          \n    with step():\n        facts, count = SiteFacts.model_validate_json(site),\
+          \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"main_ingest\"\
+          , dict),\n        (\"aux_revision\", str),\n        (\"aux_ingest\", dict),\n\
+          \        (\"training_revision\", str),\n        (\"training_settings\",\
+          \ dict),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\",\
+          \ str),\n        (\"baseline_gpus\", str),\n        (\"choosing_gpus\",\
+          \ str),\n        (\"gate_settings\", dict),\n        (\"endpoint_settings\"\
+          , dict),\n    ],\n):\n    \"\"\"Check the pipeline's parameters, the sources,\
+          \ storage and MLflow on a CPU. Turn its caching off.\n\n    It returns each\
+          \ later step's settings as data. Its revisions change with the files behind\
+          \ the addresses,\n    which makes later steps run again.\n\n    Args:\n\
+          \        required: A training setting without which the pipeline makes no\
+          \ sense.\n    \"\"\"\n    from uavseg.errors import choose\n    from uavseg.evaluation.protocols\
+          \ import PROTOCOLS\n    from uavseg.model_uri import model_folder\n    from\
+          \ uavseg.resources import in_pod\n    from uavseg.settings import parse_count\n\
+          \    from uavseg.training.run_info import training_key\n    from uavseg_components.runtime\
+          \ import preflight\n    from uavseg_components.runtime.baseline import parse_baseline\n\
+          \    from uavseg_components.runtime.service_checks import check_services\n\
+          \    from uavseg_components.runtime.site import RuntimeSite\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step():\n        runtime_site, count = RuntimeSite.model_validate_json(site),\
           \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
-          \        for_baseline = count if is_wanted(baseline) else 0\n        words\
-          \ = training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
-          : unlabelled, \"prune\": prune}, required\n        )\n        training =\
-          \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
-          \ release_settings, model_name, facts)\n        main = Source(source, classes,\
-          \ ingest_settings)\n        auxiliary = Source(aux_source, aux_classes,\
-          \ aux_ingest_settings)\n        revisions = check_access([main, auxiliary],\
-          \ training, facts)\n    counts = count, min(count, 1), for_baseline, min(for_baseline,\
-          \ 1)\n    return *revisions, words, *map(str, counts), *releasing\n\n"
+          \        for_baseline = count if parse_baseline(baseline) else 0\n     \
+          \   fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"prune\"\
+          : prune}\n        resolved, overrides = preflight.check_training(preset,\
+          \ settings, fields, required)\n        preflight.check_gpu_count(count,\
+          \ resolved, runtime_site)\n        release_outputs = preflight.check_release(release,\
+          \ release_settings, model_name, runtime_site)\n        main = preflight.check_source(source,\
+          \ classes, ingest_settings)\n        auxiliary = preflight.check_source(aux_source,\
+          \ aux_classes, aux_ingest_settings)\n        check_services()\n        #\
+          \ It covers the starting weights, and whatever else a setting points at.\n\
+          \        training_revision = training_key([main[0], auxiliary[0]], resolved,\
+          \ model_folder)\n        # Outside a cluster, training itself finds a fault\
+          \ in the network moments later.\n        if in_pod():\n            preflight.check_network(resolved)\n\
+          \    counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
+          \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
+          \ *release_outputs\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: check
@@ -199,6 +214,10 @@ root:
   dag:
     outputs:
       parameters:
+        aux_ingest:
+          valueFromParameter:
+            outputParameterKey: aux_ingest
+            producerSubtask: check
         aux_revision:
           valueFromParameter:
             outputParameterKey: aux_revision
@@ -218,6 +237,10 @@ root:
         gate_settings:
           valueFromParameter:
             outputParameterKey: gate_settings
+            producerSubtask: check
+        main_ingest:
+          valueFromParameter:
+            outputParameterKey: main_ingest
             producerSubtask: check
         revision:
           valueFromParameter:
@@ -366,6 +389,8 @@ root:
         parameterType: STRING
   outputDefinitions:
     parameters:
+      aux_ingest:
+        parameterType: STRUCT
       aux_revision:
         parameterType: STRING
       baseline_gpus:
@@ -373,9 +398,11 @@ root:
       choosing_gpus:
         parameterType: STRING
       endpoint_settings:
-        parameterType: STRING
+        parameterType: STRUCT
       gate_settings:
-        parameterType: STRING
+        parameterType: STRUCT
+      main_ingest:
+        parameterType: STRUCT
       revision:
         parameterType: STRING
       scoring_gpus:
@@ -385,6 +412,6 @@ root:
       training_revision:
         parameterType: STRING
       training_settings:
-        parameterType: STRING
+        parameterType: STRUCT
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -7,7 +7,7 @@
 #    preset: str [Default: 'deeplab-enhanced']
 #    protocol: str [Default: 'standard']
 #    revision: str [Default: 'none']
-#    settings: str [Default: 'none']
+#    settings: dict [Default: {}]
 components:
   comp-check-dataset:
     executorLabel: exec-check-dataset
@@ -41,10 +41,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: The training's changes to it, as KEY=VALUE words.
+          defaultValue: {}
+          description: The training's changes to it.
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-check-dataset:
@@ -68,29 +68,28 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
           \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ str = \"none\",\n    baseline: str = \"false\",\n    revision: str = \"\
-          none\",\n) -> None:\n    \"\"\"Find out before the training that the dataset\
-          \ can be scored, and fits any teacher or starting model.\n\n    Args:\n\
-          \        protocol: Which pixels and classes count.\n        preset: The\
-          \ training's preset.\n        settings: The training's changes to it, as\
-          \ KEY=VALUE words.\n        baseline: `true` if two trainings are to be\
-          \ compared, which takes a validation split.\n        revision: The check\
-          \ step's `training_revision`, for Kubeflow's cache key.\n    \"\"\"\n  \
-          \  from pathlib import Path\n\n    from uavseg.api import model_folder\n\
+          \ dict = {},  # noqa: B006\n    baseline: str = \"false\",\n    revision:\
+          \ str = \"none\",\n) -> None:\n    \"\"\"Find out before the training that\
+          \ the dataset can be scored, and fits any teacher or starting model.\n\n\
+          \    Args:\n        protocol: Which pixels and classes count.\n        preset:\
+          \ The training's preset.\n        settings: The training's changes to it.\n\
+          \        baseline: `true` if two trainings are to be compared, which takes\
+          \ a validation split.\n        revision: The check step's `training_revision`,\
+          \ for Kubeflow's cache key.\n    \"\"\"\n    from pathlib import Path\n\n\
           \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
           \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
-          \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.model_uri\
+          \ import model_folder\n    from uavseg.training.presets import resolve_settings\n\
           \    from uavseg.training.source_models import SourceModels\n    from uavseg_components.runtime.baseline\
-          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \ import CHOOSING_SPLIT, parse_baseline\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
-          \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
+          \        if parse_baseline(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
           \            raise UserError(\n                \"The main dataset has no\
           \ validation split, on which the paired and the unpaired training \"\n \
           \               \"are compared. Give it one, or set baseline=false.\"\n\
-          \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
+          \            )\n        resolved = resolve_settings(preset, restore_integers(settings),\
           \ model_folder)\n        sources = SourceModels.open(resolved, model_folder)\n\
           \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
@@ -151,9 +150,9 @@ root:
         isOptional: true
         parameterType: STRING
       settings:
-        defaultValue: none
-        description: The training's changes to it, as KEY=VALUE words.
+        defaultValue: {}
+        description: The training's changes to it.
         isOptional: true
-        parameterType: STRING
+        parameterType: STRUCT
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -81,13 +81,13 @@ deploymentSpec:
           \ of the training on the pairing.\n        unpaired: The `run` of the training\
           \ on the main dataset alone, or `none`.\n        protocol: Which pixels\
           \ and classes count.\n        gpus: The GPUs requested for this step, which\
-          \ fails without them.\n    \"\"\"\n    import logging\n\n    from uavseg_components.runtime.baseline\
-          \ import better_training\n    from uavseg_components.runtime.step import\
+          \ fails without them.\n    \"\"\"\n    from uavseg_components.runtime.baseline\
+          \ import choose_training\n    from uavseg_components.runtime.step import\
           \ step\n    from uavseg_components.runtime.training_job import publish_model\n\
-          \n    with step(gpus):\n        choice = better_training(paired, unpaired,\
-          \ dataset.path, protocol)\n        logging.getLogger(\"uavseg_components\"\
-          ).info(choice.selection)\n        publish_model(choice.run, model)\n   \
-          \ return choice.run, choice.winner, choice.selection\n\n"
+          \n    with step(gpus) as logger:\n        choice = choose_training(paired,\
+          \ unpaired, dataset.path, protocol)\n        logger.info(choice.selection)\n\
+          \        publish_model(choice.run, model)\n    return choice.run, choice.winner,\
+          \ choice.selection\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: choose-model

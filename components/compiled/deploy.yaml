@@ -4,7 +4,7 @@
 #              Both outputs are `none` while the model has no champion.
 # Inputs:
 #    model: str
-#    settings: str [Default: 'none']
+#    settings: dict [Default: {}]
 # Outputs:
 #    serves: str
 #    url: str
@@ -17,11 +17,11 @@ components:
           description: The address that the register step returned.
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: KEY=VALUE words, such as `autoscaler=knative max_replicas=5
-            gpus=1`.
+          defaultValue: {}
+          description: 'The endpoint''s settings, such as `{"max_replicas": 5, "gpus":
+            1}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
     outputDefinitions:
       parameters:
         serves:
@@ -49,18 +49,18 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef deploy(model: str, settings: str = \"none\") -> NamedTuple(\"\
-          Outputs\", [(\"url\", str), (\"serves\", str)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Serve the model's champion, whichever version the gate left there,\
-          \ and make a test call.\n\n    Both outputs are `none` while the model has\
-          \ no champion.\n\n    Args:\n        model: The address that the register\
-          \ step returned.\n        settings: KEY=VALUE words, such as `autoscaler=knative\
-          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.retry import retry\n\
-          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.runtime.step\
-          \ import step\n    from uavseg_serving.deploy.deployment import deploy_champion\n\
-          \n    with step():\n        deployed = retry(lambda: deploy_champion(model,\
-          \ parse_pairs(settings)))\n    return (deployed.url or NONE, deployed.serves)\
-          \ if deployed else (NONE, NONE)\n\n"
+          \ *\n\ndef deploy(\n    model: str,\n    settings: dict = {},  # noqa: B006\n\
+          ) -> NamedTuple(\"Outputs\", [(\"url\", str), (\"serves\", str)]):  # type:\
+          \ ignore[valid-type]\n    \"\"\"Serve the model's champion, whichever version\
+          \ the gate left there, and make a test call.\n\n    Both outputs are `none`\
+          \ while the model has no champion.\n\n    Args:\n        model: The address\
+          \ that the register step returned.\n        settings: The endpoint's settings,\
+          \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.retry\
+          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n    from uavseg_serving.deploy.deployment\
+          \ import deploy_champion\n\n    with step():\n        deployed = retry(lambda:\
+          \ deploy_champion(model, restore_integers(settings)))\n    return (deployed.url\
+          \ or NONE, deployed.serves) if deployed else (NONE, NONE)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: deploy
@@ -96,10 +96,11 @@ root:
         description: The address that the register step returned.
         parameterType: STRING
       settings:
-        defaultValue: none
-        description: KEY=VALUE words, such as `autoscaler=knative max_replicas=5 gpus=1`.
+        defaultValue: {}
+        description: 'The endpoint''s settings, such as `{"max_replicas": 5, "gpus":
+          1}`.'
         isOptional: true
-        parameterType: STRING
+        parameterType: STRUCT
   outputDefinitions:
     parameters:
       serves:

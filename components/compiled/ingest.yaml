@@ -2,9 +2,8 @@
 # Name: ingest
 # Description: Check, split and store labelled images.
 # Inputs:
-#    classes: str [Default: 'none']
 #    revision: str
-#    settings: str [Default: 'none']
+#    settings: dict [Default: {}]
 #    source: str
 # Outputs:
 #    audit: system.HTML
@@ -14,20 +13,15 @@ components:
     executorLabel: exec-ingest
     inputDefinitions:
       parameters:
-        classes:
-          defaultValue: none
-          description: The class table, if the source has none of its own.
-          isOptional: true
-          parameterType: STRING
         revision:
           description: The check step's, without which Kubeflow's cache would miss
             a change in the files.
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Ingest settings, as KEY=VALUE words.
+          defaultValue: {}
+          description: Ingest settings, with the class table as `classes`.
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         source:
           description: A folder, an archive or an s3:// address.
           parameterType: STRING
@@ -63,20 +57,20 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
-          \    audit: Output[HTML],\n    classes: str = \"none\",\n    settings: str\
-          \ = \"none\",\n) -> None:\n    \"\"\"Check, split and store labelled images.\n\
-          \n    Args:\n        source: A folder, an archive or an s3:// address.\n\
-          \        revision: The check step's, without which Kubeflow's cache would\
-          \ miss a change in the files.\n        classes: The class table, if the\
-          \ source has none of its own.\n        settings: Ingest settings, as KEY=VALUE\
-          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.ingest.shared_store\
-          \ import ingest_shared\n    from uavseg_components.runtime.preflight import\
-          \ Source\n    from uavseg_components.runtime.step import show_page, step\n\
-          \n    with step():\n        chosen = Source(source, classes, settings).ingest_settings()\n\
-          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
-          \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
-          \ revision=revision)\n    show_page(Path(dataset.path, \"audit.html\"),\
-          \ audit)\n\n"
+          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
+          \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
+          \        source: A folder, an archive or an s3:// address.\n        revision:\
+          \ The check step's, without which Kubeflow's cache would miss a change in\
+          \ the files.\n        settings: Ingest settings, with the class table as\
+          \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
+          \ import AUDIT_PAGE\n    from uavseg.ingest.settings import IngestSettings\n\
+          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
+          \ import validate\n    from uavseg_components.runtime.step import publish_page,\
+          \ restore_integers, step\n\n    with step():\n        chosen = validate(IngestSettings,\
+          \ restore_integers(settings))\n        manifest = ingest_shared(source,\
+          \ Path(dataset.path), chosen).manifest\n    dataset.metadata.update(digest=manifest.digest,\
+          \ samples=len(manifest.samples), revision=revision)\n    publish_page(Path(dataset.path,\
+          \ AUDIT_PAGE), audit)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: ingest
@@ -100,8 +94,6 @@ root:
           name: comp-ingest
         inputs:
           parameters:
-            classes:
-              componentInputParameter: classes
             revision:
               componentInputParameter: revision
             settings:
@@ -112,20 +104,15 @@ root:
           name: ingest
   inputDefinitions:
     parameters:
-      classes:
-        defaultValue: none
-        description: The class table, if the source has none of its own.
-        isOptional: true
-        parameterType: STRING
       revision:
         description: The check step's, without which Kubeflow's cache would miss a
           change in the files.
         parameterType: STRING
       settings:
-        defaultValue: none
-        description: Ingest settings, as KEY=VALUE words.
+        defaultValue: {}
+        description: Ingest settings, with the class table as `classes`.
         isOptional: true
-        parameterType: STRING
+        parameterType: STRUCT
       source:
         description: A folder, an archive or an s3:// address.
         parameterType: STRING

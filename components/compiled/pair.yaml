@@ -56,9 +56,9 @@ deploymentSpec:
           \ dataset with one whose classes, sizes and resolution may all differ.\"\
           \"\"\n    from pathlib import Path\n\n    from uavseg import api\n    from\
           \ uavseg.data.pairing import PAIRING_PAGE\n    from uavseg_components.runtime.step\
-          \ import show_page, step\n\n    with step():\n        pairing.metadata[\"\
+          \ import publish_page, step\n\n    with step():\n        pairing.metadata[\"\
           members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
-          \    show_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
+          \    publish_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: pair

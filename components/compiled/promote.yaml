@@ -6,7 +6,7 @@
 #    gpus: str [Default: '0']
 #    model: str
 #    protocol: str [Default: 'standard']
-#    settings: str [Default: 'none']
+#    settings: dict [Default: {}]
 # Outputs:
 #    comparison: system.Markdown
 #    promoted: bool
@@ -35,11 +35,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: The gate's limits as KEY=VALUE words, such as `min_gain=0.01
-            max_class_drop=0.02`.
+          defaultValue: {}
+          description: 'The gate''s settings, such as `{"min_gain": 0.01}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
     outputDefinitions:
       artifacts:
         comparison:
@@ -74,22 +73,21 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef promote(\n    model: str,\n    dataset: Input[Dataset],\n   \
           \ comparison: Output[Markdown],\n    protocol: str = \"standard\",\n   \
-          \ settings: str = \"none\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"\
+          \ settings: dict = {},  # noqa: B006\n    gpus: str = \"0\",\n) -> NamedTuple(\"\
           Outputs\", [(\"promoted\", bool), (\"verdict\", str)]):  # type: ignore[valid-type]\n\
           \    \"\"\"Make a version the champion if it beats the present one. A refusal\
           \ does not fail the step.\n\n    Args:\n        model: The address that\
           \ the register step returned.\n        protocol: Which pixels and classes\
-          \ count.\n        settings: The gate's limits as KEY=VALUE words, such as\
-          \ `min_gain=0.01 max_class_drop=0.02`.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n    \"\"\"\n    import logging\n\
-          \    from pathlib import Path\n\n    from uavseg.registry import promotion\n\
-          \    from uavseg.retry import retry\n    from uavseg.settings import parse_pairs\n\
-          \    from uavseg_components.runtime.step import step\n\n    with step(gpus):\n\
-          \        limits = parse_pairs(settings)\n        decision = retry(\n   \
-          \         lambda: promotion.promote(model, dataset.path, protocol=protocol,\
-          \ limits=limits, unattended=True)\n        )\n    logging.getLogger(\"uavseg_components\"\
-          ).info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
-          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
+          \ count.\n        settings: The gate's settings, such as `{\"min_gain\"\
+          : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
+          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.registry\
+          \ import promotion\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n\n    with step(gpus) as logger:\n    \
+          \    limits = restore_integers(settings)\n        decision = retry(\n  \
+          \          lambda: promotion.promote(model, dataset.path, protocol=protocol,\
+          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
+          )\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: promote
@@ -152,11 +150,10 @@ root:
         isOptional: true
         parameterType: STRING
       settings:
-        defaultValue: none
-        description: The gate's limits as KEY=VALUE words, such as `min_gain=0.01
-          max_class_drop=0.02`.
+        defaultValue: {}
+        description: 'The gate''s settings, such as `{"min_gain": 0.01}`.'
         isOptional: true
-        parameterType: STRING
+        parameterType: STRUCT
   outputDefinitions:
     artifacts:
       comparison:

@@ -6,12 +6,12 @@
 #    gpus: str [Default: '0']
 #    preset: str [Default: 'deeplab-enhanced']
 #    revision: str [Default: 'none']
-#    settings: str [Default: 'none']
+#    settings: dict [Default: {}]
 #    wanted: str [Default: 'true']
 # Outputs:
 #    model: system.Model
 #    run: str
-#    settings_used: str
+#    settings_used: dict
 components:
   comp-train:
     executorLabel: exec-train
@@ -39,10 +39,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Changes to the preset, as KEY=VALUE words.
+          defaultValue: {}
+          description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -58,7 +58,7 @@ components:
         run:
           parameterType: STRING
         settings_used:
-          parameterType: STRING
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-train:
@@ -81,24 +81,24 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
-          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
-          \ pairing, or resume that training, and export the best weights.\n\n   \
-          \ Args:\n        preset: The network and its recipe.\n        settings:\
-          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n        revision: The check\
-          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
-          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
-          \ from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
-          \ import is_wanted\n    from uavseg_components.runtime.step import step\n\
-          \    from uavseg_components.runtime.training_job import TrainingJob, skipped\n\
-          \n    with step(gpus):\n        if not is_wanted(wanted):\n            return\
-          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
-          \ count := parse_count(\"gpus\", gpus))\n        if count > 1:\n       \
-          \     job.train_together(count, count)\n        else:\n            job.train()\n\
-          \        return job.outputs(model, revision)\n\n"
+          \    preset: str = \"deeplab-enhanced\",\n    settings: dict = {},  # noqa:\
+          \ B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted:\
+          \ str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
+          \ a pairing, or resume that training, and export the best weights.\n\n \
+          \   Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, such as `{\"steps\": 5000}`.\n        gpus: The\
+          \ GPUs requested for this step, which fails without them.\n        revision:\
+          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \
+          \    wanted: `false` trains nothing, and gives `none` as the run.\n    \"\
+          \"\"\n    from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
+          \ import parse_baseline\n    from uavseg_components.runtime.step import\
+          \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
+          \ skip_training\n\n    with step(gpus):\n        if not parse_baseline(wanted):\n\
+          \            return skip_training(model)\n        job = TrainingJob.plan(data.path,\
+          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
+          \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
+          \           job.train()\n        return job.publish(model, revision)\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: train
@@ -165,10 +165,10 @@ root:
         isOptional: true
         parameterType: STRING
       settings:
-        defaultValue: none
-        description: Changes to the preset, as KEY=VALUE words.
+        defaultValue: {}
+        description: 'Changes to the preset, such as `{"steps": 5000}`.'
         isOptional: true
-        parameterType: STRING
+        parameterType: STRUCT
       wanted:
         defaultValue: 'true'
         description: '`false` trains nothing, and gives `none` as the run.'
@@ -184,6 +184,6 @@ root:
       run:
         parameterType: STRING
       settings_used:
-        parameterType: STRING
+        parameterType: STRUCT
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -7,12 +7,12 @@
 #    nodes: str
 #    preset: str [Default: 'deeplab-enhanced']
 #    revision: str [Default: 'none']
-#    settings: str [Default: 'none']
+#    settings: dict [Default: {}]
 #    wanted: str [Default: 'true']
 # Outputs:
 #    model: system.Model
 #    run: str
-#    settings_used: str
+#    settings_used: dict
 components:
   comp-train-job:
     executorLabel: exec-train-job
@@ -44,10 +44,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Changes to the preset, as KEY=VALUE words.
+          defaultValue: {}
+          description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -63,7 +63,7 @@ components:
         run:
           parameterType: STRING
         settings_used:
-          parameterType: STRING
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-train-job:
@@ -87,25 +87,26 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train_job(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    nodes: str,\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ str = \"none\",\n    gpus: str = \"0\",\n    revision: str = \"none\"\
-          ,\n    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\",\
-          \ str), (\"settings_used\", str)]):  # type: ignore[valid-type]\n    \"\"\
-          \"Train on several nodes: submit a TrainJob, follow it, and restart it if\
-          \ a node is lost.\n\n    Args:\n        nodes: The runtime, image and pods\
-          \ as JSON. `uavseg compile` writes it from the site file.\n        preset:\
-          \ The network and its recipe.\n        settings: Changes to the preset,\
-          \ as KEY=VALUE words.\n        gpus: GPUs on all nodes together.\n     \
-          \   revision: The check step's `training_revision`, for Kubeflow's cache\
-          \ key.\n        wanted: `false` trains nothing, and gives `none` as the\
-          \ run.\n    \"\"\"\n    from uavseg.settings import parse_count\n    from\
-          \ uavseg_components.runtime.baseline import is_wanted\n    from uavseg_components.runtime.step\
-          \ import step\n    from uavseg_components.runtime.training_job import TrainingJob,\
-          \ skipped\n    from uavseg_components.runtime.trainjob import Nodes, run_on_nodes\n\
-          \n    with step():\n        if not is_wanted(wanted):\n            return\
-          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
-          \ count := parse_count(\"gpus\", gpus))\n        with job.recording_failure(\"\
-          follower\"):\n            run_on_nodes(job, Nodes.model_validate_json(nodes),\
-          \ count)\n        return job.outputs(model, revision)\n\n"
+          \ dict = {},  # noqa: B006\n    gpus: str = \"0\",\n    revision: str =\
+          \ \"none\",\n    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"\
+          run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Train on several nodes: submit a TrainJob, follow it, and restart\
+          \ it if a node is lost.\n\n    Args:\n        nodes: The runtime, image\
+          \ and pods as JSON. `uavseg compile` writes it from the site file.\n   \
+          \     preset: The network and its recipe.\n        settings: Changes to\
+          \ the preset, such as `{\"steps\": 5000}`.\n        gpus: GPUs on all nodes\
+          \ together.\n        revision: The check step's `training_revision`, for\
+          \ Kubeflow's cache key.\n        wanted: `false` trains nothing, and gives\
+          \ `none` as the run.\n    \"\"\"\n    from uavseg.settings import parse_count\n\
+          \    from uavseg_components.runtime.baseline import parse_baseline\n   \
+          \ from uavseg_components.runtime.step import step\n    from uavseg_components.runtime.training_job\
+          \ import TrainingJob, skip_training\n    from uavseg_components.runtime.trainjob\
+          \ import TrainJobSite, run_trainjob\n\n    with step():\n        if not\
+          \ parse_baseline(wanted):\n            return skip_training(model)\n   \
+          \     job = TrainingJob.plan(data.path, preset, settings, count := parse_count(\"\
+          gpus\", gpus))\n        with job.record_failure(\"follower\"):\n       \
+          \     run_trainjob(job, TrainJobSite.model_validate_json(nodes), count)\n\
+          \        return job.publish(model, revision)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: train-job
@@ -178,10 +179,10 @@ root:
         isOptional: true
         parameterType: STRING
       settings:
-        defaultValue: none
-        description: Changes to the preset, as KEY=VALUE words.
+        defaultValue: {}
+        description: 'Changes to the preset, such as `{"steps": 5000}`.'
         isOptional: true
-        parameterType: STRING
+        parameterType: STRUCT
       wanted:
         defaultValue: 'true'
         description: '`false` trains nothing, and gives `none` as the run.'
@@ -197,6 +198,6 @@ root:
       run:
         parameterType: STRING
       settings_used:
-        parameterType: STRING
+        parameterType: STRUCT
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

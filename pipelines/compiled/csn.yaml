@@ -108,6 +108,8 @@ components:
           parameterType: STRING
     outputDefinitions:
       parameters:
+        aux_ingest:
+          parameterType: STRUCT
         aux_revision:
           parameterType: STRING
         baseline_gpus:
@@ -115,9 +117,11 @@ components:
         choosing_gpus:
           parameterType: STRING
         endpoint_settings:
-          parameterType: STRING
+          parameterType: STRUCT
         gate_settings:
-          parameterType: STRING
+          parameterType: STRUCT
+        main_ingest:
+          parameterType: STRUCT
         revision:
           parameterType: STRING
         scoring_gpus:
@@ -127,7 +131,7 @@ components:
         training_revision:
           parameterType: STRING
         training_settings:
-          parameterType: STRING
+          parameterType: STRUCT
   comp-check-dataset:
     executorLabel: exec-check-dataset
     inputDefinitions:
@@ -160,10 +164,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: The training's changes to it, as KEY=VALUE words.
+          defaultValue: {}
+          description: The training's changes to it.
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
   comp-choose-model:
     executorLabel: exec-choose-model
     inputDefinitions:
@@ -254,9 +258,9 @@ components:
             schemaVersion: 0.0.1
       parameters:
         pipelinechannel--check-endpoint_settings:
-          parameterType: STRING
+          parameterType: STRUCT
         pipelinechannel--check-gate_settings:
-          parameterType: STRING
+          parameterType: STRUCT
         pipelinechannel--check-scoring_gpus:
           parameterType: STRING
         pipelinechannel--protocol:
@@ -283,7 +287,7 @@ components:
     inputDefinitions:
       parameters:
         pipelinechannel--check-endpoint_settings:
-          parameterType: STRING
+          parameterType: STRUCT
         pipelinechannel--register-Output:
           parameterType: STRING
         pipelinechannel--release:
@@ -296,11 +300,11 @@ components:
           description: The address that the register step returned.
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: KEY=VALUE words, such as `autoscaler=knative max_replicas=5
-            gpus=1`.
+          defaultValue: {}
+          description: 'The endpoint''s settings, such as `{"max_replicas": 5, "gpus":
+            1}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
     outputDefinitions:
       parameters:
         serves:
@@ -357,20 +361,15 @@ components:
     executorLabel: exec-ingest
     inputDefinitions:
       parameters:
-        classes:
-          defaultValue: none
-          description: The class table, if the source has none of its own.
-          isOptional: true
-          parameterType: STRING
         revision:
           description: The check step's, without which Kubeflow's cache would miss
             a change in the files.
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Ingest settings, as KEY=VALUE words.
+          defaultValue: {}
+          description: Ingest settings, with the class table as `classes`.
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         source:
           description: A folder, an archive or an s3:// address.
           parameterType: STRING
@@ -388,20 +387,15 @@ components:
     executorLabel: exec-ingest-2
     inputDefinitions:
       parameters:
-        classes:
-          defaultValue: none
-          description: The class table, if the source has none of its own.
-          isOptional: true
-          parameterType: STRING
         revision:
           description: The check step's, without which Kubeflow's cache would miss
             a change in the files.
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Ingest settings, as KEY=VALUE words.
+          defaultValue: {}
+          description: Ingest settings, with the class table as `classes`.
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         source:
           description: A folder, an archive or an s3:// address.
           parameterType: STRING
@@ -460,11 +454,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: The gate's limits as KEY=VALUE words, such as `min_gain=0.01
-            max_class_drop=0.02`.
+          defaultValue: {}
+          description: 'The gate''s settings, such as `{"min_gain": 0.01}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
     outputDefinitions:
       artifacts:
         comparison:
@@ -528,10 +521,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Changes to the preset, as KEY=VALUE words.
+          defaultValue: {}
+          description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -547,7 +540,7 @@ components:
         run:
           parameterType: STRING
         settings_used:
-          parameterType: STRING
+          parameterType: STRUCT
   comp-train-2:
     executorLabel: exec-train-2
     inputDefinitions:
@@ -574,10 +567,10 @@ components:
           isOptional: true
           parameterType: STRING
         settings:
-          defaultValue: none
-          description: Changes to the preset, as KEY=VALUE words.
+          defaultValue: {}
+          description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
-          parameterType: STRING
+          parameterType: STRUCT
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -593,7 +586,7 @@ components:
         run:
           parameterType: STRING
         settings_used:
-          parameterType: STRING
+          parameterType: STRUCT
 deploymentSpec:
   executors:
     exec-check:
@@ -624,33 +617,41 @@ deploymentSpec:
           ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
           \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
           none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
-          \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"aux_revision\"\
-          , str),\n        (\"training_revision\", str),\n        (\"training_settings\"\
-          , str),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\", str),\n\
-          \        (\"baseline_gpus\", str),\n        (\"choosing_gpus\", str),\n\
-          \        (\"gate_settings\", str),\n        (\"endpoint_settings\", str),\n\
-          \    ],\n):\n    \"\"\"Check the form, the sources, storage and MLflow on\
-          \ a CPU. Turn caching off for this step.\n\n    Its revisions change with\
-          \ the files behind the addresses, which makes later steps run again.\n\n\
-          \    Args:\n        required: A training setting without which the pipeline\
-          \ makes no sense.\n    \"\"\"\n    from uavseg.errors import choose\n  \
-          \  from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
-          \ import parse_count\n    from uavseg_components.runtime.baseline import\
-          \ is_wanted\n    from uavseg_components.runtime.preflight import (\n   \
-          \     Source,\n        check_access,\n        check_release,\n        check_training,\n\
-          \        training_words,\n    )\n    from uavseg_components.runtime.site\
-          \ import SiteFacts\n    from uavseg_components.runtime.step import step\n\
-          \n    with step():\n        facts, count = SiteFacts.model_validate_json(site),\
+          \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"main_ingest\"\
+          , dict),\n        (\"aux_revision\", str),\n        (\"aux_ingest\", dict),\n\
+          \        (\"training_revision\", str),\n        (\"training_settings\",\
+          \ dict),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\",\
+          \ str),\n        (\"baseline_gpus\", str),\n        (\"choosing_gpus\",\
+          \ str),\n        (\"gate_settings\", dict),\n        (\"endpoint_settings\"\
+          , dict),\n    ],\n):\n    \"\"\"Check the pipeline's parameters, the sources,\
+          \ storage and MLflow on a CPU. Turn its caching off.\n\n    It returns each\
+          \ later step's settings as data. Its revisions change with the files behind\
+          \ the addresses,\n    which makes later steps run again.\n\n    Args:\n\
+          \        required: A training setting without which the pipeline makes no\
+          \ sense.\n    \"\"\"\n    from uavseg.errors import choose\n    from uavseg.evaluation.protocols\
+          \ import PROTOCOLS\n    from uavseg.model_uri import model_folder\n    from\
+          \ uavseg.resources import in_pod\n    from uavseg.settings import parse_count\n\
+          \    from uavseg.training.run_info import training_key\n    from uavseg_components.runtime\
+          \ import preflight\n    from uavseg_components.runtime.baseline import parse_baseline\n\
+          \    from uavseg_components.runtime.service_checks import check_services\n\
+          \    from uavseg_components.runtime.site import RuntimeSite\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step():\n        runtime_site, count = RuntimeSite.model_validate_json(site),\
           \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
-          \        for_baseline = count if is_wanted(baseline) else 0\n        words\
-          \ = training_words(\n            settings, {\"teacher\": teacher, \"unlabelled\"\
-          : unlabelled, \"prune\": prune}, required\n        )\n        training =\
-          \ check_training(preset, words, count, facts)\n        releasing = check_release(release,\
-          \ release_settings, model_name, facts)\n        main = Source(source, classes,\
-          \ ingest_settings)\n        auxiliary = Source(aux_source, aux_classes,\
-          \ aux_ingest_settings)\n        revisions = check_access([main, auxiliary],\
-          \ training, facts)\n    counts = count, min(count, 1), for_baseline, min(for_baseline,\
-          \ 1)\n    return *revisions, words, *map(str, counts), *releasing\n\n"
+          \        for_baseline = count if parse_baseline(baseline) else 0\n     \
+          \   fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"prune\"\
+          : prune}\n        resolved, overrides = preflight.check_training(preset,\
+          \ settings, fields, required)\n        preflight.check_gpu_count(count,\
+          \ resolved, runtime_site)\n        release_outputs = preflight.check_release(release,\
+          \ release_settings, model_name, runtime_site)\n        main = preflight.check_source(source,\
+          \ classes, ingest_settings)\n        auxiliary = preflight.check_source(aux_source,\
+          \ aux_classes, aux_ingest_settings)\n        check_services()\n        #\
+          \ It covers the starting weights, and whatever else a setting points at.\n\
+          \        training_revision = training_key([main[0], auxiliary[0]], resolved,\
+          \ model_folder)\n        # Outside a cluster, training itself finds a fault\
+          \ in the network moments later.\n        if in_pod():\n            preflight.check_network(resolved)\n\
+          \    counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
+          \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
+          \ *release_outputs\n\n"
         image: uavseg-train:0.1.0
         resources:
           cpuLimit: 2.0
@@ -682,29 +683,28 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
           \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ str = \"none\",\n    baseline: str = \"false\",\n    revision: str = \"\
-          none\",\n) -> None:\n    \"\"\"Find out before the training that the dataset\
-          \ can be scored, and fits any teacher or starting model.\n\n    Args:\n\
-          \        protocol: Which pixels and classes count.\n        preset: The\
-          \ training's preset.\n        settings: The training's changes to it, as\
-          \ KEY=VALUE words.\n        baseline: `true` if two trainings are to be\
-          \ compared, which takes a validation split.\n        revision: The check\
-          \ step's `training_revision`, for Kubeflow's cache key.\n    \"\"\"\n  \
-          \  from pathlib import Path\n\n    from uavseg.api import model_folder\n\
+          \ dict = {},  # noqa: B006\n    baseline: str = \"false\",\n    revision:\
+          \ str = \"none\",\n) -> None:\n    \"\"\"Find out before the training that\
+          \ the dataset can be scored, and fits any teacher or starting model.\n\n\
+          \    Args:\n        protocol: Which pixels and classes count.\n        preset:\
+          \ The training's preset.\n        settings: The training's changes to it.\n\
+          \        baseline: `true` if two trainings are to be compared, which takes\
+          \ a validation split.\n        revision: The check step's `training_revision`,\
+          \ for Kubeflow's cache key.\n    \"\"\"\n    from pathlib import Path\n\n\
           \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
           \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.settings\
-          \ import parse_pairs\n    from uavseg.training.presets import resolve_settings\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.model_uri\
+          \ import model_folder\n    from uavseg.training.presets import resolve_settings\n\
           \    from uavseg.training.source_models import SourceModels\n    from uavseg_components.runtime.baseline\
-          \ import CHOOSING_SPLIT, is_wanted\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
+          \ import CHOOSING_SPLIT, parse_baseline\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
           \        data.split(\"train\")\n        data.split(default_split(data))\n\
           \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
-          \        if is_wanted(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
+          \        if parse_baseline(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
           \            raise UserError(\n                \"The main dataset has no\
           \ validation split, on which the paired and the unpaired training \"\n \
           \               \"are compared. Give it one, or set baseline=false.\"\n\
-          \            )\n        resolved = resolve_settings(preset, parse_pairs(settings),\
+          \            )\n        resolved = resolve_settings(preset, restore_integers(settings),\
           \ model_folder)\n        sources = SourceModels.open(resolved, model_folder)\n\
           \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
@@ -746,13 +746,13 @@ deploymentSpec:
           \ of the training on the pairing.\n        unpaired: The `run` of the training\
           \ on the main dataset alone, or `none`.\n        protocol: Which pixels\
           \ and classes count.\n        gpus: The GPUs requested for this step, which\
-          \ fails without them.\n    \"\"\"\n    import logging\n\n    from uavseg_components.runtime.baseline\
-          \ import better_training\n    from uavseg_components.runtime.step import\
+          \ fails without them.\n    \"\"\"\n    from uavseg_components.runtime.baseline\
+          \ import choose_training\n    from uavseg_components.runtime.step import\
           \ step\n    from uavseg_components.runtime.training_job import publish_model\n\
-          \n    with step(gpus):\n        choice = better_training(paired, unpaired,\
-          \ dataset.path, protocol)\n        logging.getLogger(\"uavseg_components\"\
-          ).info(choice.selection)\n        publish_model(choice.run, model)\n   \
-          \ return choice.run, choice.winner, choice.selection\n\n"
+          \n    with step(gpus) as logger:\n        choice = choose_training(paired,\
+          \ unpaired, dataset.path, protocol)\n        logger.info(choice.selection)\n\
+          \        publish_model(choice.run, model)\n    return choice.run, choice.winner,\
+          \ choice.selection\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -786,18 +786,18 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef deploy(model: str, settings: str = \"none\") -> NamedTuple(\"\
-          Outputs\", [(\"url\", str), (\"serves\", str)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Serve the model's champion, whichever version the gate left there,\
-          \ and make a test call.\n\n    Both outputs are `none` while the model has\
-          \ no champion.\n\n    Args:\n        model: The address that the register\
-          \ step returned.\n        settings: KEY=VALUE words, such as `autoscaler=knative\
-          \ max_replicas=5 gpus=1`.\n    \"\"\"\n    from uavseg.retry import retry\n\
-          \    from uavseg.settings import NONE, parse_pairs\n    from uavseg_components.runtime.step\
-          \ import step\n    from uavseg_serving.deploy.deployment import deploy_champion\n\
-          \n    with step():\n        deployed = retry(lambda: deploy_champion(model,\
-          \ parse_pairs(settings)))\n    return (deployed.url or NONE, deployed.serves)\
-          \ if deployed else (NONE, NONE)\n\n"
+          \ *\n\ndef deploy(\n    model: str,\n    settings: dict = {},  # noqa: B006\n\
+          ) -> NamedTuple(\"Outputs\", [(\"url\", str), (\"serves\", str)]):  # type:\
+          \ ignore[valid-type]\n    \"\"\"Serve the model's champion, whichever version\
+          \ the gate left there, and make a test call.\n\n    Both outputs are `none`\
+          \ while the model has no champion.\n\n    Args:\n        model: The address\
+          \ that the register step returned.\n        settings: The endpoint's settings,\
+          \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.retry\
+          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n    from uavseg_serving.deploy.deployment\
+          \ import deploy_champion\n\n    with step():\n        deployed = retry(lambda:\
+          \ deploy_champion(model, restore_integers(settings)))\n    return (deployed.url\
+          \ or NONE, deployed.serves) if deployed else (NONE, NONE)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -837,8 +837,8 @@ deploymentSpec:
           \        gpus: The GPUs requested for this step, which fails without them.\n\
           \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
           \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.runtime.step import show_page, step\n\n    with\
-          \ step(gpus):\n        result, folder = api.evaluate(model.path, dataset.path,\
+          \   from uavseg_components.runtime.step import publish_page, step\n\n  \
+          \  with step(gpus):\n        result, folder = api.evaluate(model.path, dataset.path,\
           \ protocol=protocol, out=evaluation.path)\n    per_class = {f\"iou {row.name}\"\
           : row.iou for row in result.per_class if row.iou is not None}\n    for name,\
           \ value in (result.headline | per_class).items():\n        metrics.log_metric(name,\
@@ -846,8 +846,8 @@ deploymentSpec:
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    show_page(folder / REPORT_FILE, report)\n    return result.miou, result.conditions\n\
-          \n"
+          \    publish_page(folder / REPORT_FILE, report)\n    return result.miou,\
+          \ result.conditions\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -882,20 +882,20 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
-          \    audit: Output[HTML],\n    classes: str = \"none\",\n    settings: str\
-          \ = \"none\",\n) -> None:\n    \"\"\"Check, split and store labelled images.\n\
-          \n    Args:\n        source: A folder, an archive or an s3:// address.\n\
-          \        revision: The check step's, without which Kubeflow's cache would\
-          \ miss a change in the files.\n        classes: The class table, if the\
-          \ source has none of its own.\n        settings: Ingest settings, as KEY=VALUE\
-          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.ingest.shared_store\
-          \ import ingest_shared\n    from uavseg_components.runtime.preflight import\
-          \ Source\n    from uavseg_components.runtime.step import show_page, step\n\
-          \n    with step():\n        chosen = Source(source, classes, settings).ingest_settings()\n\
-          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
-          \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
-          \ revision=revision)\n    show_page(Path(dataset.path, \"audit.html\"),\
-          \ audit)\n\n"
+          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
+          \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
+          \        source: A folder, an archive or an s3:// address.\n        revision:\
+          \ The check step's, without which Kubeflow's cache would miss a change in\
+          \ the files.\n        settings: Ingest settings, with the class table as\
+          \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
+          \ import AUDIT_PAGE\n    from uavseg.ingest.settings import IngestSettings\n\
+          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
+          \ import validate\n    from uavseg_components.runtime.step import publish_page,\
+          \ restore_integers, step\n\n    with step():\n        chosen = validate(IngestSettings,\
+          \ restore_integers(settings))\n        manifest = ingest_shared(source,\
+          \ Path(dataset.path), chosen).manifest\n    dataset.metadata.update(digest=manifest.digest,\
+          \ samples=len(manifest.samples), revision=revision)\n    publish_page(Path(dataset.path,\
+          \ AUDIT_PAGE), audit)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -926,20 +926,20 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
-          \    audit: Output[HTML],\n    classes: str = \"none\",\n    settings: str\
-          \ = \"none\",\n) -> None:\n    \"\"\"Check, split and store labelled images.\n\
-          \n    Args:\n        source: A folder, an archive or an s3:// address.\n\
-          \        revision: The check step's, without which Kubeflow's cache would\
-          \ miss a change in the files.\n        classes: The class table, if the\
-          \ source has none of its own.\n        settings: Ingest settings, as KEY=VALUE\
-          \ words.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.ingest.shared_store\
-          \ import ingest_shared\n    from uavseg_components.runtime.preflight import\
-          \ Source\n    from uavseg_components.runtime.step import show_page, step\n\
-          \n    with step():\n        chosen = Source(source, classes, settings).ingest_settings()\n\
-          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
-          \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
-          \ revision=revision)\n    show_page(Path(dataset.path, \"audit.html\"),\
-          \ audit)\n\n"
+          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
+          \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
+          \        source: A folder, an archive or an s3:// address.\n        revision:\
+          \ The check step's, without which Kubeflow's cache would miss a change in\
+          \ the files.\n        settings: Ingest settings, with the class table as\
+          \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
+          \ import AUDIT_PAGE\n    from uavseg.ingest.settings import IngestSettings\n\
+          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
+          \ import validate\n    from uavseg_components.runtime.step import publish_page,\
+          \ restore_integers, step\n\n    with step():\n        chosen = validate(IngestSettings,\
+          \ restore_integers(settings))\n        manifest = ingest_shared(source,\
+          \ Path(dataset.path), chosen).manifest\n    dataset.metadata.update(digest=manifest.digest,\
+          \ samples=len(manifest.samples), revision=revision)\n    publish_page(Path(dataset.path,\
+          \ AUDIT_PAGE), audit)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -974,9 +974,9 @@ deploymentSpec:
           \ dataset with one whose classes, sizes and resolution may all differ.\"\
           \"\"\n    from pathlib import Path\n\n    from uavseg import api\n    from\
           \ uavseg.data.pairing import PAIRING_PAGE\n    from uavseg_components.runtime.step\
-          \ import show_page, step\n\n    with step():\n        pairing.metadata[\"\
+          \ import publish_page, step\n\n    with step():\n        pairing.metadata[\"\
           members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
-          \    show_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
+          \    publish_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -1008,22 +1008,21 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef promote(\n    model: str,\n    dataset: Input[Dataset],\n   \
           \ comparison: Output[Markdown],\n    protocol: str = \"standard\",\n   \
-          \ settings: str = \"none\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"\
+          \ settings: dict = {},  # noqa: B006\n    gpus: str = \"0\",\n) -> NamedTuple(\"\
           Outputs\", [(\"promoted\", bool), (\"verdict\", str)]):  # type: ignore[valid-type]\n\
           \    \"\"\"Make a version the champion if it beats the present one. A refusal\
           \ does not fail the step.\n\n    Args:\n        model: The address that\
           \ the register step returned.\n        protocol: Which pixels and classes\
-          \ count.\n        settings: The gate's limits as KEY=VALUE words, such as\
-          \ `min_gain=0.01 max_class_drop=0.02`.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n    \"\"\"\n    import logging\n\
-          \    from pathlib import Path\n\n    from uavseg.registry import promotion\n\
-          \    from uavseg.retry import retry\n    from uavseg.settings import parse_pairs\n\
-          \    from uavseg_components.runtime.step import step\n\n    with step(gpus):\n\
-          \        limits = parse_pairs(settings)\n        decision = retry(\n   \
-          \         lambda: promotion.promote(model, dataset.path, protocol=protocol,\
-          \ limits=limits, unattended=True)\n        )\n    logging.getLogger(\"uavseg_components\"\
-          ).info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
-          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
+          \ count.\n        settings: The gate's settings, such as `{\"min_gain\"\
+          : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
+          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.registry\
+          \ import promotion\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n\n    with step(gpus) as logger:\n    \
+          \    limits = restore_integers(settings)\n        decision = retry(\n  \
+          \          lambda: promotion.promote(model, dataset.path, protocol=protocol,\
+          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
+          )\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -1099,24 +1098,24 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
-          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
-          \ pairing, or resume that training, and export the best weights.\n\n   \
-          \ Args:\n        preset: The network and its recipe.\n        settings:\
-          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n        revision: The check\
-          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
-          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
-          \ from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
-          \ import is_wanted\n    from uavseg_components.runtime.step import step\n\
-          \    from uavseg_components.runtime.training_job import TrainingJob, skipped\n\
-          \n    with step(gpus):\n        if not is_wanted(wanted):\n            return\
-          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
-          \ count := parse_count(\"gpus\", gpus))\n        if count > 1:\n       \
-          \     job.train_together(count, count)\n        else:\n            job.train()\n\
-          \        return job.outputs(model, revision)\n\n"
+          \    preset: str = \"deeplab-enhanced\",\n    settings: dict = {},  # noqa:\
+          \ B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted:\
+          \ str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
+          \ a pairing, or resume that training, and export the best weights.\n\n \
+          \   Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, such as `{\"steps\": 5000}`.\n        gpus: The\
+          \ GPUs requested for this step, which fails without them.\n        revision:\
+          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \
+          \    wanted: `false` trains nothing, and gives `none` as the run.\n    \"\
+          \"\"\n    from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
+          \ import parse_baseline\n    from uavseg_components.runtime.step import\
+          \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
+          \ skip_training\n\n    with step(gpus):\n        if not parse_baseline(wanted):\n\
+          \            return skip_training(model)\n        job = TrainingJob.plan(data.path,\
+          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
+          \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
+          \           job.train()\n        return job.publish(model, revision)\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -1151,24 +1150,24 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"deeplab-enhanced\",\n    settings: str = \"none\",\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
-          , str)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a\
-          \ pairing, or resume that training, and export the best weights.\n\n   \
-          \ Args:\n        preset: The network and its recipe.\n        settings:\
-          \ Changes to the preset, as KEY=VALUE words.\n        gpus: The GPUs requested\
-          \ for this step, which fails without them.\n        revision: The check\
-          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
-          \ `false` trains nothing, and gives `none` as the run.\n    \"\"\"\n   \
-          \ from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
-          \ import is_wanted\n    from uavseg_components.runtime.step import step\n\
-          \    from uavseg_components.runtime.training_job import TrainingJob, skipped\n\
-          \n    with step(gpus):\n        if not is_wanted(wanted):\n            return\
-          \ skipped(model)\n        job = TrainingJob.plan(data.path, preset, settings,\
-          \ count := parse_count(\"gpus\", gpus))\n        if count > 1:\n       \
-          \     job.train_together(count, count)\n        else:\n            job.train()\n\
-          \        return job.outputs(model, revision)\n\n"
+          \    preset: str = \"deeplab-enhanced\",\n    settings: dict = {},  # noqa:\
+          \ B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted:\
+          \ str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
+          \ a pairing, or resume that training, and export the best weights.\n\n \
+          \   Args:\n        preset: The network and its recipe.\n        settings:\
+          \ Changes to the preset, such as `{\"steps\": 5000}`.\n        gpus: The\
+          \ GPUs requested for this step, which fails without them.\n        revision:\
+          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \
+          \    wanted: `false` trains nothing, and gives `none` as the run.\n    \"\
+          \"\"\n    from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
+          \ import parse_baseline\n    from uavseg_components.runtime.step import\
+          \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
+          \ skip_training\n\n    with step(gpus):\n        if not parse_baseline(wanted):\n\
+          \            return skip_training(model)\n        job = TrainingJob.plan(data.path,\
+          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
+          \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
+          \           job.train()\n        return job.publish(model, revision)\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -1431,14 +1430,14 @@ root:
         - check
         inputs:
           parameters:
-            classes:
-              componentInputParameter: classes
             revision:
               taskOutputParameter:
                 outputParameterKey: revision
                 producerTask: check
             settings:
-              componentInputParameter: ingest_settings
+              taskOutputParameter:
+                outputParameterKey: main_ingest
+                producerTask: check
             source:
               componentInputParameter: source
         taskInfo:
@@ -1452,14 +1451,14 @@ root:
         - check
         inputs:
           parameters:
-            classes:
-              componentInputParameter: aux_classes
             revision:
               taskOutputParameter:
                 outputParameterKey: aux_revision
                 producerTask: check
             settings:
-              componentInputParameter: aux_ingest_settings
+              taskOutputParameter:
+                outputParameterKey: aux_ingest
+                producerTask: check
             source:
               componentInputParameter: aux_source
         taskInfo:
