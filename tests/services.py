@@ -1,8 +1,6 @@
 """Real servers: SeaweedFS and MLflow. The Kubernetes API server is in tests/kube."""
 
-import gzip
 import json
-import os
 import sys
 import tempfile
 import uuid
@@ -17,19 +15,6 @@ from tests.processes import free_port, free_port_pairs, program, running, wait_u
 KEY, SECRET, BUCKET = "test-key", "test-secret", "uavseg-test"
 # SeaweedFS also listens this far above each of its ports.
 GRPC_OFFSET = 10_000
-SCHEMAS = Path(os.environ.get("UAVSEG_SCHEMAS") or Path(__file__).parents[2] / "shared" / "schemas")
-
-
-def schema(name):
-    """The text of another project's schema, such as `trainjob-crd`, which this repository does not hold."""
-    if not (path := max(SCHEMAS.glob(f"{name}-*"), default=None)):
-        pytest.skip(f"Needs {name}-VERSION in {SCHEMAS}, or in the folder that UAVSEG_SCHEMAS names")
-    return (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).decode()
-
-
-def install_crd(cluster, name):
-    cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", input=schema(f"{name}-crd"))
-    wait_until(lambda: cluster.kubectl("get", name, "-o", "json"))
 
 
 @pytest.fixture(scope="session")

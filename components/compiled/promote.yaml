@@ -80,14 +80,13 @@ deploymentSpec:
           \ the register step returned.\n        protocol: Which pixels and classes\
           \ count.\n        settings: The gate's settings, such as `{\"min_gain\"\
           : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
-          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.registry\
-          \ import promotion\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
+          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
+          \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
           \ import restore_integers, step\n\n    with step(gpus) as logger:\n    \
           \    limits = restore_integers(settings)\n        decision = retry(\n  \
-          \          lambda: promotion.promote(model, dataset.path, protocol=protocol,\
-          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
-          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
-          )\n    return decision.promoted, decision.verdict\n\n"
+          \          lambda: api.promote(model, dataset.path, protocol=protocol, limits=limits,\
+          \ unattended=True)\n        )\n    logger.info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
+          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: promote

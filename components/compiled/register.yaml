@@ -61,13 +61,11 @@ deploymentSpec:
           \ MLflow registry with its lineage and scores, and return its address.\n\
           \n    Args:\n        name: The registered model that gets a new version.\n\
           \        selection: How this model was chosen among others, for the version's\
-          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
-          \ import Bundle\n    from uavseg.registry import versions\n    from uavseg.retry\
+          \ card and tags.\n    \"\"\"\n    from uavseg import api\n    from uavseg.retry\
           \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
-          \ None if selection == NONE else selection\n        return retry(lambda:\
-          \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
-          \n"
+          \ import step\n\n    with step():\n        chosen = None if selection ==\
+          \ NONE else selection\n        return retry(lambda: api.register(model.path,\
+          \ name, evaluation.path, selection=chosen)).address\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: register

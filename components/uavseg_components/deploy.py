@@ -16,11 +16,17 @@ def deploy(
         model: The address that the register step returned.
         settings: The endpoint's settings, such as `{"max_replicas": 5, "gpus": 1}`.
     """
+    from uavseg.registry.lookup import resolve_champion
+    from uavseg.registry.names import parse_address
     from uavseg.retry import retry
     from uavseg.settings import NONE
     from uavseg_components.runtime.step import restore_integers, step
-    from uavseg_serving.deploy.deployment import deploy_champion
+    from uavseg_serving import api
 
-    with step():
-        deployed = retry(lambda: deploy_champion(model, restore_integers(settings)))
-    return (deployed.url or NONE, deployed.serves) if deployed else (NONE, NONE)
+    with step() as logger:
+        name = parse_address(model)["name"]
+        if not retry(lambda: resolve_champion(name)):
+            logger.info(f"{name} has no champion yet, so nothing is deployed.")
+            return NONE, NONE
+        deployed = retry(lambda: api.deploy(name, restore_integers(settings)))
+    return deployed.url or NONE, deployed.serves

@@ -24,14 +24,14 @@ def promote(
     """
     from pathlib import Path
 
-    from uavseg.registry import promotion
+    from uavseg import api
     from uavseg.retry import retry
     from uavseg_components.runtime.step import restore_integers, step
 
     with step(gpus) as logger:
         limits = restore_integers(settings)
         decision = retry(
-            lambda: promotion.promote(model, dataset.path, protocol=protocol, limits=limits, unattended=True)
+            lambda: api.promote(model, dataset.path, protocol=protocol, limits=limits, unattended=True)
         )
     logger.info(decision.verdict)
     Path(comparison.path).write_text(decision.markdown(), encoding="utf-8")

@@ -11,14 +11,11 @@ def register(model: Input[Model], evaluation: Input[Artifact], name: str, select
         name: The registered model that gets a new version.
         selection: How this model was chosen among others, for the version's card and tags.
     """
-    from pathlib import Path
-
-    from uavseg.inference.bundle import Bundle
-    from uavseg.registry import versions
+    from uavseg import api
     from uavseg.retry import retry
     from uavseg.settings import NONE
     from uavseg_components.runtime.step import step
 
     with step():
-        bundle, told = Bundle.open(Path(model.path)), None if selection == NONE else selection
-        return retry(lambda: versions.register(bundle, name, Path(evaluation.path), told)).address
+        chosen = None if selection == NONE else selection
+        return retry(lambda: api.register(model.path, name, evaluation.path, selection=chosen)).address

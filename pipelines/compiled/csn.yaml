@@ -792,12 +792,16 @@ deploymentSpec:
           \ the gate left there, and make a test call.\n\n    Both outputs are `none`\
           \ while the model has no champion.\n\n    Args:\n        model: The address\
           \ that the register step returned.\n        settings: The endpoint's settings,\
-          \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.retry\
-          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import restore_integers, step\n    from uavseg_serving.deploy.deployment\
-          \ import deploy_champion\n\n    with step():\n        deployed = retry(lambda:\
-          \ deploy_champion(model, restore_integers(settings)))\n    return (deployed.url\
-          \ or NONE, deployed.serves) if deployed else (NONE, NONE)\n\n"
+          \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.registry.lookup\
+          \ import resolve_champion\n    from uavseg.registry.names import parse_address\n\
+          \    from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
+          \    from uavseg_components.runtime.step import restore_integers, step\n\
+          \    from uavseg_serving import api\n\n    with step() as logger:\n    \
+          \    name = parse_address(model)[\"name\"]\n        if not retry(lambda:\
+          \ resolve_champion(name)):\n            logger.info(f\"{name} has no champion\
+          \ yet, so nothing is deployed.\")\n            return NONE, NONE\n     \
+          \   deployed = retry(lambda: api.deploy(name, restore_integers(settings)))\n\
+          \    return deployed.url or NONE, deployed.serves\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -1015,14 +1019,13 @@ deploymentSpec:
           \ the register step returned.\n        protocol: Which pixels and classes\
           \ count.\n        settings: The gate's settings, such as `{\"min_gain\"\
           : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
-          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.registry\
-          \ import promotion\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
+          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
+          \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
           \ import restore_integers, step\n\n    with step(gpus) as logger:\n    \
           \    limits = restore_integers(settings)\n        decision = retry(\n  \
-          \          lambda: promotion.promote(model, dataset.path, protocol=protocol,\
-          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
-          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
-          )\n    return decision.promoted, decision.verdict\n\n"
+          \          lambda: api.promote(model, dataset.path, protocol=protocol, limits=limits,\
+          \ unattended=True)\n        )\n    logger.info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
+          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -1061,13 +1064,11 @@ deploymentSpec:
           \ MLflow registry with its lineage and scores, and return its address.\n\
           \n    Args:\n        name: The registered model that gets a new version.\n\
           \        selection: How this model was chosen among others, for the version's\
-          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.inference.bundle\
-          \ import Bundle\n    from uavseg.registry import versions\n    from uavseg.retry\
+          \ card and tags.\n    \"\"\"\n    from uavseg import api\n    from uavseg.retry\
           \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        bundle, told = Bundle.open(Path(model.path)),\
-          \ None if selection == NONE else selection\n        return retry(lambda:\
-          \ versions.register(bundle, name, Path(evaluation.path), told)).address\n\
-          \n"
+          \ import step\n\n    with step():\n        chosen = None if selection ==\
+          \ NONE else selection\n        return retry(lambda: api.register(model.path,\
+          \ name, evaluation.path, selection=chosen)).address\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0

@@ -7,6 +7,7 @@ from functools import partial
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.resources import gpu_driver_present
+from uavseg.retry import no_retry
 from uavseg.storage.workspace import STORAGE_VARIABLE
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.service_checks import check_gpus, check_mlflow, check_storage
@@ -73,7 +74,7 @@ def _gpus_in_cluster(namespace: str | None, site: Site) -> str:
 
 def _run_check(name: str, check: Callable[[], str]) -> CheckResult:
     try:
-        with explain_missing_extras():
+        with explain_missing_extras(), no_retry():
             return CheckResult(name, "ok", check())
     except _SkippedError as reason:
         return CheckResult(name, "skipped", str(reason))

@@ -1,6 +1,7 @@
 """The site file: an operator's facts about one cluster, which `uavseg compile` builds into the YAML."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -140,6 +141,12 @@ class Site(Section):
             endpoint={key: value for key, value in usual.items() if value} | self.endpoint,
             serving_images=(self.image("uavseg-serve"), self.image("uavseg-serve-gpu")),
         )
+
+    facts = runtime_site
+
+    def endpoint_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the settings of `deploy`: the site's, with `given` on top."""
+        return self.runtime_site.endpoint_settings(given)
 
     def backend_is_from(self, *version: int) -> bool:
         """Return whether the backend is this version or later."""

@@ -1,12 +1,23 @@
-"""The example site, and data in its storage."""
+"""The example site, a profile on the test cluster, and data in the site's storage."""
 
 import json
 from pathlib import Path
+
+import pytest
 
 from uavseg.storage.paths import storage_path
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 SITE_FILE = MANIFESTS / "site" / "site.yaml"
+
+
+@pytest.fixture
+def profile(namespace, monkeypatch):
+    """A namespace with manifests/base, whose name is returned. KUBECONFIG has only the steps' rights."""
+    namespace.kubectl("create", "serviceaccount", "default-editor")
+    namespace.kubectl("apply", "-k", MANIFESTS / "base")
+    monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig("default-editor"))
+    return namespace.name
 
 
 def uploaded(folder, address):

@@ -3,6 +3,8 @@
 import shutil
 
 import pytest
+from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.struct_pb2 import Struct
 from hypothesis import given
 from hypothesis import strategies as st
 from kfp import dsl
@@ -14,9 +16,11 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.settings import parse_count, parse_pairs
 from uavseg.storage.paths import storage_path
+from uavseg.training.presets import resolve_settings
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
-from uavseg_components.runtime.site import SiteFacts, nodes_for
+from uavseg_components.runtime.site import RuntimeSite, spread_gpus
+from uavseg_components.runtime.step import restore_integers
 from uavseg_components.runtime.training_job import TrainingJob
 from uavseg_components.train import train
 from uavseg_pipelines.site import read_site
@@ -49,6 +53,8 @@ def form(**inputs):
         ({"ingest_settings": "skipbad=true"}, "skip_bad"),
         ({"classes": "/no/table.csv"}, "/no/table.csv"),
         ({"settings": "weights=/no/weights"}, "/no/weights"),
+        ({"model_name": "a/b"}, "a/b"),
+        ({"aux_source": "/no/such/folder"}, "/no/such/folder"),
         ({"baseline": "no"}, "false"),
         ({"required": "teacher"}, "needs teacher=MODEL"),
         ({"teacher": "/no/model"}, "/no/model"),
@@ -71,6 +77,17 @@ def test_a_mistake_in_the_form_is_named(refusal, scenes, inputs, named):
     assert named in refusal(check, str(scenes), **inputs)
 
 
+def test_later_steps_get_typed_settings_even_through_kubeflows_floats(scenes):
+    text = "steps=9 scale=1x2 learning_rate=1e-3 int8=no"
+    outputs = form(source=str(scenes), settings=text, prune="0.25", ingest_settings="skip_bad=yes")
+    assert outputs["main_ingest"] == {"skip_bad": True}
+    delivered = MessageToDict(ParseDict(outputs["training_settings"], Struct()))
+    settings = restore_integers(delivered)
+    assert (repr(delivered["steps"]), repr(settings["steps"]), settings["int8"]) == ("9.0", "9", False)
+    assert resolve_settings("fast", settings) == resolve_settings("fast", parse_pairs(f"{text} prune=0.25"))
+
+
+@pytest.mark.slow
 def test_services_that_fail_stop_the_first_step(refusal, services, scenes, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{free_port()}")
@@ -81,6 +98,7 @@ def test_services_that_fail_stop_the_first_step(refusal, services, scenes, monke
     assert "s3://BUCKET" in refusal(check, str(scenes))
 
 
+@pytest.mark.slow
 def test_a_pod_needs_shared_storage_and_a_backbone_that_exists(refusal, services, scenes, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     assert "resnet81" in refusal(check, str(scenes), settings="backbone=resnet81 pretrained=false")
@@ -88,17 +106,18 @@ def test_a_pod_needs_shared_storage_and_a_backbone_that_exists(refusal, services
     assert "site file" in refusal(check, str(scenes))
 
 
+@pytest.mark.slow
 def test_a_deployment_that_would_be_refused_stops_the_first_step(refusal, services, profile, scenes):
-    site = SiteFacts(
+    site = RuntimeSite(
         endpoint={"max_replicas": 1, "cpu": 4}, serving_images=("small", "large")
     ).model_dump_json()
     inputs = {"source": str(scenes), "release": "deploy", "site": site}
     outputs = form(**inputs, release_settings="gpus=1 cpu=3 min_gain=0.01")
-    assert parse_pairs(outputs["gate_settings"]) == {"min_gain": "0.01"}
-    assert parse_pairs(outputs["endpoint_settings"]) == {
-        "max_replicas": "1",
+    assert outputs["gate_settings"] == {"min_gain": 0.01}
+    assert outputs["endpoint_settings"] == {
+        "max_replicas": 1,
         "cpu": "3",
-        "gpus": "1",
+        "gpus": 1,
         "image": "large",
     }
     assert "manifests/base" in refusal(check, **inputs, release_settings="namespace=default")
@@ -106,6 +125,7 @@ def test_a_deployment_that_would_be_refused_stops_the_first_step(refusal, servic
     assert "name=NAME" in refusal(check, **inputs, model_name="2027")
 
 
+@pytest.mark.slow
 def test_revisions_follow_the_files_and_nothing_else(services, scenes):
     source = uploaded(scenes, f"{services}/scenes")
     table, weights = f"{services}/classes.csv", f"{services}/encoder.safetensors"
@@ -125,6 +145,7 @@ def test_revisions_follow_the_files_and_nothing_else(services, scenes):
     assert [len(set(each)) for each in zip(*seen, strict=True)] == [4, 5]
 
 
+@pytest.mark.slow
 def test_training_runs_again_when_the_alias_of_its_teacher_moves(refusal, services, shelf):
     storage_path(source := f"{services}/source").write_text("1")
     revisions = []
@@ -133,7 +154,7 @@ def test_training_runs_again_when_the_alias_of_its_teacher_moves(refusal, servic
         revisions.append(form(source=source, settings=f"teacher=models:/{shelf.name}@challenger"))
     changed = {key for key in revisions[0] if revisions[0][key] != revisions[1][key]}
     assert changed == {"training_revision", "training_settings"}
-    assert revisions[1]["training_settings"] == f"teacher=models:/{shelf.name}/2"
+    assert revisions[1]["training_settings"] == {"teacher": f"models:/{shelf.name}/2"}
     assert "not in the registry" in refusal(check, source, teacher=f"models:/{shelf.name}@champion")
 
 
@@ -142,6 +163,7 @@ def test_a_baseline_that_is_turned_off_asks_for_no_gpu(scenes):
     assert [(each["baseline_gpus"], each["choosing_gpus"]) for each in (on, off)] == [("4", "1"), ("0", "0")]
 
 
+@pytest.mark.slow
 def test_fine_tuning_under_another_preset_is_refused(refusal, services, scenes, run, monkeypatch):
     inputs = {"source": str(scenes), "settings": f"start_from={run}"}
     assert "Choose the preset csn-2" in refusal(check, **inputs)
@@ -149,6 +171,7 @@ def test_fine_tuning_under_another_preset_is_refused(refusal, services, scenes, 
     assert "no blocks that can be pruned" in refusal(check, **inputs, preset="csn-2", prune="0.5")
 
 
+@pytest.mark.slow
 def test_a_pod_fetches_no_encoder_for_a_starting_model(refusal, services, scenes, run, tmp_path, monkeypatch):
     start = Bundle.open(shutil.copytree(run / "bundle", tmp_path / "start"))
     network = start.info.network | {"network": "pyramid", "backbone": "test_resnet.r160_in1k"}
@@ -161,19 +184,21 @@ def test_a_pod_fetches_no_encoder_for_a_starting_model(refusal, services, scenes
     assert form(**inputs, settings=f"start_from={start.folder}")["training_revision"]
 
 
+@pytest.mark.slow
 def test_a_model_that_does_not_fit_the_data_is_refused_on_a_cpu(refusal, run, scenes, dataset, tmp_path):
-    def refused(data, settings):
+    def refused(data, **settings):
         return refusal(check_dataset, dsl.Dataset(uri=str(data.folder)), preset="csn-2", settings=settings)
 
     towns_model = api.export(run, tmp_path / "towns", "towns").folder
-    assert "classes are not the dataset's" in refused(dataset, f"teacher={towns_model}")
+    assert "classes are not the dataset's" in refused(dataset, teacher=str(towns_model))
     resplit = api.ingest(scenes, tmp_path / "resplit", seed=5)
     for role in ("teacher", "start_from"):
-        assert "that this dataset holds out" in refused(resplit, f"{role}={run}")
+        assert "that this dataset holds out" in refused(resplit, **{role: str(run)})
     (towns_model / "model.safetensors").write_text("cut short")
-    assert "does not match its hash" in refused(dataset, f"start_from={towns_model}")
+    assert "does not match its hash" in refused(dataset, start_from=str(towns_model))
 
 
+@pytest.mark.slow
 def test_a_deployment_by_hand_gets_what_the_site_gives_a_pipelines(cli, shelf, profile):
     command = "deploy", shelf.add().address, "--site", SITE_FILE, "--dry-run", "--json"
     predictor = cli(*command, "--set", "max_replicas=9").json["manifest"]["spec"]["predictor"]
@@ -203,14 +228,14 @@ def test_training_fails_without_the_gpus_that_it_asked_for(refusal, dataset, tmp
 def test_a_mistake_ends_the_retries_unless_its_attempt_was_replaced(dataset, monkeypatch):
     def plan(pipeline_run):
         monkeypatch.setenv("UAVSEG_PIPELINE_RUN", pipeline_run)
-        return TrainingJob.plan(str(dataset.folder), "csn-2", "none", 0)
+        return TrainingJob.plan(str(dataset.folder), "csn-2", {}, 0)
 
     job = plan("first")
-    with pytest.raises(UserError), job.recording_failure("rank-0"):
-        with job.recording_failure("rank-0"):
+    with pytest.raises(UserError), job.record_failure("rank-0"):
+        with job.record_failure("rank-0"):
             pass
         raise UserError("replaced")
-    with pytest.raises(UserError), plan("first").recording_failure("rank-0"):
+    with pytest.raises(UserError), plan("first").record_failure("rank-0"):
         raise UserError("diverged")
     with pytest.raises(UserError, match=r"diverged.*new run"):
         plan("first")
@@ -227,10 +252,10 @@ def test_counts_are_read_however_kubeflow_delivers_them(count):
 @given(st.integers(1, 64), st.integers(1, 8))
 def test_gpus_are_spread_evenly_or_the_advice_can_be(gpus, per_node):
     try:
-        nodes, each = nodes_for(gpus, per_node)
+        nodes, each = spread_gpus(gpus, per_node)
     except UserError as error:
         gpus = int(str(error).split()[-1].rstrip("."))
-        nodes, each = nodes_for(gpus, per_node)
+        nodes, each = spread_gpus(gpus, per_node)
     assert nodes * each == gpus
     assert (nodes - 1) * per_node < gpus <= nodes * per_node
 
@@ -238,6 +263,6 @@ def test_gpus_are_spread_evenly_or_the_advice_can_be(gpus, per_node):
 @pytest.mark.parametrize(("preset", "shared"), [("csn-2", True), ("fast", False)])
 def test_a_gpu_resumes_a_cpus_training_only_if_nothing_was_left_to_the_device(dataset, preset, shared):
     on_cpu, on_one, on_two = (
-        TrainingJob.plan(str(dataset.folder), preset, "none", gpus).run for gpus in range(3)
+        TrainingJob.plan(str(dataset.folder), preset, {}, gpus).run for gpus in range(3)
     )
     assert (on_cpu == on_one, on_one == on_two) == (shared, True)

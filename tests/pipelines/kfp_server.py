@@ -1,55 +1,75 @@
-"""A stand-in for the Kubeflow Pipelines API. It holds every request and reply to the published schema."""
+"""A double of the Kubeflow Pipelines API. It holds requests and replies to the models of kfp-server-api."""
 
+import inspect
 import json
 import re
 import threading
 from contextlib import contextmanager
 from email import message_from_bytes
+from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-import jsonschema
-
-from tests.services import schema
+import kfp_server_api
 
 TOKEN = "a-valid-token"
+
+
+@cache
+def routes():
+    """Each operation's method, path pattern, query and form keys, and reply type, read from the client."""
+    found = []
+    for module in vars(kfp_server_api.api).values():
+        source = inspect.getsource(module) if inspect.ismodule(module) else ""
+        for operation in source.split("    def ")[1:]:
+            if call := re.search(
+                r"call_api\(\s*'(.*)', '(\w+)'.*?response_type=('\w+'|None)", operation, re.S
+            ):
+                pattern = re.sub("{.*?}", "[^/]+", call[1])
+                keys = re.findall(r"(?:query_params.append\(\(|local_var_files\[)'(\w+)'", operation)
+                found.append((call[2].lower(), pattern, set(keys), call[3].strip("'")))
+    return found
+
+
+def validate(value, type_name):
+    """Refuse unknown fields, wrong types and unknown enum values, as the API server's protobuf parser does."""
+    if item := re.fullmatch(r"list\[(.*)\]", type_name):
+        for each in value:
+            validate(each, item[1])
+    elif model := getattr(kfp_server_api.models, type_name, None):
+        if hasattr(model, "allowable_values"):
+            assert value in model.allowable_values
+        else:
+            types = {key: model.openapi_types[name] for name, key in model.attribute_map.items()}
+            for key, each in value.items():
+                validate(each, types[key])
+    else:
+        assert isinstance(value, {"str": str, "bool": bool, "int": int}.get(type_name, object))
 
 
 class Kubeflow:
     """Multi-user, behind a gateway. A run goes through `states`, where a number is an HTTP error."""
 
     def __init__(self):
-        self.api = json.loads(schema("kfp-api"))
-        for definition in self.api["definitions"].values():
-            if "properties" in definition:
-                definition["additionalProperties"] = False
         self.stored = {"experiments": [], "pipelines": [], "pipeline_versions": [], "runs": []}
         self.states, self.violations = ["SUCCEEDED"], []
 
-    def _validate(self, value, shape):
-        jsonschema.Draft4Validator(shape | {"definitions": self.api["definitions"]}).validate(value)
-
     def answer(self, method, path, query, content_type, content):
-        (operation,) = [
-            operations[method]
-            for template, operations in self.api["paths"].items()
-            if method in operations and re.fullmatch(re.sub("{.*?}", "[^/]+", template), path)
+        ((keys, reply_type),) = [
+            rest for verb, pattern, *rest in routes() if verb == method and re.fullmatch(pattern, path)
         ]
-        parameters = operation.get("parameters", [])
-        assert query.keys() <= {each["name"] for each in parameters if each["in"] == "query"}, query
+        assert query.keys() <= keys, query
         body = {}
-        for each in parameters:
-            if each["in"] == "body":
-                self._validate(body := json.loads(content), each["schema"])
-            elif each["in"] == "formData":
-                (part,) = message_from_bytes(
-                    f"Content-Type: {content_type}\n\n".encode() + content
-                ).get_payload()
-                assert part.get_param("name", header="content-disposition") == each["name"]
-                self.uploaded = part.get_payload(decode=True).decode()
+        if content_type == "application/json":
+            # An operation that creates something takes the type that it returns.
+            validate(body := json.loads(content), reply_type)
+        elif content:
+            (part,) = message_from_bytes(f"Content-Type: {content_type}\n\n".encode() + content).get_payload()
+            assert part.get_param("name", header="content-disposition") in keys
+            self.uploaded = part.get_payload(decode=True).decode()
         reply = self._reply(method, path.split("/")[3:], query, body)
         if isinstance(reply, dict):
-            self._validate(reply, operation["responses"]["200"]["schema"])
+            validate(reply, reply_type)
         return reply
 
     def _reply(self, method, path, query, body):
@@ -68,9 +88,7 @@ class Kubeflow:
             return (
                 state if isinstance(state, int) else {"state": state, "run_details": {"task_details": tasks}}
             )
-        self._validate(
-            wanted := json.loads(query.get("filter", "{}")), {"$ref": "#/definitions/v2beta1Filter"}
-        )
+        validate(wanted := json.loads(query.get("filter", "{}")), "V2beta1Filter")
         tests = wanted.get("predicates", [])
         found = [
             each for each in self.stored[kind] if all(each[t["key"]] == t["string_value"] for t in tests)

@@ -16,7 +16,7 @@ from tests.components.site import SITE_FILE
 from uavseg.errors import UserError
 from uavseg.settings import parse_pairs, read_yaml, split_words
 from uavseg_components.evaluate import evaluate
-from uavseg_pipelines.catalog import PIPELINES, build_pipeline, compile_all, typed_arguments
+from uavseg_pipelines.catalog import PIPELINES, build_pipeline, compile_all, to_arguments
 from uavseg_pipelines.placement import on_gpus
 from uavseg_pipelines.site import Site
 
@@ -61,6 +61,7 @@ def parse(backend, files):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["2.5", "2.14", NEWEST])
 def test_yaml_parses_strictly_under_its_backend(backend, compiled, tmp_path):
     files = compile_all(tmp_path, site(backend=backend))
@@ -81,7 +82,7 @@ def test_a_backend_that_cannot_gather_a_loop_gets_no_pipeline_with_one(cli, tmp_
 
 def test_dicts_and_lists_from_python_become_words():
     given = {"datasets": {"my farm": Path("a 'b' c")}, "variants": ["x y", "z"], "settings": {}}
-    arguments = typed_arguments(build_pipeline("study", Site()), given)
+    arguments = to_arguments(build_pipeline("study", Site()), given)
     assert parse_pairs(arguments["datasets"]) == {"my farm": "a 'b' c"}
     assert (split_words(arguments["variants"]), arguments["settings"]) == (["x y", "z"], "none")
 

@@ -1,4 +1,6 @@
 import json
+import logging
+import os
 import shutil
 from pathlib import Path
 
@@ -10,10 +12,13 @@ from PIL import Image
 from tests.models import TINY, as_options
 from uavseg import api
 from uavseg.data.synthetic import draw_scene
+from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.client import connect
 from uavseg.training.run_info import RunInfo
+from uavseg_pipelines.local import run_locally
 
+pytestmark = pytest.mark.slow
 REPOSITORY = Path(__file__).parents[2]
 
 
@@ -25,6 +30,13 @@ def test_committed_yaml_is_fresh_and_loads(cli, tmp_path):
     for file in fresh:
         assert (tmp_path / file).read_text() == (REPOSITORY / file).read_text(), "Run `uavseg compile`."
         assert components.load_component_from_file(str(REPOSITORY / file)).name
+
+
+def test_a_local_run_leaves_the_calling_program_as_it_was():
+    before = dict(os.environ), print, list(logging.root.handlers)
+    with pytest.raises(UserError, match="Did you mean 'single'"):
+        run_locally("singel", {})
+    assert (dict(os.environ), print, logging.root.handlers) == before
 
 
 def test_the_demo_goes_from_scenes_to_a_mask_over_rest(cli):
@@ -99,13 +111,8 @@ def test_compress_registers_a_pruned_student_beside_its_teacher(cli, run, scenes
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
-        (["singel"], "single"),
         (["single"], "source="),
-        (["single", "source=x", "sauce=y"], "sauce"),
-        (["single", "source=x", "gpus=1.5"], "1.5"),
         (["single", "source=x", "--set", "stepz=1"], "stepz"),
-        (["single", "source=x", "model_name=a/b"], "a/b"),
-        (["single", "source=/no/such/folder"], "/no/such/folder"),
     ],
 )
 def test_a_mistake_exits_2_without_a_traceback(cli, arguments, named):

@@ -12,7 +12,7 @@ from uavseg_pipelines import remote
 def server(monkeypatch):
     monkeypatch.setenv("UAVSEG_KFP_TOKEN", TOKEN)
     monkeypatch.delenv("KF_PIPELINES_SA_TOKEN_PATH", raising=False)
-    monkeypatch.setattr(remote, "SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(remote, "POLL_SECONDS", 0)
     monkeypatch.setattr(retry, "SECONDS_BETWEEN_TRIES", 0)
     with kubeflow() as state:
         state.command = "run", "single", "source=s3://b/farm", "--host", state.host, "--namespace", "drones"
@@ -83,6 +83,8 @@ def test_a_mistake_submits_nothing(cli, server):
         ((*start, *scope), "Add --host"),
         ((*server.command, "classes=s3://me:hunter2@b/c"), "holds a login"),
         ((*server.command, "gpu=1"), "Did you mean 'gpus'"),
+        (("run", "singel", *server.command[2:]), "Did you mean 'single'"),
+        ((*server.command[:2], *server.command[3:]), "source="),
     ]:
         error = cli(*arguments, expect=2).err
         assert named in error

@@ -24,6 +24,7 @@ from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import RuntimeSite, spread_gpus
+from uavseg_serving.api import check_endpoint
 from uavseg_serving.deploy.settings import DeploySettings
 
 Settings = dict[str, Any]
@@ -103,10 +104,8 @@ def check_release(release: str, text: str, model_name: str, site: RuntimeSite) -
     gate = _typed(GateSettings, {key: values.pop(key) for key in GateSettings.model_fields if key in values})
     endpoint = _typed(DeploySettings, site.endpoint_settings(values))
     if release == "deploy":
-        from uavseg_serving.deploy.deployment import check_deployable
-
         StepCluster(endpoint.get("namespace")).require_kserve()
-        check_deployable(model_name, endpoint)
+        check_endpoint(model_name, endpoint)
     return gate, endpoint
 
 

@@ -64,7 +64,7 @@ def build_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> dict[str
 def _wait(cluster: StepCluster, name: str, job: TrainingJob) -> tuple[bool, str]:
     """Wait for the TrainJob's end. Return whether it completed, and Trainer's message."""
     shown = ""
-    while found := cluster.train_job(name):
+    while found := cluster.request_trainjob("get", name):
         write_heartbeat(job.state_file("heartbeat"))
         status = found.get("status", {})
         for condition in status.get("conditions", []):
@@ -93,7 +93,7 @@ def run_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> None:
     name = body["metadata"]["name"]
     for restarts_left in range(nodes.restarts, -1, -1):
         write_heartbeat(job.state_file("heartbeat"))
-        cluster.create_train_job(body)
+        cluster.request_trainjob("post", body=body)
         logger.info(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")
         complete, message = _wait(cluster, name, job)
         if not complete:
@@ -102,10 +102,10 @@ def run_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> None:
             if not restarts_left:
                 raise UserError(f"The TrainJob {name} keeps failing: {message} See the logs of its pods.")
             logger.info(f"TrainJob {name} failed, and starts again from its last checkpoint: {message}")
-        cluster.delete_train_job(name)
+        cluster.request_trainjob("delete", name)
         if complete:
             return
         # Kubernetes removes the job at once, and its pods, whose names the next ones take, a moment later.
         time.sleep(POLL_SECONDS)
-        while cluster.train_job(name):
+        while cluster.request_trainjob("get", name):
             time.sleep(POLL_SECONDS)

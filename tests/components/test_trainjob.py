@@ -9,12 +9,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import torch
 from kfp import dsl
 
-from tests.components.site import SITE_FILE, end_train_job, words
+from tests.components.site import SITE_FILE, end_train_job
 from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import api
+from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.shared_store import ingest_shared
@@ -23,15 +25,16 @@ from uavseg.storage.paths import storage_path
 from uavseg_components.runtime import trainjob
 from uavseg_components.runtime.training_job import TrainingJob
 from uavseg_components.train_job import train_job
-from uavseg_pipelines.placement import trainer_nodes
-from uavseg_pipelines.site import Trainer, read_site
+from uavseg_pipelines.placement import trainjob_site
+from uavseg_pipelines.site import TrainerSettings, read_site
 
-NODES = trainer_nodes(read_site(SITE_FILE).model_copy(update={"trainer": Trainer(), "retries": 1}))
+pytestmark = pytest.mark.slow
+NODES = trainjob_site(read_site(SITE_FILE).model_copy(update={"trainer": TrainerSettings(), "retries": 1}))
 
 
 @pytest.fixture
 def controller(cluster, profile, services, monkeypatch):
-    monkeypatch.setattr(trainjob, "SECONDS_BETWEEN_LOOKS", 0.1)
+    monkeypatch.setattr(trainjob, "POLL_SECONDS", 0.1)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("UAVSEG_PIPELINE_RUN", profile)
 
@@ -84,7 +87,7 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     )
     api.pair(main.folder, [auxiliary.folder], tmp_path / "pairing")
     settings = TINY | {"width": 4, "crop_size": 32, "batch_size": 8, "steps": 40}
-    step = controller.start(tmp_path / "pairing", tmp_path / "model", words(settings))
+    step = controller.start(tmp_path / "pairing", tmp_path / "model", settings)
 
     controller.end(lost := controller.new_job(), "Failed")
     job = controller.new_job()
@@ -114,44 +117,56 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
 def test_a_job_that_keeps_failing_stays_for_its_logs_and_ends_the_retries(
     controller, dataset, tmp_path, capfd
 ):
-    step = controller.start(dataset.folder, tmp_path, "none")
+    step = controller.start(dataset.folder, tmp_path, {})
     for _ in range(2):
         controller.end(controller.new_job(), "Failed")
     assert step.exception(30).code == 2
     assert "keeps failing: node lost." in capfd.readouterr().err
-    assert controller.start(dataset.folder, tmp_path, "none").exception(30).code == 2
+    assert controller.start(dataset.folder, tmp_path, {}).exception(30).code == 2
     assert "start a new run" in capfd.readouterr().err
     assert len(controller.jobs()) == 1
 
 
 def test_training_stops_once_no_step_follows_it(controller, dataset, tmp_path, monkeypatch):
-    controller.start(dataset.folder, tmp_path, "none")
-    *_, failure = arguments = controller.new_job()["spec"]["trainer"]["args"][3:]
-    address = TrainingJob(*arguments).heartbeat
-    first = float(storage_path(address).read_text())
-    wait_until(lambda: float(storage_path(address).read_text()) > first)
+    controller.start(dataset.folder, tmp_path, {})
+    argument = controller.new_job()["spec"]["trainer"]["args"][-1]
+    job = TrainingJob.model_validate_json(argument)
+    heartbeat = job.state_file("heartbeat")
+    first = float(heartbeat.read_text())
+    wait_until(lambda: float(heartbeat.read_text()) > first)
 
-    code = f"""import time; from uavseg_components import heartbeat as h; h.SECONDS_BETWEEN_LOOKS = 0.05
-h.watch({address!r}); print(flush=True); time.sleep(100)"""
+    code = f"""import time; from uavseg_components.runtime import heartbeat as h; h.POLL_SECONDS = 0.05
+from uavseg.storage.paths import storage_path
+h.exit_when_abandoned(storage_path({heartbeat.uri!r})); print(flush=True); time.sleep(100)"""
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
         assert worker.stdout.readline()
         # The step's last sign of life is now an hour old.
-        monkeypatch.setattr(trainjob, "beat", lambda _: storage_path(address).write_text(str(first - 3600)))
+        monkeypatch.setattr(trainjob, "write_heartbeat", lambda file: file.write_text(str(first - 3600)))
         assert worker.wait(30) == 1
-    restarted = [sys.executable, "-m", "uavseg_components.worker", "0", *arguments]
+    restarted = [sys.executable, "-m", "uavseg_components.worker", "0", argument]
     assert "No pipeline step follows" in subprocess.run(restarted, capture_output=True, text=True).stderr
     # A step that comes back after all may start it again.
-    assert storage_path(failure).read_text() is None
+    assert job.state_file("failure").read_text() is None
 
 
 def test_the_pods_are_valid_and_a_users_text_names_no_variable(cluster, profile):
-    job = trainjob.manifest(
-        TrainingJob("data", "run", "csn-2", "backbone=$(AWS_SECRET_ACCESS_KEY)", "failure"), NODES, 4
+    settings = {"backbone": "$(AWS_SECRET_ACCESS_KEY)"}
+    job = TrainingJob(data="data", run="run", preset="csn-2", settings=settings, attempts="attempts")
+    assert (
+        '"$$(AWS_SECRET_ACCESS_KEY)"' in trainjob.build_trainjob(job, NODES, 4)["spec"]["trainer"]["args"][-1]
     )
-    assert "backbone=$$(AWS_SECRET_ACCESS_KEY)" in job["spec"]["trainer"]["args"]
     cluster.kubectl("label", "namespace", profile, "pod-security.kubernetes.io/enforce=restricted")
     (container,) = NODES.pod["containers"]
     spec = NODES.pod | {"containers": [container | {"image": NODES.image, "env": NODES.env}]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}, "spec": spec}
     options = "--dry-run=server", "--validate=strict", "-n", profile, "-f", "-"
     assert "created" in cluster.kubectl("create", *options, input=json.dumps(pod))
+
+
+def test_a_step_with_two_processes_reports_their_mistake(dataset, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "notes.txt").touch()
+    places = {"run": str(tmp_path / "run"), "attempts": str(tmp_path / "attempts")}
+    job = TrainingJob(data=str(dataset.folder), preset="csn-2", settings={"width": 4}, **places)
+    with pytest.raises(UserError, match="other files"):
+        job.launch_torchrun(2, 2 if torch.cuda.device_count() > 1 else 0)

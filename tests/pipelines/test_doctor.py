@@ -1,10 +1,14 @@
 import json
 import os
 
+import pytest
+
 from tests.components.site import SITE_FILE
 from tests.pipelines.kfp_server import TOKEN, kubeflow
 from tests.processes import free_port
 from uavseg.storage.paths import S3Path, storage_path
+
+pytestmark = pytest.mark.slow
 
 
 def findings(cli, *options, expect=0):

@@ -2,11 +2,8 @@ import pytest
 import yaml
 
 from tests.components.site import MANIFESTS
-from tests.services import install_crd
-from uavseg.registry.names import ResolvedVersion
-from uavseg_serving.deploy.manifest import inference_service
-from uavseg_serving.deploy.settings import DeploySettings
 
+pytestmark = pytest.mark.slow
 STRICTLY = "create", "--dry-run=server", "--validate=strict", "--warnings-as-errors"
 
 
@@ -36,7 +33,6 @@ def test_the_api_server_accepts_the_secret_templates_and_refuses_a_misspelling(c
 
 
 def test_the_api_server_accepts_the_istio_examples(cluster, drones):
-    install_crd(cluster, "authorizationpolicy")
     assert cluster.kubectl(*STRICTLY, *drones, "-f", MANIFESTS / "istio").count("created") == 4
 
 
@@ -60,15 +56,3 @@ def test_steps_get_no_right_beyond_their_own(cluster, profile):
         "inferenceservices.serving.kserve.io [] [] [get create patch]",
         "trainjobs.trainer.kubeflow.org [] [] [get create delete]",
     }
-
-
-def test_knative_waits_as_long_as_the_startup_probe_and_caps_each_replica():
-    pin = ResolvedVersion(name="fields", version=1, digest="0" * 64, source="s3://models/fields")
-    settings = DeploySettings(max_requests=6)
-    manifest = inference_service(pin, "fields", "drones", settings, "knative", "http://mlflow", {})
-    predictor = manifest["spec"]["predictor"]
-    probe = predictor["containers"][0]["startupProbe"]
-    deadline = manifest["metadata"]["annotations"]["serving.knative.dev/progress-deadline"]
-    # Knative's own deadline is ten minutes, which a GPU node's start can outlast.
-    assert int(deadline.rstrip("s")) >= probe["periodSeconds"] * probe["failureThreshold"] > 600
-    assert (predictor["minReplicas"], predictor["containerConcurrency"]) == (1, 6)

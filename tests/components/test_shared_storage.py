@@ -14,6 +14,8 @@ from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import storage_path
 from uavseg.storage.workspace import workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stored(services, scenes, tmp_path):

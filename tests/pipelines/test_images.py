@@ -1,6 +1,6 @@
 """Each step's compiled command inside its built image, as an unknown user on a read-only root.
 
-After `make images`: UAVSEG_CONTAINERS=docker pytest tests/cluster/test_images.py
+After `make images`: UAVSEG_CONTAINERS=docker pytest tests/pipelines/test_images.py
 """
 
 import io
@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
@@ -19,9 +20,9 @@ from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import __version__
 from uavseg.storage.workspace import workspace
-from uavseg_pipelines import local
+from uavseg_pipelines import local, local_runner
 from uavseg_pipelines.catalog import COMPONENTS
-from uavseg_pipelines.site import Site, Trainer
+from uavseg_pipelines.site import Site, TrainerSettings
 
 ENGINE = os.environ.get("UAVSEG_CONTAINERS")
 pytestmark = pytest.mark.skipif(not ENGINE, reason="UAVSEG_CONTAINERS names no container engine")
@@ -53,6 +54,9 @@ def steps_in_images(cluster, profile, services, tmp_path, monkeypatch):
         return status.Status.FAILURE if failed else status.Status.SUCCESS
 
     monkeypatch.setattr(subprocess_task_handler.SubprocessTaskHandler, "run", run)
+    monkeypatch.setattr(
+        local, "run_locally", partial(local_runner.execute, site=Site(retries=0), root=tmp_path)
+    )
     return seen
 
 
@@ -80,7 +84,7 @@ def test_every_step_runs_in_its_image(
         end_train_job(cluster, profile, name, "Complete")
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as controller:
-        patch.setattr(local, "THIS_MACHINE", Site(retries=0, trainer=Trainer()))
+        patch.setattr(local, "run_locally", partial(local.run_locally, site=Site(trainer=TrainerSettings())))
         controller.submit(complete_the_train_job)
         assert cli("run", "csn", *form, "--json").json["model"] == first["model"]
 

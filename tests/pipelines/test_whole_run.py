@@ -7,6 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.components.site import uploaded, words
 from tests.models import TINY
 from tests.processes import running, wait_until
@@ -17,6 +19,7 @@ from uavseg.storage.paths import storage_path
 from uavseg.training.presets import resolve_settings
 from uavseg.training.train import train
 
+pytestmark = pytest.mark.slow
 SETTINGS = TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 120, "checkpoint_steps": 20}
 
 

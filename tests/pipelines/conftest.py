@@ -1,0 +1,1 @@
+from tests.components.site import profile  # noqa: F401
