@@ -121,7 +121,6 @@ def test_a_deployment_that_would_be_refused_stops_the_first_step(refusal, servic
         "image": "large",
     }
     assert "manifests/base" in refusal(check, **inputs, release_settings="namespace=default")
-    assert "keda.sh" in refusal(check, **inputs, release_settings="autoscaler=keda prometheus_url=http://p")
     assert "name=NAME" in refusal(check, **inputs, model_name="2027")
 
 

@@ -32,7 +32,7 @@ def routes():
 
 
 def validate(value, type_name):
-    """Refuse unknown fields, wrong types and unknown enum values, as the API server's protobuf parser does."""
+    """Refuse unknown fields, wrong types and unknown enum values, as the API server's parser does."""
     if item := re.fullmatch(r"list\[(.*)\]", type_name):
         for each in value:
             validate(each, item[1])
