@@ -70,7 +70,7 @@ def deploy(
 
     settings = collect_settings(overrides, config)
     if site:
-        settings = read_site(site).facts.endpoint_settings(settings)
+        settings = read_site(site).endpoint_settings(settings)
     result = api.deploy(model, settings, dry_run)
     tested = f"answers at {result.url}" if result.url else "is applied and untested"
     lines = [f"{result.namespace}/{result.name} with {result.serves} {tested}"]

@@ -74,8 +74,6 @@ class Cluster:
 
         return retry(attempt) if self._has_answered or self.inside else attempt()
 
-    _call = request
-
     def api_groups(self) -> set[str]:
         """Return the names of the installed API groups, which every account may read."""
         return {group["name"] for group in self.request("get", "/apis")["groups"]}

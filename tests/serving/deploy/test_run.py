@@ -82,7 +82,7 @@ def test_the_step_waits_until_the_new_version_answers(shelf, namespace, tmp_path
     assert deploy_step.python_func(address) == ("none", "none")
     promote(address, force=True)
     with ThreadPoolExecutor(1) as pool:
-        step = pool.submit(deploy_step.python_func, address, "wait_seconds=200")
+        step = pool.submit(deploy_step.python_func, address, {"wait_seconds": 200})
         with start_pod(wait_until(namespace.service), tmp_path / "pod") as pod:
             assert not step.done()
             mark_ready(namespace.kubectl, shelf.name, pod.base)
