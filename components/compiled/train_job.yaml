@@ -4,10 +4,10 @@
 # Inputs:
 #    data: system.Dataset
 #    gpus: str [Default: '0']
-#    nodes: str
 #    preset: str [Default: 'deeplab-enhanced']
 #    revision: str [Default: 'none']
 #    settings: dict [Default: {}]
+#    site: str
 #    wanted: str [Default: 'true']
 # Outputs:
 #    model: system.Model
@@ -28,10 +28,6 @@ components:
           description: GPUs on all nodes together.
           isOptional: true
           parameterType: STRING
-        nodes:
-          description: The runtime, image and pods as JSON. `uavseg compile` writes
-            it from the site file.
-          parameterType: STRING
         preset:
           defaultValue: deeplab-enhanced
           description: The network and its recipe.
@@ -48,6 +44,9 @@ components:
           description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
           parameterType: STRUCT
+        site:
+          description: The site file as JSON.
+          parameterType: STRING
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -86,27 +85,26 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train_job(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    nodes: str,\n    preset: str = \"deeplab-enhanced\",\n    settings:\
+          \    site: str,\n    preset: str = \"deeplab-enhanced\",\n    settings:\
           \ dict = {},  # noqa: B006\n    gpus: str = \"0\",\n    revision: str =\
           \ \"none\",\n    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"\
           run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
           \    \"\"\"Train on several nodes: submit a TrainJob, follow it, and restart\
-          \ it if a node is lost.\n\n    Args:\n        nodes: The runtime, image\
-          \ and pods as JSON. `uavseg compile` writes it from the site file.\n   \
-          \     preset: The network and its recipe.\n        settings: Changes to\
-          \ the preset, such as `{\"steps\": 5000}`.\n        gpus: GPUs on all nodes\
-          \ together.\n        revision: The check step's `training_revision`, for\
-          \ Kubeflow's cache key.\n        wanted: `false` trains nothing, and gives\
-          \ `none` as the run.\n    \"\"\"\n    from uavseg.settings import parse_count\n\
-          \    from uavseg_components.runtime.baseline import parse_baseline\n   \
-          \ from uavseg_components.runtime.step import step\n    from uavseg_components.runtime.training_job\
-          \ import TrainingJob, skip_training\n    from uavseg_components.runtime.trainjob\
-          \ import TrainJobSite, run_trainjob\n\n    with step():\n        if not\
-          \ parse_baseline(wanted):\n            return skip_training(model)\n   \
-          \     job = TrainingJob.plan(data.path, preset, settings, count := parse_count(\"\
-          gpus\", gpus))\n        with job.record_failure(\"follower\"):\n       \
-          \     run_trainjob(job, TrainJobSite.model_validate_json(nodes), count)\n\
-          \        return job.publish(model, revision)\n\n"
+          \ it if a node is lost.\n\n    Args:\n        site: The site file as JSON.\n\
+          \        preset: The network and its recipe.\n        settings: Changes\
+          \ to the preset, such as `{\"steps\": 5000}`.\n        gpus: GPUs on all\
+          \ nodes together.\n        revision: The check step's `training_revision`,\
+          \ for Kubeflow's cache key.\n        wanted: `false` trains nothing, and\
+          \ gives `none` as the run.\n    \"\"\"\n    from uavseg.settings import\
+          \ parse_count\n    from uavseg_components.runtime.baseline import parse_baseline\n\
+          \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
+          \ import step\n    from uavseg_components.runtime.training_job import TrainingJob,\
+          \ skip_training\n    from uavseg_components.runtime.trainjob import run_trainjob\n\
+          \n    with step():\n        if not parse_baseline(wanted):\n           \
+          \ return skip_training(model)\n        job = TrainingJob.plan(data.path,\
+          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        with\
+          \ job.record_failure(\"follower\"):\n            run_trainjob(job, Site.model_validate_json(site),\
+          \ count)\n        return job.publish(model, revision)\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: train-job
@@ -140,14 +138,14 @@ root:
           parameters:
             gpus:
               componentInputParameter: gpus
-            nodes:
-              componentInputParameter: nodes
             preset:
               componentInputParameter: preset
             revision:
               componentInputParameter: revision
             settings:
               componentInputParameter: settings
+            site:
+              componentInputParameter: site
             wanted:
               componentInputParameter: wanted
         taskInfo:
@@ -164,10 +162,6 @@ root:
         description: GPUs on all nodes together.
         isOptional: true
         parameterType: STRING
-      nodes:
-        description: The runtime, image and pods as JSON. `uavseg compile` writes
-          it from the site file.
-        parameterType: STRING
       preset:
         defaultValue: deeplab-enhanced
         description: The network and its recipe.
@@ -183,6 +177,9 @@ root:
         description: 'Changes to the preset, such as `{"steps": 5000}`.'
         isOptional: true
         parameterType: STRUCT
+      site:
+        description: The site file as JSON.
+        parameterType: STRING
       wanted:
         defaultValue: 'true'
         description: '`false` trains nothing, and gives `none` as the run.'

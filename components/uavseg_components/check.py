@@ -54,26 +54,26 @@ def check(
     from uavseg.model_uri import model_folder
     from uavseg.resources import in_pod
     from uavseg.settings import parse_count
-    from uavseg.training.run_info import training_key
+    from uavseg.training.cache_key import training_key
     from uavseg_components.runtime import preflight
     from uavseg_components.runtime.baseline import parse_baseline
     from uavseg_components.runtime.service_checks import check_services
-    from uavseg_components.runtime.site import RuntimeSite
+    from uavseg_components.runtime.site import Site
     from uavseg_components.runtime.step import step
 
     with step():
-        runtime_site, count = RuntimeSite.model_validate_json(site), parse_count("gpus", gpus)
+        cluster, count = Site.model_validate_json(site), parse_count("gpus", gpus)
         choose("protocol", protocol, PROTOCOLS)
         for_baseline = count if parse_baseline(baseline) else 0
         fields = {"teacher": teacher, "unlabelled": unlabelled, "prune": prune}
         resolved, overrides = preflight.check_training(preset, settings, fields, required)
-        preflight.check_gpu_count(count, resolved, runtime_site)
-        release_outputs = preflight.check_release(release, release_settings, model_name, runtime_site)
+        preflight.check_gpu_count(count, resolved, cluster)
+        release_outputs = preflight.check_release(release, release_settings, model_name, cluster)
         main = preflight.check_source(source, classes, ingest_settings)
         auxiliary = preflight.check_source(aux_source, aux_classes, aux_ingest_settings)
         check_services()
         # It covers the starting weights, and whatever else a setting points at.
-        training_revision = training_key([main[0], auxiliary[0]], resolved, model_folder)
+        training_revision = training_key([main[0], auxiliary[0]], resolved, model_folder, on_gpu=count > 0)
         # Outside a cluster, training itself finds a fault in the network moments later.
         if in_pod():
             preflight.check_network(resolved)

@@ -9,7 +9,7 @@ from uavseg_components.runtime.images import cpu_component
 def train_job(
     data: Input[Dataset],
     model: Output[Model],
-    nodes: str,
+    site: str,
     preset: str = "deeplab-enhanced",
     settings: dict = {},  # noqa: B006
     gpus: str = "0",
@@ -19,7 +19,7 @@ def train_job(
     """Train on several nodes: submit a TrainJob, follow it, and restart it if a node is lost.
 
     Args:
-        nodes: The runtime, image and pods as JSON. `uavseg compile` writes it from the site file.
+        site: The site file as JSON.
         preset: The network and its recipe.
         settings: Changes to the preset, such as `{"steps": 5000}`.
         gpus: GPUs on all nodes together.
@@ -28,14 +28,15 @@ def train_job(
     """
     from uavseg.settings import parse_count
     from uavseg_components.runtime.baseline import parse_baseline
+    from uavseg_components.runtime.site import Site
     from uavseg_components.runtime.step import step
     from uavseg_components.runtime.training_job import TrainingJob, skip_training
-    from uavseg_components.runtime.trainjob import TrainJobSite, run_trainjob
+    from uavseg_components.runtime.trainjob import run_trainjob
 
     with step():
         if not parse_baseline(wanted):
             return skip_training(model)
         job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
         with job.record_failure("follower"):
-            run_trainjob(job, TrainJobSite.model_validate_json(nodes), count)
+            run_trainjob(job, Site.model_validate_json(site), count)
         return job.publish(model, revision)

@@ -492,27 +492,27 @@ deploymentSpec:
           \ sense.\n    \"\"\"\n    from uavseg.errors import choose\n    from uavseg.evaluation.protocols\
           \ import PROTOCOLS\n    from uavseg.model_uri import model_folder\n    from\
           \ uavseg.resources import in_pod\n    from uavseg.settings import parse_count\n\
-          \    from uavseg.training.run_info import training_key\n    from uavseg_components.runtime\
+          \    from uavseg.training.cache_key import training_key\n    from uavseg_components.runtime\
           \ import preflight\n    from uavseg_components.runtime.baseline import parse_baseline\n\
           \    from uavseg_components.runtime.service_checks import check_services\n\
-          \    from uavseg_components.runtime.site import RuntimeSite\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        runtime_site, count = RuntimeSite.model_validate_json(site),\
+          \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step():\n        cluster, count = Site.model_validate_json(site),\
           \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
           \        for_baseline = count if parse_baseline(baseline) else 0\n     \
           \   fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"prune\"\
           : prune}\n        resolved, overrides = preflight.check_training(preset,\
           \ settings, fields, required)\n        preflight.check_gpu_count(count,\
-          \ resolved, runtime_site)\n        release_outputs = preflight.check_release(release,\
-          \ release_settings, model_name, runtime_site)\n        main = preflight.check_source(source,\
+          \ resolved, cluster)\n        release_outputs = preflight.check_release(release,\
+          \ release_settings, model_name, cluster)\n        main = preflight.check_source(source,\
           \ classes, ingest_settings)\n        auxiliary = preflight.check_source(aux_source,\
           \ aux_classes, aux_ingest_settings)\n        check_services()\n        #\
           \ It covers the starting weights, and whatever else a setting points at.\n\
           \        training_revision = training_key([main[0], auxiliary[0]], resolved,\
-          \ model_folder)\n        # Outside a cluster, training itself finds a fault\
-          \ in the network moments later.\n        if in_pod():\n            preflight.check_network(resolved)\n\
-          \    counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
-          \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
-          \ *release_outputs\n\n"
+          \ model_folder, on_gpu=count > 0)\n        # Outside a cluster, training\
+          \ itself finds a fault in the network moments later.\n        if in_pod():\n\
+          \            preflight.check_network(resolved)\n    counts = count, min(count,\
+          \ 1), for_baseline, min(for_baseline, 1)\n    return *main, *auxiliary,\
+          \ training_revision, overrides, *map(str, counts), *release_outputs\n\n"
         image: uavseg-train:0.1.0
         resources:
           cpuLimit: 2.0
@@ -921,7 +921,7 @@ root:
               componentInputParameter: settings
             site:
               runtimeValue:
-                constant: '{"gpus_per_node":8,"trainer_nodes":0,"endpoint":{},"serving_images":["uavseg-serve:0.1.0","uavseg-serve-gpu:0.1.0"]}'
+                constant: '{}'
             source:
               componentInputParameter: source
         taskInfo:

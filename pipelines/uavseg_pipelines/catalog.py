@@ -15,8 +15,8 @@ import uavseg_components
 from uavseg.errors import UserError, choose, unknown_name_error
 from uavseg.settings import CREDENTIALS_IN_URL, NONE, parse_count
 from uavseg.storage.atomic import atomic_write
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines.definitions import batch, compress, csn, single, study
-from uavseg_pipelines.site import Site
 
 logger = logging.getLogger(__name__)
 

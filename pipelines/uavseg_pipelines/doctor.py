@@ -11,9 +11,9 @@ from uavseg.retry import no_retry
 from uavseg.storage.workspace import STORAGE_VARIABLE
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.service_checks import check_gpus, check_mlflow, check_storage
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.results import CheckResult
-from uavseg_pipelines.site import Site
 
 
 class _SkippedError(Exception):

@@ -14,9 +14,9 @@ from kfp import dsl, local
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.storage.atomic import write_text
 from uavseg.storage.workspace import workspace
+from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.step import ERROR_FILE_VARIABLE, exit_on_user_error
 from uavseg_pipelines.catalog import COMPONENTS, build_pipeline, to_arguments
-from uavseg_pipelines.site import Site
 
 
 def execute(name: str, parameters: Mapping[str, Any], site: Site, root: Path) -> dict[str, Any]:

@@ -4,19 +4,14 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
+from uavseg_components.runtime.site import VOLUMES, Pods, Site
 from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE
-from uavseg_components.runtime.trainjob import TrainJobSite
-from uavseg_pipelines.site import Pods, Site
-from uavseg_serving.deploy.manifest import CONFINED
 
 # Argo counts this from the first attempt's start, and makes it the deadline of every retry.
 RETRY_WINDOW = f"{30 * 24}h"
 POLICY_BACKEND = (2, 18)
 # Fields that the SDK always writes, and the first backend that does not reject them.
 FIELD_BACKENDS = {"secretNameParameter": (2, 14), "optional": (2, 15)}
-SCRATCH = {"scratch": ("/tmp", None)}
-# Loader workers die on a pod's tiny default /dev/shm.
-SCRATCH_AND_SHARED_MEMORY = SCRATCH | {"shared-memory": ("/dev/shm", "Memory")}
 
 
 def _drop_newer_fields(site: Site, value: Any) -> Any:
@@ -50,7 +45,7 @@ def _place(site: Site, task: dsl.PipelineTask, pods: Pods, volumes: dict[str, An
 
 def on_cpu(site: Site, task: dsl.PipelineTask) -> dsl.PipelineTask:
     """Give a task the site's image, variables and Secrets, and the size and nodes of `cpu_steps`."""
-    return _place(site, task, site.cpu_steps, SCRATCH)
+    return _place(site, task, site.cpu_steps, {"scratch": VOLUMES["scratch"]})
 
 
 def on_gpus(site: Site, component: Any, gpus: Any, **inputs: Any) -> dsl.PipelineTask:
@@ -60,7 +55,7 @@ def on_gpus(site: Site, component: Any, gpus: Any, **inputs: Any) -> dsl.Pipelin
     task = component(gpus=gpus, **inputs)
     # Kubeflow drops a count that has no type.
     task.set_accelerator_type(site.accelerator).set_accelerator_limit(gpus)
-    return _place(site, task, site.gpu_steps, SCRATCH_AND_SHARED_MEMORY)
+    return _place(site, task, site.gpu_steps, VOLUMES)
 
 
 def retried(site: Site, task: dsl.PipelineTask, at_most: int | None = None) -> dsl.PipelineTask:
@@ -69,38 +64,3 @@ def retried(site: Site, task: dsl.PipelineTask, at_most: int | None = None) -> d
         policy = "Always" if site.backend_is_from(*POLICY_BACKEND) else None
         task.set_retry(retries, "30s", 1, RETRY_WINDOW, policy)
     return task
-
-
-def trainjob_site(site: Site) -> TrainJobSite:
-    """Return the site's part of a TrainJob, whose pods get what a GPU step gets."""
-    assert site.trainer
-    pods, volumes = site.gpu_steps, SCRATCH_AND_SHARED_MEMORY.items()
-    from_secrets = [
-        {"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
-        for secret, keys in site.secret_keys.items()
-        for key in keys
-    ]
-    container = {
-        "name": "node",
-        "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in volumes],
-        "securityContext": CONFINED,
-    }
-    return TrainJobSite(
-        runtime=site.trainer.runtime,
-        image=site.image("uavseg-train"),
-        accelerator=site.accelerator,
-        gpus_per_node=site.gpus_per_node,
-        restarts=site.retries,
-        resources={"cpu": pods.cpu, "memory": pods.memory},
-        env=[*({"name": name, "value": value} for name, value in site.variables.items()), *from_secrets],
-        pod={
-            "containers": [container],
-            "volumes": [
-                {"name": name, "emptyDir": {"medium": medium or ""}} for name, (_, medium) in volumes
-            ],
-            "serviceAccountName": site.trainer.service_account,
-            "imagePullSecrets": [{"name": name} for name in site.pull_secrets],
-            "nodeSelector": pods.node_selector,
-            "tolerations": [each.model_dump(exclude_none=True) for each in pods.tolerations],
-        },
-    )

@@ -13,10 +13,10 @@ from kfp.compiler import Compiler
 
 from uavseg.retry import retry
 from uavseg.storage.documents import file_digest
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines.catalog import build_pipeline, to_arguments
 from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.results import PipelineFailedError, RunResult
-from uavseg_pipelines.site import Site
 
 logger = logging.getLogger(__name__)
 

@@ -39,7 +39,7 @@ def test_the_validation_split_decides_although_there_is_a_test_split(
     assert "on source val," in selection
 
 
-@pytest.mark.parametrize(("component", "inputs"), [(train, {}), (train_job, {"nodes": "{}"})])
+@pytest.mark.parametrize(("component", "inputs"), [(train, {}), (train_job, {"site": "{}"})])
 def test_without_a_baseline_the_paired_model_goes_on(chosen, component, inputs, tmp_path):
     nothing = dsl.Dataset(uri=str(tmp_path / "absent")), dsl.Model(uri=str(tmp_path / "skipped"))
     run, _ = component.python_func(*nothing, wanted="false", **inputs)

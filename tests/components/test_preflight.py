@@ -1,5 +1,6 @@
 """The first steps: what they refuse, and what makes later steps run again."""
 
+import json
 import shutil
 
 import pytest
@@ -11,7 +12,7 @@ from kfp import dsl
 
 from tests.components.site import SITE_FILE, uploaded
 from tests.processes import free_port
-from uavseg import api
+from uavseg import __version__, api
 from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.settings import parse_count, parse_pairs
@@ -19,7 +20,7 @@ from uavseg.storage.paths import storage_path
 from uavseg.training.presets import resolve_settings
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
-from uavseg_components.runtime.site import RuntimeSite, spread_gpus
+from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.step import restore_integers
 from uavseg_components.runtime.training_job import TrainingJob
 from uavseg_components.train import train
@@ -108,9 +109,7 @@ def test_a_pod_needs_shared_storage_and_a_backbone_that_exists(refusal, services
 
 @pytest.mark.slow
 def test_a_deployment_that_would_be_refused_stops_the_first_step(refusal, services, profile, scenes):
-    site = RuntimeSite(
-        endpoint={"max_replicas": 1, "cpu": 4}, serving_images=("small", "large")
-    ).model_dump_json()
+    site = json.dumps({"endpoint": {"max_replicas": 1, "cpu": 4}, "registry": "own"})
     inputs = {"source": str(scenes), "release": "deploy", "site": site}
     outputs = form(**inputs, release_settings="gpus=1 cpu=3 min_gain=0.01")
     assert outputs["gate_settings"] == {"min_gain": 0.01}
@@ -118,7 +117,7 @@ def test_a_deployment_that_would_be_refused_stops_the_first_step(refusal, servic
         "max_replicas": 1,
         "cpu": "3",
         "gpus": 1,
-        "image": "large",
+        "image": f"own/uavseg-serve-gpu:{__version__}",
     }
     assert "manifests/base" in refusal(check, **inputs, release_settings="namespace=default")
     assert "name=NAME" in refusal(check, **inputs, model_name="2027")
@@ -250,11 +249,12 @@ def test_counts_are_read_however_kubeflow_delivers_them(count):
 
 @given(st.integers(1, 64), st.integers(1, 8))
 def test_gpus_are_spread_evenly_or_the_advice_can_be(gpus, per_node):
+    site = Site(gpus_per_node=per_node, trainer={"most_nodes": 64})
     try:
-        nodes, each = spread_gpus(gpus, per_node)
+        nodes, each = site.spread_gpus(gpus)
     except UserError as error:
         gpus = int(str(error).split()[-1].rstrip("."))
-        nodes, each = spread_gpus(gpus, per_node)
+        nodes, each = site.spread_gpus(gpus)
     assert nodes * each == gpus
     assert (nodes - 1) * per_node < gpus <= nodes * per_node
 

@@ -23,13 +23,13 @@ from uavseg.ingest.shared_store import ingest_shared
 from uavseg.registry.client import connect, experiment_id
 from uavseg.storage.paths import storage_path
 from uavseg_components.runtime import trainjob
+from uavseg_components.runtime.site import TrainerSettings
 from uavseg_components.runtime.training_job import TrainingJob
 from uavseg_components.train_job import train_job
-from uavseg_pipelines.placement import trainjob_site
-from uavseg_pipelines.site import TrainerSettings, read_site
+from uavseg_pipelines.site import read_site
 
 pytestmark = pytest.mark.slow
-NODES = trainjob_site(read_site(SITE_FILE).model_copy(update={"trainer": TrainerSettings(), "retries": 1}))
+SITE = read_site(SITE_FILE).model_copy(update={"trainer": TrainerSettings(), "retries": 1})
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def controller(cluster, profile, services, monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         Controller.start = lambda _, data, model, settings: pool.submit(
             train_job.python_func,
-            *(dsl.Dataset(uri=str(data)), dsl.Model(uri=str(model)), NODES.model_dump_json()),
+            *(dsl.Dataset(uri=str(data)), dsl.Model(uri=str(model)), SITE.model_dump_json()),
             *("csn-2", settings, "8"),
         )
         yield Controller()
@@ -64,7 +64,7 @@ def run_on_two_cpu_nodes(job, folder):
     module, worker, _gpus, *arguments = spec["args"]
     command = [Path(sys.executable).with_name(*spec["command"]), module, worker, "0", *arguments]
     shared = {
-        "PET_NNODES": "2",
+        "PET_NSITE": "2",
         "PET_NPROC_PER_NODE": "1",
         "PET_MASTER_ADDR": "127.0.0.1",
         "PET_MASTER_PORT": str(port),
@@ -152,13 +152,16 @@ h.exit_when_abandoned(storage_path({heartbeat.uri!r})); print(flush=True); time.
 def test_the_pods_are_valid_and_a_users_text_names_no_variable(cluster, profile):
     settings = {"backbone": "$(AWS_SECRET_ACCESS_KEY)"}
     job = TrainingJob(data="data", run="run", preset="csn-2", settings=settings, attempts="attempts")
-    assert (
-        '"$$(AWS_SECRET_ACCESS_KEY)"' in trainjob.build_trainjob(job, NODES, 4)["spec"]["trainer"]["args"][-1]
-    )
+    spec = trainjob.build_trainjob(job, SITE, 4)["spec"]
+    assert '"$$(AWS_SECRET_ACCESS_KEY)"' in spec["trainer"]["args"][-1]
     cluster.kubectl("label", "namespace", profile, "pod-security.kubernetes.io/enforce=restricted")
-    (container,) = NODES.pod["containers"]
-    spec = NODES.pod | {"containers": [container | {"image": NODES.image, "env": NODES.env}]}
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}, "spec": spec}
+    (node,) = spec["runtimePatches"][0]["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
+    pod = node["template"]["spec"]["template"] | {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "node"},
+    }
+    pod["spec"]["containers"][0] |= {key: spec["trainer"][key] for key in ("image", "env")}
     options = "--dry-run=server", "--validate=strict", "-n", profile, "-f", "-"
     assert "created" in cluster.kubectl("create", *options, input=json.dumps(pod))
 

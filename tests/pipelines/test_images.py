@@ -20,9 +20,9 @@ from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import __version__
 from uavseg.storage.workspace import workspace
+from uavseg_components.runtime.site import Site, TrainerSettings
 from uavseg_pipelines import local, local_runner
 from uavseg_pipelines.catalog import COMPONENTS
-from uavseg_pipelines.site import Site, TrainerSettings
 
 ENGINE = os.environ.get("UAVSEG_CONTAINERS")
 pytestmark = pytest.mark.skipif(not ENGINE, reason="UAVSEG_CONTAINERS names no container engine")

@@ -53,7 +53,7 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
         (run,) = client.search_runs([experiment_id(client)])
         curve = sorted((each.step, each.value) for each in client.get_metric_history(run.info.run_id, "loss"))
     assert run.info.status == "FINISHED"
-    assert curve == [(step, metrics["loss"]) for step, metrics in unbroken.position.curves]
+    assert curve == [(step, metrics["loss"]) for step, metrics in unbroken.state.history]
 
     released = cli(*command, "release=deploy", "release_settings=wait_seconds=0 max_replicas=7", "--json")
     assert "Training" not in released.err

@@ -18,12 +18,12 @@ from uavseg.storage.documents import Record, json_digest
 from uavseg.storage.mirror import list_input
 from uavseg.storage.paths import is_s3_uri, storage_path
 from uavseg.storage.workspace import storage_uri
+from uavseg.training.cache_key import code_version
 from uavseg.training.presets import resolve_settings, shape_settings
-from uavseg.training.run_info import code_version
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
 from uavseg_components.runtime.cluster import StepCluster
-from uavseg_components.runtime.site import RuntimeSite, spread_gpus
+from uavseg_components.runtime.site import Site
 from uavseg_serving.api import check_endpoint
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -77,22 +77,17 @@ def check_training(
     return resolved, resolved.model_dump(mode="json", include=set(values))
 
 
-def check_gpu_count(gpus: int, settings: TrainSettings, site: RuntimeSite) -> None:
+def check_gpu_count(gpus: int, settings: TrainSettings, site: Site) -> None:
     """Refuse a number of GPUs that the site does not have, or that cannot share the batch."""
-    if gpus > (most := site.gpus_per_node * max(1, site.trainer_nodes)):
-        raise UserError(
-            f"gpus={gpus} is more than the site's {most}. Lower it, or raise `gpus_per_node` or "
-            "`trainer.most_nodes` in the site file."
-        )
-    spread_gpus(gpus, site.gpus_per_node)
+    site.spread_gpus(gpus)
     settings.batch_share(max(1, gpus))
     if settings.device == ("cpu" if gpus else "cuda"):
         raise UserError(f"device={settings.device} contradicts gpus={gpus}. Leave it out; gpus=0 is the CPU.")
-    if site.trainer_nodes:
+    if site.trainer:
         StepCluster().require_trainer()
 
 
-def check_release(release: str, text: str, model_name: str, site: RuntimeSite) -> tuple[Settings, Settings]:
+def check_release(release: str, text: str, model_name: str, site: Site) -> tuple[Settings, Settings]:
     """Return the settings of the promote step and of the deploy step."""
     readers, values = choose("release", release, RELEASES), parse_pairs(text)
     check_model_name(model_name)

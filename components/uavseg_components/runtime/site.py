@@ -1,36 +1,169 @@
-"""The part of the site file that a running step needs."""
+"""The site file: an operator's facts about one cluster, which `uavseg compile` builds into the YAML."""
 
 import math
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from uavseg import __version__
 from uavseg.errors import UserError
-from uavseg.settings import validate
+from uavseg.settings import CREDENTIALS_IN_URL, validate
 from uavseg.storage.documents import Record
+from uavseg.storage.workspace import STORAGE_VARIABLE
 from uavseg_serving.deploy.settings import DeploySettings
 
+# By name: the mount path and the medium. Loader workers die on a pod's tiny default /dev/shm.
+VOLUMES = {"scratch": ("/tmp", None), "shared-memory": ("/dev/shm", "Memory")}
+OLDEST_BACKEND = (2, 5)
+CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+ADDRESSES = {STORAGE_VARIABLE: "storage", "MLFLOW_TRACKING_URI": "mlflow", "AWS_ENDPOINT_URL": "s3_endpoint"}
+SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|KEY_ID)$", re.IGNORECASE)
 
-class RuntimeSite(Record):
-    """What `uavseg compile` hands to the check step, as JSON."""
 
-    gpus_per_node: int = 8
-    trainer_nodes: int = 0
-    endpoint: dict[str, Any] = {}
-    serving_images: tuple[str, str] | None = None
-    """For the CPU and for a GPU."""
+def _version(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(".")[:2]))
+
+
+def _supported(text: str) -> str:
+    if _version(text) < OLDEST_BACKEND:
+        raise ValueError('the oldest supported is 2.5. Put a version such as "2.20" in quotes')
+    return text
+
+
+class Section(Record):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class Toleration(Section):
+    key: str | None = Field(None, description="The taint's key.")
+    operator: Literal["Equal", "Exists"] = Field("Equal", description="`Exists` matches any value.")
+    value: str | None = Field(None, description="The taint's value.")
+    effect: Literal["NoExecute", "NoSchedule", "PreferNoSchedule"] | None = Field(
+        None, description="The taint's effect; by default, any."
+    )
+
+
+Cores = Annotated[str, Field(pattern=r"^\d+(m|\.\d+)?$", description="Request and limit; threads follow it.")]
+Memory = Annotated[str, Field(pattern=r"^\d+[MGT]i?$", description="Request and limit, /dev/shm included.")]
+
+
+class Pods(Section):
+    """The size and place of one kind of step."""
+
+    cpu: Cores = "2"
+    memory: Memory = "8Gi"
+    node_selector: dict[str, str] = Field({}, description="Labels that a node must have.")
+    tolerations: tuple[Toleration, ...] = Field((), description="Taints that the pods tolerate.")
+
+
+class GpuPods(Pods):
+    cpu: Cores = "6"
+    memory: Memory = "24Gi"
+
+
+class TrainerSettings(Section):
+    runtime: str = Field("torch-distributed", description="The ClusterTrainingRuntime.")
+    most_nodes: int = Field(4, ge=1, description="The most nodes that one run may ask for.")
+    service_account: str = Field("default", description="The training pods' service account.")
+
+
+Image = Literal["steps", "train", "serve", "serve-gpu"]
+Digest = Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")]
+Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$"), AfterValidator(_supported)]
+
+
+class Site(Section):
+    """The whole site file."""
+
+    backend: Version = Field("2.5", description="The version of Kubeflow Pipelines, in quotes.")
+    registry: str | None = Field(
+        None, pattern=r"^[\w.:-]+(/[\w.-]+)*$", description="What comes before the images' names."
+    )
+    digests: dict[Image, Digest] = Field({}, description="Pins images, which otherwise go by version tag.")
+    pull_secrets: tuple[str, ...] = Field((), description="Secrets that pull the images.")
+    storage: str | None = Field(
+        None, pattern=r"^s3://[^/\s]+(/\S*)?$", description="The s3:// prefix for pixels and checkpoints."
+    )
+    mlflow: Url | None = Field(None, description="The MLflow server, by its full service name.")
+    s3_endpoint: Url | None = Field(None, description="The object store, unless it is AWS.")
+    secrets: dict[str, tuple[str, ...]] | None = Field(
+        None,
+        description="Secrets by name, each with the keys that become variables. By default, the two AWS "
+        "keys of `uavseg`; if this file gives no address, also the three addresses.",
+    )
+    environment: dict[str, str] = Field({}, description="More variables for every step; never secrets.")
+    accelerator: str = Field(
+        "nvidia.com/gpu", pattern=r"^[\w.-]+/[\w.-]+$", description="The GPUs' resource name."
+    )
+    gpus_per_node: int = Field(8, ge=1, description="The most GPUs that one pod may ask for.")
+    cpu_steps: Pods = Field(Pods(), description="Size and place of the steps that need no GPU.")
+    gpu_steps: GpuPods = Field(GpuPods(), description="The same for training and scoring.")
+    retries: int = Field(20, ge=0, description="How often a training may lose its node.")
+    trainer: TrainerSettings | None = Field(
+        None, description="Train in Kubeflow Trainer's TrainJobs, which can span nodes."
+    )
+    endpoint: dict[str, Any] = Field(
+        {}, description="Settings of `uavseg deploy` that a run's `release_settings` add to."
+    )
+
+    @model_validator(mode="after")
+    def _complete_and_without_secrets(self) -> Self:
+        for name, value in (self.variables | self.endpoint).items():
+            if (name in self.variables and SECRET_NAME.search(name)) or CREDENTIALS_IN_URL.search(str(value)):
+                raise ValueError(f"{name} would put a secret in the YAML. List it under `secrets` instead.")
+        validate(DeploySettings, self.endpoint)
+        known = {*self.variables, *(key for keys in self.secret_keys.values() for key in keys)}
+        for name in (STORAGE_VARIABLE, "MLFLOW_TRACKING_URI"):
+            if name not in known:
+                raise ValueError(f"The site file needs `{ADDRESSES[name]}`, or {name} under `secrets`.")
+        return self
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The environment variables that are written into every step."""
+        given = {name: value for name, key in ADDRESSES.items() if (value := getattr(self, key))}
+        return self.environment | given
+
+    @property
+    def secret_keys(self) -> dict[str, tuple[str, ...]]:
+        """The variables that come from Secrets. Without any address in this file, the addresses do too."""
+        usual = CREDENTIALS if self.variables.keys() & ADDRESSES else (*CREDENTIALS, *ADDRESSES)
+        return {"uavseg": usual} if self.secrets is None else self.secrets
+
+    @property
+    def facts(self) -> Self:
+        return self
 
     def endpoint_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the settings of `deploy`: the site's, with `given` on top."""
-        settings = {key: value for key, value in self.endpoint.items() if value is not None} | dict(given)
-        on_gpu = validate(DeploySettings, settings).gpus
-        if self.serving_images:
-            settings.setdefault("image", self.serving_images[on_gpu])
-        return settings
+        usual = {"tracking_uri": self.mlflow, "pull_secrets": self.pull_secrets or None}
+        settings = {key: value for key, value in (usual | self.endpoint).items() if value is not None}
+        on_gpu = validate(DeploySettings, settings | dict(given)).gpus
+        return {"image": self.image("uavseg-serve-gpu" if on_gpu else "uavseg-serve"), **settings, **given}
 
+    def spread_gpus(self, gpus: int) -> tuple[int, int]:
+        """Return the number of nodes that a training takes, and the number of GPUs on each."""
+        if gpus > (most := self.gpus_per_node * (self.trainer.most_nodes if self.trainer else 1)):
+            raise UserError(
+                f"gpus={gpus} is more than the site's {most}. Lower it, or raise `gpus_per_node` or "
+                "`trainer.most_nodes` in the site file."
+            )
+        if gpus % (nodes := max(1, math.ceil(gpus / self.gpus_per_node))):
+            raise UserError(
+                f"gpus={gpus} does not divide among {nodes} nodes. Ask for {nodes * self.gpus_per_node}."
+            )
+        return nodes, gpus // nodes
 
-def spread_gpus(gpus: int, gpus_per_node: int) -> tuple[int, int]:
-    """Return the number of nodes, and the number of GPUs on each."""
-    nodes = max(1, math.ceil(gpus / gpus_per_node))
-    if gpus % nodes:
-        raise UserError(f"gpus={gpus} does not divide among {nodes} nodes. Ask for {nodes * gpus_per_node}.")
-    return nodes, gpus // nodes
+    def backend_is_from(self, *version: int) -> bool:
+        """Return whether the backend is this version or later."""
+        return _version(self.backend) >= version
+
+    def image(self, name: str) -> str:
+        """Return the site's reference for an image such as `uavseg-train`, given with or without its tag."""
+        name = name.partition(":")[0]
+        digest = self.digests.get(name.removeprefix("uavseg-"))  # type: ignore[call-overload]
+        prefix = f"{self.registry}/" if self.registry else ""
+        return f"{prefix}{name}@{digest}" if digest else f"{prefix}{name}:{__version__}"

@@ -26,9 +26,9 @@ from uavseg.storage.documents import Record, json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import StoragePath, storage_path
 from uavseg.storage.workspace import storage_uri
+from uavseg.training.cache_key import training_key
 from uavseg.training.presets import resolve_settings
-from uavseg.training.run_info import training_key
-from uavseg.training.settings import AUTOMATIC
+from uavseg.training.settings import AUTOMATIC, PAIRING_SETTINGS
 from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE, restore_integers
 
 WORKER = "uavseg_components.worker"
@@ -69,10 +69,7 @@ class TrainingJob(Record):
         settings = restore_integers(settings)
         digests = [dataset.manifest.digest for dataset in open_training_data(Path(data))]
         resolved = retry(partial(resolve_settings, preset, settings, model_folder))
-        key = retry(partial(training_key, digests, resolved, model_folder))
-        if gpus and not all(getattr(resolved, name) for name in AUTOMATIC):
-            # A GPU chooses a longer training, for which a CPU's finished one must not stand in.
-            key = json_digest([key, "gpu"])[: len(key)]
+        key = retry(partial(training_key, digests, resolved, model_folder, on_gpu=gpus > 0))
         pipeline_run = json_digest([os.environ.get(PIPELINE_RUN_VARIABLE) or uuid.uuid4().hex, key])[:24]
         run, attempts = storage_uri(f"runs/{key}"), storage_uri(f"attempts/{pipeline_run}")
         job = cls(data=data, run=run, preset=preset, settings=settings, attempts=attempts)
@@ -119,7 +116,8 @@ class TrainingJob(Record):
         return ["--module", WORKER, str(gpus), self.model_dump_json()]
 
     def publish(self, model: Model, revision: str) -> tuple[str, dict[str, Any]]:
-        """Fill the step's `model`. Return the run, and its settings with the automatic ones as chosen."""
+        """Fill the step's `model`. Return the run, and the settings that repeat it on one dataset."""
         used = publish_model(self.run, model).info.lineage.settings
         model.metadata["revision"] = revision
-        return self.run, self.settings | {key: used[key] for key in AUTOMATIC}
+        unpaired = {key: value for key, value in self.settings.items() if key not in PAIRING_SETTINGS}
+        return self.run, unpaired | {key: used[key] for key in AUTOMATIC}

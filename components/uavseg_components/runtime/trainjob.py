@@ -6,43 +6,50 @@ from pathlib import Path
 from typing import Any
 
 from uavseg.errors import UserError
-from uavseg.storage.documents import Record, file_digest, json_digest
+from uavseg.storage.documents import file_digest, json_digest
 from uavseg.storage.paths import storage_path
 from uavseg.storage.workspace import storage_uri
 from uavseg_components.runtime.cluster import TRAINER, StepCluster
 from uavseg_components.runtime.heartbeat import write_heartbeat
-from uavseg_components.runtime.site import spread_gpus
+from uavseg_components.runtime.site import VOLUMES, Site, TrainerSettings
 from uavseg_components.runtime.training_job import TrainingJob
+from uavseg_serving.deploy.manifest import CONFINED
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 20.0
 
 
-class TrainJobSite(Record):
-    """The site's part of a TrainJob."""
-
-    runtime: str
-    image: str
-    accelerator: str
-    gpus_per_node: int
-    restarts: int
-    resources: dict[str, str]
-    env: list[dict[str, Any]]
-    pod: dict[str, Any]
-
-
-def build_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> dict[str, Any]:
-    """Return the TrainJob that runs `job` on this many GPUs in all."""
-    count, each = spread_gpus(gpus, nodes.gpus_per_node)
-    resources = nodes.resources | {nodes.accelerator: str(each)}
-    # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
-    pod = {"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}, "spec": nodes.pod}
+def build_trainjob(job: TrainingJob, site: Site, gpus: int) -> dict[str, Any]:
+    """Return the TrainJob that runs `job` on this many GPUs in all. Its pods get what a GPU step gets."""
+    pods, trainer, (count, each) = site.gpu_steps, site.trainer or TrainerSettings(), site.spread_gpus(gpus)
+    resources = {"cpu": pods.cpu, "memory": pods.memory, site.accelerator: str(each)}
+    variables = [{"name": name, "value": value} for name, value in site.variables.items()]
+    from_secrets = [
+        {"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
+        for secret, keys in site.secret_keys.items()
+        for key in keys
+    ]
+    mounts = [{"name": name, "mountPath": path} for name, (path, _) in VOLUMES.items()]
+    pod = {
+        # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
+        "metadata": {"labels": {"sidecar.istio.io/inject": "false"}},
+        "spec": {
+            "containers": [{"name": "node", "volumeMounts": mounts, "securityContext": CONFINED}],
+            "volumes": [
+                {"name": name, "emptyDir": {"medium": on or ""}} for name, (_, on) in VOLUMES.items()
+            ],
+            "serviceAccountName": trainer.service_account,
+            "imagePullSecrets": [{"name": name} for name in site.pull_secrets],
+            "nodeSelector": pods.node_selector,
+            "tolerations": [toleration.model_dump(exclude_none=True) for toleration in pods.tolerations],
+        },
+    }
     jobs = [{"name": "node", "template": {"spec": {"template": pod}}}]
     spec = {
-        "runtimeRef": {"name": nodes.runtime},
+        "runtimeRef": {"name": trainer.runtime},
         "trainer": {
-            "image": nodes.image,
+            "image": site.image("uavseg-train"),
             # Trainer tells torchrun of the nodes through PET_ variables.
             "command": ["torchrun"],
             # Kubernetes would put a variable's value, perhaps a secret, in place of a user's $(NAME).
@@ -50,7 +57,7 @@ def build_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> dict[str
             "numNodes": count,
             "numProcPerNode": max(1, each),
             "resourcesPerNode": {"requests": resources, "limits": resources},
-            "env": nodes.env,
+            "env": [*variables, *from_secrets],
         },
         "runtimePatches": [
             {"manager": "uavseg", "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
@@ -87,11 +94,11 @@ def _upload_manifests(job: TrainingJob) -> TrainingJob:
     return job.model_copy(update={"data": place})
 
 
-def run_trainjob(job: TrainingJob, nodes: TrainJobSite, gpus: int) -> None:
+def run_trainjob(job: TrainingJob, site: Site, gpus: int) -> None:
     """Submit the TrainJob, follow it, and start it again from its last checkpoint if it fails."""
-    body, cluster = build_trainjob(_upload_manifests(job), nodes, gpus), StepCluster()
+    body, cluster = build_trainjob(_upload_manifests(job), site, gpus), StepCluster()
     name = body["metadata"]["name"]
-    for restarts_left in range(nodes.restarts, -1, -1):
+    for restarts_left in range(site.retries, -1, -1):
         write_heartbeat(job.state_file("heartbeat"))
         cluster.request_trainjob("post", body=body)
         logger.info(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")

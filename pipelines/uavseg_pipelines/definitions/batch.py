@@ -5,8 +5,8 @@ from kfp import dsl
 from uavseg_components.merge_batch import merge_batch
 from uavseg_components.plan_batch import plan_batch
 from uavseg_components.predict_shard import predict_shard
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines.placement import on_cpu, on_gpus, retried
-from uavseg_pipelines.site import Site
 
 PARALLEL_SHARDS = 16
 

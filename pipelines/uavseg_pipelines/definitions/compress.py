@@ -1,23 +1,18 @@
-from typing import Any, NamedTuple
+from typing import Any
 
 from kfp import dsl
 
+from uavseg_components.runtime.site import Site
 from uavseg_components.score_teacher import score_teacher
-from uavseg_pipelines.definitions.stages import Stages
-from uavseg_pipelines.site import Site
+from uavseg_pipelines.definitions.stages import Stages, extend_outputs
 
-
-class Outputs(NamedTuple):
-    model: str
-    miou: float
-    scored_on: str
-    run: str
-    dataset: dsl.Dataset
-    report: dsl.HTML
-    teacher_miou: float
-    megapixels_per_second: float
-    teacher_megapixels_per_second: float
-    timed_with: str
+TEACHER_OUTPUTS = {
+    "teacher_miou": float,
+    "megapixels_per_second": float,
+    "teacher_megapixels_per_second": float,
+    "timed_with": str,
+}
+Outputs = extend_outputs(**TEACHER_OUTPUTS)
 
 
 def build(site: Site) -> Any:
@@ -38,7 +33,7 @@ def build(site: Site) -> Any:
         gpus: str = "1",
         release: str = "none",
         release_settings: str = "none",
-    ) -> Outputs:
+    ) -> Outputs:  # type: ignore[valid-type]
         """Distil a model into a small one, prune and quantise that, and register it.
 
         Args:
@@ -60,12 +55,6 @@ def build(site: Site) -> Any:
         stages = Stages(site, locals() | {"required": "teacher"})
         student = stages.add_train_task(stages.dataset)
         beside = stages.add_scoring_task(score_teacher, model=student.outputs["model"]).outputs
-        return Outputs(
-            *stages.add_release_tasks(student),
-            beside["teacher_miou"],
-            beside["megapixels_per_second"],
-            beside["teacher_megapixels_per_second"],
-            beside["timed_with"],
-        )
+        return Outputs(*stages.add_release_tasks(student), *(beside[name] for name in TEACHER_OUTPUTS))
 
     return compress

@@ -1,23 +1,13 @@
-from typing import Any, NamedTuple
+from typing import Any
 
 from kfp import dsl
 
 from uavseg_components.pair import pair
-from uavseg_pipelines.definitions.stages import Stages
+from uavseg_components.runtime.site import Site
+from uavseg_pipelines.definitions.stages import Stages, extend_outputs
 from uavseg_pipelines.placement import on_cpu
-from uavseg_pipelines.site import Site
 
-
-class Outputs(NamedTuple):
-    model: str
-    miou: float
-    scored_on: str
-    run: str
-    dataset: dsl.Dataset
-    report: dsl.HTML
-    pairing_report: dsl.HTML
-    winner: str
-    selection: str
+Outputs = extend_outputs(pairing_report=dsl.HTML, winner=str, selection=str)
 
 
 def build(site: Site) -> Any:
@@ -39,7 +29,7 @@ def build(site: Site) -> Any:
         gpus: str = "1",
         release: str = "none",
         release_settings: str = "none",
-    ) -> Outputs:
+    ) -> Outputs:  # type: ignore[valid-type]
         """Train on two datasets with different classes and on the main one alone, and register the better.
 
         Args:

@@ -2,8 +2,8 @@ from typing import Any
 
 from kfp import dsl
 
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines.definitions.stages import Outputs, Stages
-from uavseg_pipelines.site import Site
 
 
 def build(site: Site) -> Any:

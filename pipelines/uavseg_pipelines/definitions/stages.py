@@ -14,10 +14,10 @@ from uavseg_components.evaluate import evaluate
 from uavseg_components.ingest import ingest
 from uavseg_components.promote import promote
 from uavseg_components.register import register
+from uavseg_components.runtime.site import Site
 from uavseg_components.train import train
 from uavseg_components.train_job import train_job
-from uavseg_pipelines.placement import on_cpu, on_gpus, retried, trainjob_site
-from uavseg_pipelines.site import Site
+from uavseg_pipelines.placement import on_cpu, on_gpus, retried
 
 
 class Outputs(NamedTuple):
@@ -31,6 +31,11 @@ class Outputs(NamedTuple):
     report: dsl.HTML
 
 
+def extend_outputs(**more: type) -> Any:
+    """Return the type of a pipeline's outputs that has these fields after those of `Outputs`."""
+    return NamedTuple("Outputs", [*Outputs.__annotations__.items(), *more.items()])
+
+
 class Stages:
     """Adds tasks to the pipeline that is being defined, starting with `check` and the main dataset's ingest.
 
@@ -40,7 +45,7 @@ class Stages:
     def __init__(self, site: Site, parameters: Mapping[str, Any]) -> None:
         self.site = site
         self.inputs = {name: parameters[name] for name in check.component_spec.inputs if name in parameters}
-        task = check(**self.inputs | {"site": site.runtime_site.model_dump_json()})
+        task = check(**self.inputs | {"site": site.model_dump_json(exclude_unset=True)})
         self.checked = on_cpu(site, task).set_caching_options(False).outputs
         self.dataset = self.add_ingest_task("source", "revision", "main_ingest")
 
@@ -88,6 +93,8 @@ class Stages:
         site, count = self.site, self.checked[gpus]
         inputs |= {"preset": self.inputs["preset"], "revision": self.checked["training_revision"]}
         if site.trainer:
-            nodes = trainjob_site(site).model_dump_json()
-            return retried(site, on_cpu(site, train_job(nodes=nodes, gpus=count, **inputs)))
+            return retried(
+                site,
+                on_cpu(site, train_job(site=site.model_dump_json(exclude_unset=True), gpus=count, **inputs)),
+            )
         return retried(site, on_gpus(site, train, count, **inputs))

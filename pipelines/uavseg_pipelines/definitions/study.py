@@ -5,8 +5,8 @@ from kfp import dsl
 from uavseg_components.plan_study import plan_study
 from uavseg_components.report_study import report_study
 from uavseg_components.run_trial import run_trial
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines.placement import on_cpu, on_gpus, retried
-from uavseg_pipelines.site import Site
 
 PARALLEL_TRIALS = 8
 
