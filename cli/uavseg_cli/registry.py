@@ -57,10 +57,13 @@ def rollback(name: Name, as_json: AsJson = False) -> None:
 
 
 def history(name: Name, as_json: AsJson = False) -> None:
-    """List every move of the champion alias."""
+    """List every move of the champion alias, and who made it."""
     moves = api.history(name)
-    lines = [f"{m.time:%Y-%m-%d %H:%M} UTC  v{m.version}  {m.action}  {m.evidence}".rstrip() for m in moves]
-    show([move.model_dump(mode="json") for move in moves], as_json, *lines or ["No promotion is recorded."])
+    show(
+        [move.model_dump(mode="json") for move in moves],
+        as_json,
+        *list(map(str, moves)) or ["No promotion is recorded."],
+    )
 
 
 COMMANDS = (register, promote, rollback, history)

@@ -107,6 +107,18 @@ def test_rollback_knows_moves_made_in_mlflow_and_skips_deleted_versions(shelf):
     assert history(shelf.name)[3].action == "moved in MLflow"
 
 
+def test_a_move_back_in_mlflow_shows_at_once_and_is_not_undone_by_rollback(cli, shelf, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "ada")
+    for _ in range(3):
+        crown(shelf)
+    with connect() as client:
+        client.set_registered_model_alias(shelf.name, "champion", "2")
+    *_, forced, moved = cli("history", shelf.name).out.splitlines()
+    assert "v3  forced by ada@" in forced
+    assert moved.endswith("v2  moved in MLflow")
+    assert rollback(shelf.name).version == 1
+
+
 def test_a_champion_crowned_during_the_comparison_stays(shelf, monkeypatch):
     crown(shelf, {POND: FIELD})
     rival, compare = shelf.add(), promotion._compare

@@ -2,12 +2,14 @@ import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import mlflow
 import numpy as np
 import pytest
 from mlflow.exceptions import MlflowException
 
+import uavseg
 from tests.models import TINY
 from tests.registry.painted import FIELD, IDS, POND, paint
 from uavseg import api
@@ -84,6 +86,9 @@ def test_a_version_loads_through_pyfunc_without_pickles(shelf, request, monkeypa
     assert np.array_equal(model.predict(rgb[None]), ids[None])
     assert model.metadata.get_input_schema().inputs[0].shape == (-1, -1, -1, 3)
     assert not [file for file in folder.rglob("*") if file.suffix in (".pkl", ".pt", ".pth")]
+    requirements = Path(mlflow.pyfunc.get_model_dependencies(str(folder))).read_text().splitlines()
+    assert requirements[-2:] == ["--no-index", f"uavseg[registry]>={uavseg.__version__}"]
+    assert Path(mlflow.pyfunc.get_model_dependencies(str(folder), "conda")).is_file()
     with pytest.raises(MlflowException, match="dtype"):
         model.predict(rgb[None].astype(np.float32))
     assert api.evaluate(version.address, shelf.dataset.folder)[0].miou == 1

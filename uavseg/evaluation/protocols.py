@@ -95,7 +95,7 @@ PROTOCOLS = {
         Protocol(
             name="sdd",
             description="22 classes; unlabeled and conflicting pixels are skipped",
-            needs=("unlabeled", "paved-area", "ar-marker"),
+            needs=("paved-area", "ar-marker"),
             ignored=("unlabeled", "conflicting"),
         ),
         Protocol(

@@ -2,19 +2,19 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
-import filelock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import DBAPIError
 
 from uavseg.errors import UserError
+from uavseg.registry.local_store import artifact_root, local_client
 from uavseg.retry import UnavailableError, is_retryable
 from uavseg.settings import redact_credentials
-from uavseg.storage.atomic import atomic_write
 from uavseg.storage.s3 import explain_s3_errors
 from uavseg.storage.workspace import workspace
 
@@ -29,16 +29,6 @@ _MLFLOW_DEFAULTS = {
 }
 
 
-def _local_client() -> MlflowClient:
-    database = workspace() / "mlflow.db"
-    with filelock.FileLock(workspace() / "mlflow.lock"):
-        if not database.exists():
-            # MLflow creates its tables in many steps, and cannot go on from the middle of them.
-            with atomic_write(database) as scratch:
-                MlflowClient(f"sqlite:///{quote(str(scratch))}").search_registered_models(max_results=1)
-        return MlflowClient(f"sqlite:///{quote(str(database))}")
-
-
 @contextmanager
 def connect() -> Iterator[MlflowClient]:
     """Yield an MLflow client. MLflow's errors inside the block become a UserError with a remedy."""
@@ -50,9 +40,10 @@ def connect() -> Iterator[MlflowClient]:
     try:
         # Where the server does not proxy artifacts, MLflow's client talks to S3 itself.
         with explain_s3_errors("MLflow's artifact store"):
-            yield MlflowClient(address) if address else _local_client()
-    except DBAPIError as error:
-        raise UserError(f"MLflow's database failed: {error.orig}. Check the disk of {workspace()}.") from None
+            yield MlflowClient(address) if address else local_client()
+    except (DBAPIError, sqlite3.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise UserError(f"MLflow's database failed: {cause}. Check the disk of {workspace()}.") from None
     except MlflowException as error:
         remedy = (
             "Check MLFLOW_TRACKING_URI and your access." if address else f"Check the disk of {workspace()}."
@@ -90,7 +81,7 @@ def experiment_id(client: MlflowClient) -> str:
     if client.get_experiment_by_name(name) is None:
         local = not os.environ.get("MLFLOW_TRACKING_URI")
         with ignore_already_exists():
-            client.create_experiment(name, (workspace() / "mlflow-artifacts").as_uri() if local else None)
+            client.create_experiment(name, artifact_root() if local else None)
     experiment = client.get_experiment_by_name(name)
     assert experiment is not None
     return experiment.experiment_id

@@ -1,5 +1,8 @@
 """Every move of the `champion` alias, kept as tags of the registered model."""
 
+import getpass
+import os
+import socket
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
@@ -28,8 +31,14 @@ class AliasChange(Record):
     version: int
     previous: int | None
     time: datetime
-    """When it was recorded."""
+    """When it was made, or for a move in MLflow, when it was noticed."""
     evidence: str = ""
+    by: str | None = None
+    """Who made it. MLflow does not say who moves an alias on its own page."""
+
+    def __str__(self) -> str:
+        action = f"{self.action} by {self.by}" if self.by else self.action
+        return f"{self.time:%Y-%m-%d %H:%M} UTC  v{self.version}  {action}  {self.evidence}".rstrip()
 
 
 def _read(model: RegisteredModel, key: str) -> AliasChange:
@@ -43,16 +52,43 @@ def _recorded_changes(model: RegisteredModel) -> list[AliasChange]:
     return [_read(model, key) for key in sorted(model.tags) if key.startswith(TAG_PREFIX)]
 
 
+def _all_changes(model: RegisteredModel) -> list[AliasChange]:
+    """Return the recorded moves, and the one to the alias's present version if that is not recorded yet."""
+    moves, champion = _recorded_changes(model), champion_of(model)
+    last = moves[-1].version if moves else None
+    if champion is None or champion == last:
+        return moves
+    found = AliasChange(action="moved in MLflow", version=champion, previous=last, time=datetime.now(UTC))
+    return [*moves, _interrupted_change(model) or found]
+
+
 def champion_history(moves: Sequence[AliasChange]) -> list[int]:
-    """Return the champions that were not rolled back, oldest first."""
+    """Return the champions that were not withdrawn, oldest first.
+
+    A move in MLflow to an older version or an earlier champion withdraws the later ones, as a rollback does.
+    """
     versions: list[int] = []
     for move in moves:
-        if move.action == "rolled back" and move.previous in versions:
-            while versions.pop() != move.previous:
-                pass
+        goes_back = move.version in versions or move.version < (move.previous or 0)
+        if (
+            move.action in ("rolled back", "moved in MLflow")
+            and goes_back
+            and versions[-1:] == [move.previous]
+        ):
+            versions.pop()
+            while move.version in versions and versions[-1] != move.version:
+                versions.pop()
         if versions[-1:] != [move.version]:
             versions.append(move.version)
     return versions
+
+
+def _current_user() -> str:
+    """Return the MLflow login, or else the local user and host."""
+    try:
+        return os.environ.get("MLFLOW_TRACKING_USERNAME") or f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}@{socket.gethostname()}"
 
 
 def _record(client: MlflowClient, name: str, move: AliasChange) -> None:
@@ -77,12 +113,17 @@ def _finish(client: MlflowClient, name: str, move: AliasChange) -> AliasChange:
 
 
 def move_champion(
-    resolved: ResolvedVersion, previous: int | None, action: Action, evidence: str = ""
+    resolved: ResolvedVersion, previous: int | None, action: Action, evidence: str = "", by: str | None = None
 ) -> AliasChange | None:
     """Give the version the champion alias. Return None, and move nothing, if `previous` has lost it."""
     sync_history(resolved.name)
     move = AliasChange(
-        action=action, version=resolved.version, previous=previous, time=datetime.now(UTC), evidence=evidence
+        action=action,
+        version=resolved.version,
+        previous=previous,
+        time=datetime.now(UTC),
+        evidence=evidence,
+        by=by or _current_user(),
     )
     with connect() as client:
         if champion_of(find_model(client, resolved.name)) != previous:
@@ -103,25 +144,19 @@ def sync_history(name: str) -> list[int]:
     """Record a move that was interrupted or made in MLflow itself, and return `champion_history`."""
     with connect() as client:
         model = find_model(client, name)
-        moves, champion = _recorded_changes(model), champion_of(model)
-        last = moves[-1].version if moves else None
-        if champion is not None and champion != last:
-            found = AliasChange(
-                action="moved in MLflow", version=champion, previous=last, time=datetime.now(UTC)
-            )
-            moves.append(_interrupted_change(model) or found)
-            _record(client, name, moves[-1])
+        moves = _all_changes(model)
+        for move in moves[len(_recorded_changes(model)) :]:
+            _record(client, name, move)
     return champion_history(moves)
 
 
 def history(name: str) -> list[AliasChange]:
     """Return the moves of the model's champion alias, oldest first."""
     with connect() as client:
-        return _recorded_changes(find_model(client, name))
+        return _all_changes(find_model(client, name))
 
 
 def was_rolled_back(resolved: ResolvedVersion) -> bool:
     """Return whether the version lost the alias to an older one, by `rollback` or in MLflow."""
-    sync_history(resolved.name)
     losses = [move for move in history(resolved.name) if move.previous == resolved.version]
     return bool(losses) and (losses[-1].action == "rolled back" or losses[-1].version < resolved.version)

@@ -4,22 +4,44 @@ import platform
 from pathlib import Path
 
 import numpy as np
+import yaml
 from mlflow.models import Model, ModelSignature
 from mlflow.types import Schema, TensorSpec
 
+import uavseg
 from uavseg.errors import UserError
 from uavseg.imaging.types import Photo
 from uavseg.inference.segmenter import Segmenter
+from uavseg.storage.atomic import write_text
+
+_REQUIREMENTS = f"""\
+# PyPI is not asked, since a package of this name there would be another's. Install uavseg and give MLflow
+# --env-manager local, or set PIP_FIND_LINKS to the wheels that `pip wheel '.[registry]'` makes of its source.
+--no-index
+uavseg[registry]>={uavseg.__version__}
+"""
 
 
 def write_flavor(folder: Path, run_id: str) -> None:
-    """Write MLmodel, and no requirements: MLflow would ask PyPI for a `uavseg` that is not this one."""
+    """Write the MLmodel file, and the environment files that MLflow's tools expect beside it."""
     signature = ModelSignature(
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1))]),
     )
+    python, pip = platform.python_version(), ["-r requirements.txt"]
+    environments = {
+        "conda.yaml": {
+            "channels": ["conda-forge"],
+            "dependencies": [f"python={python}", "pip", {"pip": pip}],
+        },
+        "python_env.yaml": {"python": python, "build_dependencies": ["pip"], "dependencies": pip},
+    }
+    for name, environment in environments.items():
+        write_text(folder / name, yaml.safe_dump(environment))
+    write_text(folder / "requirements.txt", _REQUIREMENTS)
     model = Model(run_id=run_id, signature=signature)
-    model.add_flavor("python_function", loader_module=__name__, python_version=platform.python_version())
+    env = {"conda": "conda.yaml", "virtualenv": "python_env.yaml"}
+    model.add_flavor("python_function", loader_module=__name__, python_version=python, env=env)
     model.save(str(folder / "MLmodel"))
 
 
