@@ -22,7 +22,7 @@ HEAD = """# REST reference
 schemas. On v2, `/versions/{version}` may follow the model's name. A call to load or unload a model gets 403.
 """
 LIMITS = (
-    ("Bytes in a body", limits.MAX_BODY_BYTES, 413),
+    ("Bytes in a body, also once decompressed", limits.MAX_BODY_BYTES, 413),
     ("Bytes of JSON", limits.MAX_JSON_BYTES, 413),
     ("Numbers in JSON", limits.MAX_NUMBERS, 413),
     ("Lists and objects in JSON", limits.MAX_JSON_CONTAINERS, 413),
@@ -31,11 +31,17 @@ LIMITS = (
     ("Pixels along a side", limits.MAX_SIDE, 413),
     ("Runs in a mask, for `rle` and `geojson`", MAX_RUNS, 413),
     ("Regions in a mask, for `geojson`", MAX_POLYGONS, 413),
-    ("Seconds that an upload may stall", limits.STALL_SECONDS, 408),
+    (
+        f"Seconds that an upload may stall, or lag behind {limits.MIN_UPLOAD_RATE:,} bytes a second",
+        limits.STALL_SECONDS,
+        408,
+    ),
+    ("Seconds that an upload may take over gRPC", limits.GRPC_UPLOAD_SECONDS, 408),
     ("Seconds that an upload may take", limits.REQUEST_SECONDS, 408),
     ("Requests in progress, unless `--max-requests` is given", limits.DEFAULT_MAX_REQUESTS, 429),
     ("Bytes of all bodies in progress", limits.BYTES_IN_PROGRESS, 429),
     ("Pixels in progress", limits.PIXELS_IN_PROGRESS, 429),
+    ("Bytes of logits in progress, which grow with the classes", limits.LOGIT_BYTES_IN_PROGRESS, 429),
 )
 
 

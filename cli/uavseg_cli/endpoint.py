@@ -29,6 +29,12 @@ def serve(
     model_version: Annotated[
         int | None, typer.Option(min=1, help="The version that replies name. [default: the registry's]")
     ] = None,
+    token_file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The bearer token that callers must send. [default: UAVSEG_SERVE_TOKEN]"
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the KServe predictor: a photo in, its mask out."""
@@ -48,6 +54,7 @@ def serve(
         max_requests=max_requests,
         digest=digest,
         model_version=model_version,
+        token_file=token_file,
         on_ready=announce,
     )
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from uavseg.extras import require_extras
@@ -23,16 +24,22 @@ def serve(
     max_requests: int = DEFAULT_MAX_REQUESTS,
     digest: str | None = None,
     model_version: int | None = None,
+    token_file: Path | None = None,
     on_ready: Callable[[str, str], None] | None = None,
 ) -> None:
     """Run the predictor until SIGINT or SIGTERM.
 
-    With `digest`, any other bundle is refused. `on_ready` gets the prediction URL and the upload page's URL
-    once the port is open; port 0 takes a free one.
+    With `digest`, any other bundle is refused. Callers must send the bearer token in `token_file` or in
+    UAVSEG_SERVE_TOKEN, if there is one. `on_ready` gets the prediction URL and the upload page's URL once the
+    port is open; port 0 takes a free one.
     """
+    from uavseg_serving.server.access import read_token
     from uavseg_serving.server.run import Server, load_predictor
 
-    server = Server(load_predictor(model, name, device, digest, model_version, max_requests), host, port)
+    token = read_token(token_file)
+    server = Server(
+        load_predictor(model, name, device, digest, model_version, max_requests), host, port, token
+    )
     if on_ready:
         on_ready(server.url, server.page)
     server.run(grpc_port)

@@ -20,7 +20,7 @@ CONNECT_SECONDS = 10
 
 
 class AccessError(UserError):
-    """The gateway wants a token, or another one."""
+    """The predictor or its gateway wants a token, or another one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Prediction:
     content: bytes
     version: str
     digest: str
+    spec: str | None = None
+    """The hash of the pod's spec, if `uavseg deploy` made the endpoint."""
 
     def array(self) -> np.ndarray:
         """Return the pixels of a mask, an overlay or a confidence map."""
@@ -45,15 +47,22 @@ class Client:
     """Calls the predictor at `url`, which ends in `:predict`.
 
     A `token` that is a Path is read for every call, since such files rotate. Without one, `UAVSEG_TOKEN` or
-    `UAVSEG_TOKEN_FILE` is used.
+    `UAVSEG_TOKEN_FILE` is used. `host` is the Host header, for a gateway behind a port-forward.
     """
 
     def __init__(
-        self, url: str, token: str | Path | None = None, retries: int = 6, timeout: float = REQUEST_SECONDS
+        self,
+        url: str,
+        token: str | Path | None = None,
+        retries: int = 6,
+        timeout: float = REQUEST_SECONDS,
+        host: str | None = None,
     ) -> None:
         file = os.environ.get("UAVSEG_TOKEN_FILE")
         self._token = token or os.environ.get("UAVSEG_TOKEN") or (Path(file) if file else None)
         self._url, self._timeout, self._session = url, timeout, requests.Session()
+        if host:
+            self._session.headers["Host"] = host
         policy = Retry(
             retries,
             allowed_methods=None,
@@ -73,24 +82,34 @@ class Client:
             request.headers["Authorization"] = f"Bearer {token}"
         return request
 
-    def predict(self, image: bytes | str | Path, output: str = "mask") -> Prediction:
-        """Segment an image, given as a file's content or path. `output` names outputs, with commas."""
+    def predict(self, image: bytes | str | Path, output: str = "mask", **settings: object) -> Prediction:
+        """Segment an image, given as a file's content or path. `output` names outputs, with commas.
+
+        `settings` say how to read the image, such as `metres_per_pixel=0.03` or `bands="red,green,blue,nir"`.
+        """
         try:
             reply = self._session.post(
                 self._url,
                 image if isinstance(image, bytes) else Path(image).read_bytes(),
-                params={"output": output},
+                params={"output": output} | {key: str(value) for key, value in settings.items()},
                 auth=self._add_token,
                 timeout=(CONNECT_SECONDS, self._timeout),
                 allow_redirects=False,
             )
         except requests.RequestException as error:
             raise UserError(f"Cannot reach {self._url} ({error}). Check the address.") from error
+        if reply.status_code == 403 and reply.text.startswith("RBAC: access denied"):
+            raise AccessError(
+                f"{self._url} answered 403: Istio refuses this caller. Apply the AuthorizationPolicy "
+                "uavseg-endpoints (serving/manifests/mesh) in the endpoint's namespace. Through Kubeflow's "
+                "gateway, a token is needed too."
+            )
         if reply.is_redirect or reply.status_code in (401, 403):
             raise AccessError(
-                f"{self._url} answered {reply.status_code}, as a gateway does that wants a login. Give a "
+                f"{self._url} answered {reply.status_code}, so it or its gateway wants a login. Give a "
                 "token that it accepts, as `token`, UAVSEG_TOKEN or UAVSEG_TOKEN_FILE."
             )
         if not reply.ok or "x-model-digest" not in reply.headers:
             raise UserError(f"{self._url} gave no prediction: {reply.status_code} {reply.text[:400]}")
-        return Prediction(reply.content, reply.headers["x-model-version"], reply.headers["x-model-digest"])
+        version, digest = reply.headers["x-model-version"], reply.headers["x-model-digest"]
+        return Prediction(reply.content, version, digest, reply.headers.get("x-uavseg-spec"))

@@ -17,7 +17,7 @@ SERVED = 200, {"x-model-version": "3", "x-model-digest": "abc"}
 @pytest.fixture
 def gateway(monkeypatch):
     """Gives the `answers` in turn, and notes each call's token and body."""
-    state = SimpleNamespace(answers=[], calls=[])
+    state = SimpleNamespace(answers=[], calls=[], body=b"")
     for name in ("UAVSEG_TOKEN", "UAVSEG_TOKEN_FILE"):
         monkeypatch.delenv(name, raising=False)
 
@@ -30,6 +30,8 @@ def gateway(monkeypatch):
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
+            state.host = self.headers["host"]
+            self.wfile.write(state.body)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -88,3 +90,11 @@ def test_other_failures_are_named_without_the_token(gateway):
         Client(gateway.url).predict(b"photo")
     with pytest.raises(UserError, match="Cannot reach"):
         Client(f"http://127.0.0.1:{free_port()}", retries=0).predict(b"photo")
+
+
+def test_istios_refusal_names_the_policy_and_the_host_can_be_set(gateway):
+    gateway.answers += [(403, {})]
+    gateway.body = b"RBAC: access denied"
+    with pytest.raises(AccessError, match="AuthorizationPolicy"):
+        Client(gateway.url, host="fields.example.com").predict(b"photo")
+    assert gateway.host == "fields.example.com"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from uavseg_serving.server.limits import BYTES_IN_PROGRESS, PIXELS_IN_PROGRESS
+from uavseg_serving.server.limits import BYTES_IN_PROGRESS, LOGIT_BYTES_IN_PROGRESS, PIXELS_IN_PROGRESS
 
 
 class OverloadedError(Exception):
@@ -26,10 +26,15 @@ class Reservation:
 
 
 class Admission:
-    """Counts the requests, body bytes and pixels in progress against their limits."""
+    """Counts the requests, body bytes, pixels and bytes of logits in progress against their limits."""
 
     def __init__(self, max_requests: int) -> None:
-        self._capacity = {"requests": max_requests, "bytes": BYTES_IN_PROGRESS, "pixels": PIXELS_IN_PROGRESS}
+        self._capacity = {
+            "requests": max_requests,
+            "bytes": BYTES_IN_PROGRESS,
+            "pixels": PIXELS_IN_PROGRESS,
+            "logits": LOGIT_BYTES_IN_PROGRESS,
+        }
         self._lock = threading.Lock()
         self.used: Counter[str] = Counter()
 

@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect
 
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
+from uavseg_serving.server.access import TOKEN_NEEDED, UnauthorisedError
 from uavseg_serving.server.admission import OverloadedError, RequestCancelledError
 
 logger = logging.getLogger(__name__)
@@ -28,12 +29,14 @@ def _classify(error: Exception) -> tuple[int, str]:
             return 413, str(error)
         case UserError():
             return 400, str(error)
+        case UnauthorisedError():
+            return 401, TOKEN_NEEDED
         case ModelNotFound():
             return 404, error.reason
         case OverloadedError():
             return 429, str(error)
         case TimeoutError():
-            return 408, "The upload stalled. Send it again."
+            return 408, "The upload stalled or was too slow. Send it again."
         case RequestCancelledError() | ClientDisconnect():
             return CLIENT_CLOSED_REQUEST, "The caller has gone."
     logger.error("A request failed.", exc_info=error)

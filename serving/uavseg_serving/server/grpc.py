@@ -17,16 +17,18 @@ from kserve.protocol.grpc.servicer import InferenceServicer
 
 from uavseg.errors import UserError
 from uavseg_serving.server import tensors
-from uavseg_serving.server.errors import error_status
-from uavseg_serving.server.limits import MAX_BODY_BYTES, REQUEST_SECONDS, RETRY_AFTER_SECONDS
+from uavseg_serving.server.access import UnauthorisedError, is_authorised, log_request
+from uavseg_serving.server.errors import CLIENT_CLOSED_REQUEST, error_status
+from uavseg_serving.server.limits import GRPC_UPLOAD_SECONDS, MAX_BODY_BYTES, RETRY_AFTER_SECONDS
 from uavseg_serving.server.outputs import File
-from uavseg_serving.server.predictor import Predictor, SegmentFunction
+from uavseg_serving.server.predictor import PLATFORM, Predictor, SegmentFunction
 
 SERVICE = "inference.GRPCInferenceService"
 # KServe's other methods load and unload models.
 READ_ONLY_METHODS = ("ServerLive", "ServerReady", "ServerMetadata", "ModelReady", "ModelMetadata")
 CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
     404: grpc.StatusCode.NOT_FOUND,
     408: grpc.StatusCode.DEADLINE_EXCEEDED,
     413: grpc.StatusCode.OUT_OF_RANGE,
@@ -64,35 +66,49 @@ async def _abort(context: grpc.aio.ServicerContext, status: int, message: str) -
     await context.abort(CODES.get(status, grpc.StatusCode.INTERNAL), message, wait)
 
 
-def build_server(predictor: Predictor, plane: DataPlane) -> grpc.aio.Server:
-    """Return the gRPC server, not yet bound to a port."""
+def build_server(predictor: Predictor, plane: DataPlane, token: str | None = None) -> grpc.aio.Server:
+    """Return the gRPC server, not yet bound to a port. With a `token`, all but the probes need it."""
+
+    def check_token(context: grpc.aio.ServicerContext) -> None:
+        if not is_authorised(token, str(dict(context.invocation_metadata() or ()).get("authorization", ""))):
+            raise UnauthorisedError
 
     async def infer(stream: AsyncIterator[bytes], context: grpc.aio.ServicerContext) -> bytes:
-        started = time.monotonic()
+        started, message, reply, status = time.monotonic(), b"", b"", CLIENT_CLOSED_REQUEST
         try:
+            check_token(context)
             with predictor.admission.admit() as reservation:
                 with predictor.metrics.stage("receive"):
-                    message = await asyncio.wait_for(anext(stream, b""), REQUEST_SECONDS)
+                    message = await asyncio.wait_for(anext(stream, b""), GRPC_UPLOAD_SECONDS)
                 predictor.admission.reserve(reservation, "bytes", len(message))
                 reply = await predictor.run(reservation, partial(_respond, predictor, message))
+            predictor.metrics.request_seconds.observe(time.monotonic() - started)
+            status = 200
         except Exception as error:
             status, text = error_status(error)
-            predictor.metrics.count_response("grpc", status)
             await _abort(context, status, text)
-        predictor.metrics.request_seconds.observe(time.monotonic() - started)
-        predictor.metrics.count_response("grpc", 200)
+        finally:
+            predictor.metrics.count_response("grpc", status)
+            log_request(context.peer(), "gRPC ModelInfer", status, len(message), len(reply), started)
         return reply
 
-    async def call(method: Any, request: Any, context: grpc.aio.ServicerContext) -> Any:
+    async def call(name: str, request: Any, context: grpc.aio.ServicerContext) -> Any:
         try:
-            return await method(request, context)
-        except ModelNotFound as error:
+            if name.endswith("Metadata"):
+                check_token(context)
+            if name.startswith("Model"):
+                predictor.check_identity(request.name, request.version)
+        except (UnauthorisedError, ModelNotFound) as error:
             await _abort(context, *error_status(error))
+        reply = await getattr(servicer, name)(request, context)
+        if name == "ModelMetadata":
+            reply.MergeFrom(messages.ModelMetadataResponse(versions=[predictor.version], platform=PLATFORM))
+        return reply
 
     servicer = InferenceServicer(plane, None)
     handlers = {
         name: grpc.unary_unary_rpc_method_handler(
-            partial(call, getattr(servicer, name)),
+            partial(call, name),
             getattr(messages, f"{name}Request").FromString,
             getattr(messages, f"{name}Response").SerializeToString,
         )

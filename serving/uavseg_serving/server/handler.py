@@ -3,19 +3,30 @@
 import asyncio
 import io
 import time
+import zlib
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
+from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
 from uavseg_serving.server.admission import Reservation
 from uavseg_serving.server.errors import error_status
-from uavseg_serving.server.limits import MAX_BODY_BYTES, REQUEST_SECONDS, RETRY_AFTER_SECONDS, STALL_SECONDS
+from uavseg_serving.server.limits import (
+    MAX_BODY_BYTES,
+    MIN_UPLOAD_RATE,
+    REQUEST_SECONDS,
+    RETRY_AFTER_SECONDS,
+    STALL_SECONDS,
+)
 from uavseg_serving.server.predictor import Predictor, SegmentFunction
 
 Responder = Callable[[Predictor, Request, bytes, SegmentFunction], Response]
+
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_COMPRESSED_CHUNK = 8192
 
 
 def _check_size(size: int) -> int:
@@ -27,12 +38,32 @@ def _check_size(size: int) -> int:
 
 
 async def _read_body(predictor: Predictor, reservation: Reservation, request: Request) -> bytes:
-    body, chunks = io.BytesIO(), request.stream()
-    async with asyncio.timeout(REQUEST_SECONDS):
-        while chunk := await asyncio.wait_for(anext(chunks, b""), STALL_SECONDS):
-            predictor.admission.reserve(reservation, "bytes", _check_size(body.tell() + len(chunk)))
-            body.write(chunk)
-    return body.getvalue()
+    body, chunks, started = io.BytesIO(), request.stream(), time.monotonic()
+    while True:
+        allowed = min(REQUEST_SECONDS, STALL_SECONDS + body.tell() / MIN_UPLOAD_RATE)
+        async with asyncio.timeout(min(STALL_SECONDS, started + allowed - time.monotonic())):
+            if not (chunk := await anext(chunks, b"")):
+                return body.getvalue()
+        predictor.admission.reserve(reservation, "bytes", _check_size(body.tell() + len(chunk)))
+        body.write(chunk)
+
+
+def _decompress(predictor: Predictor, reservation: Reservation, body: bytes, encoding: str) -> bytes:
+    """Undo a Content-Encoding a little at a time, so that the limits hold for what comes out."""
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise UserError("The Content-Encoding must be gzip or deflate.")
+    stream, plain = zlib.decompressobj(_GZIP_OR_ZLIB), io.BytesIO()
+    with suppress(zlib.error):
+        for start in range(0, len(body), _COMPRESSED_CHUNK):
+            if stream.eof:
+                break
+            plain.write(stream.decompress(body[start : start + _COMPRESSED_CHUNK]))
+            predictor.admission.reserve(reservation, "bytes", len(body) + _check_size(plain.tell()))
+    if not stream.eof:
+        raise UserError(f"The body is cut short, or not in the {encoding} that its Content-Encoding says.")
+    return plain.getvalue()
 
 
 async def _cancel_on_disconnect(request: Request, reservation: Reservation) -> None:
@@ -48,9 +79,14 @@ async def _predict(predictor: Predictor, request: Request, respond: Responder) -
         predictor.admission.reserve(reservation, "bytes", declared)
         with predictor.metrics.stage("receive"):
             body = await _read_body(predictor, reservation, request)
+
+        def work(segment: SegmentFunction) -> Response:
+            encoding = request.headers.get("content-encoding", "identity").lower()
+            return respond(predictor, request, _decompress(predictor, reservation, body, encoding), segment)
+
         watcher = asyncio.create_task(_cancel_on_disconnect(request, reservation))
         try:
-            return await predictor.run(reservation, partial(respond, predictor, request, body))
+            return await predictor.run(reservation, work)
         finally:
             watcher.cancel()
 

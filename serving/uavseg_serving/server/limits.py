@@ -13,9 +13,16 @@ MAX_JSON_CONTAINERS = 100_000
 DEFAULT_MAX_REQUESTS = 8
 BYTES_IN_PROGRESS = 400_000_000
 PIXELS_IN_PROGRESS = 150_000_000
+LOGIT_BYTES_IN_PROGRESS = 2_000_000_000
 
 RETRY_AFTER_SECONDS = 1
-STALL_SECONDS = 30
-"""An upload that sends nothing for this long loses its place."""
+STALL_SECONDS = 10
+"""How long an upload may pause or lag behind MIN_UPLOAD_RATE, and a stopping server waits for readers."""
+MIN_UPLOAD_RATE = 20_000
+"""In bytes a second."""
+UNREAD_SECONDS = 60
+"""How long a caller may leave its answer unread."""
+GRPC_UPLOAD_SECONDS = 60
+"""gRPC hands over only whole messages, so an upload's rate cannot be seen."""
 REQUEST_SECONDS = 600
 """How long the gateway waits for an answer, and a stopping server for its last ones. Knative's maximum."""

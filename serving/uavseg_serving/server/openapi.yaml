@@ -10,8 +10,9 @@ shared:
       schema: {type: object, required: [error], properties: {error: {type: string}}}
   - &failures
     "400": {description: "The body is empty, cut short or no image", content: *error}
+    "401": {description: The predictor has a token and the request lacks it, content: *error}
     "404": {description: No model has this name or version, content: *error}
-    "408": {description: The upload stalled, content: *error}
+    "408": {description: The upload stalled or was too slow, content: *error}
     "413": {description: The request or its mask is past a limit, content: *error}
     "429":
       description: The predictor is full

@@ -13,8 +13,10 @@ from kserve.errors import ModelNotFound
 from uavseg.errors import UserError
 from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, read_header
 from uavseg.imaging.types import Photo
+from uavseg.inference.bundle import BundleInfo
+from uavseg.inference.scale import stripe_width
 from uavseg.inference.segmenter import Segmenter
-from uavseg.inference.tiling import round_up
+from uavseg.inference.tiling import Axis, round_up
 from uavseg_serving.server.admission import Admission, Reservation
 from uavseg_serving.server.batching import QueuedEngine, TileQueue
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, MAX_IMAGES, MAX_SIDE
@@ -22,6 +24,8 @@ from uavseg_serving.server.metrics import Metrics
 from uavseg_serving.server.outputs import IMAGE_NAME, OUTPUTS, Image, Segmentation
 
 T = TypeVar("T")
+
+PLATFORM = "uavseg"
 
 SegmentFunction = Callable[[Sequence[Image], Sequence[str]], list[dict[str, Any]]]
 """Takes images and the names of outputs, and returns those outputs for each image."""
@@ -36,6 +40,14 @@ def _working_size(image: Image, segmenter: Segmenter) -> tuple[float, float]:
         width, height, resolution = header.width, header.height, header.metres_per_pixel
     across, down = segmenter.scale(resolution)
     return width * max(1, across), height * max(1, down)
+
+
+def _logit_bytes(info: BundleInfo, width: float, height: float) -> int:
+    """Estimate the memory that blending takes for an image of this size in the network's pixels."""
+    across, down = (Axis.cover(round(side), info.tiling) for side in (width, height))
+    columns = min(across.length, stripe_width(info, None) * info.tiling.scale[0] + 2 * across.tile)
+    # A row of tiles is held up to three times while it is added to the one above, and a tile twice.
+    return round(4 * len(info.classes) * down.tile * (3 * columns + 2 * across.tile) / info.tiling.stride**2)
 
 
 class Predictor(kserve.Model):
@@ -104,6 +116,7 @@ class Predictor(kserve.Model):
                 "enlarged to the model's resolution. Use `uavseg predict` for more."
             )
         self.admission.reserve(reservation, "pixels", sum(round_up(w) * round_up(h) for w, h in sizes))
+        self.admission.reserve(reservation, "logits", max(_logit_bytes(self.info, *size) for size in sizes))
         return [self._segment_image(segmenter, image, outputs) for image in images]
 
     def _segment_image(self, segmenter: Segmenter, image: Image, outputs: Sequence[str]) -> dict[str, Any]:

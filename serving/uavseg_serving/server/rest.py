@@ -14,8 +14,9 @@ from prometheus_client.exposition import choose_encoder
 
 from uavseg import __version__
 from uavseg_serving.server import v1, v2
+from uavseg_serving.server.access import AccessMiddleware
 from uavseg_serving.server.handler import handle
-from uavseg_serving.server.predictor import Predictor
+from uavseg_serving.server.predictor import PLATFORM, Predictor
 
 VERSIONED = "/v2/models/{model_name}/versions/{model_version}"
 PAGE_POLICY = "default-src 'self'; img-src blob: data:; style-src 'unsafe-inline'; frame-ancestors 'self'"
@@ -25,10 +26,11 @@ def _resource(name: str) -> str:
     return (files(__package__) / name).read_text("utf-8")
 
 
-def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
-    """Return the ASGI application with all REST routes."""
+def build_app(predictor: Predictor, plane: DataPlane, token: str | None = None) -> FastAPI:
+    """Return the ASGI application with all REST routes. With a `token`, all but the probes need it."""
     # The documentation pages would load scripts from other hosts.
     app = FastAPI(title="uavseg predictor", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(AccessMiddleware, token=token)
     app.add_exception_handler(ModelNotFound, model_not_found_handler)
     openapi = yaml.safe_load(_resource("openapi.yaml"))
     page, script = _resource("page/index.html"), _resource("page/page.js")
@@ -48,8 +50,20 @@ def build_app(predictor: Predictor, plane: DataPlane) -> FastAPI:
     async def model_metadata(model_name: str, request: Request) -> dict[str, Any]:
         predictor.check_identity(**request.path_params)
         classes = [label.model_dump() for label in predictor.info.classes]
-        own = {"versions": [predictor.version], "platform": "uavseg", "digest": predictor.digest}
+        own = {"versions": [predictor.version], "platform": PLATFORM, "digest": predictor.digest}
         return await plane.model_metadata(model_name) | own | {"classes": classes}
+
+    @app.get(f"{VERSIONED}/config", include_in_schema=False)
+    @app.get(
+        "/v2/models/{model_name}/config", summary="The model's tensors, as Triton's client asks for them"
+    )
+    async def model_config(model_name: str, request: Request) -> dict[str, Any]:
+        predictor.check_identity(**request.path_params)
+        sides = {"input": predictor.get_input_types(), "output": predictor.get_output_types()}
+        return {"name": model_name, "platform": PLATFORM, "max_batch_size": 0} | {
+            side: [{"name": each["name"], "data_type": "TYPE_STRING", "dims": [-1]} for each in tensors]
+            for side, tensors in sides.items()
+        }
 
     @app.get(f"{VERSIONED}/ready", include_in_schema=False)
     @app.get("/v2/models/{model_name}/ready", summary="Whether the model is ready")

@@ -2,9 +2,11 @@
 
 import asyncio
 import ctypes
+import os
 import platform
 import signal
 import socket
+from typing import Any
 
 import grpc
 import uvicorn
@@ -18,12 +20,15 @@ from uavseg.inference.engines.engine import resolve_device
 from uavseg.model_uri import model_folder
 from uavseg.registry.names import check_model_name, is_model_uri
 from uavseg.storage.paths import Location
+from uavseg_serving.server.admission import Admission
 from uavseg_serving.server.grpc import build_server
-from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, REQUEST_SECONDS
+from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, REQUEST_SECONDS, STALL_SECONDS, UNREAD_SECONDS
 from uavseg_serving.server.predictor import Predictor
 from uavseg_serving.server.rest import build_app
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+SPEC_VARIABLE = "UAVSEG_SPEC"
+"""`deploy` sets it to a hash of the pod's spec, by which it tells new pods from old ones."""
 
 
 def _tune_malloc() -> None:
@@ -60,32 +65,54 @@ def load_predictor(
     return Predictor(name, load_model(folder, device), version, max_requests)
 
 
+class _DataPlane(DataPlane):
+    def metadata(self) -> dict[str, Any]:
+        return super().metadata() | {"extensions": ["binary_tensor_data"]}
+
+
 def data_plane(predictor: Predictor) -> DataPlane:
     """Return KServe's data plane, which answers for health and metadata."""
     models = ModelRepository()
     models.update(predictor)
     context.set_predictor_config(PredictorConfig(predictor_host=None))
-    return DataPlane(models)
+    return _DataPlane(models)
 
 
 class _Uvicorn(uvicorn.Server):
+    """Uvicorn, stopping together with gRPC."""
+
     rpc: grpc.aio.Server
+    admission: Admission
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        deadline = asyncio.create_task(self._drop_unread_answers())
         await asyncio.gather(super().shutdown(sockets), self.rpc.stop(REQUEST_SECONDS))
+        deadline.cancel()
+
+    async def _drop_unread_answers(self) -> None:
+        while self.admission.used["requests"]:
+            await asyncio.sleep(0.1)
+        await asyncio.sleep(STALL_SECONDS)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await self.rpc.stop(None)
 
 
 class Server:
     """The servers of a predictor. The REST port is bound at once, so `url` is known before `run`."""
 
-    def __init__(self, predictor: Predictor, host: str = "127.0.0.1", port: int = 8080) -> None:
-        self._predictor = predictor
+    def __init__(
+        self, predictor: Predictor, host: str = "127.0.0.1", port: int = 8080, token: str | None = None
+    ) -> None:
+        self._predictor, self._token = predictor, token
         family, self._host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
         try:
             self._socket = socket.create_server((host, port), family=family)
         except (OSError, OverflowError) as error:
             raise UserError(f"Cannot listen on {host}:{port} ({error}). Give another --port.") from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # An answer that nobody reads would stay in memory.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * UNREAD_SECONDS)
         self.page = f"http://{self._host}:{self._socket.getsockname()[1]}/"
         self.url = f"{self.page}v1/models/{predictor.name}:predict"
 
@@ -96,16 +123,21 @@ class Server:
 
     async def _serve(self, grpc_port: int | None) -> None:
         predictor, plane = self._predictor, data_plane(self._predictor)
+        headers = {
+            "x-model-version": predictor.version,
+            "x-model-digest": predictor.digest,
+            "x-uavseg-spec": os.environ.get(SPEC_VARIABLE),
+        }
         config = uvicorn.Config(
-            build_app(predictor, plane),
+            build_app(predictor, plane, self._token),
             log_level="warning",
-            headers=[("x-model-version", predictor.version), ("x-model-digest", predictor.digest)],
+            headers=[(name, value) for name, value in headers.items() if value],
             # Longer than the idle timeout of the proxies in front, which otherwise meet closed connections.
             timeout_keep_alive=65,
             timeout_graceful_shutdown=REQUEST_SECONDS,
         )
         server = _Uvicorn(config)
-        server.rpc = build_server(predictor, plane)
+        server.rpc, server.admission = build_server(predictor, plane, self._token), predictor.admission
         if grpc_port:
             try:
                 server.rpc.add_insecure_port(f"{self._host}:{grpc_port}")

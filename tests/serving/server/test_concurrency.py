@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import gc
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -20,13 +21,15 @@ from tests.processes import free_port, wait_until
 from tests.registry.painted import encode, paint, pixels
 from tests.serving.endpoints import PATIENCE, metric, upload_begun
 from uavseg import api
+from uavseg.classes import LabelClass
+from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.engines.engine import Engine
 from uavseg.inference.engines.gpu import TorchEngine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import gpu_driver_present
 from uavseg_serving.server import admission, handler
-from uavseg_serving.server.predictor import Predictor
+from uavseg_serving.server.predictor import Predictor, _logit_bytes
 from uavseg_serving.server.rest import build_app
 from uavseg_serving.server.run import data_plane
 
@@ -233,3 +236,44 @@ def test_a_mask_does_not_depend_on_what_shares_its_batches(run, scenes, device):
         alone = [mask(photo) for photo in photos]
         assert list(pool.map(mask, photos)) == alone
     assert len(set(alone)) == len(photos)
+
+
+def test_a_trickling_upload_loses_its_place(http, monkeypatch):
+    monkeypatch.setattr(handler, "STALL_SECONDS", 0.3)
+
+    def trickle():
+        for _ in range(10):
+            time.sleep(0.05)
+            yield b"x"
+
+    assert http.post(PREDICT, content=trickle()).status_code == 408
+
+
+def test_logits_in_progress_are_bounded(request, monkeypatch):
+    monkeypatch.setattr(admission, "LOGIT_BYTES_IN_PROGRESS", 1_500_000)
+    engine, send = map(request.getfixturevalue, ("engine", "send"))
+    first = send(paint(0, 128, 128)[0])
+    wait_until(lambda: engine.batches)
+    assert "logits" in send(paint(1, 128, 128)[0]).result().json()["error"]
+    engine.free()
+    assert first.result().status_code == 200
+
+
+@pytest.mark.parametrize(("classes", "stride"), [(255, 1), (255, 4), (40, 1)])
+def test_the_estimate_of_logits_is_close_to_the_memory_that_they_take(bundle, classes, stride):
+    class Blank(Engine):
+        name = "blank"
+
+        def __call__(self, tiles):
+            return np.zeros((1, classes, *(side // stride for side in tiles[0].shape[:2])), np.float32)
+
+    info = Bundle.open(bundle).info
+    labels = tuple(LabelClass(name=str(n), id=n, colour=(n, n, n)) for n in range(classes))
+    tiling = info.tiling.model_copy(update={"stride": stride, "size": 64 * stride})
+    info, side = info.model_copy(update={"classes": labels, "tiling": tiling}), 160 * stride
+    photo = Photo(np.zeros((side, 2 * side, 3), np.uint8))
+    tracemalloc.start()
+    Segmenter(info, Blank()).mask(photo)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.6 < peak / _logit_bytes(info, 2 * side, side) < 1.5

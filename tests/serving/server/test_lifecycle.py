@@ -1,8 +1,11 @@
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,6 +18,7 @@ from tests.registry.painted import encode, paint, pixels
 from tests.serving.endpoints import PATIENCE, metric, started, upload_begun
 from uavseg import api
 from uavseg.resources import gpu_driver_present
+from uavseg_serving.server import run as server_run
 
 pytestmark = pytest.mark.slow
 
@@ -74,3 +78,29 @@ def test_a_gpu_gives_the_cpus_mask(run, scenes, tmp_path):
         mask = pixels(served.http.post(served.url, content=photo.read_bytes()).content)
         assert metric(served.http.get("/metrics").text, "uavseg_model_info", engine="torch-cuda") == 1
     assert np.mean(mask == pixels(Path(expected).read_bytes())) > 0.999
+
+
+def test_a_caller_that_stops_reading_does_not_hold_up_a_stop(bundle, monkeypatch):
+    monkeypatch.setattr(server_run, "STALL_SECONDS", 0)
+    monkeypatch.setattr(server_run, "_tune_malloc", lambda: None)
+    server = server_run.Server(server_run.load_predictor(bundle), port=0)
+    body = encode(np.random.default_rng(0).integers(0, 256, (900, 900, 3), np.uint8), "BMP")
+    request = f"POST {urlsplit(server.url).path}?output=overlay,confidence HTTP/1.1\r\nhost: test\r\n"
+    server._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+
+    def call_and_stop(caller):
+        try:
+            caller.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            caller.connect(server._socket.getsockname())
+            caller.sendall(f"{request}content-length: {len(body)}\r\n\r\n".encode() + body)
+            return caller.recv(12), time.monotonic()
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    handler = signal.getsignal(signal.SIGTERM)
+    with socket.socket() as caller, ThreadPoolExecutor(1) as pool:
+        calling = pool.submit(call_and_stop, caller)
+        server.run()
+        signal.signal(signal.SIGTERM, handler)
+        assert calling.result()[0] == b"HTTP/1.1 200"
+        assert time.monotonic() - calling.result()[1] < 30

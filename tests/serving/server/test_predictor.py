@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import gzip
 import json
+import zlib
 from unittest import mock
 
 import grpc
@@ -187,3 +189,29 @@ def test_scores_from_rest_masks_equal_those_of_evaluate(run, dataset, scenes):
     result, _ = api.evaluate(run, dataset.folder)
     assert result.miou == pytest.approx(jaccard_score(truth, guess, average="macro"), abs=1e-12)
     assert result.kappa == pytest.approx(cohen_kappa_score(truth, guess), abs=1e-12)
+
+
+def test_grpc_knows_only_the_served_version(endpoint):
+    with grpc.insecure_channel(endpoint.grpc) as channel:
+        stub = GRPCInferenceServiceStub(channel)
+        assert stub.ModelReady(messages.ModelReadyRequest(name="fields", version="7")).ready
+        assert stub.ModelMetadata(messages.ModelMetadataRequest(name="fields")).versions == ["7"]
+        with pytest.raises(grpc.RpcError, match="NOT_FOUND"):
+            stub.ModelReady(messages.ModelReadyRequest(name="fields", version="6"))
+
+
+def test_the_extensions_and_the_configuration_are_true(endpoint):
+    assert endpoint.http.get("/v2").json()["extensions"] == ["binary_tensor_data"]
+    config = endpoint.http.get("/v2/models/fields/config").json()
+    assert config["input"] == [{"name": "image", "data_type": "TYPE_STRING", "dims": [-1]}]
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_a_compressed_body_is_read_within_the_limit(endpoint, encoding, compress):
+    def post(body):
+        return endpoint.http.post(endpoint.url, content=body, headers={"content-encoding": encoding})
+
+    assert np.array_equal(pixels(post(compress(PHOTO)).content), IDS)
+    assert [post(body).status_code for body in (compress(PHOTO)[:-9], PHOTO)] == [400, 400]
+    if encoding == "gzip":
+        assert post(compress(bytes(200_000_001), 1)).status_code == 413

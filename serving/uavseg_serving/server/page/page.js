@@ -2,6 +2,7 @@
 const part = (id) => document.getElementById(id);
 const MAX_TRIES = 6;
 let current = new AbortController();
+let token = "";
 
 function say(text, failed = false) {
   part("status").textContent = text;
@@ -10,7 +11,11 @@ function say(text, failed = false) {
 
 async function ask(address, options = {}) {
   for (let tries = 1; ; tries++) {
-    const reply = await fetch(address, options);
+    const reply = await fetch(address, { ...options, headers: token ? { authorization: `Bearer ${token}` } : {} });
+    if (reply.headers.get("www-authenticate")?.includes("uavseg")) {
+      token = prompt("This predictor needs its token:")?.trim();
+      if (token) continue;
+    }
     if (reply.status === 429 && tries < MAX_TRIES) {
       say("The predictor is busy. Trying again…");
       await new Promise((done) => setTimeout(done, 1000 * tries * reply.headers.get("retry-after")));
