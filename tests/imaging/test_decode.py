@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from tests.ingest.fakes import photo, save_raster
+from tests.ingest.fakes import photo
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
-from uavseg.imaging.reader import read_photo
+from uavseg.imaging.reader import ReadSettings, read_camera, read_photo
 
 RGB = photo("images")
 
@@ -54,7 +54,7 @@ def test_alpha_is_validity(kind):
     assert read_photo(encoded(np.dstack([RGB, alpha]), kind), "x").valid is None
     alpha[:7] = 0
     result = read_photo(encoded(np.dstack([RGB, alpha]), kind), "x")
-    np.testing.assert_array_equal(result.rgb, RGB)
+    np.testing.assert_array_equal(result.rgb, RGB * (alpha[..., None] > 0))
     np.testing.assert_array_equal(result.valid, alpha > 0)
 
 
@@ -64,16 +64,9 @@ def test_sixteen_bits_are_scaled_by_the_white_level_or_refused(suffix, grey):
     deep = RGB.astype(np.uint16) * 16
     data = cv2.imencode(suffix, deep[..., 0] if grey else deep[..., ::-1])[1].tobytes()
     expected = RGB[..., [0, 0, 0]] if grey else RGB
-    np.testing.assert_array_equal(read_photo(data, "x", white_level=255 * 16).rgb, expected)
+    np.testing.assert_array_equal(read_photo(data, "x", ReadSettings(white_level=255 * 16)).rgb, expected)
     with pytest.raises(UserError, match="deep is a 16-bit image"):
         read_photo(data, "deep")
-
-
-def test_extra_bands_and_floats_are_refused(tmp_path):
-    with pytest.raises(UserError, match="5 bands"):
-        read_photo(save_raster(tmp_path / "a.tif", np.ones((5, 4, 4), np.uint8)), "a")
-    with pytest.raises(UserError, match="float32"):
-        read_photo(save_raster(tmp_path / "b.tif", np.ones((3, 4, 4), np.float32)), "b")
 
 
 @pytest.mark.parametrize("side", [12_000, 40_000])
@@ -91,3 +84,42 @@ def test_a_truncated_file_is_refused_by_name(kind, share):
     data = encoded(RGB, kind)
     with pytest.raises(UserError, match="cut is not a readable image"):
         read_photo(data[: int(len(data) * share)], "cut")
+
+
+@pytest.mark.parametrize("damage", ["hole", "zeros", "zeros and an end mark"])
+def test_a_jpeg_that_decoders_would_fill_in_is_refused(damage):
+    data = encoded(np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8), "JPEG")
+    third = len(data) // 3
+    rest = data[third + 4096 :] if damage == "hole" else bytes(2 * third) + b"\xff\xd9" * (damage != "zeros")
+    for gpu_decoder in (None, lambda file: RGB):
+        with pytest.raises(UserError, match="holed is not a readable image"):
+            read_photo(data[:third] + rest, "holed", gpu_decoder=gpu_decoder)
+
+
+@pytest.mark.parametrize("tags", [{50706: bytes([1, 4, 0, 0])}, {254: 1, 330: 8}])
+def test_a_raw_file_is_not_read_from_its_thumbnail(tags):
+    with pytest.raises(UserError, match="a is a raw camera file"):
+        read_photo(encoded(RGB, "TIFF", tiffinfo=tags), "a")
+
+
+@pytest.mark.parametrize(
+    ("size", "height", "pitch", "metres"),
+    [
+        ((400, 300), "+100.0", "-90.0", 0.36),  # 100 m x 34.6 mm / 24 mm / 400 pixels
+        ((200, 150), "+100.0", "-88.0", 0.721),
+        ((300, 300), "+100.0", "-90.0", None),  # cropped
+        ((400, 300), "+100.0", "-45.0", None),
+        ((400, 300), "-3.2", "-90.0", None),
+        ((400, 300), "", "-90.0", None),
+    ],
+)
+def test_a_photos_resolution_comes_from_tags_that_hold_up(size, height, pitch, metres):
+    exif = Image.Exif()
+    exif[0x8769] = {40962: 400, 40963: 300, 41989: 24}
+    exif[0x8825] = {1: "S", 2: (33.0, 30.0, 0.0), 3: "E", 4: (151.0, 0.0, 0.0), 6: 80.0}
+    xmp = f'<x drone-dji:RelativeAltitude="{height}" drone-dji:GimbalPitchDegree="{pitch}"/>'.encode()
+    data = encoded(photo("frame", *size[::-1]), "JPEG", exif=exif, xmp=xmp)
+    assert read_photo(data, "a").metres_per_pixel == (metres and pytest.approx(metres, rel=0.005))
+    assert read_photo(data, "a", ReadSettings(metres_per_pixel=2)).metres_per_pixel == 2
+    camera = read_camera(data, "a")
+    assert (camera.latitude, camera.longitude, camera.altitude) == (-33.5, 151, 80)

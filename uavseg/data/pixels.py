@@ -1,4 +1,4 @@
-"""A sample's pixels on disk: one losslessly compressed, tiled TIFF with three colour bands and the label.
+"""A sample's pixels on disk: one losslessly compressed, tiled TIFF of its own values and then its labels.
 
 A crop decodes only the tiles under it, so it costs the same however large the image is.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import rasterio
+from numpy.typing import DTypeLike
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
@@ -19,53 +20,63 @@ from uavseg.imaging.rasters import local_gdal, open_dataset
 from uavseg.storage.atomic import atomic_write
 
 TILE = 256
-# Colours vary together, so storing two of them as differences (modulo 256) saves two fifths of the space.
-BANDS = ("red - green", "green", "blue - green", "label")
+
+
+def _has_differences(channels: int, dtype: DTypeLike) -> bool:
+    """Colours vary together, so storing the first and third less the second saves two fifths of the space."""
+    return channels >= 3 and np.dtype(dtype) == np.uint8
 
 
 @contextmanager
-def pixel_writer(path: Path, width: int, height: int) -> Iterator[Callable[..., None]]:
-    """Yield `write(rgb, labels, top=0, left=0)`. The file appears only once the block succeeds."""
+def pixel_writer(
+    path: Path, width: int, height: int, channels: int = 3, dtype: DTypeLike = np.uint8
+) -> Iterator[Callable[..., None]]:
+    """Yield `write(pixels, labels, top=0, left=0)`. The file appears only once the block succeeds."""
+    dtype = np.dtype(dtype)
     with (
         local_gdal(side_files=False),
         atomic_write(path) as scratch,
         open_dataset(
-            scratch, "w", driver="GTiff", width=width, height=height, count=4, dtype="uint8",
+            scratch, "w", driver="GTiff", width=width, height=height, count=channels + 1, dtype=dtype.name,
             tiled=True, blockxsize=TILE, blockysize=TILE, interleave="band", photometric="minisblack",
-            compress="zstd", zstd_level=1, predictor=2, bigtiff="if_safer",
+            compress="zstd", zstd_level=1, predictor=3 if dtype.kind == "f" else 2, bigtiff="if_safer",
         ) as file,
     ):  # fmt: skip
-        file.descriptions = BANDS
+        file.set_band_description(file.count, "label")
 
-        def write(rgb: np.ndarray, labels: np.ndarray, top: int = 0, left: int = 0) -> None:
-            window = Window(left, top, labels.shape[1], labels.shape[0])
-            red, green, blue = cv2.split(rgb)
-            file.write(np.stack([red - green, green, blue - green, labels]), window=window)
+        def write(pixels: np.ndarray, labels: np.ndarray, top: int = 0, left: int = 0) -> None:
+            planes = np.stack([*cv2.split(pixels), labels], dtype=dtype)
+            if _has_differences(channels, dtype):
+                planes[0] -= planes[1]
+                planes[2] -= planes[1]
+            file.write(planes, window=Window(left, top, labels.shape[1], labels.shape[0]))
 
         yield write
 
 
 def pixel_digest(pixels: np.ndarray) -> str:
+    """Return the SHA-256 of an array's shape and values."""
     digest = hashlib.sha256(str(pixels.shape).encode())
     digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()
 
 
 def read_pixels(path: Path, box: tuple[int, int, int, int] | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The RGB pixels and class indices of the whole file, or of `box` (left, top, width, height)."""
+    """Return the values and class indices of the whole file, or of `box` (left, top, width, height)."""
     with _opened(path) as file:
         return _read(file, window=Window(*box) if box else None)
 
 
 def read_overview(path: Path, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """Every n-th pixel and label, so that the longer side keeps at least `side` of them."""
+    """Return every n-th pixel and label, so that the longer side keeps at least `side` of them."""
     with _opened(path) as file:
         return _read(file, out_shape=_overview_shape(file, side))
 
 
 def read_label_overview(path: Path, side: int) -> np.ndarray:
+    """Return the labels of `read_overview` alone."""
     with _opened(path) as file:
-        return file.read(len(BANDS), out_shape=_overview_shape(file, side))
+        return file.read(file.count, out_shape=_overview_shape(file, side)).astype(np.uint8, copy=False)
 
 
 def _overview_shape(file: rasterio.DatasetReader, side: int) -> tuple[int, int]:
@@ -74,10 +85,11 @@ def _overview_shape(file: rasterio.DatasetReader, side: int) -> tuple[int, int]:
 
 
 def _read(file: rasterio.DatasetReader, **part: object) -> tuple[np.ndarray, np.ndarray]:
-    bands = file.read(**part)
-    bands[0] += bands[1]
-    bands[2] += bands[1]
-    return cv2.merge(list(bands[:3])), bands[3]
+    *planes, labels = file.read(**part)
+    if _has_differences(len(planes), labels.dtype):
+        planes[0] += planes[1]
+        planes[2] += planes[1]
+    return np.atleast_3d(cv2.merge(planes)), labels.astype(np.uint8, copy=False)
 
 
 @contextmanager

@@ -50,19 +50,20 @@ def _antialiased_bicubic(graph: Any, features: Any, size: Any, *_: Any) -> Any:
     )
 
 
-def _noise_images(shape: tuple[int, int, int]) -> Tensor:
-    return torch.randint(256, (*shape, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+def _noise_images(network: Network, shape: tuple[int, int, int], dtype: str) -> Tensor:
+    size, generator = (*shape, len(network.band_names)), torch.Generator().manual_seed(0)
+    return torch.randint(256, size, dtype=getattr(torch, dtype), generator=generator)
 
 
-def export_onnx(network: Network, path: Path) -> None:
-    """Write the first head's graph: uint8 `images` (N x H x W x 3) in, `scores` (N x classes x h x w) out."""
+def export_onnx(network: Network, path: Path, dtype: str = "uint8") -> None:
+    """Write the first head's graph: `images` (N x H x W x bands) in, `scores` (N x classes x h x w) out."""
     with warnings.catch_warnings(), torch.no_grad():
         # The tracer warns of every shape test; `check_onnx` shows whether any of them mattered.
         warnings.simplefilter("ignore")
         torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, OPSET)
         torch.onnx.export(
             _CoarseLogits(network).eval(),
-            (_noise_images(TRACED_SHAPE),),
+            (_noise_images(network, TRACED_SHAPE, dtype),),
             path,
             input_names=["images"],
             output_names=["scores"],
@@ -73,7 +74,7 @@ def export_onnx(network: Network, path: Path) -> None:
             opset_version=OPSET,
             dynamo=False,
         )
-    check_onnx(network, path)
+    check_onnx(network, path, dtype)
 
 
 def check_exportable(network: Network, backbone: str) -> None:
@@ -92,11 +93,11 @@ def check_exportable(network: Network, backbone: str) -> None:
         network.train(was_training)
 
 
-def check_onnx(network: Network, path: Path) -> None:
+def check_onnx(network: Network, path: Path, dtype: str = "uint8") -> None:
     """Raise ExportMismatchError unless the graph gives the network's logits at several sizes."""
     session = open_session(path)
     for shape in CHECKED_SHAPES:
-        images = _noise_images(shape)
+        images = _noise_images(network, shape, dtype)
         with torch.no_grad():
             expected = network.eval().coarse_logits(images).numpy()
         (actual,) = session.run(None, {"images": images.numpy()})

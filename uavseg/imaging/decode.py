@@ -1,61 +1,186 @@
-"""File formats by their first bytes, and opening photos: JPEG, PNG, WebP and BMP."""
+"""File formats by their first bytes, and the decoding of photos: JPEG, PNG, WebP and BMP."""
 
 import io
+import re
+import struct
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-import cv2
 import numpy as np
+import simplejpeg
 from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from uavseg.errors import UserError
-from uavseg.imaging.jpeg import is_plain_jpeg
-from uavseg.imaging.types import Photo
+from uavseg.imaging.s3_raster import open_object
+from uavseg.imaging.types import ImageFile
+from uavseg.storage.paths import S3Path
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
-IMAGE_SUFFIXES = TIFF_SUFFIXES | {".jpg", ".jpeg", ".mpo", ".png", ".bmp", ".webp"}
+IMAGE_SUFFIXES = TIFF_SUFFIXES | {".jpg", ".jpeg", ".mpo", ".png", ".bmp", ".webp"}  # LEGACY
 MAX_PIXELS = 120_000_000
 
 JpegDecoder = Callable[[bytes], np.ndarray | None]
-"""A whole colour JPEG's pixels as stored, or None to leave the file to Pillow."""
+"""Gives a sound colour JPEG's pixels as stored, or None to leave the file to the CPU."""
 
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# By the names of GDAL's drivers.
+_SIGNATURES = {
+    "GTiff": rb"II[*+]\0|MM\0[*+]",
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "WEBP": rb"RIFF....WEBP",
+    "BMP": rb"BM",
+    "JP2OpenJPEG": rb"\0\0\0\x0cjP  ",
+    "VRT": rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<VRTDataset",
+}
 # Unlike Image.open, these do not apply Pillow's process-wide pixel limit, which survey cameras exceed.
 _PILLOW_READERS = {
-    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
-    b"\x89PNG": PngImagePlugin.PngImageFile,
-    b"RIFF": WebPImagePlugin.WebPImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
+    "JPEG": JpegImagePlugin.JpegImageFile,
+    "PNG": PngImagePlugin.PngImageFile,
+    "WEBP": WebPImagePlugin.WebPImageFile,
+    "BMP": BmpImagePlugin.BmpImageFile,
 }
+_PNG_DEPTH_OFFSET = 24
+_RAW_SIGNATURE = rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILM|....ftypcrx"
+_PHOTOMETRIC_OF_RAW = (32803, 34892)
+_DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error)
 
 
 class TooLargeError(UserError):
     """An input is past a stated limit."""
 
 
-def is_tiff(source: Path | bytes, name: str) -> bool:
-    return read_head(source, name).startswith(_TIFF_SIGNATURES)
+def unreadable(name: str, cause: object) -> UserError:
+    """Return the error for a file that cannot be decoded."""
+    return UserError(f"{name} is not a readable image ({cause}). Replace or remove it.")
 
 
 def require_within_limit(width: int, height: int, name: str) -> None:
+    """Refuse an image that is too large to be held whole."""
     if width * height > MAX_PIXELS:
-        raise _too_large(name)
+        raise TooLargeError(
+            f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
+        )
+
+
+def open_file(source: ImageFile, name: str) -> BinaryIO:
+    """Open a file for reading, wherever it is."""
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if isinstance(source, S3Path):
+        return open_object(source)
+    try:
+        return Path(str(source)).open("rb")
+    except OSError as error:
+        raise unreadable(name, error.strerror) from error
+
+
+def read_head(source: ImageFile, name: str) -> bytes:
+    """Return the bytes by which GDAL, too, tells a file's format."""
+    with open_file(source, name) as file:
+        return file.read(1024)
+
+
+def detect_format(head: bytes, name: str) -> str:
+    """Return the name of GDAL's driver for a file that starts with `head`."""
+    if re.match(_RAW_SIGNATURE, head, re.DOTALL):
+        raise _raw_file(name)
+    for driver, signature in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return driver
+    raise unreadable(name, "it is no JPEG, PNG, TIFF, JPEG 2000, VRT, WebP or BMP")
+
+
+def is_tiff(source: ImageFile, name: str) -> bool:
+    """Return whether a file is a TIFF, whatever its suffix."""
+    return bool(re.match(_SIGNATURES["GTiff"], read_head(source, name)))
+
+
+def needs_gdal(head: bytes, name: str) -> bool:
+    """Return whether Pillow would misread a file: it drops 16-bit colour's low byte, and extra bands."""
+    driver = detect_format(head, name)
+    return driver not in _PILLOW_READERS or (driver == "PNG" and head[_PNG_DEPTH_OFFSET:][:1] == b"\x10")
 
 
 @contextmanager
-def open_image(source: Path | bytes, name: str) -> Iterator[Image.Image]:
-    """Open anything but a TIFF lazily. Decoding errors inside the block become UserErrors."""
-    head = read_head(source, name)
-    if not (readers := [reader for start, reader in _PILLOW_READERS.items() if head.startswith(start)]):
-        raise unreadable(name, "it is no JPEG, PNG, TIFF, WebP or BMP")
-    try:
-        with readers[0](io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+def open_image(source: ImageFile, name: str) -> Iterator[Image.Image]:
+    """Open a JPEG, PNG, WebP or BMP lazily. Decoding errors inside the block become UserErrors."""
+    with open_file(source, name) as file:
+        driver = detect_format(file.read(1024), name)
+        if driver not in _PILLOW_READERS:
+            raise unreadable(name, "it is no JPEG, PNG, WebP or BMP")
+        file.seek(0)
+        try:
+            image = _PILLOW_READERS[driver](file)
             require_within_limit(image.width, image.height, name)
             yield image
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise unreadable(name, error) from error
+        except _DECODING_ERRORS as error:
+            raise unreadable(name, error) from error
+
+
+def photo_mode(image: Image.Image) -> str:
+    """Return the Pillow mode in which `decode_photo` gives this image."""
+    return ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
+
+
+def decode_photo(source: ImageFile, name: str, gpu_decoder: JpegDecoder | None = None) -> np.ndarray:
+    """Return a photo's pixels as stored, as height x width x channels."""
+    source = source.read_bytes() if isinstance(source, S3Path) else source
+    with open_image(source, name) as image:
+        mode = photo_mode(image)
+        if image.format == "JPEG" and image.mode == mode:
+            with open_file(source, name) as file:
+                if (pixels := _decode_jpeg(file.read(), mode, gpu_decoder)) is not None:
+                    return pixels
+        return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _decode_jpeg(file: bytes, mode: str, gpu_decoder: JpegDecoder | None) -> np.ndarray | None:
+    """Other decoders fill in a damaged JPEG without a word. This one raises libjpeg's warnings."""
+    try:
+        if gpu_decoder and simplejpeg.decode_jpeg_header(file)[2] == "YCbCr":
+            simplejpeg.decode_jpeg(file, "GRAY", min_height=1, min_width=1)
+            if (pixels := gpu_decoder(file)) is not None:
+                return pixels
+        return simplejpeg.decode_jpeg(file, "RGB" if mode == "RGB" else "GRAY")
+    except ValueError as error:
+        # What is not damage, such as an odd subsampling or an unknown JFIF version, is left to Pillow.
+        if re.search("corrupt|premature", str(error), re.IGNORECASE):
+            raise
+        return None
+
+
+def read_tags(source: ImageFile, name: str) -> tuple[Image.Exif, bytes]:
+    """Return a file's EXIF tags and XMP packet, without decoding pixels. A raw camera file is refused."""
+    exif, head = Image.Exif(), read_head(source, name)
+    if (driver := detect_format(head, name)) in _PILLOW_READERS:
+        with open_image(source, name) as image:
+            # On a PNG, getexif() decodes all pixels in search of a late EXIF chunk.
+            return image.getexif() if driver != "PNG" or "exif" in image.info else exif, image.info.get(
+                "xmp", b""
+            )
+    if driver != "GTiff" or b"+" in head[:4]:  # No camera writes BigTIFF.
+        return exif, b""
+    with open_file(source, name) as file, suppress(*_DECODING_ERRORS):
+        exif.load_from_fp(file)
+        for folder in {ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo} & exif.keys():
+            exif.get_ifd(folder)  # It is read while the file is open.
+    # A raw file is a TIFF whose first image is a thumbnail.
+    if (
+        ExifTags.Base.DNGVersion in exif
+        or exif.get(ExifTags.Base.PhotometricInterpretation) in _PHOTOMETRIC_OF_RAW
+        or (exif.get(ExifTags.Base.NewSubfileType) == 1 and ExifTags.Base.SubIFDs in exif)
+    ):
+        raise _raw_file(name)
+    xmp = exif.get(ExifTags.Base.XMLPacket)
+    return exif, xmp if isinstance(xmp, bytes) else b""
+
+
+def exif_orientation(exif: Image.Exif) -> int:
+    """Return the EXIF orientation code, from 1 (upright) to 8."""
+    code = exif.get(ExifTags.Base.Orientation)
+    return int(code) if code is not None and code in range(1, 9) else 1
 
 
 def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -69,98 +194,11 @@ def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return np.ascontiguousarray(pixels)
 
 
-def unreadable(name: str, cause: object) -> UserError:
-    return UserError(f"{name} is not a readable image ({cause}). Replace or remove it.")
+def _raw_file(name: str) -> UserError:
+    return UserError(f"{name} is a raw camera file. Develop it into a JPEG or TIFF first.")
 
 
-def _too_large(name: str) -> TooLargeError:
-    return TooLargeError(
-        f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
-    )
-
-
-def read_head(source: Path | bytes, name: str) -> bytes:
-    if isinstance(source, bytes):
-        return source[:32]
-    try:
-        with source.open("rb") as file:
-            return file.read(32)
-    except OSError as error:
-        raise unreadable(name, error.strerror) from error
-
-
-_PNG_DEPTH_OFFSET = 24
-
-
-@dataclass(frozen=True)
-class Header:
-    """What a file says before its pixels are decoded. The size is as stored, before any turning."""
-
-    width: int
-    height: int
-    orientation: int
-    """The EXIF code, 1 to 8; 1 is upright."""
-    sixteen_bit: bool
-    metres_per_pixel: float | None = None
-
-
-def read_photo(
-    source: Path | bytes, name: str, white_level: int | None = None, decode_jpeg: JpegDecoder | None = None
-) -> Photo:
-    """Decode a photo. `name` is what errors call it; `white_level` is the 16-bit value that becomes 255."""
-    header = read_header(source, name)
-    require_within_limit(header.width, header.height, name)
-    if header.sixteen_bit or is_tiff(source, name):
-        # Pillow drops the low byte of 16-bit colour, and knows neither nodata nor extra bands.
-        from uavseg.imaging import rasters
-
-        with rasters.open_raster(source, name) as raster:
-            photo = rasters.read_window(raster, name, white_level=white_level)
-    else:
-        with open_image(source, name) as image:
-            rgb = None
-            if decode_jpeg and isinstance(source, bytes) and is_plain_jpeg(image, source):
-                rgb = decode_jpeg(source)
-            photo = _decode(image) if rgb is None else Photo(rgb)
-    valid = None if photo.valid is None else turn_upright(photo.valid, header.orientation)
-    return Photo(turn_upright(photo.rgb, header.orientation), valid, header.metres_per_pixel)
-
-
-def read_header(source: Path | bytes, name: str) -> Header:
-    if is_tiff(source, name):
-        from uavseg.imaging import rasters
-
-        with rasters.open_raster(source, name) as raster:
-            orientation = 1 if rasters.georeferencing(raster) else _tiff_orientation(source)
-            deep, resolution = raster.dtypes[0] == "uint16", rasters.metres_per_pixel(raster)
-            return Header(raster.width, raster.height, orientation, deep, resolution)
-    with open_image(source, name) as image:
-        # On a PNG, getexif() decodes all pixels in search of a late EXIF chunk.
-        has_exif = image.format != "PNG" or "exif" in image.info
-        orientation = _orientation(image.getexif()) if has_exif else 1
-        deep = image.format == "PNG" and read_head(source, name)[_PNG_DEPTH_OFFSET] == 16
-        return Header(image.width, image.height, orientation, deep)
-
-
-def _decode(image: Image.Image) -> Photo:
-    mode = "RGBA" if image.has_transparency_data else "RGB"
-    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
-    if mode == "RGB":
-        return Photo(pixels)
-    valid = pixels[..., 3] > 0
-    return Photo(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), None if valid.all() else valid)
-
-
-def _orientation(exif: Image.Exif) -> int:
-    code = exif.get(ExifTags.Base.Orientation)
-    return int(code) if code is not None and code in range(1, 9) else 1
-
-
-def _tiff_orientation(source: Path | bytes) -> int:
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        if b"+" in file.read(4):  # BigTIFF, which no camera writes
-            return 1
-        file.seek(0)
-        exif = Image.Exif()
-        exif.load_from_fp(file)
-        return _orientation(exif)
+def __getattr__(name: str) -> object:  # LEGACY
+    if name not in ("read_photo", "read_header"):
+        raise AttributeError(name)
+    return getattr(__import__("uavseg.imaging.reader").imaging.reader, name)

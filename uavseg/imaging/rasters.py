@@ -1,46 +1,49 @@
-"""Windows of TIFFs of any size, read as photos, and what georeferencing says about them."""
+"""Opening rasters with GDAL, which is kept from following a file's links to other files and hosts."""
 
-import math
 import os
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import cv2
 import numpy as np
 import rasterio
 from rasterio import warp
+from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.session import DummySession
 from rasterio.windows import Window
 
 from uavseg.errors import UserError, write_error
-from uavseg.imaging.decode import is_tiff, unreadable
-from uavseg.imaging.types import Box, Photo
+from uavseg.imaging import vrt
+from uavseg.imaging.decode import detect_format, open_file, read_head, unreadable
+from uavseg.imaging.grid import Grid, georeferencing, is_on_earth, metres_per_pixel, pixel_sides  # noqa: F401
+from uavseg.imaging.s3_raster import S3Folder
+from uavseg.imaging.types import Box, ImageFile, Photo
+from uavseg.storage.paths import LocalPath, S3Path, StoragePath, storage_path
 
-_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 # GDAL's default is 5% of the machine's memory, whatever the container may use.
 _CACHE_BYTES = 128 * 2**20
-_EARTH_CENTRED = "EPSG:4978"
+_RASTER_SIDE_FILES = (".msk", ".ovr", ".aux")
 
 # By process, since a forked child may inherit a lock that is held.
 _warning_locks: dict[int, threading.Lock] = {}
 
 
 def local_gdal(side_files: bool = True) -> rasterio.Env:
-    """GDAL's settings for local files. It asks for `side_files` by name, and never lists a folder.
-
-    Without a session of its own, rasterio starts a boto3 one whenever AWS keys are in the environment.
-    """
+    """Return GDAL's settings. It asks for `side_files` by name, and never lists a folder or calls a host."""
     return rasterio.Env(
+        # Otherwise rasterio starts a boto3 session whenever AWS keys are in the environment.
         session=DummySession(),
         GDAL_CACHEMAX=_CACHE_BYTES,
         GDAL_DISABLE_READDIR_ON_OPEN="TRUE" if side_files else "EMPTY_DIR",
+        GDAL_ERROR_ON_LIBJPEG_WARNING=True,
+        CPL_VSIL_CURL_ALLOWED_FILENAME="none",
     )
 
 
@@ -52,19 +55,126 @@ def open_dataset(path: object, *arguments: Any, **options: Any) -> Any:
 
 
 @contextmanager
-def open_raster(source: Path | bytes, name: str) -> Iterator[DatasetReader]:
-    """Open a TIFF or PNG. Other drivers stay off, as some follow links to other files and hosts."""
-    driver = "GTiff" if is_tiff(source, name) else "PNG"
-    with ExitStack() as stack:
+def open_raster(source: ImageFile, name: str) -> Iterator[DatasetReader]:
+    """Open a TIFF, JPEG 2000, VRT or photo with the one driver that its first bytes call for."""
+    driver = detect_format(read_head(source, name), name)
+    if isinstance(source, bytes) and driver == "VRT":
+        raise UserError(f"{name} is a VRT, which only refers to other files. Send the image as a GeoTIFF.")
+    for side_file in side_files(source):
+        _require_plain_side_file(side_file)
+    remote = S3Folder(source) if isinstance(source, S3Path) else None
+    options = {"driver": driver} | ({"opener": remote} if remote else {})
+    with ExitStack() as stack, _raising_outage(remote):
         stack.enter_context(local_gdal())
+        if isinstance(source, bytes):
+            path = stack.enter_context(MemoryFile(source)).name
+        elif driver != "VRT":
+            path = source.name if remote else storage_path(source).uri
+        elif remote:
+            remote.texts[path := source.name] = _safe_vrt(storage_path(source), name, remote)
+        else:
+            path = stack.enter_context(
+                MemoryFile(_safe_vrt(storage_path(source), name, None), ext=".vrt")
+            ).name
         with decoding(name):
-            path = (
-                stack.enter_context(MemoryFile(source)).name
-                if isinstance(source, bytes)
-                else source.absolute()
+            raster = stack.enter_context(open_dataset(path, **options))
+        if remote and remote.error:  # A side file with the georeferencing may be what failed.
+            raise remote.error
+        if raster.tags(ns="OVERVIEWS"):
+            raise UserError(f"{name} refers to another file for its overviews. Save it again without them.")
+        yield raster
+
+
+@contextmanager
+def _raising_outage(remote: S3Folder | None) -> Iterator[None]:
+    """What looks like a damaged file may be a read from S3 that failed."""
+    try:
+        yield
+    except UserError:
+        if remote and remote.error:
+            raise remote.error from None
+        raise
+
+
+def side_files(source: ImageFile) -> list[StoragePath]:
+    """Return the files beside an image that give its place, its gaps or its overviews."""
+    if isinstance(source, bytes):
+        return []
+    path, name = storage_path(source), PurePosixPath(source.name)
+    suffix = name.suffix.lower()
+    endings = [name.stem, (f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld", ".prj", ".aux")]
+    additions = [name.name, (".aux.xml", *_RASTER_SIDE_FILES)]
+    names = [
+        f"{start}{case}"
+        for start, ends in (endings, additions)
+        for end in ends
+        for case in (end, end.upper())
+    ]
+    if isinstance(path, S3Path):
+        present = path.sidecars()
+        return [path.parent / each for each in names if each in present]
+    return [path.parent / each for each in names if os.path.isfile(f"{path.parent}/{each}")]  # noqa: PTH113
+
+
+def _require_plain_side_file(path: StoragePath) -> None:
+    """GDAL opens masks and overviews with any of its drivers, so they are checked as images are."""
+    if path.name.lower().endswith(_RASTER_SIDE_FILES):
+        head = read_head(path, str(path))
+        if not head.startswith(b"EHFA_HEADER_TAG\0"):
+            _require_plain_raster(path, str(path))
+
+
+def _require_plain_raster(path: StoragePath, name: str) -> None:
+    head = read_head(path, name)
+    # GDAL's drivers look for their markup anywhere in the name, and in the text up to the first zero.
+    if b"<" in head.partition(b"\0")[0] or "<" in path.uri:
+        raise UserError(f"{name} refers to further files. Convert it to a GeoTIFF with gdal_translate.")
+    with open_raster(path, name):
+        pass
+
+
+def _read_vrt(source: ImageFile, name: str) -> bytes:
+    with open_file(source, name) as file:
+        if len(content := file.read(vrt.MAX_BYTES + 1)) > vrt.MAX_BYTES:
+            raise UserError(f"{name} is over {vrt.MAX_BYTES >> 20} MiB. Build several smaller VRTs.")
+    return content
+
+
+def vrt_sources(source: Path | StoragePath, name: str) -> list[PurePosixPath]:
+    """Return the files that a VRT refers to, relative to its folder."""
+    found: dict[PurePosixPath, None] = {}
+
+    def record(path: str) -> str:
+        found[vrt.path_below(path, str(storage_path(source).parent), name)] = None
+        return path
+
+    vrt.rewrite_vrt(_read_vrt(source, name), name, record)
+    return list(found)
+
+
+def _safe_vrt(source: StoragePath, name: str, remote: S3Folder | None) -> bytes:
+    folder = source.parent
+    for relative in vrt_sources(source, name):
+        path = folder / str(relative)
+        if isinstance(path, LocalPath) and not _stays_below(path.path, Path(source.uri)):
+            raise UserError(
+                f"{name} refers to {relative}, a link that leads out of its folder. Copy that file."
             )
-            raster = open_dataset(path, driver=driver)
-        yield stack.enter_context(raster)
+        _require_plain_raster(path, f"{relative} (in {name})")
+        if remote:
+            remote.add(path)  # type: ignore[arg-type]
+
+    def locate(path: str) -> str:
+        relative = str(vrt.path_below(path, str(folder), name))
+        return relative if remote else str(folder / relative)
+
+    return vrt.rewrite_vrt(_read_vrt(source, name), name, locate).encode()
+
+
+def _stays_below(path: Path, of_vrt: Path) -> bool:
+    return any(
+        path.resolve().is_relative_to(folder) for folder in (of_vrt.parent.resolve(), of_vrt.resolve().parent)
+    )
 
 
 @contextmanager
@@ -78,7 +188,7 @@ def decoding(name: str) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Around the writing of a TIFF. One that is not whole afterwards is removed, with an error."""
+    """Wrap the writing of a TIFF. One that is not whole afterwards is removed, with an error."""
     try:
         yield
     except Exception as error:
@@ -92,6 +202,30 @@ def writing(path: Path) -> Iterator[None]:
     except RasterioError as error:
         path.unlink(missing_ok=True)
         raise write_error(path) from error
+
+
+def read_grid(raster: DatasetReader, source: ImageFile) -> Grid:
+    """Return a raster's grid. GDAL reads a world file, but not the .prj that comes with it."""
+    crs = raster.crs
+    if not crs and not raster.transform.is_identity:
+        for file in side_files(source):
+            if file.name.lower().endswith(".prj"):
+                try:
+                    crs = CRS.from_wkt(
+                        (file.read_text() or "").lstrip("\ufeff"), morph_from_esri_dialect=True
+                    )
+                except CRSError as error:
+                    raise UserError(f"{file} names no reference system. Export it again.") from error
+    return Grid(raster.width, raster.height, crs, raster.transform, raster.gcps)
+
+
+def palette_of(raster: DatasetReader) -> np.ndarray:
+    """Return a table from a paletted raster's values to RGB."""
+    return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)
+
+
+# LEGACY
+_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
 def read_window(
@@ -137,51 +271,10 @@ def brightest(raster: DatasetReader, name: str, box: Box | None = None) -> int:
         return int(raster.read(bands, window=window).max(initial=0, where=where))
 
 
-def palette_of(raster: DatasetReader) -> np.ndarray:
-    """A table from a paletted raster's values to RGB."""
-    return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)
-
-
 def validity(raster: DatasetReader, name: str, box: Box) -> np.ndarray | None:
     """`read_window(...).valid` without the colours."""
     with decoding(name):
         return _validity(raster, colour_bands(raster, name), Window(*box), None)
-
-
-def georeferencing(raster: DatasetReader) -> dict[str, Any]:
-    """The arguments that put a new raster on the same grid; none for a plain picture."""
-    points, points_crs = raster.gcps
-    if points:
-        return {"gcps": points, "crs": points_crs}
-    if raster.crs or not raster.transform.is_identity:
-        return {"transform": raster.transform, "crs": raster.crs}
-    return {}
-
-
-def is_on_earth(raster: DatasetReader) -> bool:
-    return bool(raster.crs and (raster.crs.is_projected or raster.crs.is_geographic))
-
-
-def pixel_sides(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """2 x points x 3: the steps, in metres through space, to the next column and to the next row."""
-    xs, ys = raster.transform @ (np.r_[columns, columns + 1, columns], np.r_[rows, rows, rows + 1])
-    points = np.transpose(warp.transform(raster.crs, _EARTH_CENTRED, xs, ys, np.zeros(len(xs))))
-    start, *ends = points.reshape(3, -1, 3)
-    return np.stack(ends) - start
-
-
-def metres_per_pixel(raster: DatasetReader) -> float | None:
-    """The ground size of the central pixel. It is measured, since map units may be feet or degrees."""
-    if not is_on_earth(raster) or raster.transform.is_identity:
-        return None
-    try:
-        sides = pixel_sides(raster, np.array([raster.width / 2]), np.array([raster.height / 2]))
-    except (
-        Exception
-    ):  # The coordinates lie outside their reference system. GDAL's errors have no public base.
-        return None
-    size = math.sqrt(np.linalg.norm(sides, axis=2).prod())
-    return float(f"{size:.4g}") if 0 < size < math.inf else None
 
 
 def colour_bands(raster: DatasetReader, name: str) -> list[int]:

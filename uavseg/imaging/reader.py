@@ -1,26 +1,425 @@
-"""The one reader of imagery, behind ingest, prediction and REST."""
+"""The one reader of imagery, behind ingest, prediction and REST.
 
-import io
-from dataclasses import dataclass
-from pathlib import Path
+`open_imagery` settles a file's bands, validity, value range and place once. `Imagery.read` then gives any
+window of it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from pydantic import BeforeValidator, Field
 
-from uavseg.imaging import rasters
-from uavseg.imaging.decode import (
-    JpegDecoder,
-    is_tiff,
-    open_image,
-    read_head,
-    require_within_limit,
-    turn_upright,
+from uavseg.errors import UserError
+from uavseg.imaging import decode
+from uavseg.imaging.bands import (
+    COLOURS,
+    GREY,
+    HEIGHT,
+    RGB,
+    Band,
+    Bands,
+    DType,
+    band_names,
+    find_channels,
+    require_in_range,
+    require_known_order,
+    require_same_depth,
+    scale_pixels,
+    take_channels,
+    white_level_bands,
 )
-from uavseg.imaging.jpeg import is_plain_jpeg
-from uavseg.imaging.types import Photo
+from uavseg.imaging.camera import Camera
+from uavseg.imaging.grid import Grid, metres_per_pixel
+from uavseg.imaging.layers import height
+from uavseg.imaging.layers.layer import Layer, Pixels, both_valid, computed_once, open_layer
+from uavseg.imaging.layers.naming import (
+    ALPHA,
+    CHM,
+    DSM,
+    DTM,
+    SKIP,
+    apply_names,
+    model_name,
+    standard_name,
+    standard_order,
+)
+from uavseg.imaging.layers.warped import needs_warping, read_warped
+from uavseg.imaging.types import Box, ImageFile, Photo, Shape
+from uavseg.retry import UnavailableError
+from uavseg.storage.documents import Record
 
-_PNG_DEPTH_OFFSET = 24
+IMAGE = "image"
+"""The role of a scene's file that holds several bands."""
+
+MAX_BYTES = 16 * decode.MAX_PIXELS
+"""Of the pixels of an image that is read whole."""
+USUAL_METRES_PER_PIXEL = 0.05
+"""Assumed for finding the ground under a surface model that states no resolution."""
+
+
+def _split_names(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value or ()
+    names = [standard_name(str(name)) for name in names if str(name).strip().casefold() not in ("", "none")]
+    names = [HEIGHT if name == DSM else name for name in names]
+    if repeated := [name for name in names if names.count(name) > 1 and name != SKIP]:
+        raise ValueError(f"The band {repeated[0]} is named twice. Give each band a name of its own.")
+    if names and set(names) <= {ALPHA, SKIP}:
+        raise ValueError("No band is left to read. Name at least one.")
+    return tuple(names)
+
+
+def _none_as_text(value: Any) -> Any:
+    return None if isinstance(value, str) and value.strip().casefold() in ("", "none") else value
+
+
+BandNames = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+_Positive = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_none_as_text)]
+
+
+class ReadSettings(Record):
+    """What a user can say about imagery where its files do not say it."""
+
+    bands: BandNames = Field(
+        (),
+        description="A name for each band of the files, in their order, such as `blue,green,red,nir,skip`. "
+        "Fewer names keep only those bands, and `height` adds the surface model that lies beside an image.",
+    )
+    white_level: _Positive = Field(
+        None,
+        description="The 16-bit or float value that becomes 255. Ingest fits each band's range without it; "
+        "prediction needs it only to run a model of 8-bit imagery on such values.",
+    )
+    metres_per_pixel: _Positive = Field(
+        None,
+        description="The ground resolution (GSD) of images without georeferencing. By default, a photo's "
+        "camera and height tags give it.",
+    )
+    keep_borders: bool = Field(
+        False,
+        description="Take a pure black or white border for ground, unless the file marks it as no-data.",
+    )
+
+
+DEFAULT_SETTINGS = ReadSettings()
+
+
+class _Channel(NamedTuple):
+    """Where a band comes from. `kind` is its name there, which tells a DSM from a canopy height model."""
+
+    role: str
+    index: int
+    kind: str
+
+
+class Imagery:
+    """An opened image, or a scene of several files on the grid of the first. Any thread may read it."""
+
+    def __init__(
+        self,
+        layer_of: Callable[[str], Layer],
+        roles: Sequence[str],
+        name: str,
+        settings: ReadSettings,
+        bands: Sequence[Band] | Sequence[str] | None,
+    ) -> None:
+        self.name, self._lock = name, threading.RLock()
+        roles = sorted(standard_order(roles), key=lambda role: (role != IMAGE, role in (DSM, CHM, DTM)))
+        self._main = main = layer_of(roles[0])
+        self.orientation, self.camera = main.orientation, main.camera
+        self.width, self.height = main.size[::-1] if self.orientation >= 5 else main.size
+        self.grid: Grid = replace(main.grid, width=self.width, height=self.height)
+        self.crs, self.transform, self.gcps = self.grid.crs, self.grid.transform, self.grid.gcps
+        self.is_georeferenced = self.grid.is_georeferenced
+        self.metres_per_pixel = (
+            metres_per_pixel(self.grid) or settings.metres_per_pixel or self.camera.metres_per_pixel
+        )
+
+        wanted = [band if isinstance(band, str) else band.name for band in bands or ()]
+        offered = _offered_channels(main, roles, name, settings.bands, HEIGHT in wanted)
+        self.band_names = tuple(wanted) or standard_order(list(offered))
+        found = find_channels(list(offered), self.band_names, name)
+        self._channels = channels = [
+            # A single band without a name is a surface model to a model of heights.
+            channel._replace(kind=DSM) if band == HEIGHT and channel.kind == GREY else channel
+            for band, channel in zip(
+                self.band_names, (list(offered.values())[at] for at in found), strict=True
+            )
+        ]
+        main.keep_borders |= all(channel.kind in (DSM, CHM) for channel in channels)
+        self.is_grey = self.band_names == COLOURS and (len(set(found)) == 1 or main.is_paletted)
+        needed = [channel.role for channel in channels]
+        needed += [DTM] * (DTM in roles and DSM in (channel.kind for channel in channels))
+        self._layers = {role: layer_of(role) for role in needed}
+        self._warped = {role for role, layer in self._layers.items() if needs_warping(layer, main)}
+        self.files = list(
+            dict.fromkeys(file for each in (main, *self._layers.values()) for file in each.files)
+        )
+        self.dtypes: tuple[DType, ...] = tuple(
+            "float32" if channel.kind in (DSM, CHM) else self._layers[channel.role].dtype
+            for channel in channels
+        )
+        self._bands = None
+        if of_model := tuple(band for band in bands or () if isinstance(band, Band)):
+            require_known_order(list(offered), wanted, name)
+            self._bands = _fit_to_model(of_model, self.dtypes, self._sample, name, settings.white_level)
+
+    def read(self, box: Box | None = None, out_shape: Shape | None = None) -> Photo:
+        """Return `box` or the whole image, upright, and thinned out to `out_shape` if that is given.
+
+        No-data is 0, or NaN among a file's own floats.
+        """
+        box = box or (0, 0, self.width, self.height)
+        if self.orientation == 1:
+            return self._read_stored(box, out_shape)
+        photo = self._upright.window(box)
+        if out_shape is None:
+            return photo
+        part = np.ix_(
+            *(np.linspace(0, a - 1, b, dtype=int) for a, b in zip(box[:1:-1], out_shape, strict=True))
+        )
+        return replace(
+            photo, pixels=photo.pixels[part], valid=None if photo.valid is None else photo.valid[part]
+        )
+
+    def valid(self, box: Box) -> np.ndarray | None:
+        """Return `read(box).valid`, without reading the values where it does not depend on them."""
+        if list(self._layers.values()) != [self._main] or self.orientation != 1:
+            return self.read(box).valid
+        with self._lock:
+            valid = self._main.valid([channel.index for channel in self._channels], box)
+        return None if valid is None or valid.all() else valid
+
+    def require_within_limit(self) -> None:
+        """Refuse an image that is too large to be read whole."""
+        decode.require_within_limit(self.width, self.height, self.name)
+        if (
+            self.width * self.height * len(self.dtypes) * (1 if set(self.dtypes) == {"uint8"} else 4)
+            > MAX_BYTES
+        ):
+            raise decode.TooLargeError(
+                f"{self.name} has too many pixels for its {len(self.dtypes)} bands to be read whole. "
+                "Run `uavseg predict` on it as a GeoTIFF, or cut it into smaller parts."
+            )
+
+    @computed_once
+    def _upright(self) -> Photo:
+        self.require_within_limit()
+        photo = self._read_stored((0, 0, *self._main.size), None)
+        valid = None if photo.valid is None else decode.turn_upright(photo.valid, self.orientation)
+        return replace(photo, pixels=decode.turn_upright(photo.pixels, self.orientation), valid=valid)
+
+    def _read_stored(self, box: Box, shape: Shape | None) -> Photo:
+        parts, order, valid = [], list[_Channel](), None
+        for role in dict.fromkeys(channel.role for channel in self._channels):
+            channels = list(dict.fromkeys(channel for channel in self._channels if channel.role == role))
+            values, known = self._read_layer(role, [channel.index for channel in channels], box, shape)
+            for at, channel in enumerate(channels):
+                if channel.kind in (DSM, CHM):
+                    values = values.astype(np.float32)
+                if channel.kind == DSM:
+                    ground, has_ground = self._read_ground(box, shape)
+                    values[..., at] -= ground
+                    known = both_valid(known, has_ground)
+            parts.append(values)
+            order += channels
+            valid = both_valid(valid, known)
+        pixels = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+        pixels = take_channels(pixels, [order.index(channel) for channel in self._channels])
+        photo = _finish(pixels, valid, self.dtypes, self._bands)
+        return Photo(*photo, self.metres_per_pixel, self.band_names, self._bands is not None)
+
+    def _read_layer(self, role: str, channels: Sequence[int], box: Box, shape: Shape | None) -> Pixels:
+        with self._lock:
+            if role in self._warped:
+                return read_warped(self._layers[role], channels, self._main.grid, box, shape)
+            return self._layers[role].read(channels, box, shape)
+
+    def _read_ground(self, box: Box, shape: Shape | None) -> Pixels:
+        if DTM in self._layers:
+            terrain, known = self._read_layer(DTM, [0], box, shape)
+            return terrain[..., 0], known
+        return height.ground_under(self._ground, self._main.size, box, shape or (box[3], box[2])), None
+
+    @computed_once
+    def _ground(self) -> np.ndarray:
+        role, index, _ = next(channel for channel in self._channels if channel.kind == DSM)
+        size, resolution = self._main.size, self.metres_per_pixel or USUAL_METRES_PER_PIXEL
+        shape = height.ground_shape(size, resolution)
+        values, valid = self._read_layer(role, [index], (0, 0, *size), shape)
+        surface = np.where(True if valid is None else valid, values[..., 0], np.nan)
+        return height.estimate_ground(surface, resolution * size[0] / shape[1])
+
+    def _sample(self, at: int) -> np.ndarray:
+        role, index, _ = self._channels[at]
+        return self._layers[role].sample([index]).ravel()
+
+
+def _offered_channels(
+    main: Layer, roles: Sequence[str], name: str, given: Sequence[str], wants_height: bool
+) -> dict[str, _Channel]:
+    """A scene's bands by name. Its further files are not opened for this."""
+    others = {
+        model_name(role): _Channel(role, 0, role) for role in sorted(roles[1:], key=CHM.__eq__) if role != DTM
+    }
+    if not wants_height and HEIGHT not in given:
+        others.pop(HEIGHT, None)
+    for_main = [DSM if band == HEIGHT else band for band in given if band not in others]
+    main.band_names = apply_names(main.band_names, for_main if roles[0] == IMAGE else roles[:1])
+    own = [
+        _Channel(roles[0], at, kind) for at, kind in enumerate(main.band_names) if kind not in (ALPHA, SKIP)
+    ]
+    offered = {model_name(channel.kind): channel for channel in own}
+    offered |= {band: channel for band, channel in others.items() if band not in offered}
+    if not (kept := [model_name(band) for band in given if band not in (ALPHA, SKIP)]):
+        return offered
+    kept += [HEIGHT] * (HEIGHT in others and HEIGHT not in kept)
+    channels = list(offered.values())
+    return {
+        band: channels[at] for band, at in zip(kept, find_channels(list(offered), kept, name), strict=True)
+    }
+
+
+def _fit_to_model(
+    bands: Bands,
+    dtypes: Sequence[str],
+    sample: Callable[[int], np.ndarray],
+    name: str,
+    white_level: float | None,
+) -> Bands:
+    """Refuse values that a model cannot take, and return the bands by which to scale them."""
+    require_same_depth(dtypes, bands, name)
+    fitted, deep = list(bands), [at for at, dtype in enumerate(dtypes) if dtype != "uint8"]
+    for at in deep:
+        if (band := bands[at]).dtype != "uint8":
+            continue
+        if not white_level:
+            values = sample(at)
+            example = f", such as {np.quantile(values, 0.999):.3g}" if values.size else ""
+            raise UserError(
+                f"{name} is a {'16-bit' if dtypes[at] == 'uint16' else 'float'} image, and the model learnt "
+                f"on 8 bits. Say which value is white with --set white_level=VALUE{example}, or "
+                "use a model trained on such imagery."
+            )
+        low, high = band.low * white_level / 255, band.high * white_level / 255
+        fitted[at] = Band(name=band.name, dtype=dtypes[at], low=low, high=high, rounded=True)
+    checked = [at for at in deep if bands[at].name != HEIGHT]
+    require_in_range([sample(at) for at in checked], tuple(fitted[at] for at in checked), name)
+    return tuple(fitted)
+
+
+def _finish(
+    pixels: np.ndarray, valid: np.ndarray | None, dtypes: Sequence[str], bands: Bands | None
+) -> Pixels:
+    """Scale the pixels, and blank what lies under no-data so that it can change no valid pixel's class."""
+    if bands:
+        with np.errstate(over="ignore"):
+            pixels = scale_pixels(pixels, dtypes, bands)
+    if valid is None or valid.all():
+        return pixels, None
+    if pixels.dtype == np.float32 and not bands:
+        return np.where(valid[..., None], pixels, np.nan), valid
+    return cv2.copyTo(np.ascontiguousarray(pixels), valid.view(np.uint8)).reshape(pixels.shape), valid
+
+
+@contextmanager
+def open_imagery(
+    source: ImageFile | Mapping[str, ImageFile],
+    name: str,
+    settings: ReadSettings = DEFAULT_SETTINGS,
+    bands: Sequence[Band] | Sequence[str] | None = None,
+    gpu_decoder: decode.JpegDecoder | None = None,
+) -> Iterator[Imagery]:
+    """Open a file, or a scene's files by role. `name` is what errors call it.
+
+    With a model's `bands`, those are picked by name and scaled to its range. With plain names, or with None
+    for all spectral bands, the values are the file's own.
+    """
+    files = source if isinstance(source, Mapping) else {IMAGE: source}
+    with ExitStack() as stack:
+
+        @cache
+        def layer_of(role: str) -> Layer:
+            file = files[role]
+            own_name = name if role == IMAGE or isinstance(file, bytes) else f"{file.name} (of {name})"
+            layer = stack.enter_context(open_layer(file, own_name, gpu_decoder))
+            if role != IMAGE and sum(band != ALPHA for band in layer.band_names) != 1:
+                raise UserError(f"{own_name} stands for the {role} band, and has several. Export that one.")
+            # A height of 0 is the ground, and water can be as dark in the infrared.
+            layer.keep_borders = settings.keep_borders or (role not in (IMAGE, *COLOURS) and len(files) > 1)
+            return layer
+
+        yield Imagery(layer_of, list(files), name, settings, bands)
+
+
+def read_photo(
+    source: ImageFile | Mapping[str, ImageFile],
+    name: str,
+    settings: ReadSettings = DEFAULT_SETTINGS,
+    bands: Sequence[Band] | Sequence[str] | None = RGB,
+    gpu_decoder: decode.JpegDecoder | None = None,
+) -> Photo:
+    """Read a whole image. The arguments are those of `open_imagery`."""
+    if not isinstance(settings, ReadSettings):  # LEGACY
+        settings, bands = DEFAULT_SETTINGS, white_level_bands(settings)
+    with open_imagery(source, name, settings, bands, gpu_decoder) as image:
+        image.require_within_limit()
+        return image.read()
+
+
+def photo_from_array(
+    array: np.ndarray,
+    bands: Bands,
+    names: Sequence[str] = (),
+    name: str = "The array",
+    white_level: float | None = None,
+) -> Photo:
+    """Scale height x width x bands of a sensor's own values for a model. NaN is no-data.
+
+    Without `names`, the array has the model's bands in its order. Heights are metres above the ground.
+    """
+    pixels, wanted = np.atleast_3d(array), band_names(bands)
+    names = _split_names(names) or ((GREY,) if pixels.shape[2] == 1 else wanted)
+    if pixels.ndim != 3 or pixels.shape[2] != len(names):
+        raise UserError(
+            f"{name} has the shape {array.shape}, and its bands are to be {', '.join(names)}. "
+            "Give it as height x width x bands."
+        )
+    pixels, valid = take_channels(pixels, find_channels(names, wanted, name)), None
+    dtypes = [pixels.dtype.name] * len(bands)
+    if pixels.dtype.name not in ("uint8", "uint16"):
+        # One array has one type, so floats also carry the bands that have 8 bits.
+        pixels, dtypes = pixels.astype(np.float32), [band.dtype for band in bands]
+        valid = np.isfinite(pixels).all(axis=2)
+    step = max(1, max(pixels.shape[:2]) // 256)
+    sample = pixels[::step, ::step][True if valid is None else valid[::step, ::step]].reshape(-1, len(bands))
+    bytes_ = [at for at, band in enumerate(bands) if band.dtype == dtypes[at] == "uint8" != pixels.dtype]
+    if bytes_ and sample.size and not 1 < sample[:, bytes_].max() <= 255 and sample[:, bytes_].any():
+        dtypes = ["float32"] * len(bands)
+    fitted = _fit_to_model(bands, dtypes, lambda at: sample[:, at], name, white_level)
+    return Photo(*_finish(np.ascontiguousarray(pixels), valid, dtypes, fitted), None, wanted)
+
+
+def read_camera(source: ImageFile, name: str) -> Camera:
+    """Return what a photo's tags say about its position and ground resolution."""
+    with open_layer(source, name) as layer:
+        return layer.camera
+
+
+def has_one_band(source: ImageFile, name: str) -> bool:
+    """Return whether a file is readable and has one band besides transparency."""
+    try:
+        with open_layer(source, name) as layer:
+            return len(layer.tags) <= 2 and sum(band != ALPHA for band in layer.band_names) == 1
+    except UnavailableError:
+        raise
+    except UserError:  # Reading it will name the fault.
+        return False
 
 
 @dataclass(frozen=True)
@@ -35,59 +434,8 @@ class Header:
     metres_per_pixel: float | None = None
 
 
-def read_photo(
-    source: Path | bytes, name: str, white_level: int | None = None, decode_jpeg: JpegDecoder | None = None
-) -> Photo:
-    """Decode a photo. `name` is what errors call it; `white_level` is the 16-bit value that becomes 255."""
-    header = read_header(source, name)
-    require_within_limit(header.width, header.height, name)
-    if header.sixteen_bit or is_tiff(source, name):
-        # Pillow drops the low byte of 16-bit colour, and knows neither nodata nor extra bands.
-        with rasters.open_raster(source, name) as raster:
-            photo = rasters.read_window(raster, name, white_level=white_level)
-    else:
-        with open_image(source, name) as image:
-            rgb = None
-            if decode_jpeg and isinstance(source, bytes) and is_plain_jpeg(image, source):
-                rgb = decode_jpeg(source)
-            photo = _decode(image) if rgb is None else Photo(rgb)
-    valid = None if photo.valid is None else turn_upright(photo.valid, header.orientation)
-    return Photo(turn_upright(photo.rgb, header.orientation), valid, header.metres_per_pixel)
-
-
-def read_header(source: Path | bytes, name: str) -> Header:
-    if is_tiff(source, name):
-        with rasters.open_raster(source, name) as raster:
-            orientation = 1 if rasters.georeferencing(raster) else _tiff_orientation(source)
-            deep, resolution = raster.dtypes[0] == "uint16", rasters.metres_per_pixel(raster)
-            return Header(raster.width, raster.height, orientation, deep, resolution)
-    with open_image(source, name) as image:
-        # On a PNG, getexif() decodes all pixels in search of a late EXIF chunk.
-        has_exif = image.format != "PNG" or "exif" in image.info
-        orientation = _orientation(image.getexif()) if has_exif else 1
-        deep = image.format == "PNG" and read_head(source, name)[_PNG_DEPTH_OFFSET] == 16
-        return Header(image.width, image.height, orientation, deep)
-
-
-def _decode(image: Image.Image) -> Photo:
-    mode = "RGBA" if image.has_transparency_data else "RGB"
-    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
-    if mode == "RGB":
-        return Photo(pixels)
-    valid = pixels[..., 3] > 0
-    return Photo(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), None if valid.all() else valid)
-
-
-def _orientation(exif: Image.Exif) -> int:
-    code = exif.get(ExifTags.Base.Orientation)
-    return int(code) if code is not None and code in range(1, 9) else 1
-
-
-def _tiff_orientation(source: Path | bytes) -> int:
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        if b"+" in file.read(4):  # BigTIFF, which no camera writes
-            return 1
-        file.seek(0)
-        exif = Image.Exif()
-        exif.load_from_fp(file)
-        return _orientation(exif)
+def read_header(source: ImageFile, name: str) -> Header:
+    """Return a file's size, orientation and ground resolution."""
+    with open_layer(source, name) as layer:
+        resolution = metres_per_pixel(layer.grid) or layer.camera.metres_per_pixel
+        return Header(*layer.size, layer.orientation, layer.stored_dtype == "uint16", resolution)

@@ -17,19 +17,36 @@ PIECE = 512
 
 
 def resolution_factor(metres_per_pixel: float | None, wanted: float | None) -> float:
-    """By how much an image is enlarged to have the `wanted` ground resolution, if both are known."""
+    """Return by how much an image is enlarged to have the `wanted` ground resolution, if both are known."""
     factor = metres_per_pixel / wanted if metres_per_pixel and wanted else 1
     return 1 if 1 / SAME_RESOLUTION <= factor <= SAME_RESOLUTION else factor
 
 
-def resize_rgb(rgb: np.ndarray, width: int, height: int) -> np.ndarray:
-    if rgb.shape[:2] == (height, width):
-        return rgb
+def resize_pixels(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize an image of any number of bands."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
     # Bilinear sampling skips pixels once it shrinks by more than two; area averaging does not, but is slow.
-    skips_pixels = rgb.shape[1] > 2 * width or rgb.shape[0] > 2 * height
-    return cv2.resize(
-        rgb, (width, height), interpolation=cv2.INTER_AREA if skips_pixels else cv2.INTER_LINEAR
+    method = (
+        cv2.INTER_AREA if pixels.shape[1] > 2 * width or pixels.shape[0] > 2 * height else cv2.INTER_LINEAR
     )
+    if pixels.ndim == 3 and pixels.shape[2] > 4:  # OpenCV averages at most four channels.
+        groups = np.split(pixels, range(4, pixels.shape[2], 4), axis=2)
+        return np.dstack([cv2.resize(group, (width, height), interpolation=method) for group in groups])
+    return cv2.resize(pixels, (width, height), interpolation=method).reshape(height, width, *pixels.shape[2:])
+
+
+resize_rgb = resize_pixels  # LEGACY
+
+
+def pad_pixels(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Mirror an image at its right and lower edges up to this size."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    padded = cv2.copyMakeBorder(
+        pixels, 0, height - len(pixels), 0, width - pixels.shape[1], cv2.BORDER_REFLECT
+    )
+    return padded.reshape(height, width, *pixels.shape[2:])
 
 
 @dataclass(frozen=True)
@@ -67,7 +84,7 @@ def _pieces(source: int, target: int, start: int, length: int) -> list[_Piece]:
 
 
 def rescaled(read: Reader, size: tuple[int, int], new_size: tuple[int, int]) -> Reader:
-    """Windows of an image at another size. A pixel is the same whichever window it is read in.
+    """Return a reader of the image at another size. A pixel is the same whichever window it is read in.
 
     `valid` errs on the side of True: it holds for a whole piece if any of its pixels has data.
     """
@@ -76,14 +93,17 @@ def rescaled(read: Reader, size: tuple[int, int], new_size: tuple[int, int]) -> 
         left, top, width, height = box
         columns = _pieces(size[0], new_size[0], left, width)
         first, end = columns[0].source.start, columns[-1].source.stop
-        rgb, valid = np.empty((height, width, 3), np.uint8), np.empty((height, width), bool)
+        pixels, valid = None, np.empty((height, width), bool)
         for row in _pieces(size[1], new_size[1], top, height):
             strip = read((first, row.source.start, end - first, len(row.source)))
+            if pixels is None:
+                pixels = np.empty((height, width, strip.pixels.shape[2]), strip.pixels.dtype)
             for column in columns:
                 piece = strip.window((column.source.start - first, 0, len(column.source), len(row.source)))
-                resized = resize_rgb(piece.rgb, column.resized, row.resized)
-                rgb[row.place, column.place] = resized[row.kept, column.kept]
+                resized = resize_pixels(piece.pixels, column.resized, row.resized)
+                pixels[row.place, column.place] = resized[row.kept, column.kept]
                 valid[row.place, column.place] = piece.valid is None or piece.valid.any()
-        return Photo(rgb, valid)
+        assert pixels is not None
+        return Photo(pixels, valid, band_names=strip.band_names)
 
     return read if size == new_size else read_rescaled

@@ -1,22 +1,47 @@
-"""The values that readers of imagery give."""
+"""The values that pass between the reader of imagery and its callers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+
+from uavseg.imaging.bands import COLOURS, DType, fit_bands, measure_bands, scale_pixels, to_rgb
+from uavseg.storage.paths import StoragePath
 
 Box = tuple[int, int, int, int]
 """Left, top, width, height."""
 
+Shape = tuple[int, int]
+"""Height, width."""
+
+ImageFile = Path | StoragePath | bytes
+"""A file on a disk or in S3, or a file's content."""
+
 
 @dataclass(frozen=True)
 class Photo:
-    rgb: np.ndarray
-    """Height x width x 3, uint8, upright."""
+    """Upright pixels in memory: a whole image, or a window of one."""
+
+    pixels: np.ndarray
+    """Height x width x bands."""
     valid: np.ndarray | None = None
     """Height x width, False where the file holds no data; None when every pixel is valid."""
     metres_per_pixel: float | None = None
+    band_names: tuple[str, ...] = COLOURS
+    is_scaled: bool = True
+    """Whether the values run from 0 to 255, as a network takes them, or are the file's own."""
+
+    @property
+    def rgb(self) -> np.ndarray:
+        """An 8-bit picture. Values that no model has scaled are stretched to their own range."""
+        if self.is_scaled or self.pixels.dtype == np.uint8:
+            return to_rgb(self.pixels, self.band_names)
+        dtypes: list[DType] = ["float32"] * len(self.band_names)
+        bands = fit_bands([measure_bands(self, dtypes)])
+        return to_rgb(scale_pixels(self.pixels, dtypes, bands), self.band_names)
 
     def window(self, box: Box) -> "Photo":
+        """Return a view of `box`."""
         left, top, width, height = box
         part = np.s_[top : top + height, left : left + width]
-        return Photo(self.rgb[part], None if self.valid is None else self.valid[part], self.metres_per_pixel)
+        return replace(self, pixels=self.pixels[part], valid=None if self.valid is None else self.valid[part])

@@ -1,11 +1,15 @@
 """The stored model: a flat folder with safetensors, ONNX and one JSON file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from pydantic import model_serializer, model_validator
+
 from uavseg.classes import LabelClass
 from uavseg.errors import UserError
+from uavseg.imaging.bands import RGB, Bands, band_names, white_level_bands
 from uavseg.networks.factory import build_network, stored_shape
 from uavseg.storage.documents import Document, Record, file_digest, json_digest
 
@@ -18,11 +22,12 @@ FOLDER_IN_RUN = "bundle"
 
 
 class Normalisation(Record):
-    """The graph applies `mean` and `std` itself; it takes 8-bit RGB."""
+    """The graph applies `mean` and `std` itself, to pixels that the bundle's `bands` have scaled."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    white_level: int | None
+    white_level: int | None = None
+    """How format version 1 scaled 16-bit imagery."""
 
 
 class Tiling(Record):
@@ -82,7 +87,10 @@ class BundleInfo(Document):
     FILE: ClassVar[str] = "bundle.json"
     MADE_BY: ClassVar[str] = "uavseg train"
 
+    format_version: int = 2
     classes: tuple[LabelClass, ...]
+    bands: Bands = RGB
+    """The graph's input channels, in their order."""
     network: dict[str, Any]
     normalisation: Normalisation
     tiling: Tiling
@@ -92,10 +100,26 @@ class BundleInfo(Document):
     int8: Int8Check | None = None
     """If this passed, the graph is the 8-bit one. The weights file is always float."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_version_1(cls, content: Any) -> Any:
+        if isinstance(content, dict) and "bands" not in content and "normalisation" in content:
+            return content | {"bands": white_level_bands(dict(content["normalisation"]).get("white_level"))}
+        return content
+
+    @model_serializer(mode="wrap")
+    def _write_version_1(self, serialise: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A bundle that format version 1 can describe stays in it, so that older servers can load it."""
+        content = serialise(self)
+        if self.bands == white_level_bands(self.normalisation.white_level):
+            content.pop("bands", None)
+            return content | ({"format_version": 1} if "format_version" in content else {})
+        return content
+
     @property
     def digest(self) -> str:
         """Equal for two bundles that give the same masks by the same files."""
-        decisive = {"classes", "normalisation", "tiling", "metres_per_pixel", "hashes"}
+        decisive = {"classes", "bands", "normalisation", "tiling", "metres_per_pixel", "hashes"}
         return json_digest(self.model_dump(include=decisive))
 
 
@@ -134,6 +158,8 @@ def load_network(bundle: Bundle) -> "Network":
     """Return a bundle's network in torch, on the CPU and in evaluation mode."""
     from safetensors.torch import load_file
 
-    network = build_network(stored_shape(bundle.info.network), [len(bundle.info.classes)])
+    network = build_network(
+        stored_shape(bundle.info.network), [len(bundle.info.classes)], band_names(bundle.info.bands)
+    )
     network.load_state_dict(load_file(bundle.checked_file(WEIGHTS_FILE)))
     return network.eval()

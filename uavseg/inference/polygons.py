@@ -11,8 +11,9 @@ from rasterio import Affine, features, warp
 
 from uavseg.classes import LabelClass, nodata_id
 from uavseg.errors import UserError
-from uavseg.imaging.decode import TooLargeError, is_tiff
-from uavseg.imaging.rasters import is_on_earth, open_raster
+from uavseg.imaging.decode import TooLargeError, needs_gdal, read_head
+from uavseg.imaging.grid import is_on_earth
+from uavseg.imaging.rasters import open_raster
 
 MAX_POLYGONS = 200_000
 LONGITUDE_LATITUDE = "EPSG:4326"
@@ -27,8 +28,8 @@ class Place:
 
 
 def place_of(file: bytes, name: str) -> Place | None:
-    """Return where on Earth a GeoTIFF lies."""
-    if not is_tiff(file, name):
+    """Return where on Earth a GeoTIFF or JPEG 2000 lies."""
+    if not needs_gdal(read_head(file, name), name):
         return None
     with open_raster(file, name) as raster:
         return Place(raster.crs.to_wkt(), raster.transform) if is_on_earth(raster) else None

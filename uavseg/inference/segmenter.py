@@ -11,9 +11,10 @@ import numpy as np
 
 from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
-from uavseg.imaging.reader import read_photo
+from uavseg.imaging.bands import input_dtype
+from uavseg.imaging.reader import DEFAULT_SETTINGS, ReadSettings, read_photo
 from uavseg.imaging.resampling import Reader, rescaled
-from uavseg.imaging.types import Box, Photo
+from uavseg.imaging.types import Box, ImageFile, Photo
 from uavseg.inference.blending import blend_tiles
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo
 from uavseg.inference.engines.array_backend import Array
@@ -38,22 +39,23 @@ class Segmenter:
         bundle = Bundle.open(folder)
         return cls(bundle.info, open_engine(bundle, device), views)
 
-    def read(self, file: bytes, name: str) -> Photo:
-        """Decode a photo as this model takes it, and on its GPU if it has one."""
-        return read_photo(file, name, self.info.normalisation.white_level, self.engine.decode_jpeg)
+    def read(self, file: ImageFile, name: str, settings: ReadSettings = DEFAULT_SETTINGS) -> Photo:
+        """Read a whole image with the bands and scaling of this model, and on its GPU if it has one."""
+        on_gpu = self.engine.arrays.device != "cpu"
+        return read_photo(file, name, settings, self.info.bands, self.engine.decode_jpeg if on_gpu else None)
 
     def mask(self, photo: Photo, confidence: np.ndarray | None = None) -> np.ndarray:
-        """Return class ids, with the no-data value where the photo is transparent.
+        """Return class ids, with the no-data value where the photo has none.
 
         `confidence`, a uint8 array of the photo's size, gets the probability of each pixel's class.
         """
         return self.ids(self._whole(photo, confidence), photo.valid, confidence)
 
     def class_indices(
-        self, rgb: np.ndarray, confidence: np.ndarray | None = None, metres_per_pixel: float | None = None
+        self, pixels: np.ndarray, confidence: np.ndarray | None = None, metres_per_pixel: float | None = None
     ) -> np.ndarray:
         """Return each pixel's index in the model's classes."""
-        return self._whole(Photo(rgb, None, metres_per_pixel), confidence)
+        return self._whole(Photo(pixels, None, metres_per_pixel), confidence)
 
     def ids(self, indices: np.ndarray, valid: np.ndarray | None, confidence: np.ndarray | None) -> np.ndarray:
         """Turn class indices into a mask's values. Where there is no data, `confidence` is set to 0."""
@@ -66,8 +68,9 @@ class Segmenter:
 
     def warm_up(self) -> None:
         """Run one batch of full tiles, so that the first caller does not pay for allocations."""
-        side = self.info.tiling.size
-        logits = self.engine.arrays.fetch(self.engine([np.zeros((side, side, 3), np.uint8)])[0])
+        side, bands = self.info.tiling.size, self.info.bands
+        tile = np.zeros((side, side, len(bands)), input_dtype(bands))
+        logits = self.engine.arrays.fetch(self.engine([tile])[0])
         if len(logits) != len(self.info.classes) or not np.isfinite(logits).all():
             raise UserError("The model does not give a finite logit for each class. Train it again.")
 
@@ -111,7 +114,7 @@ class Segmenter:
             yield from full_size_strips(arrays, slabs, columns, rows, planes_of)
 
     def _whole(self, photo: Photo, confidence: np.ndarray | None) -> np.ndarray:
-        height, width = photo.rgb.shape[:2]
+        height, width = photo.pixels.shape[:2]
         indices = np.empty((height, width), np.uint8)
         planes = [indices] if confidence is None else [indices, confidence]
         stripe = stripe_width(self.info, photo.metres_per_pixel)

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-import cv2
 import numpy as np
 
-from uavseg.imaging.resampling import Reader
+from uavseg.imaging.resampling import Reader, pad_pixels
 from uavseg.inference.bundle import Tiling
 from uavseg.networks.sizes import SIZE_MULTIPLE
 
@@ -75,10 +74,5 @@ def cut_tiles(
     for number, left in enumerate(lefts):
         x, y = left - first_column, top - first_row
         if strip.valid is None or strip.valid[:, max(0, x - reach) : x + tile[0] + reach].any():
-            rgb = strip.rgb[y : y + tile[1], x : x + tile[0]]
-            below, beside = tile[1] - rgb.shape[0], tile[0] - rgb.shape[1]
-            padded = below or beside
-            tiles[number] = (
-                cv2.copyMakeBorder(rgb, 0, below, 0, beside, cv2.BORDER_REFLECT) if padded else rgb
-            )
+            tiles[number] = pad_pixels(strip.pixels[y : y + tile[1], x : x + tile[0]], *tile)
     return tiles

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from uavseg.imaging.resampling import resize_rgb
+from uavseg.imaging.resampling import resize_pixels
 from uavseg.inference.engines.array_backend import Array
 from uavseg.inference.engines.engine import Engine
 from uavseg.inference.tiling import round_up
@@ -48,7 +48,7 @@ def summed_logits(
 def _view(engine: Engine, stride: int, tiles: list[np.ndarray], scale: float, flip: bool) -> Iterable[Array]:
     arrays, (height, width) = engine.arrays, tiles[0].shape[:2]
     size, grid = (round_up(width * scale), round_up(height * scale)), (width // stride, height // stride)
-    logits = engine([resize_rgb(tile, *size)[:, :: -1 if flip else 1] for tile in tiles])
+    logits = engine([resize_pixels(tile, *size)[:, :: -1 if flip else 1] for tile in tiles])
     if size != (width, height):
         logits = [arrays.put(np.stack([cv2.resize(p, grid) for p in arrays.fetch(tile)])) for tile in logits]
     return [arrays.library.flip(tile, (-1,)) for tile in logits] if flip else logits

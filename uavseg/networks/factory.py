@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from uavseg.errors import choose
+from uavseg.imaging.bands import COLOURS
 from uavseg.networks.settings import NetworkSettings
 
 if TYPE_CHECKING:
@@ -45,8 +46,10 @@ def stored_shape(stored: Mapping[str, Any]) -> NetworkSettings:
     return NetworkSettings.model_validate({**stored, "pretrained": False})
 
 
-def build_network(settings: NetworkSettings, class_counts: Sequence[int]) -> "Network":
-    """Build a network with one head per entry of `class_counts`."""
+def build_network(
+    settings: NetworkSettings, class_counts: Sequence[int], band_names: Sequence[str] = COLOURS
+) -> "Network":
+    """Build a network with one head per entry of `class_counts`, for images with these bands."""
     module, function = choose("network", settings.network, NETWORKS).builder.rsplit(".", 1)
     network = getattr(importlib.import_module(f"uavseg.networks.architectures.{module}"), function)(
         settings, class_counts
@@ -55,4 +58,5 @@ def build_network(settings: NetworkSettings, class_counts: Sequence[int]) -> "Ne
         from uavseg.networks.pruned import cut_channels
 
         cut_channels(network, settings.prune, settings.backbone)
+    network.set_bands(band_names)
     return network

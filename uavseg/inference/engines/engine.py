@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from uavseg.errors import UserError, unknown_name_error
@@ -28,9 +27,8 @@ class Engine:
         raise NotImplementedError
 
     def decode_jpeg(self, file: bytes) -> np.ndarray | None:
-        """Pillow's pixels in 60% of its time, or None for a file that OpenCV cannot read."""
-        bgr = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-        return bgr if bgr is None else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, bgr)
+        """Return the pixels of a sound colour JPEG, or None to leave it to the CPU."""
+        return None
 
 
 class FloatEngine(Engine):

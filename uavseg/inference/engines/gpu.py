@@ -57,7 +57,7 @@ class TorchEngine(Engine):
     def __call__(self, tiles: Sequence[np.ndarray]) -> Tensor:
         # Kernels are chosen by batch size and round differently. With full batches only, a tile's logits do
         # not depend on how many others ran beside it.
-        staged = self.arrays.on_host((self.batch_size, *tiles[0].shape), torch.uint8)
+        staged = self.arrays.on_host((self.batch_size, *tiles[0].shape), getattr(torch, tiles[0].dtype.name))
         np.stack(tiles, out=staged.numpy()[: len(tiles)])
         with self._lock:
             batch = staged.to(self.arrays.device, non_blocking=True)

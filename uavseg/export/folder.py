@@ -1,0 +1,46 @@
+"""A bundle's folder, in which only the bundle's own files are ever replaced. This does not need torch."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from uavseg.errors import UserError
+from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
+from uavseg.storage.atomic import atomic_folder, require_own_folder
+
+TRAINED_ON_FILE = "trained-on.npz"  # LEGACY
+# The JSON file comes last, and its hashes show whether a write was cut short.
+OWN_FILES = (WEIGHTS_FILE, GRAPH_FILE, TRAINED_ON_FILE, BundleInfo.FILE)
+
+
+@contextmanager
+def staged_bundle(out: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files become the bundle in `out` only if the block succeeds."""
+    require_own_folder(out, BundleInfo.FILE)
+    if not out.exists():
+        with atomic_folder(out.resolve()) as scratch:
+            yield scratch
+        return
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as name:
+        yield (scratch := Path(name))
+        for file in OWN_FILES:
+            if (scratch / file).exists():
+                (scratch / file).replace(out / file)
+            else:
+                (out / file).unlink(missing_ok=True)
+
+
+def copy_with_resolution(bundle: Bundle, out: Path, metres_per_pixel: float) -> Bundle:
+    """Write a bundle to `out`, which may be its own folder, with the ground resolution that it learnt at."""
+    if not 0 < metres_per_pixel < math.inf:
+        raise UserError(f"A ground resolution of {metres_per_pixel:g} m is impossible. Give one above 0.")
+    with staged_bundle(out) as scratch:
+        for name in bundle.info.hashes:
+            shutil.copyfile(bundle.checked_file(name), scratch / name)
+        if (bundle.folder / TRAINED_ON_FILE).is_file():
+            shutil.copyfile(bundle.folder / TRAINED_ON_FILE, scratch / TRAINED_ON_FILE)
+        bundle.info.model_copy(update={"metres_per_pixel": metres_per_pixel}).write(scratch)
+    return Bundle.open(out)

@@ -1,0 +1,93 @@
+"""What a drone's camera wrote into a photo: where it was taken, and at what ground resolution."""
+
+import math
+import re
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import ExifTags, Image
+
+GPS, TAG = ExifTags.GPS, ExifTags.Base
+
+MOST_TILT = 15
+"""In degrees from straight down. Beyond it, the ground resolution varies too much across a photo."""
+HEIGHTS = (5, 1000)
+"""In metres above the take-off point. Lower flights say little about the height above the ground."""
+
+_MALFORMED = (
+    KeyError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    SyntaxError,
+    OSError,
+    struct.error,
+)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A photo's tags. What is missing, malformed or implausible is None."""
+
+    latitude: float | None = None
+    longitude: float | None = None
+    altitude: float | None = None
+    metres_per_pixel: float | None = None
+    make: str | None = None
+
+
+def parse_camera(exif: Image.Exif, xmp: bytes, size: tuple[int, int]) -> Camera:
+    """Interpret a photo's tags. `size` is the photo's width and height as stored."""
+    try:
+        position = _position(exif.get_ifd(ExifTags.IFD.GPSInfo))
+    except _MALFORMED:
+        position = None, None, None
+    try:
+        resolution = _ground_resolution(exif.get_ifd(ExifTags.IFD.Exif), xmp, size)
+    except _MALFORMED:
+        resolution = None
+    return Camera(*position, resolution, str(exif.get(TAG.Make, "")).strip("\0 ") or None)
+
+
+def _degrees(tags: dict[int, Any], value: int, reference: int, negative: str, most: int) -> float:
+    angle = sum(float(part) / 60**place for place, part in enumerate(tags[value]))
+    if not abs(angle) <= most:
+        raise ValueError(angle)
+    return round(-angle if tags[reference].upper().startswith(negative) else angle, 8)
+
+
+def _position(tags: dict[int, Any]) -> tuple[float | None, float | None, float | None]:
+    latitude = _degrees(tags, GPS.GPSLatitude, GPS.GPSLatitudeRef, "S", 90)
+    longitude = _degrees(tags, GPS.GPSLongitude, GPS.GPSLongitudeRef, "W", 180)
+    if latitude == longitude == 0:  # What a drone writes while it has no fix.
+        return None, None, None
+    altitude = float(tags.get(GPS.GPSAltitude, math.nan))
+    if tags.get(GPS.GPSAltitudeRef) in (1, b"\x01"):
+        altitude = -altitude
+    return latitude, longitude, round(altitude, 3) if math.isfinite(altitude) else None
+
+
+def _xmp_number(xmp: bytes, name: str) -> float:
+    """XMP holds a value as an attribute or as an element."""
+    found = re.search(rf":{name}(?:=[\"']|>)\s*([-+]?[\d.]+)".encode(), xmp)
+    return float(found[1]) if found else math.nan
+
+
+def _ground_resolution(tags: dict[int, Any], xmp: bytes, size: tuple[int, int]) -> float | None:
+    """Known only for a whole frame that looks straight down from a stated height above the take-off point."""
+    height, pitch = _xmp_number(xmp, "RelativeAltitude"), _xmp_number(xmp, "GimbalPitchDegree")
+    if not (HEIGHTS[0] <= height <= HEIGHTS[1] and abs(pitch + 90) <= MOST_TILT):
+        return None
+    # A smaller copy keeps the frame's shape, and a crop does not.
+    frame = sorted(float(tags[key]) for key in (TAG.ExifImageWidth, TAG.ExifImageHeight))
+    shape = max(size) / min(size)
+    if abs(frame[1] / frame[0] / shape - 1) > 0.01 or float(tags.get(TAG.DigitalZoomRatio, 1)) > 1.01:
+        return None
+    # The equivalent focal length goes by the sensor's diagonal. A 16:9 frame keeps a 4:3 sensor's width.
+    sensor = 4 / 3 if shape > 1.6 else shape
+    width = math.hypot(36, 24) * sensor / math.hypot(sensor, 1)
+    if not 10 <= (focal_length := float(tags[TAG.FocalLengthIn35mmFilm])) <= 400:
+        return None
+    return float(f"{height * width / focal_length / max(size):.3g}")
