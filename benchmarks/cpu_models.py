@@ -17,7 +17,7 @@ from uavseg.networks.network import Network
 from uavseg.resources import cpu_budget
 from uavseg.storage.atomic import atomic_folder
 from uavseg.storage.documents import file_digest
-from uavseg.training.export import int8_crops
+from uavseg.training.run.export import int8_crops
 from uavseg.training.settings import TrainSettings
 
 RECIPE = peer.Recipe("resnet18", steps=300, batch_size=4, crop_size=256, workers=0)

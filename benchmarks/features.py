@@ -23,7 +23,7 @@ from survey import PATCH, write_mosaic
 from uavseg.data.synthetic import draw_scene, write_scenes
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
-from uavseg.training.checkpoint import Checkpoint, TrainState
+from uavseg.training.run.checkpoint import Checkpoint, TrainState
 
 SCENE = (512, 384)
 TRAINING = (

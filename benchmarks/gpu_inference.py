@@ -15,8 +15,8 @@ from ratios import Row, interleaved, markdown, seconds_of
 from torchvision.io import decode_jpeg, read_file
 
 from uavseg.data.dataset import Dataset
-from uavseg.imaging.decode import read_photo
 from uavseg.imaging.encode import encode_jpeg, encode_png
+from uavseg.imaging.reader import read_photo
 from uavseg.inference.engines.engine import Engine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import cpu_budget

@@ -25,7 +25,7 @@ import numpy as np
 from measuring import cost_of
 
 from uavseg.data.dataset import Dataset
-from uavseg.imaging.decode import read_photo
+from uavseg.imaging.reader import read_photo
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
 

@@ -17,7 +17,7 @@ from urllib3 import encode_multipart_formdata
 
 from uavseg import api
 from uavseg.data.synthetic import draw_scene
-from uavseg.imaging.decode import read_photo
+from uavseg.imaging.reader import read_photo
 
 PREDICT, INFER = f"v1/models/{NAME}:predict", f"v2/models/{NAME}/infer"
 # One round of the mix: how many images of each width and height. Most share their size with another.

@@ -22,8 +22,8 @@ from measuring import cost_of
 from rasterio.windows import Window
 
 from uavseg import api
-from uavseg.imaging.decode import read_photo
 from uavseg.imaging.rasters import local_gdal
+from uavseg.imaging.reader import read_photo
 from uavseg.inference.bundle import Bundle
 from uavseg.prediction.raster.cog import grid_boxes
 from uavseg.prediction.sources import find_sources

@@ -15,7 +15,7 @@ from uavseg.data.synthetic import draw_scene
 from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.client import connect
-from uavseg.training.run_info import RunInfo
+from uavseg.training.run.info import RunInfo
 from uavseg_pipelines.local import run_locally
 
 pytestmark = pytest.mark.slow

@@ -12,7 +12,7 @@ from tests.ingest.fakes import save
 from tests.prediction.fakes import CLASSES, IDS, blobs, colour_model, outputs, rows_of
 from uavseg import api
 from uavseg.classes import ids_by_index
-from uavseg.imaging.decode import read_photo
+from uavseg.imaging.reader import read_photo
 from uavseg.prediction.photos.gps import read_position
 
 SUMMARIES = {"photos.csv", "photos.html"}

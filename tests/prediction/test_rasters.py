@@ -13,8 +13,8 @@ from tests.ingest.fakes import files_limited_to, save_raster
 from tests.prediction.fakes import CLASSES, IDS, UTM, band, blobs, colour_model, outputs, rows_of, save_mosaic
 from uavseg import api
 from uavseg.imaging import s3_raster
-from uavseg.imaging.decode import read_photo
 from uavseg.imaging.rasters import open_raster
+from uavseg.imaging.reader import read_photo
 from uavseg.prediction.output_dir import OutputDir
 from uavseg.prediction.raster import cog, predict
 

@@ -13,7 +13,7 @@ from uavseg.data.pixels import pixel_digest
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.engines.gpu import TorchEngine
 from uavseg.inference.segmenter import Segmenter
-from uavseg.training.run_info import RunInfo
+from uavseg.training.run.info import RunInfo
 from uavseg.training.train import train
 
 HERE = Path(__file__).parent
@@ -42,7 +42,7 @@ def test_a_dataset_gives_its_pixels_and_labels(release):
 @pytest.mark.parametrize("release", RELEASES, ids=named)
 def test_a_checkpoint_resumes(release, tmp_path, capfd):
     run = shutil.copytree(release / "unfinished-run", tmp_path / "run")
-    position = train(release / "dataset", run, RunInfo.read(run).settings).position
+    position = train(release / "dataset", run, RunInfo.read(run).settings).state
     assert "Resuming from step 100" in capfd.readouterr().err
     first, *_, stored, resumed = (metrics["loss"] for _, metrics in position.curves)
     assert resumed < 1.5 * stored < first

@@ -19,9 +19,9 @@ from uavseg.registry.client import connect
 from uavseg.registry.tracking import track_training
 from uavseg.storage.paths import storage_path
 from uavseg.training import trainer
-from uavseg.training.checkpoint import Checkpoint, TrainState, checkpoints_among
 from uavseg.training.presets import resolve_settings
-from uavseg.training.run_dir import run_folder
+from uavseg.training.run.checkpoint import Checkpoint, TrainState, checkpoints_among
+from uavseg.training.run.folder import run_folder
 from uavseg.training.train import train, untracked
 
 pytestmark = pytest.mark.slow

@@ -1,10 +1,16 @@
-"""One plain function per command. Each imports only what it needs, so none needs every extra."""
+"""The Python API: one function for each command that works on data and models.
 
-from uavseg.api.datasets import ingest, pair
+A user's mistake raises `uavseg.errors.UserError`. Progress goes to `logging`, and
+`uavseg.logging.configure_logging()` prints it as the command line does. Each function imports only what it
+needs, so none needs every extra. `uavseg_serving.api` and `uavseg_pipelines.api` have the other commands.
+"""
+
+from uavseg.api.datasets import ingest
 from uavseg.api.evaluation import evaluate
-from uavseg.api.prediction import load_model, model_folder, predict
+from uavseg.api.prediction import load_model, predict
 from uavseg.api.registry import history, promote, register, rollback
-from uavseg.api.training import export, presets, train
+from uavseg.api.training import export, pair, presets, train
+from uavseg.model_uri import model_folder
 
 __all__ = [
     "evaluate",

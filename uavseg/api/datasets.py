@@ -1,20 +1,12 @@
 """Making datasets."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from uavseg.settings import validate
-from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location, local_output
 
 if TYPE_CHECKING:
     from uavseg.data.dataset import Dataset
-    from uavseg.data.pairing import Pairing
-
-
-def several(locations: Location | Sequence[Location]) -> list[Location]:
-    """One path given alone must not be taken letter by letter."""
-    return [locations] if isinstance(locations, Location) else list(locations)
 
 
 def ingest(source: Location, out: Location, /, **settings: Any) -> "Dataset":
@@ -31,9 +23,3 @@ def ingest(source: Location, out: Location, /, **settings: Any) -> "Dataset":
     from uavseg.ingest.settings import IngestSettings
 
     return ingest(source, local_output(out), validate(IngestSettings, settings))
-
-
-def pair(main: Location, auxiliaries: Location | Sequence[Location], out: Location) -> "Pairing":
-    from uavseg.data.pairing import pair
-
-    return pair(local_path(main), [local_path(folder) for folder in several(auxiliaries)], local_output(out))

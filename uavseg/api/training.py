@@ -40,7 +40,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
     """
     from uavseg.data.pairing import open_training_data
     from uavseg.training.presets import resolve_settings, unused_setting_error
-    from uavseg.training.run_info import RunInfo
+    from uavseg.training.run.info import RunInfo
 
     # Mistakes are named before the seconds that importing torch takes.
     resolved = resolve_settings(preset, settings, model_folder)
@@ -61,7 +61,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
 def export(run: Location, out: Location, head: str = "0", dataset: Location | None = None) -> "Bundle":
     """Export a run's `head`, a dataset's name or number. With that `dataset`, an 8-bit graph is tried."""
     from uavseg.data.dataset import Dataset
-    from uavseg.training.export import export
+    from uavseg.training.run.export import export
 
     return export(
         local_path(run), local_output(out), head, Dataset.open(local_path(dataset)) if dataset else None

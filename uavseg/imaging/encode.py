@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from uavseg.classes import LabelClass
-from uavseg.inference.threads import parallel_map
+from uavseg.threads import parallel_map
 
 # Written into every mask, so that a prediction can be told from a user's own labels.
 MAKER_TAG, MAKER = "Software", "uavseg"

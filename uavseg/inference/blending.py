@@ -10,8 +10,8 @@ import numpy as np
 from uavseg.imaging.resampling import Reader
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.engines.array_backend import Array, ArrayBackend
-from uavseg.inference.threads import read_ahead
 from uavseg.inference.tiling import Axis, cut_tiles
+from uavseg.threads import read_ahead
 
 Forward = Callable[[Iterable[np.ndarray]], Iterator[Array]]
 

@@ -13,13 +13,13 @@ import numpy as np
 from uavseg.errors import UserError, write_error
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
 from uavseg.imaging.types import Photo
-from uavseg.inference.threads import read_ahead, write_behind
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.tables import shares, write_table
 from uavseg.progress import Progress
 from uavseg.storage.mirror import local_path
+from uavseg.threads import read_ahead, write_behind
 
 MIN_SHARE_DECODED = 0.9
 """The share of a file's announced frames that must decode. For some formats that number is an estimate."""

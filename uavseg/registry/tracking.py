@@ -19,7 +19,7 @@ from uavseg.evaluation.evaluate import Evaluation
 from uavseg.inference.bundle import DatasetOrigin
 from uavseg.registry.client import connect, experiment_id, find_run, has_run
 from uavseg.retry import retry
-from uavseg.training.run_info import RunInfo
+from uavseg.training.run.info import RunInfo
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from uavseg.model_uri import model_folder
 from uavseg.registry.tracking import parent_run
 from uavseg.storage.documents import Document, Record, json_digest
 from uavseg.studies.request import Request, Table, requested_tables
-from uavseg.training.run_info import training_key
+from uavseg.training.run.info import training_key
 from uavseg.training.settings import TrainSettings
 
 logger = logging.getLogger(__name__)

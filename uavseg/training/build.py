@@ -22,7 +22,7 @@ from uavseg.training.cache_key import code_version
 from uavseg.training.data.sampler import TrainingBatches
 from uavseg.training.losses.distillation import Teacher
 from uavseg.training.presets import shape_settings
-from uavseg.training.run_info import Head, RunInfo
+from uavseg.training.run.info import Head, RunInfo
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
 from uavseg.training.trainer import Trainer

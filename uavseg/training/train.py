@@ -16,11 +16,11 @@ from uavseg.storage.mirror import local_path
 from uavseg.training import distributed
 from uavseg.training.auto_config import resolve_auto_settings
 from uavseg.training.build import TrainingInputs
-from uavseg.training.checkpoint import Checkpoint, TrainState
 from uavseg.training.data.unlabelled import store_unlabelled
-from uavseg.training.export import export
-from uavseg.training.run_dir import run_folder
-from uavseg.training.run_info import RunInfo
+from uavseg.training.run.checkpoint import Checkpoint, TrainState
+from uavseg.training.run.export import export
+from uavseg.training.run.folder import run_folder
+from uavseg.training.run.info import RunInfo
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import Locate, SourceModels
 from uavseg.training.trainer import LogMetrics

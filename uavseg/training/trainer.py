@@ -16,13 +16,13 @@ from uavseg.networks.network import Network
 from uavseg.progress import Progress
 from uavseg.resources import rank, world_size
 from uavseg.training import distributed
-from uavseg.training.checkpoint import Checkpoint, TrainState
 from uavseg.training.cuda_graph import CudaGraphStep, Step
 from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.hardware import Hardware
 from uavseg.training.losses.distillation import Teacher
 from uavseg.training.losses.segmentation import combine_heads, segmentation_loss
 from uavseg.training.optim import build_optimiser, lr_lambda, update_lr
+from uavseg.training.run.checkpoint import Checkpoint, TrainState
 from uavseg.training.settings import TrainSettings
 from uavseg.training.validation import validate
 

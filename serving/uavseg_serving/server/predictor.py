@@ -11,7 +11,8 @@ import numpy as np
 from kserve.errors import ModelNotFound
 
 from uavseg.errors import UserError
-from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, read_header
+from uavseg.imaging.decode import MAX_PIXELS, TooLargeError
+from uavseg.imaging.reader import read_header
 from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import stripe_width

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from uavseg.inference.threads import parallel_map
+from uavseg.threads import parallel_map
 
 Array = Any
 """A numpy array or a torch tensor."""

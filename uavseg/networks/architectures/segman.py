@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from uavseg.errors import choose
 from uavseg.networks.encoders.segman.encoder import Block, Encoder, Variant
 from uavseg.networks.encoders.segman.scan import Scan
-from uavseg.networks.encoders.weights import loading_weights, read_weights_file, unpublished
+from uavseg.networks.encoders.weights import loading_weights, no_weights_error, read_weights_file
 from uavseg.networks.layers import ConcatHead, conv_bn_relu, resize
 from uavseg.networks.network import Network
 from uavseg.networks.settings import HUB, NetworkSettings
@@ -69,7 +69,7 @@ class Trunk(nn.Module):
 def _load_encoder(encoder: Encoder, settings: NetworkSettings) -> None:
     """The file holds a whole SegMAN network, as a bundle's does, or its encoder alone."""
     if settings.weights == HUB:
-        raise unpublished(settings.backbone)
+        raise no_weights_error(settings.backbone)
     with loading_weights(settings, None):
         stored = read_weights_file(settings.weights)
         within = {

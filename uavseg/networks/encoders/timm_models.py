@@ -8,7 +8,7 @@ import timm
 import torch
 
 from uavseg.errors import UserError, unknown_name_error
-from uavseg.networks.encoders.weights import loading_weights, read_weights_file, unpublished
+from uavseg.networks.encoders.weights import loading_weights, no_weights_error, read_weights_file
 from uavseg.networks.settings import HUB, NetworkSettings
 
 # Transformers are tied to their training size unless told otherwise, and each family has its own word for it.
@@ -57,7 +57,7 @@ def create_features(settings: NetworkSettings, **options: Any) -> Any:
         return timm.create_model(name, features_only=True, **options)
     published = timm.models.get_pretrained_cfg(name)
     if settings.weights == HUB and not (published and published.has_weights):
-        raise unpublished(name)
+        raise no_weights_error(name)
     with loading_weights(settings, published.hf_hub_id if published else None):
         if settings.weights != HUB:
             options["pretrained_cfg_overlay"] = source = {"state_dict": read_weights_file(settings.weights)}

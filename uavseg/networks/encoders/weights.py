@@ -81,7 +81,7 @@ def _is_outage(error: BaseException | None) -> bool:
     )
 
 
-def unpublished(backbone: str) -> UserError:
+def no_weights_error(backbone: str) -> UserError:
     """Return the error for a backbone whose weights nobody has published."""
     return UserError(
         f"The hub has no pretrained weights for '{backbone}'. Pass your own with "

@@ -12,8 +12,8 @@ import numpy as np
 
 from uavseg.classes import Colour, LabelClass, distinct_colour, nodata_id
 from uavseg.errors import UserError
-from uavseg.imaging.decode import read_header
 from uavseg.imaging.encode import palette
+from uavseg.imaging.reader import read_header
 from uavseg.imaging.types import Photo
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.photos.predict import decode, stored_mask

@@ -11,13 +11,13 @@ from uavseg.imaging.encode import encode_jpeg, encode_png
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask, thumbnail
 from uavseg.imaging.resampling import resize_rgb
 from uavseg.imaging.types import Photo
-from uavseg.inference.threads import read_ahead, write_behind
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import STATE, short_digest
 from uavseg.prediction.photos.gps import read_position
 from uavseg.prediction.plan import PredictJob
 from uavseg.progress import track
 from uavseg.reports.html import data_uri
+from uavseg.threads import read_ahead, write_behind
 
 THUMBNAIL_SCALE = 0.75
 

@@ -16,7 +16,6 @@ from uavseg.imaging.overlay import overlay_mask
 from uavseg.imaging.types import Box, Photo
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
-from uavseg.inference.threads import write_behind
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
@@ -24,6 +23,7 @@ from uavseg.prediction.raster import cog
 from uavseg.prediction.raster.areas import write_areas, write_zone_areas
 from uavseg.prediction.settings import PredictSettings
 from uavseg.progress import Progress
+from uavseg.threads import write_behind
 
 if TYPE_CHECKING:
     from uavseg.prediction.raster.zones import ZoneFile

@@ -11,7 +11,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
-from uavseg.imaging.decode import read_photo
+from uavseg.imaging.reader import read_photo
 from uavseg.ingest.source.names import MASK_WORDS, words
 from uavseg.ingest.splits.duplicates import clusters, find_duplicates, signature
 from uavseg.prediction.sources import InputFile, find_sources

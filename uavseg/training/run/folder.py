@@ -16,8 +16,8 @@ from uavseg.storage.atomic import exclusive_lock, require_own_folder
 from uavseg.storage.documents import json_digest
 from uavseg.storage.paths import StoragePath, is_s3_uri, storage_path
 from uavseg.storage.workspace import workspace
-from uavseg.training.checkpoint import FINAL_FILE, Checkpoint, checkpoints_among
-from uavseg.training.run_info import RunInfo
+from uavseg.training.run.checkpoint import FINAL_FILE, Checkpoint, checkpoints_among
+from uavseg.training.run.info import RunInfo
 
 logger = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from uavseg.inference.bundle import (
 )
 from uavseg.inference.tiling import round_up
 from uavseg.networks.factory import build_network
-from uavseg.training.checkpoint import Checkpoint
 from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.presets import shape_settings
-from uavseg.training.run_info import RunInfo
+from uavseg.training.run.checkpoint import Checkpoint
+from uavseg.training.run.info import RunInfo
 from uavseg.training.settings import TrainSettings
 
 

@@ -1,0 +1,1 @@
+"""A run's folder: its description (`info`), `checkpoint` files, location (`folder`) and `export`."""
