@@ -2,27 +2,42 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, Self, TypeVar, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from uavseg.classes import LabelClass
+from uavseg.classes import IGNORE, LabelClass
 from uavseg.data import pixel_cache
 from uavseg.data.pixels import read_pixels
 from uavseg.errors import UserError
+from uavseg.imaging.bands import RGB, Bands, band_names, check_bands, convert_bands, to_rgb, white_level_bands
 from uavseg.imaging.resampling import resolution_factor
+from uavseg.imaging.types import Box
 from uavseg.storage.documents import Document, Record
 from uavseg.storage.paths import is_s3_uri, storage_path
+from uavseg.storage.workspace import workspace
 
 T = TypeVar("T")
 
 AUDIT_PAGE = "audit.html"
+OWN_STORE = "pixels"
 
-Split = Literal["train", "val", "test"]
+Split = Literal["train", "val", "test", "buffer"]
+"""Images in the buffer overlap or border held-out ground, so they are neither trained on nor scored."""
 SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+class Footprint(Record):
+    """The ground that an image shows."""
+
+    kind: Literal["raster", "camera", "position"]
+    """A raster's is exact. A photo's is a square around its GPS position, of its area or else of a guess."""
+    corners: tuple[tuple[float, float], ...]
+    """Longitude and latitude, clockwise from the image's top left corner."""
 
 
 class Sample(Record):
@@ -38,10 +53,28 @@ class Sample(Record):
     height: int
     split: Split
     group: str
-    """The video, scene or site that the image belongs to."""
+    """The flight, video or scene that the image's name shows."""
+    place: str = Field(default_factory=lambda fields: fields.get("group", ""))
+    """The independent unit within its split, over which scores are resampled."""
     class_pixels: tuple[int, ...]
     metres_per_pixel: float | None = None
     exif_rotated: bool = False
+    footprint: Footprint | None = None
+    shared_ground: float = 0
+    """For a held-out image, the share of its ground that training images show."""
+    buffer_boxes: tuple[Box, ...] = ()
+    """The strips of a held-out image that border training ground."""
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.split in ("val", "test")
+
+    def without_buffer(self, labels: np.ndarray) -> np.ndarray:
+        """Return the image's full-size `labels` with the buffer strips ignored, as they are scored."""
+        labels = labels.copy() if self.buffer_boxes else labels
+        for left, top, width, height in self.buffer_boxes:
+            labels[top : top + height, left : left + width] = IGNORE
+        return labels
 
 
 class Skipped(Record):
@@ -57,21 +90,60 @@ class Manifest(Document):
     FILE: ClassVar[str] = "dataset.json"
     MADE_BY: ClassVar[str] = "uavseg ingest"
 
+    format_version: int = 2
     name: str
     source: str
     source_format: str
     digest: str
-    """Covers classes, pixels, labels and splits, and not where any of them are kept."""
+    """Covers classes, bands, pixels, labels and splits, and not where any of them are kept."""
     classes: tuple[LabelClass, ...]
+    bands: Bands = RGB
     samples: tuple[Sample, ...]
-    pixel_store: str = "pixels"
+    pixel_store: str = OWN_STORE
     """A folder, absolute or relative to the manifest, or an s3:// prefix."""
-    white_level: int | None = None
-    """For a 16-bit source, the value that became 255."""
+    fingerprints: str | None = None
+    """The file in the pixel store that holds the images' fingerprints. Format version 1 had none."""
+    split_key: str | None = None
+    """A digest of the settings that made the split."""
     skipped: tuple[Skipped, ...] = ()
+    """Defective samples."""
+    unread: tuple[Skipped, ...] = ()
+    """Files that look like imagery or labels, and are part of no sample."""
     notes: tuple[str, ...] = ()
     duplicates: tuple[tuple[str, ...], ...] = ()
     """Sets of sample names whose images are the same or nearly so."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or fields.get("format_version") != 1:
+            return fields
+        fields = fields | {"format_version": 2, "bands": white_level_bands(fields.get("white_level"))}
+        fields.pop("white_level", None)
+        return fields
+
+    @property
+    def white_level(self) -> int | None:
+        return int(self.bands[0].high) if self.bands[0].rounded else None
+
+    @property
+    def files(self) -> set[str]:
+        """All that the dataset keeps in the pixel store."""
+        return {sample.file for sample in self.samples} | (
+            {self.fingerprints} if self.fingerprints else set()
+        )
+
+    @property
+    def shared_ground(self) -> dict[str, float]:
+        """For each held-out split, the share of its ground that training images show."""
+        held_out = {split: [s for s in self.samples if s.split == split] for split in ("val", "test")}
+        return {
+            split: float(
+                np.average([s.shared_ground for s in each], weights=[s.width * s.height for s in each])
+            )
+            for split, each in held_out.items()
+            if each
+        }
 
     def class_pixels(self, split: str | None = None) -> list[int]:
         """Each class's pixel count in one split, or in all."""
@@ -95,14 +167,35 @@ class Dataset:
 
     folder: Path
     manifest: Manifest
+    _bands: Bands | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         return cls(folder.absolute(), Manifest.read(folder))
 
     @property
+    def bands(self) -> Bands:
+        """The bands that `read` picks, and their scaling."""
+        return self._bands or self.manifest.bands
+
+    def with_bands(self, bands: Bands) -> Self:
+        """Return the dataset as a model with these bands reads it."""
+        check_bands(self.manifest.bands, bands, str(self.folder))
+        return replace(self, _bands=bands)
+
+    @property
+    def has_own_store(self) -> bool:
+        """False where the pixels lie in a store that datasets share."""
+        return self.manifest.pixel_store == OWN_STORE
+
+    @cached_property
     def pixel_store(self) -> Path:
-        return self.folder / self.manifest.pixel_store
+        """The local folder of the pixel files. A shared one is found again after its workspace has moved."""
+        store, file = self.folder / self.manifest.pixel_store, self.manifest.samples[0].file
+        moved = (
+            [] if self.has_own_store else [root / store.name for root in (*self.folder.parents, workspace())]
+        )
+        return next((folder for folder in (store, *moved) if (folder / file).is_file()), store)
 
     @cached_property
     def metres_per_pixel(self) -> float | None:
@@ -114,7 +207,8 @@ class Dataset:
 
     @property
     def held_out(self) -> list[Sample]:
-        return [sample for sample in self.manifest.samples if sample.split != "train"]
+        """The val and test samples."""
+        return [sample for sample in self.manifest.samples if sample.is_held_out]
 
     def require_white_level(self, of_model: int | None) -> None:
         if of_model and (own := self.manifest.white_level) not in (None, of_model):
@@ -124,6 +218,7 @@ class Dataset:
             )
 
     def split(self, name: str) -> list[Sample]:
+        """Return the samples of a split, which must have some."""
         samples = [sample for sample in self.manifest.samples if sample.split == name]
         if not samples:
             present = ", ".join(sorted({sample.split for sample in self.manifest.samples}))
@@ -133,17 +228,21 @@ class Dataset:
             )
         return samples
 
-    def read(
-        self, sample: Sample, box: tuple[int, int, int, int] | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """RGB pixels and class indices of a sample, or of its `box` (left, top, width, height)."""
-        return self.use_file(sample, lambda path: read_pixels(path, box))
+    def read(self, sample: Sample, box: Box | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scaled pixels and class indices of a sample, or of its `box`."""
+        pixels, labels = self.use_file(sample, lambda path: read_pixels(path, box))
+        return convert_bands(pixels, self.manifest.bands, self.bands), labels
 
-    def use_file(self, sample: Sample, reader: Callable[[Path], T]) -> T:
-        """Call `reader` on a local copy of the sample's pixel file, wherever the store is."""
+    def read_rgb(self, sample: Sample) -> np.ndarray:
+        """Return an 8-bit picture of a sample."""
+        return to_rgb(self.read(sample)[0], band_names(self.bands))
+
+    def use_file(self, file: Sample | str, reader: Callable[[Path], T]) -> T:
+        """Call `reader` on a local copy of a sample's pixel file, or of another file in the store."""
+        name = file if isinstance(file, str) else file.file
         if is_s3_uri(store := self.manifest.pixel_store):
-            return pixel_cache.read_cached(storage_path(store) / sample.file, reader)
-        return reader(self.pixel_store / sample.file)
+            return pixel_cache.read_cached(storage_path(store) / name, reader)
+        return reader(self.pixel_store / name)
 
     def prefetch(self, *splits: str) -> None:
         """Bring these splits' pixels from an s3:// store in parallel, ahead of their reading."""

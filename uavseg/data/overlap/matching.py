@@ -1,0 +1,141 @@
+"""Image matching: which photos show the same ground, and how one lies on the other.
+
+Keypoints with like descriptors vote for pairs of images. Only an image's few best pairs are then verified
+with RANSAC, so time grows linearly with the number of images.
+
+Points are complex numbers. An image is centred on 0 and has the area 1.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from uavseg.data.overlap.fingerprints import DESCRIPTOR_BYTES, KEYPOINTS, THUMBNAIL_SIDE
+from uavseg.resources import cpu_budget
+
+MIN_INLIERS = 8
+_MIN_VOTES = 2
+_CANDIDATES = 3
+_SORTED_NEIGHBOURS = 3
+_VOTING_BITS, _MATCHING_BITS = 11, 21
+"""By how many bits two descriptors may differ."""
+_MAX_SCALE = 2.5
+_RANSAC_TOLERANCE = 0.015
+_FAR_IN_SEQUENCE = 16
+
+
+class Match(NamedTuple):
+    """The point `z` of the second image is the point `rotation * z + shift` of the first."""
+
+    first: int
+    second: int
+    rotation: complex
+    """Its length is the change of scale."""
+    shift: complex
+
+
+def match_images(fingerprints: np.ndarray) -> list[Match]:
+    """Matches that connect the images which overlap. Not every overlapping pair is among them."""
+
+    def verify(pairs: np.ndarray) -> list[Match]:
+        return [match for first, second in pairs.tolist() if (match := _verify(fingerprints, first, second))]
+
+    with ThreadPoolExecutor(threads := cpu_budget()) as pool:
+        batches = pool.map(verify, np.array_split(_candidate_pairs(fingerprints), threads))
+        return [match for batch in batches for match in batch]
+
+
+def half_edges(aspect: np.ndarray) -> np.ndarray:
+    """Half of each image's top edge and half of its left edge, along the last axis."""
+    width = np.sqrt(aspect)
+    return np.stack([width / 2, 0.5j / width], axis=-1)
+
+
+def _candidate_pairs(fingerprints: np.ndarray) -> np.ndarray:
+    """Each image with those that got most of its votes, among the near and among the far in the sequence.
+
+    Frames of one video would otherwise crowd out another strip or flight over the same ground.
+    """
+    pairs, votes = _vote(fingerprints)
+    pairs, votes = pairs[votes >= _MIN_VOTES], votes[votes >= _MIN_VOTES]
+    ballots = 2 * pairs + (pairs[:, 1:] - pairs[:, :1] > _FAR_IN_SEQUENCE)
+    order = np.lexsort((-votes.repeat(2), ballots.ravel()))
+    ranked = ballots.ravel()[order]
+    rank = np.arange(len(order)) - np.searchsorted(ranked, ranked)
+    return pairs[np.unique(order[rank < _CANDIDATES] // 2)]
+
+
+def _vote(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of images, and how many like descriptors each has. Sorting brings like descriptors together."""
+    in_use = np.arange(KEYPOINTS) < fingerprints["count"][:, None]
+    images = np.nonzero(in_use)[0].astype(np.int32)
+    halves = fingerprints["descriptors"][in_use].view("<u2")
+    words, total = halves.view("<u4").T.copy(), len(fingerprints)
+    found = []
+    for start in range(parts := DESCRIPTOR_BYTES // 2):
+        key = (
+            halves[:, start].astype(np.uint64) << 48 | halves[:, (start + 1) % parts].astype(np.uint64) << 32
+        )
+        order = np.sort(key | np.arange(len(key), dtype=np.uint64)).astype(np.uint32)
+        ordered, owners = words[:, order], images[order]
+        for step in range(1, _SORTED_NEIGHBOURS + 1):
+            distance = np.bitwise_count(ordered[:, step:] ^ ordered[:, :-step]).sum(axis=0, dtype=np.uint8)
+            alike = np.flatnonzero((distance <= _VOTING_BITS) & (owners[step:] != owners[:-step]))
+            low, high = np.sort([owners[alike], owners[alike + step]], axis=0)
+            found.append(low.astype(np.int64) * total + high)
+    codes, votes = np.unique(np.concatenate(found), return_counts=True)
+    return np.stack(np.divmod(codes, total), axis=1), votes
+
+
+def _verify(fingerprints: np.ndarray, first: int, second: int) -> Match | None:
+    (points, descriptors), (their_points, theirs) = (_keypoints(fingerprints[at]) for at in (first, second))
+    distances, nearest = cv2.batchDistance(
+        descriptors, theirs, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=1, crosscheck=True
+    )
+    alike = distances[:, 0] <= _MATCHING_BITS
+    if alike.sum() < MIN_INLIERS:
+        return None
+    source, target = their_points[nearest[alike, 0]], points[alike]
+    fit, inliers = cv2.estimateAffinePartial2D(
+        *(each.view(np.float32).reshape(-1, 2) for each in (source, target)),
+        ransacReprojThreshold=_RANSAC_TOLERANCE,
+        maxIters=300,
+    )
+    if fit is None or inliers.sum() < MIN_INLIERS:
+        return None
+    rotation, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
+    if not 1 / _MAX_SCALE < abs(rotation) < _MAX_SCALE:
+        return None
+    match = Match(first, second, rotation, shift)
+    # Few keypoints can agree by chance, and many leave room for another season's colours.
+    needed = 0.7 if inliers.sum() < 2.5 * MIN_INLIERS else 0.4
+    is_spread = _is_spread(target[inliers[:, 0] > 0], points, rotation * their_points + shift)
+    return match if is_spread and _correlation(fingerprints, match) >= needed else None
+
+
+def _is_spread(inliers: np.ndarray, points: np.ndarray, their_points: np.ndarray) -> bool:
+    """Whether the inliers are spread over the overlap. A logo or a marker matches in one spot only."""
+    agreeing, ours, theirs = (set(np.round(each * 8).tolist()) for each in (inliers, points, their_points))
+    return len(agreeing) >= max(4, len(ours & theirs) / 4)
+
+
+def _correlation(fingerprints: np.ndarray, match: Match) -> float:
+    """How alike the two thumbnails are where the match lays one on the other."""
+    pair = fingerprints[[match.first, match.second]]
+    (across, down), (their_across, their_down) = half_edges(pair["aspect"])
+    steps = (np.arange(THUMBNAIL_SIDE) + 0.5) * 2 / THUMBNAIL_SIDE - 1
+    points = (steps * across + steps[:, None] * down - match.shift) / match.rotation
+    grid = np.stack([points.real / their_across.real, points.imag / their_down.imag], axis=2)
+    if (inside := abs(grid).max(axis=2) < 1).sum() < THUMBNAIL_SIDE:
+        return 0
+    pixels = ((grid + 1) * THUMBNAIL_SIDE / 2 - 0.5).astype(np.float32)
+    warped = cv2.remap(pair["thumbnail"][1], *cv2.split(pixels), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return float(cv2.matchTemplate(warped[inside], pair["thumbnail"][0][inside], cv2.TM_CCOEFF_NORMED).item())
+
+
+def _keypoints(fingerprint: np.void) -> tuple[np.ndarray, np.ndarray]:
+    count = fingerprint["count"]
+    points = ((fingerprint["points"][:count] + 0.5) / 128 - 1) @ half_edges(fingerprint["aspect"])
+    return points.astype(np.complex64), fingerprint["descriptors"][:count]
