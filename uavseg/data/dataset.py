@@ -1,7 +1,7 @@
 """The stored dataset: a small manifest that points at pixel files."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -77,6 +77,15 @@ class Sample(Record):
         return labels
 
 
+def shared_ground(samples: Sequence[Sample]) -> dict[str, float]:
+    """Return, for each held-out split, the share of its ground that training images show."""
+    area, shared = Counter[str](), defaultdict[str, float](float)
+    for sample in samples:
+        area[sample.split] += sample.width * sample.height
+        shared[sample.split] += sample.width * sample.height * sample.shared_ground
+    return {split: shared[split] / area[split] for split in ("val", "test") if area[split]}
+
+
 class Skipped(Record):
     """A source file that was left out, and why."""
 
@@ -132,18 +141,6 @@ class Manifest(Document):
         return {sample.file for sample in self.samples} | (
             {self.fingerprints} if self.fingerprints else set()
         )
-
-    @property
-    def shared_ground(self) -> dict[str, float]:
-        """For each held-out split, the share of its ground that training images show."""
-        held_out = {split: [s for s in self.samples if s.split == split] for split in ("val", "test")}
-        return {
-            split: float(
-                np.average([s.shared_ground for s in each], weights=[s.width * s.height for s in each])
-            )
-            for split, each in held_out.items()
-            if each
-        }
 
     def class_pixels(self, split: str | None = None) -> list[int]:
         """Each class's pixel count in one split, or in all."""

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from uavseg.data.dataset import Manifest, Sample
+from uavseg.data.dataset import Manifest, Sample, shared_ground
 from uavseg.data.pixels import read_overview
+from uavseg.imaging.bands import band_names, convert_bands, to_rgb
 from uavseg.imaging.overlay import THUMBNAIL_SIDE, overlay, thumbnail
 from uavseg.reports import html
 
@@ -19,7 +20,9 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
     """Render the page as HTML. `locate` finds a sample's pixel file."""
 
     def picture(sample: Sample, tinted: bool = True) -> tuple[str, str]:
-        rgb, labels = map(thumbnail, read_overview(locate(sample.file), THUMBNAIL_SIDE * 2))
+        pixels, labels = read_overview(locate(sample.file), THUMBNAIL_SIDE * 2)
+        rgb = to_rgb(convert_bands(pixels, manifest.bands, manifest.bands), band_names(manifest.bands))
+        rgb, labels = thumbnail(rgb), thumbnail(labels)
         shown = overlay(rgb, labels, manifest.classes) if tinted else rgb
         return html.data_uri(shown), f"{sample.name} ({sample.split})"
 
@@ -38,6 +41,8 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
         shares={split: [count / sum(counts) for count in counts] for split, counts in pixels.items()},
         ignored=1 - sum(totals) / sum(sample.width * sample.height for sample in samples),
         sizes=Counter((sample.width, sample.height) for sample in samples).most_common(),
+        places=Counter(split for split, _ in {(sample.split, sample.place) for sample in samples}),
+        shared=shared_ground(samples),
         groups=list(groups.items()),
         overlays=[picture(sample) for sample in _examples(samples, totals)],
         rotated=[picture(sample) for sample in [s for s in samples if s.exif_rotated][:ROTATED_OVERLAYS]],

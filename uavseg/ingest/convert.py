@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from uavseg.classes import IGNORE
+from uavseg.data.dataset import Footprint
+from uavseg.data.overlap.fingerprints import encode_fingerprint
 from uavseg.data.pixels import TILE, pixel_digest, pixel_writer
 from uavseg.imaging import decode, rasters, reader
 from uavseg.imaging.types import Photo
@@ -14,7 +16,7 @@ from uavseg.ingest.labels.rasterize import rasterize_annotation
 from uavseg.ingest.labels.types import MaskFile, size_mismatch_error
 from uavseg.ingest.listing import Item
 from uavseg.ingest.source.files import RelPath, SourceFiles
-from uavseg.ingest.splits import duplicates
+from uavseg.ingest.splits.footprints import read_footprint
 from uavseg.ingest.store import Store
 from uavseg.ingest.workers import PixelBudget
 from uavseg.storage.documents import Record, json_digest
@@ -30,6 +32,7 @@ class ImageInfo(Record):
     size: tuple[int, int]
     orientation: int
     metres_per_pixel: float | None
+    footprint: Footprint | None
     brightest: int | None
     """The largest value of a 16-bit image."""
 
@@ -47,8 +50,7 @@ class StoredSample(Record):
     image_digest: str
     class_pixels: tuple[int, ...]
     stray_pixels: int
-    signature: str
-    """See `duplicates.signature`."""
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,10 @@ class Converter:
             if decode.is_tiff(path, name):
                 with rasters.open_raster(path, name) as raster:
                     resolution = rasters.metres_per_pixel(raster)
+            with reader.open_imagery(path, name) as image:
+                footprint = read_footprint(image, item.box)
             return ImageInfo(
+                footprint=footprint,
                 digest=digest,
                 size=(width, height),
                 orientation=1 if item.box else header.orientation,
@@ -155,7 +160,7 @@ class Converter:
             image_digest=image_digest,
             class_pixels=tuple(counts[: len(label_map.classes)].tolist()),
             stray_pixels=strays,
-            signature=duplicates.signature(photo.rgb),
+            fingerprint=encode_fingerprint(photo.rgb, photo.valid),
         )
 
     def _digest(self, name: RelPath) -> str:

@@ -8,16 +8,18 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from uavseg.data.dataset import AUDIT_PAGE, Dataset, Manifest
+from uavseg.data.dataset import AUDIT_PAGE, OWN_STORE, Dataset, Manifest
+from uavseg.data.leases import leased_manifests
 from uavseg.errors import UserError
 from uavseg.ingest import formats
 from uavseg.ingest.audit import audit_page
 from uavseg.ingest.chips import cut_large_rasters
 from uavseg.ingest.convert import Converter
 from uavseg.ingest.labels.class_table import read_class_table
-from uavseg.ingest.manifest import assemble_samples
+from uavseg.ingest.manifest import build_manifest
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
+from uavseg.ingest.splits.history import SplitHistory
 from uavseg.ingest.store import Store
 from uavseg.ingest.validate import validate_and_store
 from uavseg.ingest.workers import PixelBudget
@@ -28,7 +30,6 @@ from uavseg.storage.paths import is_s3_uri
 
 logger = logging.getLogger(__name__)
 
-_OWN_STORE = "pixels"
 _SCRATCH = ".partial-ingest"
 
 
@@ -53,18 +54,19 @@ def ingest(
             home = pixel_store.absolute()
             store = Store(home, home, f"journals/{json_digest(name)[:24]}")
         else:
-            store = Store(out / _OWN_STORE, scratch / _OWN_STORE, "journal")
+            store = Store(out / OWN_STORE, scratch / OWN_STORE, "journal")
+        origin = str(source if is_s3_uri(source) else path)
+        history = SplitHistory(origin, out, settings)
         if _is_dataset(path):
             manifest = _adopt(Dataset.open(path), store, settings)
         else:
-            origin = str(source if is_s3_uri(source) else path)
-            manifest = _build(SourceFiles(path, scratch / "source"), name, origin, store, settings)
-        manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else _OWN_STORE})
+            manifest = _build(SourceFiles(path, scratch / "source"), name, origin, store, history, settings)
+        manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else OWN_STORE})
         page = audit_page(manifest, store.path)
-        files = {sample.file for sample in manifest.samples}
-        store.commit(files)
+        store.commit(manifest.files)
+        history.save()
         manifest.write(out, {AUDIT_PAGE: page})
-        store.prune(files)
+        store.prune(manifest.files.union(*(leased.files for leased in leased_manifests(out))))
     return Dataset(out, manifest)
 
 
@@ -84,7 +86,7 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
             yield scratch
         except Exception:
             if not (out / Manifest.FILE).exists():
-                shutil.rmtree(out / _OWN_STORE, ignore_errors=True)
+                shutil.rmtree(out / OWN_STORE, ignore_errors=True)
             shutil.rmtree(scratch, ignore_errors=True)
             for folder in made:
                 if not any(folder.iterdir()):
@@ -93,7 +95,9 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def _build(source: SourceFiles, name: str, origin: str, store: Store, settings: IngestSettings) -> Manifest:
+def _build(
+    source: SourceFiles, name: str, origin: str, store: Store, history: SplitHistory, settings: IngestSettings
+) -> Manifest:
     table = read_class_table(local_path(settings.classes), settings.classes) if settings.classes else None
     format_name = formats.detect_format(source, settings.format, origin)
     _require_usable(settings, format_name)
@@ -104,20 +108,9 @@ def _build(source: SourceFiles, name: str, origin: str, store: Store, settings: 
     cut_large_rasters(listing, source)
     converter = Converter(source, store, PixelBudget())
     checked = validate_and_store(listing, table or listing.table(), converter, settings)
-    samples, duplicates = assemble_samples(checked, settings, listing.notes)
-    classes = checked.label_map.classes
-    content = sorted((sample.file, sample.split) for sample in samples)
-    return Manifest(
-        name=format_name if format_name in formats.BUILT_IN else name,
-        source=origin,
-        source_format=format_name,
-        digest=json_digest([[label.model_dump() for label in classes], content]),
-        classes=classes,
-        samples=tuple(samples),
-        white_level=checked.white_level,
-        skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
-        notes=tuple(listing.notes),
-        duplicates=tuple(duplicates),
+    name = format_name if format_name in formats.BUILT_IN else name
+    return build_manifest(
+        checked, listing, settings, store, history, name=name, source=origin, source_format=format_name
     )
 
 
@@ -142,9 +135,9 @@ def _adopt(dataset: Dataset, store: Store, settings: IngestSettings) -> Manifest
             f"{dataset.folder} is already ingested, so {', '.join(changed)} cannot apply. "
             "Leave that out, or ingest the original source."
         )
-    for sample in dataset.manifest.samples:
-        if not (target := store.path(sample.file)).exists():
-            dataset.use_file(sample, partial(_link_or_copy, target=target))
+    for file in dataset.manifest.files:
+        if not (target := store.path(file)).exists():
+            dataset.use_file(file, partial(_link_or_copy, target=target))
     return dataset.manifest
 
 

@@ -31,9 +31,14 @@ class IngestSettings(Record):
     masks: Text = Field(None, description="The mask folder's name, where the source has several.")
     label_field: Text = Field(None, description="The attribute that holds the class of GIS polygons.")
     ignore: Names = Field((), description="Classes whose pixels are neither learnt nor scored.")
-    seed: int = Field(0, ge=0, description="Chooses the groups that are held out.")
+    seed: int = Field(0, ge=0, description="Chooses the places that are held out.")
     val_fraction: float = Field(
         0.2, ge=0, lt=1, description="The share of images to hold out when the source has no val split."
+    )
+    test_fraction: Annotated[Annotated[float, Field(ge=0, lt=1)] | None, BeforeValidator(_optional)] = Field(
+        None,
+        description="The share of images to hold out for testing. By default it is 0.15, where ingest "
+        "chooses the val split too and the data allows.",
     )
     val_groups: Names = Field((), description="Hold out exactly these groups, e.g. 'Tile 2,Tile 5'.")
     metres_per_pixel: Annotated[

@@ -18,8 +18,7 @@ def ingest_shared(source: str, out: Path, settings: IngestSettings) -> Dataset:
     dataset = ingest(source, out, settings, pixel_store=(folder := workspace() / "pixels"))
     # Files are named by their content, so one of the right name and size is there already.
     stored = {file: info.size for file, info in store.list_files().items()}
-    files = {sample.file for sample in dataset.manifest.samples}
-    missing = [file for file in files if stored.get(file) != (folder / file).stat().st_size]
+    missing = [file for file in dataset.manifest.files if stored.get(file) != (folder / file).stat().st_size]
     transfer_all(lambda file: (store / file).upload(folder / file), missing, "Storing pixels")
     dataset.manifest.model_copy(update={"pixel_store": str(store)}).write(out)
     return Dataset.open(out)

@@ -11,7 +11,7 @@ from uavseg.storage.documents import file_digest
 from uavseg.storage.journal import Journal
 
 # Raise this when a change to the code changes what is stored for the same input.
-RECIPE = 1
+RECIPE = 2
 
 
 class Store:
@@ -66,9 +66,9 @@ class Store:
         self._journal.save(self._saved_journal, only_used=True)
 
     def prune(self, files: Iterable[str]) -> None:
-        """Remove what the new manifest no longer points at. A shared store is never pruned."""
+        """Remove all but `files`. A shared store is never pruned."""
         if self._staging == self._folder:
             return
-        for path in {*self._folder.glob("*/*.tif")} - {self._folder / file for file in files}:
+        for path in {*self._folder.glob("??/*")} - {self._folder / file for file in files}:
             path.unlink()
         shutil.rmtree(self._staging, ignore_errors=True)

@@ -1,6 +1,5 @@
 from collections import defaultdict
 
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,12 +7,16 @@ from hypothesis import strategies as st
 
 from tests.ingest.fakes import LABELS, pair, photo, save
 from uavseg.data.dataset import Sample
+from uavseg.data.overlap.fingerprints import FINGERPRINT
+from uavseg.data.overlap.ground import Ground
+from uavseg.data.overlap.layouts import Offset
 from uavseg.ingest.labels.types import MaskFile
 from uavseg.ingest.listing import Item
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath
-from uavseg.ingest.splits.duplicates import find_duplicates, signature
-from uavseg.ingest.splits.groups import find_groups
+from uavseg.ingest.splits.footprints import chip_offsets
+from uavseg.ingest.splits.graph import OverlapGraph
+from uavseg.ingest.splits.groups import Group, find_groups
 from uavseg.ingest.splits.holdout import hold_out
 
 
@@ -21,17 +24,19 @@ def groups_of(names):
     return [group.name for group in find_groups([Item(RelPath(name), MaskFile(RelPath())) for name in names])]
 
 
-def sample(group, class_pixels):
-    return Sample(
-        name="",
-        file="",
-        image_digest="",
-        width=1,
-        height=1,
-        split="train",
-        group=group,
-        class_pixels=class_pixels,
-    )
+def split_scenes(scenes, earlier=(), corners=None, **settings):
+    """The splits of images that are given as (scene, class pixels), with their corners on one site if any."""
+    count, blank = len(scenes), {"file": "", "image_digest": "", "width": 100, "height": 100}
+    samples = [
+        Sample(name=str(at), split="train", group=scene, class_pixels=pixels, **blank)
+        for at, (scene, pixels) in enumerate(scenes)
+    ]
+    fingerprints = np.zeros(count, FINGERPRINT)
+    fingerprints["aspect"] = 1
+    offsets = {at: Offset("site", *corner, 100, 100) for at, corner in enumerate(corners or ())}
+    ground = Ground(fingerprints, [(100, 100)] * count, [None] * count, offsets)
+    graph = OverlapGraph(ground, [Group(name) for name, _ in scenes], range(count), [], np.zeros(count, bool))
+    return hold_out(samples, graph, IngestSettings(**settings), [*earlier, *[None] * (count - len(earlier))])
 
 
 @pytest.mark.parametrize(
@@ -63,42 +68,64 @@ def test_one_long_sequence_is_cut_into_stretches():
     st.integers(0, 99),
 )
 def test_groups_stay_whole_and_both_splits_get_some(groups, seed):
-    samples = [
-        sample(f"g{at}", (1, int(rare))) for at, (size, rare) in enumerate(groups) for _ in range(size)
-    ]
+    scenes = [(f"g{at}", (1, int(rare))) for at, (size, rare) in enumerate(groups) for _ in range(size)]
     sides = defaultdict(set)
-    for entry in hold_out(samples, [], IngestSettings(seed=seed)):
-        sides[entry.group].add(entry.split)
-    assert {frozenset(splits) for splits in sides.values()} == {frozenset({"train"}), frozenset({"val"})}
+    for (scene, _), split in zip(scenes, split_scenes(scenes, seed=seed), strict=True):
+        sides[scene].add(split)
+    assert {len(splits) for splits in sides.values()} == {1}
+    assert {"train", "val"} <= set().union(*sides.values()) <= {"train", "val", "test"}
 
 
-@given(st.sets(st.integers(0, 29), min_size=2, max_size=3), st.integers(0, 29), st.integers(0, 99))
-def test_a_rare_class_reaches_both_splits_and_a_unique_one_stays_in_train(rare, unique, seed):
-    samples = [sample(f"g{at}", (1, int(at in rare), int(at == unique))) for at in range(30)]
-    splits = [entry.split for entry in hold_out(samples, [], IngestSettings(seed=seed))]
-    assert {splits[at] for at in rare} == {"train", "val"}
-    assert (splits[unique], splits.count("val")) == ("train", 6)
+@given(st.sets(st.integers(0, 29), min_size=3, max_size=4), st.integers(0, 29), st.integers(0, 99))
+def test_a_rare_class_reaches_every_split_and_a_unique_one_stays_in_train(rare, unique, seed):
+    splits = split_scenes(
+        [(f"g{at}", (1, int(at in rare), int(at == unique))) for at in range(30)], seed=seed
+    )
+    assert {splits[at] for at in rare} == {"train", "val", "test"}
+    assert (splits[unique], splits.count("val"), splits.count("test")) == ("train", 6, 4)
 
 
 def test_most_images_stay_in_train_even_if_a_class_then_does_not():
-    samples = [sample("big", (1, 0))] * 20 + [sample("small", (1, 1))] * 3
-    assert [entry.split for entry in hold_out(samples, [], IngestSettings())].count("val") == 3
+    assert split_scenes([("big", (1, 0))] * 20 + [("small", (1, 1))] * 3).count("val") == 3
 
 
-def test_near_duplicates_are_found_and_other_photos_are_not():
-    original = photo("original", 120, 160)
-    copies = [
-        cv2.imdecode(cv2.imencode(".jpg", original, [cv2.IMWRITE_JPEG_QUALITY, 40])[1], cv2.IMREAD_COLOR),
-        cv2.resize(original, (80, 60)),
-        cv2.convertScaleAbs(original, alpha=0.8, beta=10),
-        original[:, ::-1].copy(),
-        np.rot90(original).copy(),
-        original[1:, 1:].copy(),
-    ]
-    blanks = [np.full((9, 9, 3), grey, np.uint8) for grey in (10, 200)]
-    photos = [original, *copies, *blanks, *(photo(number) for number in range(200))]
-    pairs = find_duplicates([str(at) for at in range(len(photos))], [signature(rgb) for rgb in photos])
-    assert {at for found in pairs for at in found} == set(range(7))
+@pytest.mark.parametrize(("flights", "tested"), [(4, 0), (6, 1), (12, 3)])
+def test_a_test_split_needs_five_places_and_takes_three_where_it_can(flights, tested):
+    splits = split_scenes([(f"flight {at // 10}", (1, 1)) for at in range(10 * flights)])
+    assert splits.count("test") == 10 * tested
+
+
+@pytest.mark.slow
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=3), st.integers(200, 1200), st.integers(0, 99))
+def test_as_a_site_grows_no_image_changes_sides_and_the_sides_never_overlap(flights, side, seed):
+    corners = np.random.default_rng(seed).integers(0, side, (sum(flights), 2))
+    scenes = [(f"flight {at}", (1, 1)) for at, size in enumerate(flights) for _ in range(size)]
+    earlier = []
+    for count in np.cumsum(flights):
+        splits = split_scenes(scenes[:count], earlier, corners[:count].tolist())
+        assert splits[: len(earlier)] == earlier
+        used = np.array(splits) != "buffer"
+        sides, apart = np.array(splits)[used], abs(corners[:count][used] - corners[:count][used, None])
+        assert (apart.max(axis=2)[sides != sides[:, None]] >= 98).all()
+        earlier = splits
+
+
+@pytest.mark.parametrize(
+    ("pattern", "step", "corner"),
+    [
+        ("a_{x}_{y}", 200, (400, 200)),
+        ("a_y{y}_x{x}_rgb", 200, (400, 200)),
+        ("a/r{y}c{x}", 1, (512, 256)),
+        ("a_row_{y}_col_{x}", 1, (512, 256)),
+        ("video{x}_{y}", 1, None),
+        ("DJI_2024050{x}_{y}", 200, None),
+        ("{x}/{y}", 200, None),
+    ],
+)
+def test_chip_names_give_offsets(pattern, step, corner):
+    names = [pattern.format(x=x * step, y=y * step) for y in range(2) for x in range(3)]
+    offsets = chip_offsets(dict(enumerate(names)), [(256, 256)] * 6)
+    assert (offsets[5][1:3] if offsets else None) == corner
 
 
 @pytest.fixture
@@ -145,3 +172,28 @@ def test_a_supplied_split_is_kept_and_its_leaks_are_reported(source, ingested):
     assert result.splits == {"train": 3, "val": 2}
     assert "train/south_1.png = val/east_1.png" in result.said
     assert "more than one split: north." in result.said
+
+
+def numbered(source, count, folder="."):
+    for number in range(count):
+        pair(source, f"{folder}/images/{number}.png", f"{folder}/masks/{number}.png")
+
+
+def test_a_test_split_is_held_out_by_default_and_on_request(source, ingested, refused):
+    numbered(source, 20)
+    assert ingested().splits == {"train": 13, "val": 4, "test": 3}
+    assert ingested(test_fraction=0).splits == {"train": 16, "val": 4}
+    assert "nothing to train on" in refused(test_fraction=0.8)
+
+
+def test_a_supplied_val_split_gains_a_test_split_only_on_request(source, ingested):
+    numbered(source, 20, "train")
+    numbered(source, 2, "val")
+    assert ingested().splits == {"train": 20, "val": 2}
+    assert ingested(test_fraction=0.25).splits == {"train": 15, "val": 2, "test": 5}
+
+
+@pytest.mark.parametrize("folder", ["test", "export/Test", "val"])
+def test_a_source_with_one_held_out_folder_stays_held_out(source, ingested, folder):
+    numbered(source, 12, folder)
+    assert ingested().splits == {folder.rpartition("/")[2].lower(): 12}

@@ -132,7 +132,8 @@ def _correlation(fingerprints: np.ndarray, match: Match) -> float:
         return 0
     pixels = ((grid + 1) * THUMBNAIL_SIDE / 2 - 0.5).astype(np.float32)
     warped = cv2.remap(pair["thumbnail"][1], *cv2.split(pixels), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    return float(cv2.matchTemplate(warped[inside], pair["thumbnail"][0][inside], cv2.TM_CCOEFF_NORMED).item())
+    ours, theirs = (grey[inside] - grey[inside].mean() for grey in (pair["thumbnail"][0], warped))
+    return float(ours @ theirs / max(1, np.linalg.norm(ours) * np.linalg.norm(theirs)))
 
 
 def _keypoints(fingerprint: np.void) -> tuple[np.ndarray, np.ndarray]:

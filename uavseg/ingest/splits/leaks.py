@@ -1,17 +1,29 @@
-"""Notes on what held-out images share with those of another split."""
+"""Notes on what the sides of a supplied split share."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from uavseg.data.dataset import Sample
+from uavseg.data.dataset import Sample, shared_ground
 from uavseg.errors import format_list
+from uavseg.ingest.splits.groups import Group
 
 _NEIGHBOURS_WORTH_A_NOTE = 0.2
 """Any cut through a sequence leaves a few neighbours."""
 
 
+def ground_leaks(samples: Sequence[Sample]) -> list[str]:
+    """Report the held-out ground that training images show too."""
+    return [
+        f"Leak: training images show {share:.1%} of the {split} split's ground, in {len(leaking):,} images: "
+        f"{format_list(leaking, 3)}. To split by place instead, take the images out of their splits."
+        for split, share in shared_ground(samples).items()
+        if (leaking := [sample.name for sample in samples if sample.split == split and sample.shared_ground])
+    ]
+
+
 def duplicate_leaks(samples: Sequence[Sample], duplicates: Iterable[tuple[int, int]]) -> list[str]:
+    """Report the pairs of duplicates that lie in different splits."""
     pairs = [(samples[first], samples[second]) for first, second in duplicates]
     crossing = [f"{one.name} = {other.name}" for one, other in pairs if one.split != other.split]
     if not crossing:
@@ -19,7 +31,19 @@ def duplicate_leaks(samples: Sequence[Sample], duplicates: Iterable[tuple[int, i
     return [f"Leak: identical or near-identical images lie in different splits: {format_list(crossing, 3)}."]
 
 
-def group_leaks(members: Iterable[tuple[str, Sample]], what: str) -> list[str]:
+def name_leaks(samples: Sequence[Sample], names: Sequence[str], groups: Sequence[Group]) -> list[str]:
+    """Report the scenes, augmented copies and numbered frames that lie in different splits."""
+    triples = list(zip(samples, names, groups, strict=True))
+    scenes = [(group.name, sample) for sample, _, group in triples if group.kind == "scene"]
+    loose = [(name, sample) for sample, name, group in triples if group.kind != "scene"]
+    notes = _group_leaks(scenes, "videos, scenes or sites")
+    files = Counter(sample.name.rpartition("/")[2] for _, sample in loose)
+    if max(files.values(), default=0) == 1:  # otherwise each split numbers its files afresh
+        notes += _group_leaks(loose, "photos' augmented copies") + _neighbour_leaks(loose)
+    return notes
+
+
+def _group_leaks(members: Iterable[tuple[str, Sample]], what: str) -> list[str]:
     """`members` pairs each sample with the name of what it belongs to."""
     splits = defaultdict(set)
     for name, sample in members:
@@ -32,7 +56,7 @@ def group_leaks(members: Iterable[tuple[str, Sample]], what: str) -> list[str]:
     ]
 
 
-def neighbour_leaks(members: Sequence[tuple[str, Sample]]) -> list[str]:
+def _neighbour_leaks(members: Sequence[tuple[str, Sample]]) -> list[str]:
     """Frames of one numbered sequence that a supplied split has dealt out. `members` is as above."""
     frames = [
         (match[1], int(match[2]), sample)

@@ -1,0 +1,199 @@
+"""The graph of which images are copies or neighbours, and the units and places that follow from it."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from uavseg.data.overlap.ground import Ground
+from uavseg.data.overlap.layouts import Accuracy
+from uavseg.ingest.splits.groups import LARGEST_SHARE, Group
+from uavseg.union_find import UnionFind
+
+_EDGES_PER_IMAGE = 48
+_GAP_DISTANCE = 2.0
+
+
+class OverlapGraph:
+    """Images, known by their positions, with an edge between two that may not lie in different splits.
+
+    Args:
+        ground: Where the images lie.
+        groups: Each image's group by name.
+        order: The images in the natural order of their names.
+        copies: Pairs of images that are copies of each other.
+        may_touch: Flags the images that may border another split, since their buffer is kept inside them.
+        buffered: False leaves only the edges between images that do overlap.
+    """
+
+    def __init__(
+        self,
+        ground: Ground,
+        groups: Sequence[Group],
+        order: Sequence[int],
+        copies: Sequence[tuple[int, int]],
+        may_touch: np.ndarray,
+        buffered: bool = True,
+    ) -> None:
+        self.ground, self.groups, self._order = ground, groups, order
+        self._copy_pairs, self._may_touch, self._buffered = copies, may_touch, buffered
+        self.copies = label_components(len(groups), copies)
+        everything = np.ones(len(groups), bool)
+        self._edges = [
+            self.neighbours(image, everything, _EDGES_PER_IMAGE)[:2] for image in range(len(groups))
+        ]
+        self._is_linked = np.array([len(others) > 0 for others, _ in self._edges])
+        if buffered:
+            self._bridge_gaps()
+        self.has_edges = bool(self._is_linked.any())
+        self._sources = np.arange(len(groups)).repeat([len(others) for others, _ in self._edges])
+        self._targets = np.concatenate([others for others, _ in self._edges])
+        self._overlaps = label_components(len(groups), [*copies, *self._spanning_edges()])
+        scenes = [(group.name, image) for image, group in enumerate(groups) if group.kind == "scene"]
+        self.units = label_components(len(groups), [*enumerate(self._overlaps.tolist()), *tie(scenes)])
+        """Labels the images that overlaps, copies and scene names connect."""
+        self.is_divisible = self._find_divisible()
+        """Flags the images whose unit may be cut by place."""
+
+    def unbuffered(self) -> "OverlapGraph":
+        """Return the graph without edges between images that are only near each other."""
+        return OverlapGraph(self.ground, self.groups, self._order, self._copy_pairs, self._may_touch, False)
+
+    def neighbours(
+        self, image: int, among: np.ndarray, limit: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return an image's neighbours among the flagged ones, their distances, and which of them overlap."""
+        if (near := self.ground.neighbours(image, among, limit)) is None:
+            return np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, bool)
+        touching = (near.accuracy == Accuracy.EXACT) & (self._may_touch[near.images] | self._may_touch[image])
+        kept = near.overlapping | (~touching & self._buffered)
+        distances = abs(near.shapes[kept, 0]).astype(np.float32)
+        return near.images[kept].astype(np.int32), distances, near.overlapping[kept]
+
+    def with_copies(self, flags: np.ndarray) -> np.ndarray:
+        """Flag the flagged images and all their copies."""
+        return np.isin(self.copies, self.copies[flags])
+
+    def surroundings(self, flags: np.ndarray) -> np.ndarray:
+        """Flag the flagged images, their neighbours, and the copies of both."""
+        flags = self.with_copies(flags)
+        reached = flags.copy()
+        reached[self._targets[flags[self._sources]]] = True
+        return self.with_copies(reached)
+
+    def adjacent(self, images: np.ndarray) -> np.ndarray:
+        """Return the neighbours of `images`, with repeats."""
+        return np.concatenate([self._edges[image][0] for image in images])
+
+    def cells(self, flags: np.ndarray, size: int) -> list[np.ndarray]:
+        """Divide the flagged images into compact patches of about `size`.
+
+        Small sets of overlapping images stay whole, and follow each other in the order of their names.
+        """
+        components = members_by_label(self._overlaps, (image for image in self._order if flags[image]))
+        copies, free = members_by_label(self.copies, np.flatnonzero(flags).tolist()), flags.copy()
+        cells: list[list[int]] = [[]]
+        for members in components.values():
+            if len(members) <= size:
+                if len(cells[0]) + len(members) / 2 > size:
+                    cells.append(cells[0])
+                    cells[0] = []
+                cells[0] += members
+            else:
+                cells += [self._grow(seed, free, size, copies) for seed in members if free[seed]]
+        return [np.array(cell) for cell in cells if cell]
+
+    def places(self, flags: np.ndarray) -> dict[int, int]:
+        """Map each flagged image to the first image of its place, the unit over which scores are resampled.
+
+        A unit that stays whole is one place. In another, a place is an image with all that overlap it.
+        """
+        places: dict[int, int] = {}
+        leaders: dict[tuple[bool, int], int] = {}
+        for image in (image for image in self._order if flags[image]):
+            divisible = bool(self.is_divisible[image])
+            key = divisible, int(self.copies[image] if divisible else self.units[image])
+            places[image] = leaders.setdefault(key, image)
+            if divisible and places[image] == image:
+                for copy in self.copies[self._edges[image][0]].tolist():
+                    leaders.setdefault((True, copy), image)
+        return places
+
+    def _grow(self, seed: int, free: np.ndarray, size: int, copies: dict[int, list[int]]) -> list[int]:
+        """Take the `size` free images nearest to `seed`, by Dijkstra's algorithm."""
+        cell: list[int] = []
+        queue, best = [(0.0, seed)], np.full(len(free), np.inf)
+        while queue and len(cell) < size:
+            distance, image = heapq.heappop(queue)
+            for member in copies[self.copies[image]] if free[image] else ():
+                cell.append(member)
+                free[member] = False
+                others, steps = self._edges[member]
+                closer = free[others] & (distance + steps < best[others])
+                best[others[closer]] = distance + steps[closer]
+                for other in others[closer].tolist():
+                    heapq.heappush(queue, (best[other], other))
+        return cell
+
+    def _bridge_gaps(self) -> None:
+        """Where frames overlap as a rule, one without matches, as over water, overlaps the next ones too."""
+        for pair in self._consecutive_pairs():
+            if not self._is_linked[list(pair)].all():
+                for image, other in (pair, pair[::-1]):
+                    others, distances = self._edges[image]
+                    self._edges[image] = np.append(others, other), np.append(distances, _GAP_DISTANCE)
+
+    def _consecutive_pairs(self) -> Iterator[tuple[int, int]]:
+        """Consecutive images of the sequences in which most images overlap the next."""
+        sequences = defaultdict(list)
+        for image in self._order:
+            group = self.groups[image]
+            sequences[group.name if group.kind == "scene" else None].append(image)
+        for members in sequences.values():
+            pairs = list(pairwise(members))
+            if sum(second in self._edges[first][0] for first, second in pairs) > len(pairs) / 2:
+                yield from pairs
+
+    def _spanning_edges(self) -> Iterator[tuple[int, int]]:
+        """Few edges that connect what all edges connect."""
+        sets, labels = UnionFind(), np.arange(len(self.groups))
+        sources, targets = self._sources, self._targets
+        while len(sources):
+            chosen = np.unique(labels[sources], return_index=True)[1]
+            for pair in zip(sources[chosen].tolist(), targets[chosen].tolist(), strict=True):
+                sets.union(*pair)
+                yield pair
+            labels = np.array([sets.find(image) for image in range(len(labels))])
+            apart = labels[sources] != labels[targets]
+            sources, targets = sources[apart], targets[apart]
+
+    def _find_divisible(self) -> np.ndarray:
+        """Units without a scene's name can be cut, and so can overlapping images that are nearly all."""
+        is_named = np.array([group.kind == "scene" for group in self.groups])
+        divisible = ~np.isin(self.units, self.units[is_named])
+        largest = self.units == np.bincount(self.units).argmax()
+        if largest.mean() > LARGEST_SHARE and self.with_copies(self._is_linked)[largest].mean() > 0.5:
+            divisible |= largest
+        return divisible
+
+
+def label_components(count: int, pairs: Iterable[tuple[int, int]]) -> np.ndarray:
+    """Return, for each position, the smallest position that a chain of `pairs` joins it to."""
+    sets = UnionFind(pairs)
+    return np.array([sets.find(position) for position in range(count)])
+
+
+def members_by_label(labels: np.ndarray, images: Iterable[int]) -> dict[int, list[int]]:
+    """Group `images` by their labels, keeping their order."""
+    members = defaultdict(list)
+    for image in images:
+        members[int(labels[image])].append(image)
+    return members
+
+
+def tie(keyed: Iterable[tuple[str, int]]) -> list[tuple[int, int]]:
+    """Return pairs that connect the positions with equal keys."""
+    first: dict[str, int] = {}
+    return [(first.setdefault(key, position), position) for key, position in keyed]
