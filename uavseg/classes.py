@@ -5,6 +5,7 @@ and get it holds the class's *id*, which is theirs to choose.
 """
 
 import colorsys
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -31,6 +32,11 @@ class LabelClass(Record):
 def name_key(name: str) -> str:
     """Normalise a class name for comparison: 'Low_Vegetation' and 'low vegetation' are one class."""
     return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def is_void_name(name: str) -> bool:
+    """Return whether a class's name, such as `unlabeled`, says that its pixels have no class."""
+    return bool(re.fullmatch(r"ignored?|void|no ?data|(un|not )labell?ed", name_key(name)))
 
 
 def distinct_colour(index: int) -> Colour:

@@ -28,7 +28,7 @@ def ingest(
 ) -> None:
     """Check, split and store a labelled dataset."""
     from uavseg import api
-    from uavseg.data.dataset import AUDIT_PAGE
+    from uavseg.data.dataset import AUDIT_PAGE, shared_ground
 
     settings = collect_settings(overrides, classes=classes, skip_bad=skip_bad, format=source_format)
     dataset = api.ingest(source, out, **settings)
@@ -42,15 +42,22 @@ def ingest(
         "samples": len(manifest.samples),
         "classes": [{"name": label.name, "id": label.id, "pixels": pixels} for label, pixels in counts],
         "splits": manifest.split_sizes,
+        "shared_ground": shared_ground(manifest.samples),
+        "bands": [band.name for band in manifest.bands],
+        "metres_per_pixel": manifest.metres_per_pixel,
+        "unread": [entry.model_dump() for entry in manifest.unread],
         "skipped": [entry.model_dump() for entry in manifest.skipped],
         "notes": manifest.notes,
         "audit": dataset.folder / AUDIT_PAGE,
     }
+    resolution = manifest.metres_per_pixel
     splits = ", ".join(f"{size:,} {split}" for split, size in manifest.split_sizes.items())
     show(
         result,
         as_json,
         f"{manifest.name} ({manifest.source_format}): {splits}",
+        f"Bands: {', '.join(map(str, manifest.bands))}",
+        f"Ground resolution: {f'{resolution:.3g} m a pixel' if resolution else 'unknown'}",
         table(["class", "id", "pixels"], [(label.name, label.id, f"{pixels:,}") for label, pixels in counts]),
         *(f"Skipped: {entry.reason}" for entry in manifest.skipped),
         *(f"Note: {note}" for note in manifest.notes),

@@ -4,6 +4,7 @@ import pytest
 
 from tests.ingest.fakes import pixels_of
 from uavseg.data.dataset import Dataset
+from uavseg.data.pixels import read_pixels
 
 
 @pytest.fixture
@@ -27,6 +28,7 @@ def ingested(cli, tmp_path, source):
             manifest=dataset.manifest,
             split_of={name: sample.split for name, sample in samples.items()},
             rgb=lambda name: dataset.read(samples[name])[0],
+            stored=lambda name: read_pixels(dataset.pixel_store / samples[name].file)[0],
             labels=lambda name: dataset.read(samples[name])[1],
         )
 

@@ -14,6 +14,7 @@ HEIGHT, WIDTH = 40, 60
 LABELS = np.zeros((HEIGHT, WIDTH), np.uint8)
 LABELS[5:20, 10:30] = 1
 LABELS[25:35, 35:55] = 2
+CRS, TO_MAP = "EPSG:32633", rasterio.Affine(0.1, 0, 500_000, 0, -0.1, 5_000_000)
 NAMES = ["soil", "crop", "weed"]
 COLOURS = np.array([(120, 70, 20), (0, 200, 0), (250, 0, 90)], np.uint8)
 

@@ -3,6 +3,7 @@ import os
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 
 from tests.ingest.fakes import LABELS, files_limited_to, pair, photo, save, save_raster
@@ -120,3 +121,25 @@ def test_a_damaged_tar_does_not_pass_for_a_smaller_one(source, refused, tmp_path
 def test_yaml_that_python_cannot_hold_is_refused(tmp_path, value):
     with pytest.raises(UserError, match="Cannot read"):
         read_yaml(save(tmp_path / "a.yaml", f"key: {value}"))
+
+
+def test_text_in_another_encoding_is_refused_as_such(source, refused, tmp_path):
+    save(source / "a.png", photo(1))
+    labelme = '{"shapes": [{"label": "屋顶", "points": [[1, 1], [9, 1], [9, 9]]}], "imagePath": "a.png"}'
+    cvat = '<annotations><image name="a.png" width="60" height="40"><tag label="屋顶"/></image></annotations>'
+    for name, text in (("a.json", labelme), ("a.xml", cvat)):
+        (source / name).write_bytes(text.encode("gbk"))
+        assert f"{name} is not UTF-8 text. Save it with the encoding UTF-8" in refused()
+        (source / name).unlink()
+    with zipfile.ZipFile(archive := tmp_path / "a.zip", "w") as zipped:
+        zipped.write(source / "a.png", "____.png")
+    archive.write_bytes(archive.read_bytes().replace(b"____", "样地".encode("gbk")))
+    assert "names in a.zip are in another encoding than UTF-8" in refused(path=archive)
+
+
+def test_a_jpeg_with_a_hole_is_a_defect(source, refused):
+    noise = np.random.default_rng(0).integers(0, 256, (200, 300, 3), np.uint8)
+    whole = save(source / "images/a.jpg", noise).read_bytes()
+    (source / "images/a.jpg").write_bytes(whole[:9000] + whole[13096:])
+    save(source / "masks/a.png", noise[..., 0] % 2)
+    assert "images/a.jpg is not a readable image" in refused()

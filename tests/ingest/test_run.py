@@ -2,7 +2,6 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from tests.ingest.fakes import LABELS, NAMES, counts, pair, photo, save, save_raster
 from uavseg.ingest import chips, convert
@@ -26,15 +25,15 @@ def decoded(monkeypatch):
     class Log(list):
         stop_at = None
 
-    log, real = Log(), convert.reader.read_photo
+    log, real = Log(), convert.Converter.read_image
 
-    def read_photo(path, name, white_level):
-        if name == log.stop_at:
+    def read_image(converter, item):
+        if item.name == log.stop_at:
             raise KeyboardInterrupt
-        log.append(name)
-        return real(path, name, white_level)
+        log.append(item.name)
+        return real(converter, item)
 
-    monkeypatch.setattr(convert.reader, "read_photo", read_photo)
+    monkeypatch.setattr(convert.Converter, "read_image", read_image)
     return log
 
 
@@ -150,13 +149,53 @@ def test_ignored_classes_leave_the_class_list(farm, ingested, refused):
     assert "needs two classes" in refused(ignore="soil,crop")
 
 
+@pytest.mark.parametrize("name", ["unlabeled", "Unlabelled", "VOID", "ignore", "no_data"])
+def test_a_class_that_is_named_as_no_class_is_ignored_unless_kept(farm, ingested, name):
+    save(farm / "classes.csv", f"id,name\n0,{name}\n1,crop\n2,weed\n")
+    result = ingested()
+    assert [(entry["name"], entry["id"]) for entry in result.classes] == [("crop", 1), ("weed", 2)]
+    assert f"keep={name}" in result.said
+    np.testing.assert_array_equal(result.labels("images/0.png"), np.array([255, 0, 1])[LABELS])
+    assert ingested(keep=name).pixels == counts([name, "crop", "weed"], *[LABELS] * 5)
+
+
+def test_keep_is_offered_where_it_is_needed_and_refused_where_it_does_nothing(farm, refused):
+    save(farm / "classes.csv", "id,name\n0,concrete\n1,void\n2,unlabeled\n")
+    assert "keep=void,unlabeled" in refused()
+    assert "keep=concrete does nothing" in refused(keep="concrete")
+
+
+def test_a_class_named_none_can_be_ignored(farm, ingested):
+    assert len(ingested(ignore="none").classes) == 3
+    save(farm / "classes.csv", "id,name\n0,None\n1,crop\n2,weed\n")
+    assert list(ingested(ignore="None").pixels) == ["crop", "weed"]
+
+
+def test_whatever_looks_like_imagery_or_labels_and_is_not_read_is_listed(farm, ingested, refused):
+    others = [
+        *(f"images/{number}.heic" for number in range(9)),
+        "raw/a.DNG",
+        "notes.json",
+        "extra.kml",
+        "b.zip",
+    ]
+    for name in [*others, "README.txt"]:
+        save(farm / name, "x")
+    result = ingested()
+    assert sorted(entry["file"] for entry in result.unread) == sorted(others)
+    assert "does not read (12): extra.kml" in result.said
+    (farm / "images/0.png").unlink()
+    assert "cannot be read: images/0.heic" in refused()
+
+
 def test_mistakes_in_the_command_are_named(farm, refused, tmp_path):
     assert "does not exist" in refused(path=tmp_path / "absent")
     assert "Unknown setting 'sead'" in refused(sead=1)
-    assert "Unknown format 'yolo'" in refused("--format", "yolo")
+    assert "Unknown format 'kitti'" in refused("--format", "kitti")
     assert "format coco" in refused("--format", "coco")
     assert "absent.csv" in refused("--classes", tmp_path / "absent.csv")
     assert "label_field does not apply" in refused(label_field="x")
+    assert "uncovered does not apply" in refused(uncovered="ignore")
     assert "disagree" in refused("--format", "folders", format="coco")
     assert "no labelled images" in refused(path=farm / "images")
 
@@ -174,34 +213,18 @@ def test_transparent_pixels_of_a_photo_are_ignored(farm, ingested):
     np.testing.assert_array_equal(ingested().labels("images/0.png"), np.where(alpha, LABELS, 255))
 
 
-def test_sixteen_bit_photos_share_one_stored_white_level(source, ingested):
+def test_sixteen_bit_photos_keep_their_values_and_share_one_scale(source, ingested):
     for name, gain in (("bright", 16), ("dark", 2)):
         save_raster(source / f"images/{name}.tif", photo(name).transpose(2, 0, 1).astype(np.uint16) * gain)
         save(source / f"masks/{name}.png", LABELS)
-    result = ingested()
-    assert result.manifest.white_level == 4095
-    np.testing.assert_allclose(result.rgb("images/dark.tif"), photo("dark") * (2 * 255 / 4095), atol=0.5)
+    result = ingested(val_fraction=0)
+    np.testing.assert_array_equal(result.stored("images/dark.tif"), photo("dark").astype(int) * 2)
+    assert result.rgb("images/dark.tif").max() < result.rgb("images/bright.tif").max() / 7
     np.testing.assert_array_equal(ingested(white_level=510).rgb("images/dark.tif"), photo("dark"))
 
 
-@pytest.mark.parametrize("drawn_on", ["upright", "stored"])
-def test_labels_follow_exif_rotation(source, ingested, drawn_on):
-    turns = {"quarter": (6, -1), "half": (3, 2)}
-    for name, (orientation, quarters) in turns.items():
-        exif = Image.Exif()
-        exif[274] = orientation
-        save(source / f"images/{name}.png", photo(name), exif=exif)
-        save(source / f"masks/{name}.png", LABELS if drawn_on == "stored" else np.rot90(LABELS, quarters))
-    result = ingested()
-    for name, (_, quarters) in turns.items():
-        np.testing.assert_array_equal(result.rgb(f"images/{name}.png"), np.rot90(photo(name), quarters))
-        np.testing.assert_array_equal(result.labels(f"images/{name}.png"), np.rot90(LABELS, quarters))
-    forced = ingested("--skip-bad", labels_drawn_on="stored" if drawn_on == "upright" else "upright")
-    assert [entry["file"] for entry in forced.skipped] == ["images/quarter.png"]
-
-
 def test_a_large_raster_becomes_chips(source, ingested, monkeypatch):
-    monkeypatch.setattr(chips, "MAX_UNCUT_PIXELS", 1000)
+    monkeypatch.setattr(chips, "MAX_UNCUT_BYTES", 1000)
     monkeypatch.setattr(chips, "CHIP_SIDE", 25)
     pair(source, "ortho.tif", "ortho_mask.tif")
     result = ingested()

@@ -1,17 +1,24 @@
-"""Rasters too large to hold in memory are cut into chips, each of which is a sample."""
+"""Puts masks on their images' grids, and cuts rasters too large for memory into chips."""
 
 import math
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import pairwise, product
 
-from uavseg.imaging import decode, reader
+import numpy as np
+
+from uavseg.errors import UserError
+from uavseg.imaging import rasters
 from uavseg.imaging.decode import TooLargeError
-from uavseg.imaging.rasters import Box
+from uavseg.imaging.grid import Grid, box_in, same_grid
+from uavseg.imaging.reader import open_imagery
+from uavseg.imaging.scenes import RASTER_SUFFIXES
+from uavseg.imaging.types import Box
 from uavseg.ingest.labels.types import MaskFile, size_mismatch_error
 from uavseg.ingest.listing import Listing
-from uavseg.ingest.source.files import SourceFiles
+from uavseg.ingest.source.files import RelPath, SourceFiles
 
-MAX_UNCUT_PIXELS = 64_000_000
+MAX_UNCUT_BYTES = 3 * 64_000_000
 CHIP_SIDE = 4096
 MAX_RASTER_PIXELS = 50 * 10**9
 
@@ -28,22 +35,43 @@ def chip_boxes(width: int, height: int, side: int, name: object) -> list[Box]:
     return [(x0, y0, x1 - x0, y1 - y0) for (y0, y1), (x0, x1) in product(spans(height), spans(width))]
 
 
-def cut_large_rasters(listing: Listing, source: SourceFiles) -> None:
-    """Replace each large pair of TIFFs by its chips."""
+def read_grid(source: SourceFiles, name: RelPath) -> Grid:
+    """Return an image's size and georeferencing."""
+    with rasters.open_raster(source.paths[name], str(name)) as raster:
+        return rasters.read_grid(raster, source.paths[name])
+
+
+def align_and_cut(listing: Listing, source: SourceFiles) -> None:
+    """Give each georeferenced mask its image's grid, and replace each large pair of rasters by its chips."""
     whole, listing.items = listing.items, []
+    grid_of = lru_cache(8)(partial(read_grid, source))
     for item in whole:
-        pair = item.image, item.labels.name
-        if not isinstance(item.labels, MaskFile) or any(
-            name.suffix.lower() not in decode.TIFF_SUFFIXES for name in pair
-        ):
+        mask = item.labels
+        if not isinstance(mask, MaskFile) or not all(_is_raster(source, n) for n in (mask.name, item.image)):
             listing.items.append(item)
             continue
         with listing.collect_defects(item.image):
-            image, mask = (reader.read_header(source.paths[name], str(name)) for name in pair)
-            if image.width * image.height <= MAX_UNCUT_PIXELS or image.orientation != 1:
+            grid, own = grid_of(item.image), grid_of(mask.name)
+            size = grid.width, grid.height
+            if not (grid.transform.is_identity or own.transform.is_identity or same_grid(own, grid)):
+                if not box_in(own, grid, (0, 0, *size)):
+                    raise UserError(f"{mask.name} does not lie on {item.image}. Check their georeferencing.")
+                item, own = replace(item, labels=replace(mask, grid=grid)), grid
+            if item.box or not _needs_cutting(source, item.image, grid):
                 listing.items.append(item)
-            elif (image.width, image.height) != (mask.width, mask.height):
-                raise size_mismatch_error(*pair, (image.width, image.height), (mask.width, mask.height))
+            elif size != (own.width, own.height):
+                raise size_mismatch_error(item.image, mask.name, size, (own.width, own.height))
             else:
-                boxes = chip_boxes(image.width, image.height, CHIP_SIDE, item.image)
-                listing.items += [replace(item, box=box) for box in boxes]
+                listing.items += [replace(item, box=box) for box in chip_boxes(*size, CHIP_SIDE, item.image)]
+
+
+def _is_raster(source: SourceFiles, name: RelPath) -> bool:
+    return name.suffix.lower() in RASTER_SUFFIXES or bool(rasters.side_files(source.paths[name]))
+
+
+def _needs_cutting(source: SourceFiles, name: RelPath, grid: Grid) -> bool:
+    if grid.width * grid.height <= CHIP_SIDE**2:
+        return False
+    with open_imagery(source.scene_paths(name), str(name)) as image:
+        depth = max(3, len(image.dtypes) * np.result_type(*image.dtypes).itemsize)
+        return image.orientation == 1 and grid.width * grid.height * depth > MAX_UNCUT_BYTES

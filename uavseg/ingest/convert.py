@@ -1,6 +1,9 @@
 """Inspects one item of a listing, and converts it to a pixel file. Results are cached in the journal."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +11,9 @@ from uavseg.classes import IGNORE
 from uavseg.data.dataset import Footprint
 from uavseg.data.overlap.fingerprints import encode_fingerprint
 from uavseg.data.pixels import TILE, pixel_digest, pixel_writer
-from uavseg.imaging import decode, rasters, reader
+from uavseg.imaging import decode, rasters
+from uavseg.imaging.bands import BandStats, DType, measure_bands
+from uavseg.imaging.reader import Imagery, ReadSettings, open_imagery
 from uavseg.imaging.types import Photo
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import LabelMap
@@ -22,24 +27,40 @@ from uavseg.ingest.workers import PixelBudget
 from uavseg.storage.documents import Record, json_digest
 
 _ROWS_AT_ONCE = 4 * TILE
-_SIDE_ENDINGS, _SIDE_ADDITIONS = (".tfw", ".TFW", ".wld"), (".aux.xml", ".msk")
 
 
 class ImageInfo(Record):
-    """What an image's header says. The size is as stored, before EXIF rotation."""
+    """What an image's header says. The size is that of the item's box, or as stored before EXIF rotation."""
 
     digest: str
     size: tuple[int, int]
     orientation: int
     metres_per_pixel: float | None
     footprint: Footprint | None
-    brightest: int | None
-    """The largest value of a 16-bit image."""
+    band_names: tuple[str, ...]
+    dtypes: tuple[DType, ...]
 
     @property
     def upright_size(self) -> tuple[int, int]:
         """The width and height after EXIF rotation."""
         return self.size[::-1] if self.orientation >= 5 else self.size
+
+
+class InspectedSample(NamedTuple):
+    """An item whose image and labels could be opened."""
+
+    item: Item
+    info: ImageInfo
+    label_size: tuple[int, int] | None
+
+
+class Labels(NamedTuple):
+    """An item's class indices."""
+
+    indices: np.ndarray
+    stray_pixels: int = 0
+    covered: np.ndarray | None = None
+    """For an annotation, where any of its shapes lies."""
 
 
 class StoredSample(Record):
@@ -50,6 +71,10 @@ class StoredSample(Record):
     image_digest: str
     class_pixels: tuple[int, ...]
     stray_pixels: int
+    valid_pixels: int
+    uncovered_pixels: int
+    """The valid pixels that no shape of an annotation covers."""
+    band_stats: tuple[BandStats, ...]
     fingerprint: str
 
 
@@ -59,121 +84,145 @@ class Converter:
 
     source: SourceFiles
     store: Store
-    budget: PixelBudget
+    settings: ReadSettings
+    band_names: tuple[str, ...] | None = None
+    """The bands to read; by default, all that an image has."""
+    _budget: PixelBudget = field(default_factory=PixelBudget)
+    _kept_open: dict[RelPath, Imagery] = field(default_factory=dict)
 
     def inspect_image(self, item: Item) -> ImageInfo:
         """Read the header of an item's image."""
-        path, name = self.source.paths[item.image], str(item.image)
-        digest = self._digest(item.image)
+        files = self.source.scene_files(item.image)
+        digest = json_digest(
+            [{role: self._digest(file) for role, file in files.items()}, repr(self.settings)]
+        )
 
         def read() -> dict[str, object]:
-            header = reader.read_header(path, name)
-            width, height = item.box[2:] if item.box else (header.width, header.height)
-            decode.require_within_limit(width, height, name)
-            resolution = brightest = None
-            if header.sixteen_bit:
-                with self.budget.holding(width * height), rasters.open_raster(path, name) as raster:
-                    brightest = rasters.brightest(raster, name, item.box)
-            if decode.is_tiff(path, name):
-                with rasters.open_raster(path, name) as raster:
-                    resolution = rasters.metres_per_pixel(raster)
-            with reader.open_imagery(path, name) as image:
-                footprint = read_footprint(image, item.box)
-            return ImageInfo(
-                footprint=footprint,
-                digest=digest,
-                size=(width, height),
-                orientation=1 if item.box else header.orientation,
-                metres_per_pixel=resolution,
-                brightest=brightest,
-            ).model_dump()
+            with self._open(item.image) as image:
+                if not item.box:
+                    image.require_within_limit()
+                size = item.box[2:] if item.box else (image.width, image.height)
+                return ImageInfo(
+                    digest=digest,
+                    size=size[::-1] if image.orientation >= 5 else size,
+                    orientation=image.orientation,
+                    metres_per_pixel=image.metres_per_pixel,
+                    footprint=read_footprint(image, item.box),
+                    band_names=image.band_names,
+                    dtypes=image.dtypes,
+                ).model_dump()
 
-        return ImageInfo(**self.store.cached(["look", digest, item.box], read))
+        return ImageInfo(**self.store.cached(["image", digest, self.band_names, item.box], read))
 
-    def inspect_mask(self, file: MaskFile, box: rasters.Box | None) -> masks.MaskStats:
-        """Count the values of a mask, or of its `box`."""
-        path = self.source.paths[file.name]
+    def inspect_mask(self, item: Item, file: MaskFile, info: ImageInfo) -> masks.MaskStats:
+        """Count the values of an item's mask."""
 
         def read() -> dict[str, object]:
-            header = reader.read_header(path, str(file.name))
-            with self.budget.holding(box[2] * box[3] if box else header.width * header.height):
-                return masks.mask_stats(path, file, box).model_dump()
+            with self.holding(info):
+                return masks.mask_stats(self.source.paths[file.name], file, item.box).model_dump()
 
-        inputs = ["survey", self._digest(file.name), file.saturate, box]
-        return masks.MaskStats(**self.store.cached(inputs, read))
+        return masks.MaskStats(**self.store.cached(["mask", self._labels_key(item), item.box], read))
 
-    def convert(
-        self, item: Item, info: ImageInfo, label_map: LabelMap, rotate_labels: bool, white_level: int | None
-    ) -> StoredSample:
-        """Store an item. With `rotate_labels`, its labels get the photo's EXIF rotation too."""
-        labels = item.labels
-        if isinstance(labels, MaskFile):
-            content: object = [self._digest(labels.name), labels.saturate]
-        else:
-            raster = labels.file and self.store.digest(labels.file, labels.name)
-            content = [[vars(shape) for shape in labels.shapes], labels.size, raster]
+    def convert(self, sample: InspectedSample, label_map: LabelMap, as_stored: bool) -> StoredSample:
+        """Store a sample. With `as_stored`, its labels get the photo's EXIF rotation too."""
 
         def work() -> dict[str, object]:
-            with self.budget.holding(info.size[0] * info.size[1]):
-                return self._store(item, info, label_map, rotate_labels, white_level).model_dump()
+            with self.holding(sample.info):
+                return self._store(sample, label_map, as_stored).model_dump()
 
-        inputs = ["convert", info.digest, item.box, content, label_map.digest, rotate_labels, white_level]
+        image = sample.info.digest, self.band_names, sample.item.box
+        labels = self._labels_key(sample.item), label_map.digest, as_stored
         known = self.store.cached(
-            inputs, work, lambda value: self.store.has_whole_file(value["file"], value["file_size"])
+            ["convert", image, labels],
+            work,
+            lambda value: self.store.has_whole_file(value["file"], value["file_size"]),
         )
         return StoredSample(**known)
 
-    def _store(
-        self, item: Item, info: ImageInfo, label_map: LabelMap, rotate_labels: bool, white_level: int | None
-    ) -> StoredSample:
-        width, height = info.size if rotate_labels else info.upright_size
-        if isinstance(item.labels, MaskFile):
-            labels, strays = label_map.read_mask(self.source.paths[item.labels.name], item.labels, item.box)
-            size = labels.shape[::-1]
-        else:
-            size, strays = item.labels.size or (width, height), 0
-        if size != (width, height):
-            raise size_mismatch_error(item.image, item.labels.name, (width, height), size)
-        if not isinstance(item.labels, MaskFile):
-            labels = rasterize_annotation(item.labels, width, height, label_map)
-        if rotate_labels:
-            labels = decode.turn_upright(labels, info.orientation)
-        photo = self._photo(item, white_level)
-        if photo.valid is not None:
-            labels = np.where(photo.valid, labels, np.uint8(IGNORE))
+    def read_image(self, item: Item) -> Photo:
+        """Return an item's pixels, upright and unscaled."""
+        with self._open(item.image) as image:
+            return image.read(item.box)
 
-        image_digest = pixel_digest(photo.rgb)
+    def read_labels(self, sample: InspectedSample, label_map: LabelMap, as_stored: bool) -> Labels:
+        """Return a sample's labels, which must have the size of its image as stored or as shown."""
+        item, size = sample.item, sample.info.size if as_stored else sample.info.upright_size
+        if sample.label_size not in (None, size):
+            raise size_mismatch_error(item.image, item.labels.name, size, sample.label_size or size)
+        if isinstance(item.labels, MaskFile):
+            return Labels(*label_map.read_mask(self.source.paths[item.labels.name], item.labels, item.box))
+        indices, covered = rasterize_annotation(item.labels, *size, label_map)
+        return Labels(indices, covered=covered)
+
+    def holding(self, info: ImageInfo) -> AbstractContextManager[None]:
+        """Wait until there is memory to work on an image."""
+        depth = len(info.dtypes) * np.result_type(*info.dtypes).itemsize
+        return self._budget.holding(info.size[0] * info.size[1] * max(3, depth) // 3)
+
+    @contextmanager
+    def keeping_open(self, name: RelPath) -> Iterator[None]:
+        """Open a raster once for all its chips, since finding its border or its ground reads all of it."""
+        with self._open(name) as self._kept_open[name]:
+            yield
+        del self._kept_open[name]
+
+    def _open(self, name: RelPath) -> AbstractContextManager[Imagery]:
+        if name in self._kept_open:
+            return nullcontext(self._kept_open[name])
+        return open_imagery(self.source.scene_paths(name), str(name), self.settings, self.band_names)
+
+    def _store(self, sample: InspectedSample, label_map: LabelMap, as_stored: bool) -> StoredSample:
+        labels, strays, covered = self.read_labels(sample, label_map, as_stored)
+        if as_stored:
+            labels, covered = decode.turn_upright(labels, sample.info.orientation), None
+        photo = self.read_image(sample.item)
+        valid_pixels = labels.size
+        if photo.valid is not None:
+            labels, valid_pixels = np.where(photo.valid, labels, np.uint8(IGNORE)), int(photo.valid.sum())
+            covered = None if covered is None else covered & photo.valid
+
+        image_digest = pixel_digest(photo.pixels)
         name = json_digest([image_digest, pixel_digest(labels)])[:40]
         file = f"{name[:2]}/{name}.tif"
-        strips = [slice(top, top + _ROWS_AT_ONCE) for top in range(0, len(labels), _ROWS_AT_ONCE)]
+        height, width, channels = photo.pixels.shape
+        strips = [slice(top, top + _ROWS_AT_ONCE) for top in range(0, height, _ROWS_AT_ONCE)]
         if not (path := self.store.path(file)).exists():
-            with rasters.writing(path), pixel_writer(path, labels.shape[1], labels.shape[0]) as write:
+            with (
+                rasters.writing(path),
+                pixel_writer(path, width, height, channels, photo.pixels.dtype) as write,
+            ):
                 for rows in strips:
-                    write(photo.rgb[rows], labels[rows], top=rows.start)
+                    write(photo.pixels[rows], labels[rows], top=rows.start)
         counts = np.zeros(256, np.int64)
         for rows in strips:
             values, places, lengths = masks.run_length_encode(labels[rows])
             counts[values] += np.bincount(places, lengths).astype(np.int64)
+        # A grey image among colour ones has been read as red, green and blue.
+        by_name = dict(zip(sample.info.band_names, sample.info.dtypes, strict=True))
+        dtypes = [by_name.get(band, sample.info.dtypes[0]) for band in photo.band_names]
         return StoredSample(
             file=file,
             file_size=path.stat().st_size,
             image_digest=image_digest,
             class_pixels=tuple(counts[: len(label_map.classes)].tolist()),
             stray_pixels=strays,
+            valid_pixels=valid_pixels,
+            uncovered_pixels=0 if covered is None else valid_pixels - np.count_nonzero(covered),
+            band_stats=measure_bands(photo, dtypes),
             fingerprint=encode_fingerprint(photo.rgb, photo.valid),
         )
 
-    def _digest(self, name: RelPath) -> str:
-        """With the side files from which GDAL takes a TIFF's place, resolution and gaps."""
-        sides = [name.with_suffix(end) for end in _SIDE_ENDINGS] + [
-            RelPath(f"{name}{end}") for end in _SIDE_ADDITIONS
-        ]
-        files = [name, *(side for side in sides if side in self.source.paths)]
-        return " ".join(self.store.digest(self.source.paths[file], file) for file in files)
+    def _labels_key(self, item: Item) -> object:
+        labels = item.labels
+        if isinstance(labels, MaskFile):
+            return self._digest(labels.name), labels.saturate, labels.grid and repr(labels.grid)
+        raster = labels.file and self.store.digest(labels.file, labels.name)
+        return [vars(shape) for shape in labels.shapes], labels.size, raster
 
-    def _photo(self, item: Item, white_level: int | None) -> Photo:
-        path, name = self.source.paths[item.image], str(item.image)
-        if item.box is None:
-            return reader.read_photo(path, name, white_level)
-        with rasters.open_raster(path, name) as raster:
-            return rasters.read_window(raster, name, item.box, white_level)
+    def _digest(self, name: RelPath) -> list[str]:
+        """Of a file, a VRT's sheets, and the side files that give their place and their gaps."""
+        files = [path := self.source.paths[name]]
+        if name.suffix.lower() == ".vrt":
+            files += [path.parent / sheet for sheet in rasters.vrt_sources(path, str(name))]
+        files += [file.parent / side.name for file in files for side in rasters.side_files(file)]
+        return [self.store.digest(file, name.parent / file.name) for file in files]

@@ -40,6 +40,12 @@ class Listing:
     """The source's own classes. Not called when the user gives a table."""
     defects: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unread: list[Skipped] = field(default_factory=list)
+    """Every file that looks like imagery or labels, has no defect, and is not in the dataset."""
+    file_bands: tuple[str, ...] = ()
+    """The names of the images' bands in their order, where the format knows them and the files do not."""
+    asks_uncovered: bool = False
+    """Whether the format leaves open what the pixels outside all shapes are, as a GIS does."""
 
     def add_defect(self, file: object, reason: object) -> None:
         """Record a file that cannot be used, and why."""
@@ -49,6 +55,22 @@ class Listing:
         """Add a note that says `what` about some files, if there are any."""
         if files:
             self.notes.append(f"{what} ({len(files):,}): {format_list(files)}.")
+
+    def leave_out(self, why: str, files: Sequence[object]) -> None:
+        """Record files that are not read, and note the first few."""
+        self.note_files(why, files)
+        self.unread += [Skipped(file=str(file), reason=why) for file in files]
+
+    def list_unread(self, source: SourceFiles, format_name: str) -> None:
+        """Record the files that look like imagery or labels, and that the reader did not account for."""
+        known = {str(name) for item in self.items for name in (item.image, item.labels.name)}
+        known |= {entry.file for entry in (*self.defects, *self.unread)} | {*map(str, source.opened)}
+        known |= {
+            str(f) for name, files in source.scenes.items() if str(name) in known for f in files.values()
+        }
+        why = f"Files that look like imagery or labels, which the format {format_name} does not read"
+        self.leave_out(why, [name for name in source.data_files() if str(name) not in known])
+        self.leave_out("Archives beside the unpacked files, which were not opened", source.archives())
 
     @contextmanager
     def collect_defects(self, file: object, part: object = None) -> Iterator[None]:
@@ -70,4 +92,4 @@ class Format:
     overrides: tuple[str, ...] = ()
     """More general formats that this one overrules when both fit."""
     settings: tuple[str, ...] = ()
-    """Which of `masks` and `label_field` the reader heeds."""
+    """Which of the settings `masks`, `label_field` and `uncovered` apply to this format."""

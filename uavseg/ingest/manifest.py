@@ -13,7 +13,7 @@ from uavseg.data.overlap.duplicates import find_duplicates
 from uavseg.data.overlap.fingerprints import decode_fingerprints
 from uavseg.data.pixels import pixel_digest
 from uavseg.errors import UserError, format_list
-from uavseg.imaging.bands import RGB, Bands, white_level_bands
+from uavseg.imaging.bands import RGB, Bands, fit_bands
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.splits.assign import assign_splits
@@ -50,7 +50,7 @@ def build_manifest(
             split="train",
             group="",
             class_pixels=stored.class_pixels,
-            metres_per_pixel=info.metres_per_pixel or settings.metres_per_pixel or item.metres_per_pixel,
+            metres_per_pixel=info.metres_per_pixel or item.metres_per_pixel,
             exif_rotated=info.orientation != 1,
             footprint=info.footprint,
         )
@@ -61,7 +61,9 @@ def build_manifest(
     pairs = find_duplicates(digests, fingerprints)
     items = [item for item, _, _ in checked.samples]
     samples = assign_splits(samples, items, fingerprints, pairs, settings, history, notes)
-    bands = white_level_bands(checked.white_level)
+    stats = [stored.band_stats for _, _, stored in checked.samples]
+    in_train = [each for each, sample in zip(stats, samples, strict=True) if sample.split == "train"]
+    bands = fit_bands(in_train or stats, settings.white_level)
     duplicates = members_by_label(label_components(len(samples), pairs), range(len(samples))).values()
     return Manifest(
         **origin,
@@ -72,6 +74,7 @@ def build_manifest(
         fingerprints=_store_fingerprints(store, digests, fingerprints),
         split_key=history.key,
         skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
+        unread=tuple(listing.unread),
         notes=(*notes, *_split_notes(samples, settings), *_class_notes(samples, classes)),
         duplicates=tuple(tuple(samples[at].name for at in each) for each in duplicates if len(each) > 1),
     )

@@ -13,8 +13,7 @@ from uavseg.data.leases import leased_manifests
 from uavseg.errors import UserError
 from uavseg.ingest import formats
 from uavseg.ingest.audit import audit_page
-from uavseg.ingest.chips import cut_large_rasters
-from uavseg.ingest.convert import Converter
+from uavseg.ingest.chips import align_and_cut
 from uavseg.ingest.labels.class_table import read_class_table
 from uavseg.ingest.manifest import build_manifest
 from uavseg.ingest.settings import IngestSettings
@@ -22,7 +21,6 @@ from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
 from uavseg.ingest.splits.history import SplitHistory
 from uavseg.ingest.store import Store
 from uavseg.ingest.validate import validate_and_store
-from uavseg.ingest.workers import PixelBudget
 from uavseg.storage.atomic import atomic_write, exclusive_lock, require_own_folder, require_utf8
 from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
@@ -103,11 +101,12 @@ def _build(
     _require_usable(settings, format_name)
     listing = formats.FORMATS[format_name].read(source, settings)
     logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
-    listing.note_files("Archives beside the unpacked files, which were not opened", source.archives())
     listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
-    cut_large_rasters(listing, source)
-    converter = Converter(source, store, PixelBudget())
-    checked = validate_and_store(listing, table or listing.table(), converter, settings)
+    align_and_cut(listing, source)
+    table = table or listing.table()
+    source.opened |= {file for file in source.paths if file.name == Path(settings.classes or "").name}
+    listing.list_unread(source, format_name)
+    checked = validate_and_store(listing, table, source, store, settings)
     name = format_name if format_name in formats.BUILT_IN else name
     return build_manifest(
         checked, listing, settings, store, history, name=name, source=origin, source_format=format_name
@@ -115,7 +114,7 @@ def _build(
 
 
 def _require_usable(settings: IngestSettings, format_name: str) -> None:
-    for key in ("masks", "label_field"):
+    for key in ("masks", "label_field", "uncovered"):
         if getattr(settings, key) and key not in formats.FORMATS[format_name].settings:
             raise UserError(f"The setting {key} does not apply to the format {format_name}. Leave it out.")
 

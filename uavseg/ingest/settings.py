@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from uavseg.imaging.reader import ReadSettings
 from uavseg.settings import NONE
-from uavseg.storage.documents import Record
 
 
 def _optional(value: Any) -> Any:
@@ -13,16 +13,18 @@ def _optional(value: Any) -> Any:
 
 
 def _names(value: Any) -> Any:
-    if isinstance(value := _optional(value), str):
+    if isinstance(value, str):
         return tuple(name.strip() for name in value.split(",") if name.strip())
     return value or ()
 
 
 Text = Annotated[str | None, BeforeValidator(lambda value: _optional(value and str(value)))]
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: _names(_optional(value)))]
+ClassNames = Annotated[tuple[str, ...], BeforeValidator(_names)]
+"""A class may be named None, so only the class table can tell what that word means here."""
 
 
-class IngestSettings(Record):
+class IngestSettings(ReadSettings):
     """The settings of ingest, as `--set KEY=VALUE` and `uavseg.api.ingest` take them."""
 
     classes: Text = Field(None, description="A class table: a path or an s3:// address.")
@@ -30,7 +32,11 @@ class IngestSettings(Record):
     format: Text = Field(None, description="The source's format, where detection finds more than one.")
     masks: Text = Field(None, description="The mask folder's name, where the source has several.")
     label_field: Text = Field(None, description="The attribute that holds the class of GIS polygons.")
-    ignore: Names = Field((), description="Classes whose pixels are neither learnt nor scored.")
+    ignore: ClassNames = Field((), description="Classes whose pixels are neither learnt nor scored.")
+    keep: Names = Field((), description="Classes to learn although they are named unlabeled, void or ignore.")
+    uncovered: Annotated[Literal["background", "ignore"] | None, BeforeValidator(_optional)] = Field(
+        None, description="What the pixels outside all polygons are: the class background, or not labelled."
+    )
     seed: int = Field(0, ge=0, description="Chooses the places that are held out.")
     val_fraction: float = Field(
         0.2, ge=0, lt=1, description="The share of images to hold out when the source has no val split."
@@ -41,12 +47,6 @@ class IngestSettings(Record):
         "chooses the val split too and the data allows.",
     )
     val_groups: Names = Field((), description="Hold out exactly these groups, e.g. 'Tile 2,Tile 5'.")
-    metres_per_pixel: Annotated[
-        Annotated[float, Field(gt=0, allow_inf_nan=False)] | None, BeforeValidator(_optional)
-    ] = Field(None, description="The ground resolution of images that are not georeferenced.")
-    white_level: Annotated[Annotated[int, Field(ge=1, le=65535)] | None, BeforeValidator(_optional)] = Field(
-        None, description="The 16-bit value that becomes 255. By default, the top of the bits in use."
-    )
     labels_drawn_on: Literal["auto", "upright", "stored"] = Field(
         "auto", description="Whether labels fit EXIF-rotated photos as shown (upright) or as stored."
     )

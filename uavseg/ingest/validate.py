@@ -1,31 +1,34 @@
 """Checks and stores every item of a listing, collecting all defects in one pass."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
 
-from uavseg.classes import IGNORE
+from uavseg.classes import IGNORE, name_key
 from uavseg.errors import UserError, format_list
-from uavseg.ingest.convert import Converter, ImageInfo, StoredSample
+from uavseg.imaging.bands import HEIGHT, common_bands
+from uavseg.imaging.layers.naming import standard_order
+from uavseg.imaging.reader import IMAGE, ReadSettings
+from uavseg.imaging.scenes import HEIGHT_ROLES, UNREAD_SUFFIXES
+from uavseg.ingest.convert import Converter, ImageInfo, InspectedSample, StoredSample
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskHistogram
 from uavseg.ingest.labels.label_map import LabelMap, format_pixel_counts
 from uavseg.ingest.labels.masks import MaskStats
-from uavseg.ingest.labels.types import MaskFile
+from uavseg.ingest.labels.types import Annotation, MaskFile
 from uavseg.ingest.listing import Item, Listing
+from uavseg.ingest.orientation import find_stored_labels
 from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import SourceFiles
+from uavseg.ingest.store import Store
 from uavseg.ingest.workers import map_in_threads
 
 MAX_DEFECTS_SHOWN = 200
 
-
-@dataclass(frozen=True)
-class InspectedSample:
-    """An item whose image and labels could be opened."""
-
-    item: Item
-    info: ImageInfo
-    label_size: tuple[int, int] | None
+_FEW_CHIPS = 4
 
 
 @dataclass(frozen=True)
@@ -33,62 +36,46 @@ class ValidatedSamples:
     """The items that were stored, and the classes that their labels refer to."""
 
     label_map: LabelMap
-    white_level: int | None
     samples: list[tuple[Item, ImageInfo, StoredSample]]
 
 
 def validate_and_store(
-    listing: Listing, table: ClassTable | None, converter: Converter, settings: IngestSettings
+    listing: Listing, table: ClassTable | None, source: SourceFiles, store: Store, settings: IngestSettings
 ) -> ValidatedSamples:
     """Check and store all items, adding defects and notes to `listing`."""
+    reading = ReadSettings(**{key: getattr(settings, key) for key in ReadSettings.model_fields})
+    converter = Converter(source, store, reading)
+    if listing.file_bands:
+        reading = reading.model_copy(update={"bands": listing.file_bands})
+        converter = Converter(source, store, reading, standard_order(settings.bands) or None)
     inspected, histogram = _inspect_all(listing, converter)
     if not inspected:
         raise defects_error(listing, "No image has usable labels.")
-    if isinstance(inspected[0].item.labels, MaskFile):
-        label_map = LabelMap.for_masks(table, histogram, settings.ignore)
-        _require_fit(label_map, inspected, converter)
-        _require_two_classes(label_map, histogram)
-        if "threshold" in label_map.encodings.values():
-            listing.notes.append("The masks are black and white: two classes, divided at the grey value 128.")
-        if table is None:
-            listing.notes.append("The classes are the values found in the masks. Name them with --classes.")
-    elif table is None:
-        raise defects_error(listing, "The labels name no class.")
-    elif all(getattr(entry.item.labels, "file", None) for entry in inspected):
-        label_map = LabelMap.for_names(table, settings.ignore)
-    else:
-        label_map = LabelMap.for_annotations(table, settings.ignore)
-    white_level = _white_level(inspected, settings, listing)
-    turned = _labels_to_rotate(inspected, settings, listing)
-
-    def convert(entry: InspectedSample) -> StoredSample:
-        level = None if entry.info.brightest is None else white_level
-        return converter.convert(entry.item, entry.info, label_map, entry.item.name in turned, level)
+    bands = common_bands({str(sample.item.image): sample.info.band_names for sample in inspected})
+    converter = replace(converter, band_names=bands)
+    _list_unused_bands(listing, source, bands)
+    label_map = _map_labels(listing, table, inspected, histogram, converter, settings)
+    rotated = find_stored_labels(inspected, converter, label_map, settings.labels_drawn_on)
+    listing.note_files("EXIF-rotated photos whose labels were turned upright with them", sorted(rotated))
 
     samples = []
-    for entry, stored in zip(inspected, map_in_threads(convert, inspected, "Storing"), strict=True):
+    for (item, info, _), stored in zip(
+        inspected, _store_all(inspected, converter, label_map, rotated), strict=True
+    ):
         if isinstance(stored, UserError):
-            listing.add_defect(entry.item.name, stored)
+            listing.add_defect(item.name, stored)
         else:
-            samples.append((entry.item, entry.info, stored))
+            samples.append((item, info, stored))
     if listing.defects and not (settings.skip_bad and samples):
-        remedy = (
-            "Correct them, or leave those samples out with --skip-bad." if samples else "No sample is left."
-        )
-        raise defects_error(listing, remedy)
-    strays = [
-        f"{item.labels.name} ({stored.stray_pixels:,} px)"
-        for item, _, stored in samples
-        if stored.stray_pixels
-    ]
+        remedy = "Correct them, or leave those samples out with --skip-bad."
+        raise defects_error(listing, remedy if samples else "No sample is left.")
+    if listing.asks_uncovered and label_map.uncovered_index != IGNORE:
+        _check_uncovered(listing, [stored for *_, stored in samples], label_map, settings)
+    strays = [f"{item.labels.name} ({s.stray_pixels:,} px)" for item, _, s in samples if s.stray_pixels]
     listing.note_files("Masks with stray values under 0.1% of their pixels, which are ignored", strays)
-    listing.note_files(
-        "Left out for having no labelled pixel",
-        [item.name for item, _, stored in samples if not any(stored.class_pixels)],
-    )
-    return ValidatedSamples(
-        label_map, white_level, [sample for sample in samples if any(sample[2].class_pixels)]
-    )
+    empty = [item.name for item, _, stored in samples if not any(stored.class_pixels)]
+    listing.leave_out("Left out for having no labelled pixel", empty)
+    return ValidatedSamples(label_map, [sample for sample in samples if any(sample[2].class_pixels)])
 
 
 def defects_error(listing: Listing, conclusion: str) -> UserError:
@@ -98,28 +85,118 @@ def defects_error(listing: Listing, conclusion: str) -> UserError:
     lines += [f"  {reason}" for reason in reasons[:MAX_DEFECTS_SHOWN]]
     if len(reasons) > MAX_DEFECTS_SHOWN:
         lines.append(f"  and {len(reasons) - MAX_DEFECTS_SHOWN:,} more.")
+    # A missing image may be there in a format that is not read.
+    if unread := [
+        entry.file for entry in listing.unread if Path(entry.file).suffix.lower() in UNREAD_SUFFIXES
+    ]:
+        lines.append(f"These images cannot be read: {format_list(unread)}. Save them as TIFF.")
     return UserError("\n".join([*lines, conclusion]))
 
 
 def _inspect_all(listing: Listing, converter: Converter) -> tuple[list[InspectedSample], MaskHistogram]:
-    def inspect(item: Item) -> tuple[ImageInfo, MaskStats | None]:
+    def inspect(item: Item) -> tuple[InspectedSample, MaskStats | None]:
         info = converter.inspect_image(item)
-        return info, converter.inspect_mask(item.labels, item.box) if isinstance(
-            item.labels, MaskFile
-        ) else None
+        if isinstance(item.labels, Annotation):
+            return InspectedSample(item, info, item.labels.size), None
+        stats = converter.inspect_mask(item, item.labels, info)
+        return InspectedSample(item, info, stats.size), stats
 
     inspected, histogram = [], MaskHistogram()
     for item, result in zip(listing.items, map_in_threads(inspect, listing.items, "Checking"), strict=True):
         if isinstance(result, UserError):
             listing.add_defect(item.name, result)
             continue
-        info, stats = result
-        if stats:
-            histogram.add(stats)
-        inspected.append(
-            InspectedSample(item, info, stats.size if stats else getattr(item.labels, "size", None))
-        )
+        inspected.append(result[0])
+        if result[1]:
+            histogram.add(result[1])
     return inspected, histogram
+
+
+def _store_all(
+    samples: Sequence[InspectedSample], converter: Converter, label_map: LabelMap, rotated: set[str]
+) -> Iterator[StoredSample | UserError]:
+    def convert(sample: InspectedSample) -> StoredSample:
+        return converter.convert(sample, label_map, sample.item.name in rotated)
+
+    chips = Counter(sample.item.image for sample in samples)
+    for raster, batch in groupby(
+        samples, lambda s: s.item.image if chips[s.item.image] > _FEW_CHIPS else None
+    ):
+        with converter.keeping_open(raster) if raster else nullcontext():
+            results = list(map_in_threads(convert, list(batch), f"Storing {raster or 'images'}"))
+        yield from results
+
+
+def _list_unused_bands(listing: Listing, source: SourceFiles, bands: Sequence[str]) -> None:
+    files = {pair for item in listing.items for pair in source.scene_files(item.image).items()}
+    heights = sorted(file for role, file in files if role in HEIGHT_ROLES and HEIGHT not in bands)
+    others = sorted(file for role, file in files if role not in (IMAGE, *HEIGHT_ROLES, *bands))
+    listing.leave_out(
+        f"Heights, which are learnt from only with --set bands={','.join([*bands, HEIGHT])}", heights
+    )
+    listing.leave_out("Files of the bands that the setting `bands` leaves out", others)
+
+
+def _map_labels(
+    listing: Listing,
+    table: ClassTable | None,
+    inspected: Sequence[InspectedSample],
+    histogram: MaskHistogram,
+    converter: Converter,
+    settings: IngestSettings,
+) -> LabelMap:
+    if isinstance(inspected[0].item.labels, MaskFile):
+        label_map = LabelMap.for_masks(table, histogram, settings)
+        _require_fit(label_map, inspected, converter)
+        _require_two_classes(label_map, histogram)
+        listing.notes += _mask_notes(label_map, histogram)
+        if table is None:
+            listing.notes.append("The classes are the values found in the masks. Name them with --classes.")
+    elif table is None:
+        raise defects_error(listing, "The labels name no class.")
+    elif all(getattr(sample.item.labels, "file", None) for sample in inspected):
+        label_map = LabelMap.for_names(table, settings)
+    else:
+        label_map = LabelMap.for_annotations(table, settings)
+    if void := ",".join(label_map.void_classes):
+        note = f"Pixels labelled {void} are ignored. If that is a class, give --set keep={void}."
+        if len(label_map.classes) < 2:
+            raise UserError(f"A model needs two classes. {note}")
+        listing.notes.append(note)
+    if max(label_map.table.ids) > 255:
+        listing.notes.append("An id is above 255, so predicted masks carry the classes' row numbers instead.")
+    return label_map
+
+
+def _mask_notes(label_map: LabelMap, histogram: MaskHistogram) -> Iterator[str]:
+    if "threshold" in label_map.encodings.values():
+        yield "The masks are black and white: two classes, divided at the grey value 128."
+    ignored, zeros = histogram.nodata_pixels / histogram.pixels, histogram.nodata_zeros / histogram.pixels
+    if label_map.nodata_zero_index != IGNORE:
+        name, ignored, zeros = label_map.classes[label_map.nodata_zero_index].name, ignored - zeros, 0
+        yield f"The masks mark 0 as no-data, as GIS and paint programs do unasked. It is the class '{name}'."
+    if ignored > 1e-9:
+        remedy = (
+            " To learn their no-data value 0, give it a class with --classes." if zeros >= ignored else ""
+        )
+        yield f"The masks have no data for {ignored:.1%} of the pixels, which are ignored.{remedy}"
+
+
+def _check_uncovered(
+    listing: Listing, samples: Sequence[StoredSample], label_map: LabelMap, settings: IngestSettings
+) -> None:
+    """Polygons of one class outline all its objects. Those of several may be mere examples."""
+    share = sum(s.uncovered_pixels for s in samples) / max(1, sum(s.valid_pixels for s in samples))
+    names = {shape.label for item in listing.items for shape in getattr(item.labels, "shapes", ())}
+    drawn = {label_map.by_name.get(name_key(name), IGNORE) for name in names} - {IGNORE}
+    if share > 0.5 and len(drawn) > 1 and not settings.uncovered:
+        raise UserError(
+            f"The polygons leave {share:.1%} of the ground around them uncovered. If they outline every "
+            "object of their classes, give --set uncovered=background to learn the rest as the class "
+            "background. If they are only examples, give --set uncovered=ignore."
+        )
+    if share:
+        listing.notes.append(f"What no polygon covers is the class background: {share:.1%} of the pixels.")
 
 
 def _require_fit(label_map: LabelMap, inspected: Sequence[InspectedSample], converter: Converter) -> None:
@@ -128,7 +205,7 @@ def _require_fit(label_map: LabelMap, inspected: Sequence[InspectedSample], conv
     misfits = []
     for entry in inspected:
         assert isinstance(entry.item.labels, MaskFile)
-        stats = converter.inspect_mask(entry.item.labels, entry.item.box)
+        stats = converter.inspect_mask(entry.item, entry.item.labels, entry.info)
         strays = label_map.count_strays(stats)
         if strays.total() >= MAX_STRAY_SHARE * stats.size[0] * stats.size[1]:
             values.update(strays)
@@ -150,43 +227,3 @@ def _require_two_classes(label_map: LabelMap, histogram: MaskHistogram) -> None:
             f"The masks hold only 0 and 255, and {label_map.table.origin} has no class with the id 255, "
             "so that value would be ignored and one class left. Give its class the id 255."
         )
-
-
-def _white_level(
-    inspected: Sequence[InspectedSample], settings: IngestSettings, listing: Listing
-) -> int | None:
-    peaks = [entry.info.brightest for entry in inspected if entry.info.brightest is not None]
-    if not peaks:
-        return settings.white_level
-    # The top of the sensor's bits clips nothing, and stays the same as photos are added.
-    level = settings.white_level or 2 ** max(8, max(peaks).bit_length()) - 1
-    listing.notes.append(
-        f"16-bit images are scaled so that {level} becomes 255; their brightest value is {max(peaks)}."
-    )
-    return level
-
-
-def _labels_to_rotate(
-    inspected: Sequence[InspectedSample], settings: IngestSettings, listing: Listing
-) -> set[str]:
-    """The items whose labels fit an EXIF-rotated photo as stored, and not as shown."""
-    rotated = [entry for entry in inspected if entry.info.orientation != 1]
-    if settings.labels_drawn_on != "auto":
-        turned = rotated if settings.labels_drawn_on == "stored" else []
-    else:
-        telling = [
-            entry for entry in rotated if entry.label_size and entry.info.size != entry.info.upright_size
-        ]
-        turned = [entry for entry in telling if entry.label_size == entry.info.size]
-        # A half turn or a square photo has the same size either way, so it follows those that tell.
-        if len(turned) > len(telling) / 2:
-            told = {entry.item.name for entry in telling}
-            turned += [entry for entry in rotated if entry.item.name not in told]
-    names = {entry.item.name for entry in turned}
-    listing.note_files("EXIF-rotated photos whose labels were turned upright with them", sorted(names))
-    listing.note_files(
-        "EXIF-rotated photos whose labels are taken as upright; if their overlays do not match, set "
-        "labels_drawn_on=stored",
-        [entry.item.name for entry in rotated if entry.item.name not in names],
-    )
-    return names

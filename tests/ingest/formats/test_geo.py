@@ -1,6 +1,10 @@
 import json
+import re
+import shutil
 import socket
+import zipfile
 
+import cv2
 import numpy as np
 import pyogrio.raw
 import pytest
@@ -8,10 +12,10 @@ import rasterio
 import shapely
 from rasterio import Affine, warp
 
-from tests.ingest.fakes import LABELS, counts, photo, save_raster
+from tests.ingest.fakes import CRS, LABELS, TO_MAP, counts, photo, save, save_raster
 
-CRS, TO_MAP = "EPSG:32633", Affine(0.1, 0, 500_000, 0, -0.1, 5_000_000)
 CROP, WEED = shapely.box(10, 5, 30, 20), shapely.box(35, 25, 55, 35)
+DRAWN = ["background", "crop", "weed"]
 
 
 def save_ortho(path, height=40, width=60, alpha=255):
@@ -27,16 +31,24 @@ def save_layer(path, polygons, crs=CRS, **fields):
 
     geometry = shapely.to_wkb(shapely.transform(polygons, place))
     columns = [np.array(values, object if isinstance(values[0], str) else None) for values in fields.values()]
-    pyogrio.raw.write(path, geometry, columns, list(fields), geometry_type="Polygon", crs=crs)
+    driver = "OpenFileGDB" if path.suffix == ".gdb" else None
+    pyogrio.raw.write(path, geometry, columns, list(fields), driver=driver, geometry_type="Polygon", crs=crs)
 
 
 @pytest.mark.parametrize(
-    ("file", "crs"), [("labels.geojson", "EPSG:4326"), ("labels.gpkg", "EPSG:3857"), ("labels.shp", CRS)]
+    ("file", "crs"),
+    [
+        ("labels.geojson", "EPSG:4326"),
+        ("labels.gpkg", "EPSG:3857"),
+        ("labels.shp", CRS),
+        ("labels.gdb", CRS),
+        ("labels.fgb", CRS),
+    ],
 )
 def test_polygons_are_reprojected_onto_the_raster(source, ingested, file, crs):
     save_ortho(source / "site.tif")
     save_layer(source / file, [CROP, WEED], crs, Class=["crop", "weed"], remark=["a", "b"])
-    result = ingested()
+    result = ingested(uncovered="background")
     assert result.format == "geo"
     assert result.manifest.metres_per_pixel == pytest.approx(0.1, rel=0.001)
     np.testing.assert_array_equal(result.labels("site.tif#0_0"), LABELS)
@@ -54,7 +66,9 @@ def test_classes_come_from_a_named_field_ids_or_the_layer(source, ingested, refu
     save_ortho(source / "site.tif")
     save_layer(source / "plants.geojson", [CROP, WEED], kind=[3, 7], owner=["a", "b"])
     assert "kind, owner" in refused()
-    assert ingested(label_field="kind").pixels == counts(["background", "class 3", "class 7"], LABELS)
+    assert ingested(label_field="kind", uncovered="background").pixels == counts(
+        ["background", "class 3", "class 7"], LABELS
+    )
     (tmp_path / "table.csv").write_text("id,name\n3,crop\n7,weed")
     named = ingested("--classes", tmp_path / "table.csv", label_field="kind", ignore="background")
     assert named.pixels == {"crop": 300, "weed": 200}
@@ -75,7 +89,7 @@ def test_a_raster_past_pillows_limit_is_read_in_windows(source, ingested):
     profile = {"crs": CRS, "transform": TO_MAP, "dtype": "uint8", "tiled": True, "sparse_ok": True}
     rasterio.open(source / "site.tif", "w", "GTiff", 30_000, 30_000, 3, **profile).close()
     save_layer(source / "crop.gpkg", [CROP])
-    assert ingested().pixels == {"crop": 300, "background": 2000**2 - 300}
+    assert ingested(keep_borders=True).pixels == {"crop": 300, "background": 2000**2 - 300}
 
 
 def test_reference_system_mistakes_are_named(source, refused):
@@ -88,11 +102,30 @@ def test_reference_system_mistakes_are_named(source, refused):
     assert "Cannot read far.shp" in refused()
 
 
-def test_the_share_that_no_polygon_covers_is_stated_unless_it_is_ignored(source, ingested):
+def test_polygons_of_several_classes_that_leave_most_ground_uncovered_raise_the_question(
+    source, ingested, refused
+):
     save_ortho(source / "site.tif")
     save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "weed"])
-    assert f"background: {1900 / 2400:.1%}" in ingested().said
-    assert "background" not in ingested(ignore="background").said
+    assert re.search("79.2% .* uncovered=background .* uncovered=ignore", refused("--skip-bad"))
+    assert ingested(uncovered="background").pixels == counts(DRAWN, LABELS)
+    examples = ingested(uncovered="ignore")
+    assert [entry["name"] for entry in examples.classes] == ["crop", "weed"]
+    assert examples.digest == ingested(ignore="background").digest
+    assert "disagree" in refused(ignore="background", uncovered="background")
+
+
+def test_examples_of_the_background_stay_a_class(source, ingested, refused):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "background"])
+    assert "uncovered=ignore" in refused()
+    assert ingested(uncovered="ignore").pixels == {"crop": 300, "background": 200}
+
+
+def test_no_data_is_not_uncovered_ground(source, ingested):
+    save_ortho(source / "site.tif", alpha=255 * (LABELS > 0))
+    save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "weed"])
+    assert ingested().pixels == {"crop": 300, "weed": 200}
 
 
 def test_heights_and_earlier_predictions_in_the_folder_are_not_learnt_from(source, ingested):
@@ -101,9 +134,9 @@ def test_heights_and_earlier_predictions_in_the_folder_are_not_learnt_from(sourc
     save_raster(source / "dsm.tif", LABELS[None].astype(np.int16), crs=CRS, transform=TO_MAP)
     save_raster(source / "out/site.tif", LABELS[None], crs=CRS, transform=TO_MAP)
     save_layer(source / "out/site.gpkg", [CROP], **{"class": ["weed"]})
-    result = ingested()
-    assert result.pixels == counts(["background", "crop", "weed"], LABELS)
-    assert "dsm.tif, out/site.tif" in result.said
+    result = ingested(uncovered="background")
+    assert result.pixels == counts(DRAWN, LABELS)
+    assert {entry["file"] for entry in result.unread} == {"dsm.tif", "out/site.tif", "out/site.gpkg"}
 
 
 def test_a_boundary_beside_the_labels_does_not_become_a_class(source, refused):
@@ -159,3 +192,109 @@ def test_coordinates_beyond_any_map_are_refused(source, refused):
     save_ortho(source / "site.tif")
     save_layer(source / "labels.gpkg", [shapely.box(0, 0, 1e15, 9)])
     assert "do not fit" in refused()
+
+
+def placemark(polygon, name=""):
+    points = np.transpose(warp.transform(CRS, "EPSG:4326", *(TO_MAP @ shapely.get_coordinates(polygon).T)))
+    ring = " ".join(f"{x},{y},0" for x, y in points)
+    outline = f"<outerBoundaryIs><LinearRing><coordinates>{ring}</coordinates></LinearRing></outerBoundaryIs>"
+    return f"<Placemark><name>{name}</name><Polygon>{outline}</Polygon></Placemark>"
+
+
+def kml(*parts):
+    return f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{"".join(parts)}</Document></kml>'
+
+
+def test_kml_and_kmz_are_read_beside_other_polygons(source, ingested):
+    save_ortho(source / "site.tif")
+    save_layer(source / "crop.gpkg", [CROP], label=["crop"])
+    save(source / "weed.kml", kml(placemark(WEED, "weed")))
+    assert ingested(uncovered="background").pixels == counts(DRAWN, LABELS)
+    with zipfile.ZipFile(source / "places.kmz", "w") as kmz:
+        kmz.writestr(
+            "doc.kml", kml(f"<Folder><name>weed</name>{placemark(WEED, 'Untitled Polygon')}</Folder>")
+        )
+    (source / "weed.kml").unlink()
+    assert ingested(uncovered="background").pixels == counts(DRAWN, LABELS)
+
+
+def test_placemarks_names_are_classes_only_if_they_repeat(source, ingested, refused):
+    save_ortho(source / "site.tif")
+    save(source / "plants.kml", kml(*[placemark(CROP, "crop"), placemark(WEED, "weed")] * 2))
+    assert ingested(uncovered="background").pixels == counts(DRAWN, LABELS)
+    save(source / "plants.kml", kml(placemark(CROP, "Plot 1"), placemark(WEED, "Plot 2")))
+    assert "label_field=NAME" in refused()
+    assert ingested(label_field="layer").pixels == {"background": 1900, "plants": 500}
+
+
+def test_a_flight_plan_does_not_become_a_class(source, refused):
+    save_ortho(source / "site.tif")
+    save_layer(source / "labels.gpkg", [CROP, WEED], label=["crop", "weed"])
+    save(source / "mission.kml", kml(placemark(shapely.box(0, 0, 60, 40), "mission")))
+    assert "mission.kml and surrounds all other polygons" in refused()
+
+
+def test_arcgis_class_values_are_the_ids(source, ingested, refused):
+    save_ortho(source / "site.tif")
+    save_layer(source / "samples.shp", [CROP, WEED], Classname=["crop", "weed"], Classvalue=[20, 10])
+    classes = ingested(uncovered="background").classes
+    assert [(c["name"], c["id"], c["pixels"]) for c in classes] == [
+        ("background", 0, 1900),
+        ("weed", 10, 200),
+        ("crop", 20, 300),
+    ]
+    save_layer(source / "more.shp", [CROP], Classname=["crop"], Classvalue=[7])
+    assert "'crop' has the Classvalue 20" in refused()
+
+
+def test_a_label_file_in_the_wrong_zone_is_refused_by_name(source, refused):
+    save_ortho(source / "site.tif")
+    save_layer(source / "crop.shp", [CROP])
+    save_layer(source / "weed.shp", [WEED])
+    save(source / "weed.prj", rasterio.CRS.from_epsg(32632).to_wkt())
+    assert "No polygon in the layer 'weed' of weed.shp lies on any raster" in refused("--skip-bad")
+
+
+def test_polygons_that_would_be_passed_over_are_refused(source, refused, tmp_path):
+    save_ortho(source / "site.tif")
+    save_layer(source / "crop.gpkg", [CROP])
+    save_layer(source / "water.gml", [WEED])
+    (tmp_path / "packed").mkdir()
+    save_layer(tmp_path / "packed/weed.shp", [WEED])
+    shutil.make_archive(source / "weed", "zip", tmp_path / "packed")
+    assert "The polygons in water.gml, weed.zip cannot be read" in refused()
+
+
+@pytest.mark.parametrize("name", ["site_dsm.tif", "export2.tif"])
+def test_a_coloured_surface_model_is_no_photo_and_another_date_is_one(source, ingested, name):
+    save_ortho(source / "may.tif")
+    save_ortho(source / "june.tif")
+    ramp = cv2.applyColorMap(photo("heights")[..., 0], cv2.COLORMAP_JET)
+    save_raster(source / name, ramp.transpose(2, 0, 1), crs=CRS, transform=TO_MAP)
+    save_layer(source / "crop.gpkg", [CROP])
+    result = ingested()
+    assert (list(result.split_of), [entry["file"] for entry in result.unread]) == (
+        ["june.tif#0_0", "may.tif#0_0"],
+        [name],
+    )
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_a_world_file_and_its_prj_place_a_raster(source, ingested, suffix):
+    save(source / f"site.{suffix}", photo(1))
+    save(source / f"site.{'tfw' if suffix == 'tif' else 'pgw'}", "0.1\n0\n0\n-0.1\n500000.05\n4999999.95\n")
+    save(source / "site.prj", rasterio.CRS.from_string(CRS).to_wkt())
+    save_layer(source / "crop.gpkg", [CROP], "EPSG:4326")
+    np.testing.assert_array_equal(ingested().labels(f"site.{suffix}#0_0"), LABELS == 1)
+
+
+def test_one_class_raster_labels_the_sheets_that_it_spans(source, ingested):
+    for name, left in (("west", 0), ("east", 30)):
+        place = TO_MAP @ Affine.translation(left, 0)
+        save_raster(source / f"{name}.tif", photo(name, 40, 30).transpose(2, 0, 1), crs=CRS, transform=place)
+    save_raster(source / "landcover.tif", LABELS[None, ::5, ::5], crs=CRS, transform=TO_MAP @ Affine.scale(5))
+    result = ingested()
+    assert result.format == "geo-mask"
+    np.testing.assert_array_equal(
+        np.hstack([result.labels(f"{name}.tif#0_0") for name in ("west", "east")]), LABELS
+    )

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.ingest.fakes import LABELS, counts, pair, photo, save
+from tests.ingest.fakes import LABELS, counts, pair, photo, save, save_raster
 
 
 def coloured(*colours):
@@ -77,6 +77,7 @@ def test_semantic_drone_dataset(source, ingested, layout):
         shutil.rmtree(root / "label_images_semantic")
     result = ingested()
     assert (result.format, result.splits) == ("semantic-drone", {"train": 1, "val": 1})
+    assert "unlabeled" not in [entry["name"] for entry in result.classes]
     assert result.pixels == counts(["paved-area", "roof", "person"], LABELS, LABELS)
 
 
@@ -97,13 +98,30 @@ def test_potsdam_as_downloaded(source, ingested, tmp_path):
         save(tmp_path / f"5_Labels_all_noBoundary/top_potsdam_{tile}_label_noBoundary.tif", eroded)
     for name in ("2_Ortho_RGB", "5_Labels_all", "5_Labels_all_noBoundary"):
         shutil.make_archive(source / "Potsdam" / name, "zip", tmp_path / name)
-    save(source / "Potsdam/4_Ortho_RGBIR.zip", "would fail if it were opened")
+    save(source / "Potsdam/3_Ortho_IRRG.zip", "would fail if it were opened")
 
     result, names = ingested(), ["impervious surface", "building", "car"]
     assert (result.format, result.splits) == ("potsdam", {"train": 2, "val": 1, "test": 1})
     assert result.pixels == counts(names, *[LABELS] * 4)
     assert result.manifest.metres_per_pixel == 0.05
     assert ingested(masks="eroded").pixels == counts(names, *[LABELS[3:]] * 4)
+
+
+def test_potsdam_with_infrared_and_heights(source, ingested, refused, tmp_path):
+    name, rgbn = "top_potsdam_2_10_RGBIR.tif", np.dstack([photo(1), photo(2)[..., 0]])
+    save_raster(tmp_path / "packed" / name, rgbn.transpose(2, 0, 1), photometric="minisblack")
+    shutil.make_archive(source / "4_Ortho_RGBIR", "zip", tmp_path / "packed")
+    save(source / "2_Ortho_RGB/top_potsdam_2_10_RGB.tif", photo(1))
+    save(source / "top_potsdam_2_10_label.tif", coloured((255, 255, 255), (0, 0, 255), (255, 255, 0)))
+    name = f"4_Ortho_RGBIR/{name}"
+    assert ingested(bands="red,green,blue").bands == ["red", "green", "blue"]
+    np.testing.assert_array_equal(ingested().stored(name), rgbn)
+    np.testing.assert_array_equal(ingested(bands="nir,red,green").stored(name), rgbn[..., [0, 1, 3]])
+    assert "Unpack 1_DSM.rar" in refused(bands="red,green,blue,nir,height")
+    save_raster(source / "1_DSM/dsm_potsdam_02_10.tif", np.float32(34 + 9 * (LABELS[None] == 1)))
+    result = ingested(bands="red,green,blue,nir,height")
+    assert result.bands == ["red", "green", "blue", "nir", "height"]
+    np.testing.assert_allclose(result.stored(name)[..., 4], 9 * (LABELS == 1), atol=0.1)
 
 
 def test_pascal_voc(source, ingested):

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from rasterio import Affine, warp
 
-from tests.ingest.fakes import COLOURS, LABELS, NAMES, counts, pair, photo, save, save_raster
+from tests.ingest.fakes import COLOURS, CRS, LABELS, NAMES, TO_MAP, counts, pair, photo, save, save_raster
 from uavseg.ingest.labels import masks
 
 BY_ID = "name,id\nsoil,0\ncrop,1\nweed,2"
@@ -141,3 +142,56 @@ def test_masks_read_the_same_in_strips(source, ingested, monkeypatch):
 def test_runs_restore_the_mask(mask):
     codes, places, lengths = masks.run_length_encode(mask)
     np.testing.assert_array_equal(np.repeat(codes[places], lengths), mask.ravel())
+
+
+def test_zero_marked_as_nodata_is_the_background_where_it_is_most_of_the_mask(source, ingested):
+    save(source / "images/a.jpg", photo(1))
+    save_raster(source / "masks/a.tif", LABELS[None].astype(np.float32), nodata=0)
+    assert ingested().pixels == counts(["class 0", "class 1", "class 2"], LABELS)
+    save_raster(source / "masks/a.tif", np.array([1, 2, 0], np.uint8)[LABELS][None], nodata=0)
+    result = ingested()
+    assert result.pixels == counts(["class 1", "class 2"], LABELS)
+    assert "no data for 8.3% of the pixels" in result.said
+
+
+@pytest.mark.parametrize(
+    ("mask", "pixels_to_image"),
+    [
+        (np.pad(LABELS, 7, constant_values=1), Affine.translation(-7, -7)),
+        (LABELS[::-1], Affine(1, 0, 0, 0, -1, 40)),
+        (LABELS.T, Affine(0, 1, 0, 1, 0, 0)),
+        (LABELS[::5, ::5], Affine.scale(5)),
+        (LABELS.repeat(3, 0).repeat(3, 1), Affine.scale(1 / 3)),
+    ],
+    ids=["larger", "south up", "transposed", "coarser", "finer"],
+)
+def test_a_georeferenced_mask_is_put_on_its_images_grid(source, ingested, monkeypatch, mask, pixels_to_image):
+    monkeypatch.setattr(masks, "_TILE_WIDTH", 16)
+    save_raster(source / "images/a.tif", photo(1).transpose(2, 0, 1), crs=CRS, transform=TO_MAP)
+    save_raster(source / "masks/a.tif", mask[None], crs=CRS, transform=TO_MAP @ pixels_to_image)
+    np.testing.assert_array_equal(ingested().labels("images/a.tif"), LABELS)
+
+
+def test_a_mask_in_another_reference_system(source, ingested):
+    save_raster(source / "images/a.tif", photo(1).transpose(2, 0, 1), crs=CRS, transform=TO_MAP)
+    bounds = *(TO_MAP @ (0, 40)), *(TO_MAP @ (60, 0))
+    transform, width, height = warp.calculate_default_transform(CRS, "EPSG:32632", 480, 320, *bounds)
+    mask = np.zeros((1, height, width), np.uint8)
+    warp.reproject(LABELS[None], mask, TO_MAP, src_crs=CRS, dst_transform=transform, dst_crs="EPSG:32632")
+    save_raster(source / "masks/a.tif", mask, crs="EPSG:32632", transform=transform)
+    np.testing.assert_array_equal(ingested().labels("images/a.tif"), LABELS)
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "PNG"])
+def test_what_a_shifted_mask_does_not_reach_is_ignored(source, ingested, refused, driver):
+    save_raster(source / "images/a.tif", photo(1).transpose(2, 0, 1), crs=CRS, transform=TO_MAP)
+    path, colours = (
+        source / f"masks/a.{'png' if driver == 'PNG' else 'tif'}",
+        COLOURS[LABELS].transpose(2, 0, 1),
+    )
+    save(source / "classes.csv", BY_COLOUR)
+    save_raster(path, colours, driver, crs=CRS, transform=TO_MAP @ Affine.translation(4, 0))
+    expected = np.pad(LABELS[:, :-4], [(0, 0), (4, 0)], constant_values=255)
+    np.testing.assert_array_equal(ingested().labels("images/a.tif"), expected)
+    save_raster(path, colours, driver, crs=CRS, transform=TO_MAP @ Affine.translation(400, 0))
+    assert "does not lie on images/a.tif" in refused()

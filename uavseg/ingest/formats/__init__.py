@@ -12,11 +12,14 @@ from uavseg.ingest.formats import (
     label_studio,
     labelme,
     labelme_xml,
+    supervisely,
     voc,
+    yolo,
 )
 from uavseg.ingest.formats.published import aeroscapes, potsdam, semantic_drone, uavid
 from uavseg.ingest.listing import Format
 from uavseg.ingest.source.files import SourceFiles
+from uavseg.ingest.source.scenes import group_scenes
 
 BUILT_IN: dict[str, Format] = {
     "aeroscapes": aeroscapes.FORMAT,
@@ -36,7 +39,10 @@ FORMATS: dict[str, Format] = {
     "labelme-xml": labelme_xml.FORMAT,
     "label-studio": label_studio.FORMAT,
     "roboflow": folders.ROBOFLOW,
+    "supervisely": supervisely.FORMAT,
+    "yolo": yolo.FORMAT,
     "geo": geo.FORMAT,
+    "geo-mask": geo.CLASS_RASTER,
 }
 
 MAX_ARCHIVE_DEPTH = 4
@@ -46,6 +52,7 @@ def detect_format(source: SourceFiles, wanted: str | None, origin: str) -> str:
     """Return the name of the one format that fits. Archives in the source are unpacked until one does."""
     candidates = {wanted.casefold(): choose("format", wanted.casefold(), FORMATS)} if wanted else FORMATS
     for depth in range(MAX_ARCHIVE_DEPTH + 1):
+        group_scenes(source)
         fitting = [name for name, candidate in candidates.items() if candidate.detect(source)]
         archives = [name for name in source.archives() if not potsdam.is_unneeded(name)]
         if fitting or not archives or depth == MAX_ARCHIVE_DEPTH:
@@ -53,6 +60,8 @@ def detect_format(source: SourceFiles, wanted: str | None, origin: str) -> str:
         source.unpack(archives)
     overruled = {general for name in fitting for general in FORMATS[name].overrides}
     fitting = [name for name in fitting if name in BUILT_IN] or [n for n in fitting if n not in overruled]
+    # Masks are paired by place only where nothing pairs by name.
+    fitting = [name for name in fitting if name != "geo-mask"] or fitting
     if len(fitting) > 1:
         raise UserError(
             f"{origin} fits several formats: {', '.join(fitting)}. "
@@ -60,6 +69,8 @@ def detect_format(source: SourceFiles, wanted: str | None, origin: str) -> str:
         )
     if not fitting:
         found = format_list(sorted({str(name.parent) for name in source.images()})) or "no folder"
+        if others := sorted({*source.data_files()} - {*source.images()}):
+            found += f"; and these files cannot be read with them: {format_list(others)}"
         raise UserError(
             f"{origin} holds no labelled images in {f'the format {wanted}' if wanted else 'a known format'}; "
             f"there are images in: {found}. Put images/NAME.jpg beside masks/NAME.png, or give an export in "

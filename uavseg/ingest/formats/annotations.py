@@ -8,8 +8,9 @@ from uavseg.classes import name_key
 from uavseg.data.dataset import Split
 from uavseg.errors import UserError, format_list
 from uavseg.ingest.labels.class_rows import ClassRow
-from uavseg.ingest.labels.class_table import VOID_NAME, ClassTable, find_class_table
-from uavseg.ingest.labels.types import Annotation
+from uavseg.ingest.labels.class_table import LABELME_IGNORE, ClassTable, find_class_table
+from uavseg.ingest.labels.label_map import BACKGROUND
+from uavseg.ingest.labels.types import Annotation, Shape
 from uavseg.ingest.listing import Item, Listing
 from uavseg.ingest.source.files import RelPath, SourceFiles, normalize_unicode
 from uavseg.ingest.source.names import shared_depth, split_of
@@ -26,7 +27,8 @@ class AnnotationCollector:
         self._images = set(source.images())
         self._by_stem = defaultdict(list)
         for image in source.images():
-            self._by_stem[image.stem.casefold()].append(image)
+            for stem in {name.stem.casefold() for name in (image, *source.scene_files(image).values())}:
+                self._by_stem[stem].append(image)
         self._depth = shared_depth(source.paths)
         self._items: dict[RelPath, Item] = {}
         self._contested: set[RelPath] = set()
@@ -80,15 +82,15 @@ class AnnotationCollector:
             )
         self._items[image] = Item(image, annotation, split or split_of(image.parts[self._depth : -1]))
 
-    def finish(self, declared: Iterable[ClassRow] = ()) -> Listing:
+    def finish(self, declared: Iterable[ClassRow] = (), numbers_are_ids: bool = False) -> Listing:
         """Return the listing. Its classes are `declared`, or else a class file's or the shapes' names."""
         listing, rows = self.listing, tuple(declared)
         for name in self.source.with_suffix(".json", ".xml"):
             if not self.source.head(name).strip():
                 listing.add_defect(name, f"{name} is empty. Export it again, or remove it.")
         listing.items = [item for image, item in self._items.items() if image not in self._contested]
-        listing.table = lambda: self._table(rows)
-        listing.note_files(
+        listing.table = lambda: self._table(rows, numbers_are_ids)
+        listing.leave_out(
             "Images without annotations, which are left out", sorted(self._images - {*self._items})
         )
         if self.non_area_shapes:
@@ -96,7 +98,7 @@ class AnnotationCollector:
             listing.notes.append(f"Annotations that outline no area are left out: {kinds}.")
         return listing
 
-    def _table(self, rows: tuple[ClassRow, ...]) -> ClassTable | None:
+    def _table(self, rows: tuple[ClassRow, ...], numbers_are_ids: bool) -> ClassTable | None:
         """Files for different splits are one export, though a tool may list only the classes in each."""
         first_in_split: dict[Split | None, RelPath] = {}
         for item in self.listing.items:
@@ -110,15 +112,33 @@ class AnnotationCollector:
                     )
         if rows:
             return ClassTable(rows, "the export's class list")
-        return find_class_table(self.source) or table_from_shapes(self.listing.items)
+        return find_class_table(self.source) or table_from_shapes(self.listing.items, numbers_are_ids)
 
 
-def table_from_shapes(items: Iterable[Item]) -> ClassTable | None:
-    """Make a table of the classes that the shapes name, in alphabetical order."""
-    labels = {
-        shape.label for item in items if isinstance(item.labels, Annotation) for shape in item.labels.shapes
-    }
-    names = {name_key(label): label for label in sorted(filter(None, labels), reverse=True)}
-    rows = tuple(ClassRow(names[key].strip("_ ")) for key in sorted(names) if key != VOID_NAME)
-    rows = tuple(sorted(rows, key=lambda row: name_key(row.name) != "background"))
-    return ClassTable(rows, "the names on the shapes") if rows else None
+def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> ClassTable | None:
+    """Make a table of the classes that the shapes name: in alphabetical order."""
+    labels = {shape.label for shape in _all_shapes(items) if shape.label} - {LABELME_IGNORE}
+    if numbers_are_ids and all(label.isdecimal() for label in labels):
+        rows = [ClassRow(f"class {number}", number) for number in sorted({*map(int, labels)})]
+    else:
+        names = {name_key(label): label.strip("_ ") for label in sorted(labels, reverse=True)}
+        # A row's number is its class's id, which background keeps at 0 and `ignore` must not shift.
+        order = sorted(names, key=lambda key: (key != BACKGROUND, key == "ignore", key))
+        rows = [ClassRow(names[key]) for key in order]
+    return ClassTable(tuple(rows), "the names on the shapes") if rows else None
+
+
+def require_outlines(listing: Listing) -> None:
+    """Refuse labels that are all bounding boxes, which readers give as shapes without a class."""
+    shapes = _all_shapes(listing.items)
+    if boxes := sum(shape.label is None for shape in shapes):
+        if boxes == len(shapes):
+            file = listing.items[0].labels.name
+            raise UserError(
+                f"{file} and the other labels hold only bounding boxes. Export polygons or masks."
+            )
+        listing.notes.append(f"Annotations with a box and no outline, whose pixels are ignored: {boxes:,}.")
+
+
+def _all_shapes(items: Iterable[Item]) -> list[Shape]:
+    return [shape for item in items if isinstance(item.labels, Annotation) for shape in item.labels.shapes]

@@ -16,7 +16,7 @@ from typing import Any
 
 from uavseg.classes import name_key
 from uavseg.errors import UserError
-from uavseg.ingest.formats.annotations import AnnotationCollector
+from uavseg.ingest.formats.annotations import AnnotationCollector, require_outlines
 from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.rasterize import polygon, rectangle_points
 from uavseg.ingest.labels.types import Annotation, Shape, label_errors
@@ -62,13 +62,7 @@ def _read(source: SourceFiles, files: list[RelPath]) -> Listing:
             collector.class_lists[file] = set(map(name_key, names.values()))
             _read_images(collector, file, content, names)
     listing = collector.finish(_rows(list(categories.values())))
-    shapes = [
-        shape for item in listing.items if isinstance(item.labels, Annotation) for shape in item.labels.shapes
-    ]
-    if boxes := sum(shape.kind == "polygon" for shape in shapes):
-        if boxes == len(shapes):
-            raise UserError(f"{files[0]} holds only bounding boxes. Export polygons or masks.")
-        listing.notes.append(f"Annotations with a box and no outline, whose pixels are ignored: {boxes:,}.")
+    require_outlines(listing)
     return listing
 
 
@@ -133,5 +127,5 @@ def _read_panoptic(source: SourceFiles, settings: IngestSettings) -> Listing:
     return _read(source, _panoptic_files(source))
 
 
-FORMAT = Format(lambda source: bool(_outline_files(source)), _read_outlines)
+FORMAT = Format(lambda source: bool(_outline_files(source)), _read_outlines, settings=("uncovered",))
 PANOPTIC = Format(lambda source: bool(_panoptic_files(source)), _read_panoptic, overrides=("folders",))

@@ -31,7 +31,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     rows: dict[str, ClassRow] = {}
     for file in _files(source):
         with label_errors(file):
-            root = ElementTree.fromstring(source.read_bytes(file))
+            root = source.read_xml(file)
             if root.find("track") is not None:
                 raise UserError(f"{file} is a video export. Export it as 'CVAT for images 1.1'.")
             for label in root.iterfind("meta//labels/label"):
@@ -72,4 +72,4 @@ def _shape(element: ElementTree.Element) -> Shape:
     return polygon(label, rotate_points(points, float(values.get("rotation", 0)), centre))
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

@@ -177,13 +177,15 @@ def pair_files(
             listing.items.append(Item(name, MaskFile(masks[0]), image.folder.split))
         elif masks:
             listing.add_defect(name, f"{name} has several masks: {format_list(masks)}. Keep one.")
+        elif name in source.vrt_sheets or name.suffix.lower() == ".vrt":
+            continue  # The masks belong to the mosaic or to its sheets, and not to both.
         elif (split == "test" and split not in labelled_splits) or (
             not split and not image.folder.holds and name.parent not in labelled_folders
         ):
             unlabelled.append(name)
         else:
             _no_mask(listing, name)
-    listing.note_files("Unlabelled test images and other pictures, which are left out", unlabelled)
+    listing.leave_out("Unlabelled test images and other pictures, which are left out", unlabelled)
     apply_splits(listing, splits)
     return listing
 

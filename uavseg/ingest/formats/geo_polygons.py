@@ -1,16 +1,21 @@
 """GIS polygons as labels: their classes, and what they cover of each block of a raster."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import numpy as np
 import shapely
 
 from uavseg.classes import name_key
 from uavseg.errors import UserError, format_list
-from uavseg.imaging import rasters
+from uavseg.imaging.grid import Grid
+from uavseg.imaging.types import Box
 from uavseg.imaging.vectors import Layer, in_pixels, parts_within, read_layers, texts
-from uavseg.ingest.chips import chip_boxes
+from uavseg.ingest.formats.annotations import table_from_shapes
+from uavseg.ingest.labels.class_table import ClassTable
+from uavseg.ingest.labels.label_map import BACKGROUND
 from uavseg.ingest.labels.rasterize import polygon
 from uavseg.ingest.labels.types import Annotation
 from uavseg.ingest.listing import Listing
@@ -19,36 +24,38 @@ from uavseg.progress import track
 
 LAYER_NAME = "layer"
 """As `label_field`: the class is the layer's name."""
-_ID_FIELDS = ("class id", "classvalue")
-_CLASS_FIELDS = (
-    "class name",
-    "classname",
-    "class",
-    "label",
-    "category",
-    "landcover",
-    "land cover",
-    *_ID_FIELDS,
-)
+_ID_FIELDS = ("class id", "classid", "classvalue", "class value")
+_NAME_FIELDS = ("class name", "classname", "class", "label", "category", "landcover", "land cover")
+# What QGIS and ArcGIS add to a layer by themselves.
+_AUTOMATIC_FIELD = re.compile(r"id|fid|objectid|globalid|shape (leng(th)?|area)")
 _NO_LABELS = "If it holds no labels, such as a boundary or parcels, move it out of the source."
-_BLOCKS_ACROSS, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4, 512, 2048
 
 
 @dataclass
 class PolygonLayer:
-    """The polygons of one layer, and their classes."""
+    """The polygons of one layer, and each one's class."""
 
     file: RelPath
     layer: Layer
-    classes: list[str] | None
-    """Each polygon's; None when the class is the layer's name."""
+    classes: list[str]
+    class_field: str | None
+    """The attribute that gave the classes; None if the layer or its placemarks are named for them."""
     _indexes: dict[str, shapely.STRtree] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"the layer '{self.layer.name}' of {self.file}"
 
     def index(self, crs: str) -> shapely.STRtree:
         """Return a spatial index of the polygons, projected to `crs`."""
         if crs not in self._indexes:
             self._indexes[crs] = shapely.STRtree(self.layer.projected(crs))
         return self._indexes[crs]
+
+    def touching(self, grid: Grid) -> list[int]:
+        """Return the numbers of the polygons that lie on a raster."""
+        frame = shapely.box(0, 0, grid.width, grid.height)
+        outline = shapely.affinity.affine_transform(frame, grid.transform.to_shapely())
+        return sorted(self.index(str(grid.crs)).query(outline, predicate="intersects"))
 
 
 def read_polygon_layers(
@@ -58,80 +65,125 @@ def read_polygon_layers(
     found = []
     for file in files:
         for layer in read_layers(source.paths[file], str(file)):
+            source.opened.add(file)
             kept = layer.is_polygon
-            if not kept.all():
-                listing.notes.append(
-                    f"{(~kept).sum():,} features of {file} are no polygons and are left out."
-                )
+            if others := np.count_nonzero(~kept):
+                listing.notes.append(f"{others:,} features of {file} are no polygons and are left out.")
             if kept.any():
                 fields = {name: column[kept] for name, column in layer.fields.items()}
                 polygons = replace(layer, ids=layer.ids[kept], shapes=layer.shapes[kept], fields=fields)
-                found.append(PolygonLayer(file, polygons, _classes(polygons, label_field)))
-    bare = [labels for labels in found if labels.classes is None]
-    if not label_field and 0 < len(bare) < len(found):
-        raise UserError(
-            f"The layer '{bare[0].layer.name}' of {bare[0].file} has no class attribute, unlike the other "
-            f"polygons. Give it one. {_NO_LABELS}"
-        )
+                found.append(PolygonLayer(file, polygons, *_classes(polygons, label_field)))
+    if not label_field:
+        _refuse_boundaries(found)
     return found
 
 
-def _classes(layer: Layer, wanted: str | None) -> list[str] | None:
-    by_key, present = (
-        {name_key(name): name for name in layer.fields},
-        format_list([*layer.fields], 20) or "none",
+def _is_kml(layer: Layer) -> bool:
+    return layer.file.lower().endswith((".kml", ".kmz"))
+
+
+def _classes(layer: Layer, wanted: str | None) -> tuple[list[str], str | None]:
+    by_key, present = {name_key(name): name for name in layer.fields}, format_list([*layer.fields], 20)
+    keys = [name_key(wanted)] if wanted else [*_NAME_FIELDS, *_ID_FIELDS]
+    if chosen := next((by_key[key] for key in keys if key in by_key), None):
+        classes = texts(layer.fields[chosen])
+        if blank := classes.count(""):
+            raise UserError(
+                f"{blank:,} polygons of {layer.file} have no '{chosen}'. Fill it in, or delete them."
+            )
+        return classes, chosen
+    if wanted == LAYER_NAME or (not wanted and all(map(_AUTOMATIC_FIELD.fullmatch, by_key))):
+        return [layer.name] * len(layer.ids), None
+    if wanted:
+        raise UserError(
+            f"{layer.file} has no attribute '{wanted}'; it has: {present or 'none'}. {_NO_LABELS}"
+        )
+    if _is_kml(layer) and by_key.keys() == {"name"}:
+        # Names that repeat are classes, while names that all differ, such as 'Roof 1', are the objects' own.
+        names = texts(layer.fields["name"])
+        if all(names) and len({*map(name_key, [*names, layer.name])}) <= max(1, len(names) // 2 + 1):
+            return names, None
+    raise UserError(
+        f"It is not clear which attribute of {layer.file} holds the class: {present}. Name it with "
+        f"--set label_field=NAME, or use label_field={LAYER_NAME} if the whole layer is one class. "
+        f"{_NO_LABELS}"
     )
-    if wanted and name_key(wanted) not in by_key:
-        if wanted == LAYER_NAME:
-            return None
-        raise UserError(f"{layer.file} has no attribute '{wanted}'; it has: {present}. {_NO_LABELS}")
-    keys = [name_key(wanted)] if wanted else [key for key in _CLASS_FIELDS if key in by_key]
-    if not keys:
-        if by_key.keys() <= {"id", "fid", "objectid"}:
-            return None
-        raise UserError(
-            f"It is not clear which attribute of {layer.file} holds the class: {present}. Name it with "
-            f"--set label_field=NAME, or use label_field={LAYER_NAME} if the whole layer is one class. "
-            f"{_NO_LABELS}"
-        )
-    classes = texts(layer.fields[by_key[keys[0]]])
-    if blank := classes.count(""):
-        raise UserError(
-            f"{blank:,} polygons of {layer.file} have no '{by_key[keys[0]]}'. Fill it in, or delete them."
-        )
-    return classes
+
+
+def _refuse_boundaries(layers: Sequence[PolygonLayer]) -> None:
+    """A site's outline or a flight plan would otherwise become the class of all other ground."""
+    for each in (each for each in layers if not each.class_field and len(layers) > 1):
+        others = [other for other in layers if other is not each]
+        is_odd = not _is_kml(each.layer) and any(other.class_field for other in others)
+        if is_odd or (len(each.classes) == 1 and all(_surrounds(each, other) for other in others)):
+            cause = ", unlike the other polygons" if is_odd else " and surrounds all other polygons"
+            raise UserError(f"No class attribute is in {each}{cause}. Give it one. {_NO_LABELS}")
+
+
+def _surrounds(outer: PolygonLayer, inner: PolygonLayer) -> bool:
+    crs = outer.layer.crs or "EPSG:4326"
+    return len(inner.index(crs).query(outer.index(crs).geometries[0], "intersects")) == len(inner.classes)
+
+
+def require_on_rasters(layers: Sequence[PolygonLayer], grids: Sequence[Grid]) -> None:
+    """Refuse a layer that misses every raster, since its objects would be learnt as background."""
+    for layer in layers:
+        if not any(layer.touching(grid) for grid in grids if grid.crs):
+            raise UserError(
+                f"No polygon in {layer} lies on any raster. Its reference system, "
+                f"{str(layer.layer.crs)[:40]}, may be the wrong one, such as another UTM zone. Assign the "
+                "right one in your GIS, add the raster that it labels, or move it out of the source."
+            )
 
 
 def annotate_blocks(
-    source: SourceFiles, name: RelPath, layers: Sequence[PolygonLayer]
-) -> Iterator[tuple[rasters.Box, Annotation]]:
-    """Yield each block of a raster that polygons touch, with the polygons in its pixels."""
-    with rasters.open_raster(source.paths[name], str(name)) as raster:
-        if not raster.crs or raster.transform.is_degenerate:
-            raise UserError(f"{name} is not georeferenced. Export it as a GeoTIFF with a reference system.")
-        crs, to_map, width, height = raster.crs.to_wkt(), raster.transform, raster.width, raster.height
-    side = min(max(-(-max(width, height) // _BLOCKS_ACROSS), _SMALLEST_BLOCK), _LARGEST_BLOCK)
-    boxes = chip_boxes(width, height, side, name)
-    outline = shapely.affinity.affine_transform(shapely.box(0, 0, width, height), to_map.to_shapely())
+    name: RelPath, grid: Grid, boxes: Sequence[Box], layers: Sequence[PolygonLayer]
+) -> dict[Box, Annotation]:
+    """Return the blocks of a raster that polygons touch, each with those polygons in its own pixels."""
     found = [
-        (
-            labels.index(crs).geometries[at],
-            labels.classes[at] if labels.classes else labels.layer.name,
-            labels,
-        )
-        for labels in layers
-        for at in sorted(labels.index(crs).query(outline, predicate="intersects"))
+        (layer.index(str(grid.crs)).geometries[at], layer.classes[at], layer.file)
+        for layer in layers
+        for at in layer.touching(grid)
     ]
     if not found:
-        raise UserError(f"No polygon lies on {name}. Check that both have the right reference system.")
-    found.sort(key=lambda entry: -entry[0].area)
-    index = shapely.STRtree(in_pixels(np.array([entry[0] for entry in found]), to_map))
+        files = format_list(sorted({layer.file for layer in layers})) or "the labels"
+        raise UserError(f"No polygon lies on {name}. Check its reference system, and that of {files}.")
+    geometries, labels, files_of = zip(*sorted(found, key=lambda entry: -entry[0].area), strict=True)
+    index, annotations = shapely.STRtree(in_pixels(np.array(geometries), grid.transform)), {}
     for box in track(boxes, f"Laying polygons on {name.name}", len(boxes)):
         near = sorted(index.query(shapely.box(*box[:2], box[0] + box[2], box[1] + box[3])))
         shapes = [
-            polygon(found[at][1], *map(shapely.get_coordinates, shapely.get_rings(part)))
+            polygon(labels[at], *map(shapely.get_coordinates, shapely.get_rings(part)))
             for at in near
             for part in parts_within(index.geometries[at], box)
         ]
         if shapes:
-            yield box, Annotation(found[near[0]][2].file, shapes)
+            annotations[box] = Annotation(files_of[near[0]], shapes)
+    return annotations
+
+
+def class_table(layers: Sequence[PolygonLayer], listing: Listing) -> ClassTable | None:
+    """Make a table of the polygons' classes, with the ids of an attribute such as ArcGIS's `Classvalue`."""
+    table = table_from_shapes(listing.items, numbers_are_ids=True)
+    if table is None or table.rows[0].id is not None or not (ids := _class_ids(layers)):
+        return table
+    free = (number for number in count(1) if number not in ids.values())
+    ids.setdefault(BACKGROUND, next(free) if 0 in ids.values() else 0)
+    rows = [
+        replace(row, id=ids[key] if (key := name_key(row.name)) in ids else next(free)) for row in table.rows
+    ]
+    return ClassTable(tuple(sorted(rows, key=lambda row: row.id or 0)), "the polygons' attributes")
+
+
+def _class_ids(layers: Sequence[PolygonLayer]) -> dict[str, int]:
+    ids: dict[str, int] = {}
+    for layer in layers:
+        columns = [name for name in layer.layer.fields if name_key(name) in _ID_FIELDS]
+        values = texts(layer.layer.fields[columns[0]]) if columns else []
+        for name, value in zip(layer.classes, values, strict=False):
+            if value.isdecimal() and (first := ids.setdefault(name_key(name), int(value))) != int(value):
+                raise UserError(
+                    f"The class '{name}' has the {columns[0]} {value} in {layer}, and also {first}. Give it "
+                    "one value, or list the classes in a file and give --classes."
+                )
+    return ids

@@ -86,4 +86,4 @@ def _shape(kind: str, label: str, value: dict[str, Any], width: int, height: int
     return polygon(label, rotate_points(points, value.get("rotation", 0), pivot))
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

@@ -66,4 +66,4 @@ def _shape(kind: str, shape: dict[str, Any]) -> Shape:
     return polygon(label, points)
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

@@ -31,7 +31,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     collector = AnnotationCollector(source)
     for file in _files(source):
         with collector.listing.collect_defects(file):
-            root = ElementTree.fromstring(source.read_bytes(file))
+            root = source.read_xml(file)
             objects = [
                 entry for entry in root.iterfind("object") if entry.findtext("deleted", "").strip() != "1"
             ]
@@ -55,4 +55,4 @@ def _shape(collector: AnnotationCollector, file: RelPath, entry: ElementTree.Ele
     return polygon(label, [[float(point.findtext(axis, "")) for axis in "xy"] for point in points])
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read)
+FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

@@ -89,7 +89,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     photos = [photo for photo in photos if photo not in others]
     listing = _mirrored(source, photos, masks, lists) if not settings.masks else None
     listing = listing or pair_files(source, [*photos, *masks], settings, lists)
-    listing.note_files("Images with neither a mask nor a place in a list, which are left out", sorted(others))
+    listing.leave_out("Images with neither a mask nor a place in a list, which are left out", sorted(others))
     is_original = all(re.fullmatch(r"20\d\d_\d{6}", mask.stem) for mask in masks)
     listing.table = lambda: find_class_table(source) or (TABLE if is_original else None)
     return listing

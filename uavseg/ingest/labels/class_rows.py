@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
 from pydantic_core import from_json
 
 from uavseg.classes import MAX_CLASSES, Colour, name_key
+from uavseg.errors import short_error
 
 MALFORMED = (ValueError, TypeError, AttributeError, csv.Error)
 
@@ -39,6 +41,23 @@ def parse_rows(text: str) -> list[ClassRow]:
     return (
         _json_rows(from_json(text)) if text.lstrip().startswith(("{", "[")) else _text_rows(text.splitlines())
     )
+
+
+def parse_yaml(text: str) -> Any:
+    """Parse YAML with every value as text, so that a class named `no` or `010` keeps its name."""
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(short_error(error)) from error
+
+
+def parse_yolo_rows(text: str) -> list[ClassRow]:
+    """Parse the `names` of YOLO's data.yaml, a list or a map from numbers."""
+    names = parse_yaml(text).get("names") or []
+    if isinstance(names, str):
+        raise ValueError("its names are no list")
+    numbered = enumerate(names) if isinstance(names, list) else names.items()
+    return sorted((_row({"id": key, "name": name}) for key, name in numbered), key=lambda row: row.id or 0)
 
 
 def parse_colour(value: Any) -> Colour:

@@ -1,17 +1,16 @@
 """Class tables: a spreadsheet's CSV, or the class file of a dataset or annotation tool."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from uavseg.classes import MAX_CLASSES, Colour, name_key
 from uavseg.errors import UserError
-from uavseg.ingest.labels.class_rows import MALFORMED, ClassRow, parse_rows
+from uavseg.ingest.labels.class_rows import MALFORMED, ClassRow, parse_rows, parse_yolo_rows
 from uavseg.ingest.source.files import RelPath, SourceFiles, read_text
 
-VOID_NAME = "ignore"
-"""What `name_key` makes of LabelMe's `__ignore__`."""
+LABELME_IGNORE = "__ignore__"
 
 _FILE_NAMES = re.compile(
     r"_?(classes|class[_ -]?(dict|names|map|list)\w*|label[_ -]?map|labels|dataset_meta)\.(csv|tsv|txt|json)",
@@ -73,19 +72,20 @@ def read_class_table(path: Path, origin: str) -> ClassTable:
     if "\0" in text:
         raise UserError(f"{origin} is not UTF-8 text. Save it as 'CSV UTF-8'.")
     try:
-        rows = parse_rows(text)
+        rows = parse_yolo_rows(text) if path.suffix.lower() in (".yaml", ".yml") else parse_rows(text)
     except MALFORMED as error:
         raise UserError(f"Cannot read the class table {origin}: {error}. {_HOW}") from error
     # LabelMe lists __ignore__ first and counts ids from the line after it.
-    kept = [row for row in rows if row.name != "__ignore__" and (row.id is None or row.id >= 0)]
+    kept = [row for row in rows if row.name != LABELME_IGNORE and (row.id is None or row.id >= 0)]
     void = tuple(row.colour for row in rows if row not in kept and row.colour)
     return ClassTable(tuple(kept), origin, void)
 
 
-def find_class_table(source: SourceFiles, names: Iterable[RelPath] | None = None) -> ClassTable | None:
+def find_class_table(source: SourceFiles, names: Sequence[RelPath] | None = None) -> ClassTable | None:
     """Read the source's own class file, or those in `names`. Several must agree."""
     if names is None:
         names = [name for name in source.with_suffix(".csv", ".tsv", ".txt", ".json") if _is_table_name(name)]
+    source.opened.update(names)
     tables = [read_class_table(source.paths[name], str(name)) for name in names]
     # A label map has no ids, and may come with a table that adds them.
     tables.sort(key=lambda table: table.rows[0].id is None)

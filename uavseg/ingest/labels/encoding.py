@@ -56,13 +56,17 @@ class MaskHistogram:
         self._pixels: dict[MaskMode, Counter[tuple[int, int]]] = defaultdict(Counter)
         self._prominent: set[tuple[MaskMode, int, int]] = set()
         self._grey_palettes, self._lossy, self._soft_edge_pixels = True, False, 0
-        self.has_nodata = False
+        self.pixels = self.nodata_pixels = 0
+        self.nodata_zeros = 0
+        """The no-data pixels that are 0 or black, as QGIS and paint programs leave the background."""
 
     def add(self, stats: MaskStats) -> None:
         """Add the counts of one mask."""
+        self.pixels += stats.size[0] * stats.size[1]
         for code, colour, count in stats.codes:
             if code >= NODATA_FLAG:
-                self.has_nodata = True
+                self.nodata_pixels += count
+                self.nodata_zeros += count * (code == NODATA_FLAG)
                 continue
             self._pixels[stats.mode][code, colour] += count
             if count >= MAX_STRAY_SHARE * stats.size[0] * stats.size[1]:
@@ -122,7 +126,7 @@ class MaskHistogram:
             keys |= {key for key in found if 0 <= key <= len(found)}
             if max(keys - {IGNORE}, default=0) < MAX_UNNAMED_CLASSES:
                 keys.discard(IGNORE)
-        if self.has_nodata and len(keys) == 1:
+        if self.nodata_zeros and (len(keys) == 1 or self.nodata_zeros > self.pixels / 2):
             keys.add(0)
         if self._lossy or len(found) > MAX_UNNAMED_CLASSES or not keys:
             cause = "JPEG compression has blurred them; save them as PNG" if self._lossy else "Give --classes"

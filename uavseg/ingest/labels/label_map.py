@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from uavseg.classes import IGNORE, LabelClass, distinct_colour, name_key
+from uavseg.classes import IGNORE, LabelClass, distinct_colour, is_void_name, name_key
 from uavseg.errors import UserError, format_list, unknown_name_error
 from uavseg.imaging import decode
 from uavseg.imaging.rasters import Box
 from uavseg.ingest.labels.class_rows import ClassRow
-from uavseg.ingest.labels.class_table import VOID_NAME, ClassTable
+from uavseg.ingest.labels.class_table import LABELME_IGNORE, ClassTable
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskEncoding, MaskHistogram, class_keys, lookup_key
 from uavseg.ingest.labels.masks import (
     GREY,
@@ -26,10 +26,11 @@ from uavseg.ingest.labels.masks import (
     unpack_colour,
 )
 from uavseg.ingest.labels.types import MaskFile
+from uavseg.ingest.settings import IngestSettings
+from uavseg.settings import NONE
 from uavseg.storage.documents import json_digest
 
 BACKGROUND = "background"
-_VOID_NAMES = (VOID_NAME, "ignored", "void", "nodata", "no data", "unlabeled", "unlabelled")
 _MAX_CODES = 100_000
 
 
@@ -45,47 +46,48 @@ class LabelMap:
     by_key: dict[MaskEncoding, dict[int, int]] = field(default_factory=dict)
     nodata_zero_index: int = IGNORE
     """The index of transparent black, which some tools leave as the background."""
+    uncovered_index: int = IGNORE
+    """The index of pixels that no shape covers."""
 
     @classmethod
-    def for_names(cls, table: ClassTable, ignore: tuple[str, ...]) -> "LabelMap":
-        """Map class names. The classes in `ignore` leave the class list."""
-        keys = [name_key(row.name) for row in table.rows]
-        for name in ignore:
-            if name_key(name) not in keys:
-                raise unknown_name_error("class to ignore", name, [row.name for row in table.rows])
-        ignored = {name_key(name) for name in ignore}
+    def for_names(cls, table: ClassTable, settings: IngestSettings) -> "LabelMap":
+        """Map class names. Void classes, and those that `settings` ignores, leave the class list."""
+        keys, ignored = [name_key(row.name) for row in table.rows], _ignored_keys(table, settings)
         ids = table.ids if max(table.ids) <= 255 else range(len(keys))
         classes: list[LabelClass] = []
-        by_name = {VOID_NAME: IGNORE}
+        by_name = {name_key(LABELME_IGNORE): IGNORE}
         for number, (row, key, own_id) in enumerate(zip(table.rows, keys, ids, strict=True)):
-            if key in ignored or (own_id == IGNORE and key in _VOID_NAMES and len(keys) > 2):
-                by_name[key] = IGNORE
-            else:
-                by_name[key] = len(classes)
-                classes.append(
-                    LabelClass(name=row.name, id=own_id, colour=row.colour or distinct_colour(number))
-                )
-        # GIS polygons may carry a class's id in place of its name.
+            by_name[key] = IGNORE if key in ignored else len(classes)
+            if key not in ignored:
+                colour = row.colour or distinct_colour(number)
+                classes.append(LabelClass(name=row.name, id=own_id, colour=colour))
+        # GIS polygons and YOLO's lines may carry a class's id in place of its name.
         by_id = {
             str(row.id): by_name[key] for row, key in zip(table.rows, keys, strict=True) if row.id is not None
         }
         return cls(table, tuple(classes), by_id | by_name)
 
     @classmethod
-    def for_annotations(cls, table: ClassTable, ignore: tuple[str, ...]) -> "LabelMap":
-        """Map the names on shapes. The class `background` is added if the table lacks it."""
+    def for_annotations(cls, table: ClassTable, settings: IngestSettings) -> "LabelMap":
+        """Map the names on shapes. Uncovered pixels are `background`, unless `settings` ignores them."""
         if all(name_key(row.name) != BACKGROUND for row in table.rows):
             free = None if table.rows[0].id is None else min({*range(len(table.rows) + 1)} - {*table.ids})
             table = replace(table, rows=(ClassRow(BACKGROUND, free, (0, 0, 0)), *table.rows))
-        return cls.for_names(table, ignore)
+            if settings.uncovered == "ignore":
+                settings = settings.model_copy(update={"ignore": (*settings.ignore, BACKGROUND)})
+        label_map = cls.for_names(table, settings)
+        uncovered = IGNORE if settings.uncovered == "ignore" else label_map.by_name[BACKGROUND]
+        if settings.uncovered == "background" and uncovered == IGNORE:
+            raise UserError("uncovered=background and ignore=background disagree. Leave one out.")
+        return replace(label_map, uncovered_index=uncovered)
 
     @classmethod
     def for_masks(
-        cls, table: ClassTable | None, histogram: MaskHistogram, ignore: tuple[str, ...]
+        cls, table: ClassTable | None, histogram: MaskHistogram, settings: IngestSettings
     ) -> "LabelMap":
         """Map the values of masks. Without a table, each value becomes a class."""
         table, encodings = (table, histogram.encodings(table)) if table else histogram.infer_table()
-        label_map = cls.for_names(table, ignore)
+        label_map = cls.for_names(table, settings)
         indices = [label_map.by_name[name_key(row.name)] for row in table.rows]
         by_key = {}
         for encoding in encodings.values():
@@ -95,7 +97,7 @@ class LabelMap:
             known = zip(class_keys(table, encoding), indices, strict=True)
             by_key[encoding] = dict.fromkeys(void, IGNORE) | {key: at for key, at in known if key is not None}
         nodata_zero_index = IGNORE
-        if histogram.has_nodata and not histogram.counts(encodings)[0]:
+        if histogram.nodata_zeros and not histogram.counts(encodings)[0]:
             nodata_zero_index = min(lookup.get(0, IGNORE) for lookup in by_key.values())
         return replace(label_map, encodings=encodings, by_key=by_key, nodata_zero_index=nodata_zero_index)
 
@@ -103,7 +105,14 @@ class LabelMap:
     def digest(self) -> str:
         """A digest that changes when the same labels would be stored differently."""
         names = {} if self.encodings else self.by_name
-        return json_digest([len(self.classes), names, self.encodings, self.by_key, self.nodata_zero_index])
+        fills = self.nodata_zero_index, self.uncovered_index
+        return json_digest([len(self.classes), names, self.encodings, self.by_key, fills])
+
+    @property
+    def void_classes(self) -> list[str]:
+        """The classes that are ignored and whose names, such as `unlabeled`, say that they are none."""
+        names = [row.name for row in self.table.rows if is_void_name(row.name)]
+        return [name for name in names if self.by_name[name_key(name)] == IGNORE]
 
     def index_of_name(self, name: str, file: object) -> int:
         """Return the index of the class that a shape in `file` names."""
@@ -152,6 +161,22 @@ class LabelMap:
         if code >= NODATA_FLAG:
             return self.nodata_zero_index if code == NODATA_FLAG else IGNORE
         return self.by_key[encoding].get(lookup_key(encoding, code, colour))
+
+
+def _ignored_keys(table: ClassTable, settings: IngestSettings) -> set[str]:
+    names = {name_key(row.name): row.name for row in table.rows}
+    void = {key for key in names if is_void_name(key)}
+    ignore, keep = ({*map(name_key, given)} for given in (settings.ignore, settings.keep))
+    for name in settings.ignore:
+        # `none` is the word for an empty list, unless a class has that name.
+        if name_key(name) not in (*names, NONE):
+            raise unknown_name_error("class to ignore", name, names.values())
+    if idle := sorted(keep - (void - ignore)):
+        raise UserError(
+            f"keep={idle[0]} does nothing: it is for a class of {table.origin} that is ignored for its name "
+            "alone, such as unlabeled or void. Leave it out."
+        )
+    return ignore | (void - keep)
 
 
 def format_pixel_counts(pixels: Counter[str]) -> str:

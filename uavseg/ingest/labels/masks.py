@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,9 @@ from rasterio.windows import Window
 
 from uavseg.classes import Colour
 from uavseg.errors import UserError
-from uavseg.imaging import decode, rasters, reader
+from uavseg.imaging import decode, rasters
+from uavseg.imaging.grid import Grid, box_in, warp_box
+from uavseg.imaging.types import Box
 from uavseg.ingest.labels.types import MaskFile
 from uavseg.storage.documents import Record
 
@@ -24,6 +27,9 @@ MaskMode = Literal["grey", "palette", "colour"]
 
 NODATA_FLAG = 1 << 24
 """Added to the code of a transparent or nodata pixel. Below it, a code is a value or a packed colour."""
+_OUTSIDE = NODATA_FLAG + 255
+"""The code of an image's pixels that its mask does not reach."""
+_TILE_WIDTH = 512
 GREY = 0x010101
 STRIP_PIXELS = 2_000_000
 MAX_CODES_COUNTED = 300
@@ -83,7 +89,7 @@ def run_length_encode(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     return codes, places, np.diff(starts, append=flat.size)
 
 
-def mask_stats(path: Path, file: MaskFile, box: rasters.Box | None) -> MaskStats:
+def mask_stats(path: Path, file: MaskFile, box: Box | None) -> MaskStats:
     """Count the codes of a mask, or of its `box`."""
     counts: Counter[int] = Counter()
     soft_edge_pixels = 0
@@ -110,33 +116,52 @@ def mask_stats(path: Path, file: MaskFile, box: rasters.Box | None) -> MaskStats
 
 
 @contextmanager
-def open_mask(path: Path, file: MaskFile, box: rasters.Box | None = None) -> Iterator[Mask]:
-    """Open a mask, or its `box`, to be read in strips."""
+def open_mask(path: Path, file: MaskFile, box: Box | None = None) -> Iterator[Mask]:
+    """Open a mask, or a `box` of it in its image's pixels, to be read in strips."""
     name = str(file.name)
-    header = reader.read_header(path, name)
-    box = box or (0, 0, header.width, header.height)
-    width, height = box[2:]
-    decode.require_within_limit(width, height, name)
     mode: MaskMode
-    if header.sixteen_bit or decode.is_tiff(path, name):
+    if box or file.grid or decode.needs_gdal(decode.read_head(path, name), name):
         with rasters.open_raster(path, name) as raster, rasters.decoding(name):
+            grid = rasters.read_grid(raster, path)
+            box = box or (0, 0, (file.grid or grid).width, (file.grid or grid).height)
+            decode.require_within_limit(*box[2:], name)
             paletted = raster.colorinterp[0] == ColorInterp.palette
-            palette = (
-                [pack_colour(colour) for colour in rasters.palette_of(raster).tolist()] if paletted else []
-            )
+            palette = list(map(pack_colour, rasters.palette_of(raster).tolist())) if paletted else []
             mode = "palette" if paletted else "colour" if raster.count >= 3 else "grey"
-            strips = (_raster_codes(raster, part, file) for part in _strips(box))
-            yield Mask(mode, palette, width, height, header.orientation, False, strips)
+            read = partial(_resampled_codes, grid, file.grid) if file.grid else _raster_codes
+            strips = (read(raster, part, file) for part in _strips(box))
+            orientation = 1 if grid.is_georeferenced else _orientation(path, name)
+            yield Mask(mode, palette, *box[2:], orientation, raster.driver == "JPEG", strips)
         return
     with decode.open_image(path, name) as image:
         mode = "palette" if image.mode == "P" else "grey" if image.mode in ("1", "L", "LA") else "colour"
         entries = (image.getpalette() or []) if mode == "palette" else []
         palette = [pack_colour(colour) for colour in np.reshape(entries, (-1, 3)).tolist()]
-        strips = (_image_codes(image.crop((x, y, x + w, y + h)), file) for x, y, w, h in _strips(box))
-        yield Mask(mode, palette, width, height, header.orientation, image.format == "JPEG", strips)
+        parts = _strips((0, 0, *image.size))
+        strips = (_image_codes(image.crop((x, y, x + w, y + h)), file) for x, y, w, h in parts)
+        yield Mask(mode, palette, *image.size, _orientation(path, name), image.format == "JPEG", strips)
 
 
-def _strips(box: rasters.Box) -> Iterator[rasters.Box]:
+def _orientation(path: Path, name: str) -> int:
+    return decode.exif_orientation(decode.read_tags(path, name)[0])
+
+
+def _resampled_codes(grid: Grid, target: Grid, raster: DatasetReader, box: Box, file: MaskFile) -> np.ndarray:
+    """The code at the centre of each pixel in a box of the `target` grid."""
+    left, top, width, height = box
+    tiles = []
+    # Narrow tiles keep the part that is read small, also of a finer or rotated mask.
+    for start in range(0, width, _TILE_WIDTH):
+        tile = left + start, top, min(_TILE_WIDTH, width - start), height
+        tiles.append(np.full((1, height, tile[2]), _OUTSIDE, np.uint32))
+        if part := box_in(grid, target, tile):
+            decode.require_within_limit(*part[2:], str(file.name))
+            codes = _raster_codes(raster, part, file).astype(np.uint32)[None]
+            warp_box(codes, tiles[-1], grid, part, target, tile, dst_nodata=_OUTSIDE)
+    return np.concatenate(tiles, axis=2)[0]
+
+
+def _strips(box: Box) -> Iterator[Box]:
     left, top, width, height = box
     rows = max(1, STRIP_PIXELS // width)
     for start in range(0, height, rows):
@@ -162,7 +187,7 @@ def _colour_codes(rgba: np.ndarray, file: MaskFile) -> np.ndarray:
     return np.where(rgba[..., 3] > 0, codes % NODATA_FLAG, codes % NODATA_FLAG + NODATA_FLAG)
 
 
-def _raster_codes(raster: DatasetReader, box: rasters.Box, file: MaskFile) -> np.ndarray:
+def _raster_codes(raster: DatasetReader, box: Box, file: MaskFile) -> np.ndarray:
     window = Window(*box)
     bands, valid = raster.read(window=window), raster.dataset_mask(window=window)
     colour_bands = sum(meaning != ColorInterp.alpha for meaning in raster.colorinterp)

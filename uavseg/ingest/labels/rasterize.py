@@ -1,32 +1,37 @@
 """Rasterizes the shapes of annotation tools into masks of class indices.
 
-A polygon covers the pixels whose centres it contains. COCO's polygons follow COCO's own rule.
+A polygon covers the pixels whose centres it contains. COCO's and Supervisely's follow their tools' rules.
 """
 
 import base64
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 from rasterio import Affine
 from rasterio.features import rasterize
 
 from uavseg.classes import IGNORE
-from uavseg.imaging import decode, reader
+from uavseg.imaging import decode
 from uavseg.ingest.labels import masks
-from uavseg.ingest.labels.label_map import BACKGROUND, LabelMap
+from uavseg.ingest.labels.label_map import LabelMap
 from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, label_errors, size_mismatch_error
 
 Patch = tuple[int, int, np.ndarray]
 """Left, top, and which pixels from there on are covered."""
 Points = Sequence[Sequence[float]]
 
+_UNCOVERED = 256
 
-def rasterize_annotation(annotation: Annotation, width: int, height: int, label_map: LabelMap) -> np.ndarray:
-    """Return the class index of each pixel."""
-    # A panoptic raster leaves out only what nobody labelled.
-    canvas = np.full((height, width), IGNORE if annotation.file else label_map.by_name[BACKGROUND], np.uint8)
+
+def rasterize_annotation(
+    annotation: Annotation, width: int, height: int, label_map: LabelMap
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the class index of each pixel, and whether any shape covers it."""
+    canvas = np.full((height, width), _UNCOVERED, np.uint16)
     segments = _segment_ids(annotation, canvas.shape) if annotation.file else None
     for shape in annotation.shapes:
         index = IGNORE if shape.label is None else label_map.index_of_name(shape.label, annotation.name)
@@ -38,7 +43,10 @@ def rasterize_annotation(annotation: Annotation, width: int, height: int, label_
         covered = covered[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
         top, left = max(0, top), max(0, left)
         canvas[top : top + covered.shape[0], left : left + covered.shape[1]][covered] = index
-    return canvas
+    labels, covered = canvas.astype(np.uint8), canvas != _UNCOVERED
+    # A panoptic raster leaves out only what nobody labelled.
+    labels[~covered] = IGNORE if annotation.file else label_map.uncovered_index
+    return labels, covered
 
 
 def polygon(label: str | None, *rings: Points) -> Shape:
@@ -71,6 +79,22 @@ def _polygon(rings: list[Points], width: int, height: int) -> Patch:
         return 0, 0, np.zeros((0, 0), bool)
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
     return left, top, rasterize([geometry], shape, transform=Affine.translation(left, top), dtype="uint8") > 0
+
+
+def _relative_polygon(points: Points, width: int, height: int) -> Patch:
+    return _polygon([[(x * width, y * height) for x, y in points]], width, height)
+
+
+def _pixel_polygon(rings: list[Points], width: int, height: int) -> Patch:
+    """A polygon whose corners are pixels, and which covers its outline."""
+    outline, *holes = (np.floor(np.array(ring, float)).reshape(len(ring), 2) for ring in rings)
+    if not all((abs(ring) < 10 * max(width, height)).all() for ring in (outline, *holes)):
+        raise ValueError("a polygon lies far outside its image")
+    start, end = np.clip([outline.min(axis=0), outline.max(axis=0) + 1], 0, (width, height)).astype(int)
+    covered = np.zeros((end - start)[::-1], np.uint8)
+    for ring, value in [(outline, 1), *((hole, 0) for hole in holes)] if covered.size else []:
+        cv2.fillPoly(covered, [(ring - start).astype(np.int32)], (value,))
+    return int(start[0]), int(start[1]), covered > 0
 
 
 def _from_runs(lengths: Sequence[int], pixels: int) -> np.ndarray:
@@ -123,8 +147,21 @@ def _cvat_mask(data: dict[str, Any], width: int, height: int) -> Patch:
 
 
 def _embedded_png(data: dict[str, Any], width: int, height: int) -> Patch:
-    photo = reader.read_photo(base64.b64decode(data["png"]), "An embedded mask")
-    return data["left"], data["top"], photo.rgb.max(axis=2) > 0
+    with decode.open_image(base64.b64decode(data["png"]), "An embedded mask") as image:
+        return data["left"], data["top"], np.asarray(image.convert("RGB")).any(axis=2)
+
+
+def _zipped_png(data: dict[str, Any], width: int, height: int) -> Patch:
+    """Supervisely's bitmap, which covers its opaque pixels or, without transparency, its bright ones."""
+    png = base64.b64decode(data["png"])
+    if not png.startswith(b"\x89PNG"):
+        try:
+            png = zlib.decompressobj().decompress(png, 8 * width * height + 2**16)
+        except zlib.error as error:
+            raise ValueError("a bitmap is damaged") from error
+    with decode.open_image(png, "An embedded mask") as image:
+        plane = image.convert("RGBA").getchannel("A") if image.has_transparency_data else image.convert("L")
+    return data["left"], data["top"], np.asarray(plane) > 0
 
 
 def _brush(encoded: str, width: int, height: int) -> Patch:
@@ -164,6 +201,9 @@ def _segment_ids(annotation: Annotation, shape: tuple[int, ...]) -> np.ndarray:
 
 RASTERIZERS: dict[str, Callable[[Any, int, int], Patch]] = {
     "polygon": _polygon,
+    "relative-polygon": _relative_polygon,
+    "pixel-polygon": _pixel_polygon,
+    "zipped-png": _zipped_png,
     "coco": _coco,
     "cvat-mask": _cvat_mask,
     "png": _embedded_png,

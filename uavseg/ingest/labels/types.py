@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from uavseg.errors import UserError
+from uavseg.imaging.grid import Grid
 from uavseg.ingest.source.files import RelPath
 
 
@@ -17,6 +18,8 @@ class MaskFile:
     name: RelPath
     saturate: bool = False
     """Push each channel to 0 or 255, which undoes lossy compression of a palette of pure colours."""
+    grid: Grid | None = None
+    """The grid of the image, where the mask lies on another and is resampled to it."""
 
 
 @dataclass(frozen=True)

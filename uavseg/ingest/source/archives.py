@@ -54,6 +54,12 @@ class Unpacker:
                     while done < file.tell() // _MEGABYTE:
                         done += 1
                         progress.advance()
+        except UnicodeDecodeError as error:
+            raise UserError(
+                f"The file names in {archive.name} are in another encoding than UTF-8, as in zips that "
+                "Windows makes. Unpack it on that computer and ingest the folder, or pack it again with "
+                "UTF-8 names (in 7-Zip, with the parameter cu=on)."
+            ) from error
         except (*_FORMAT_ERRORS, EOFError, OSError, RuntimeError, ValueError) as error:
             raise UserError(
                 f"Cannot unpack {archive.name} ({error}). Download it again, or unpack it yourself."
@@ -70,12 +76,12 @@ class Unpacker:
                 copyfileobj(content, file)
 
     def _zip_members(self, file: IO[bytes], archive: Path) -> Members:
-        with zipfile.ZipFile(file) as zipped:
+        with zipfile.ZipFile(file, metadata_encoding="utf-8") as zipped:
             entries = [entry for entry in zipped.infolist() if not entry.filename.endswith(("/", "\\"))]
             self._reserve(len(entries), sum(entry.file_size for entry in entries), archive)
             for entry in entries:
                 with zipped.open(entry) as content:
-                    yield _zipped_name(entry), content
+                    yield entry.filename, content
 
     def _tar_members(self, file: IO[bytes], archive: Path) -> Members:
         if not tarfile.is_tarfile(file):
@@ -101,11 +107,3 @@ class Unpacker:
             raise TooLargeError(
                 f"{archive.name} unpacks to more than fits beside the output. Free some space."
             )
-
-
-def _zipped_name(entry: zipfile.ZipInfo) -> str:
-    """macOS and Linux tools write UTF-8 without saying so, which is then read as a DOS code page."""
-    try:
-        return entry.filename.encode("cp437").decode()
-    except UnicodeError:
-        return entry.filename

@@ -9,12 +9,15 @@ from contextlib import contextmanager
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any
+from xml.etree import ElementTree
 
 from pydantic_core import from_json
 
 from uavseg.data.dataset import AUDIT_PAGE, Manifest
 from uavseg.errors import UserError
-from uavseg.imaging.decode import IMAGE_SUFFIXES, TooLargeError
+from uavseg.imaging.decode import TooLargeError
+from uavseg.imaging.reader import IMAGE
+from uavseg.imaging.scenes import HEIGHT_ROLES, IMAGE_SUFFIXES, UNREAD_SUFFIXES
 from uavseg.ingest.source.archives import SUFFIX, Unpacker, require_few_files
 from uavseg.storage.atomic import require_utf8
 
@@ -22,6 +25,28 @@ logger = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 200 * 10**6
 
+GIS_SUFFIXES = (".gpkg", ".geojson", ".shp", ".kml", ".kmz", ".gdb", ".fgb")
+UNREAD_GIS_SUFFIXES = (".gml", ".tab", ".mif", ".sqlite", ".geojsonl", ".topojson")
+
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv")
+_LABEL_SUFFIXES = (
+    *(*GIS_SUFFIXES, *UNREAD_GIS_SUFFIXES, ".dxf", ".dwg", ".parquet"),
+    *(
+        ".json",
+        ".jsonl",
+        ".ndjson",
+        ".xml",
+        ".npy",
+        ".npz",
+        ".mat",
+        ".tfrecord",
+        ".psd",
+        ".xcf",
+        ".rar",
+        ".7z",
+    ),
+)
+_GEODATABASE_CATALOG = "a00000001.gdbtable"
 _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
 
 RelPath = PurePosixPath
@@ -43,6 +68,12 @@ class SourceFiles:
 
     def __init__(self, path: Path, scratch: Path) -> None:
         self.paths: dict[RelPath, Path] = {}
+        self.opened: set[RelPath] = set()
+        """The files whose content a reader has taken."""
+        self.scenes: dict[RelPath, dict[str, RelPath]] = {}
+        """The images that consist of several files, with each file's role."""
+        self.vrt_sheets: set[RelPath] = set()
+        self._band_files: set[RelPath] = set()
         self._scratch, self._unpacker = scratch, Unpacker(scratch, _is_junk)
         if path.is_dir():
             self._add_folder(path, RelPath())
@@ -56,8 +87,31 @@ class SourceFiles:
         return sorted((name for name in self.paths if name.suffix.lower() in suffixes), key=str)
 
     def images(self) -> list[RelPath]:
-        """Return the image files, masks included."""
-        return self.with_suffix(*IMAGE_SUFFIXES)
+        """Return the images, masks included. A scene stands for its files."""
+        return [name for name in self.with_suffix(*IMAGE_SUFFIXES) if name not in self._band_files]
+
+    def add_scene(self, name: RelPath, files: dict[str, RelPath]) -> None:
+        """Make files, given by role, one image called `name`."""
+        self.scenes[name] = files
+        self._band_files |= {*files.values()} - {name}
+        self.paths.setdefault(
+            name, self.paths[min(files.items(), key=lambda item: item[0] in HEIGHT_ROLES)[1]]
+        )
+
+    def scene_files(self, name: RelPath) -> dict[str, RelPath]:
+        """Return the files of an image, by role."""
+        return self.scenes.get(name, {IMAGE: name})
+
+    def scene_paths(self, name: RelPath) -> dict[str, Path]:
+        """Return the files of an image as `open_imagery` takes them."""
+        return {role: self.paths[file] for role, file in self.scene_files(name).items()}
+
+    def data_files(self) -> list[RelPath]:
+        """Return all files that look like imagery or labels, whether or not ingest can read them."""
+        stems = {image.stem for image in self.images()}
+        names = self.with_suffix(*IMAGE_SUFFIXES, *UNREAD_SUFFIXES, *_VIDEO_SUFFIXES, *_LABEL_SUFFIXES)
+        names += [name for name in self.with_suffix(".txt", ".csv") if name.stem in stems]
+        return [name for name in names if not name.name.lower().endswith((".aux.xml", ".shp.xml"))]
 
     def archives(self) -> list[RelPath]:
         """Return the archives that have not been unpacked."""
@@ -85,15 +139,25 @@ class SourceFiles:
 
     def read_bytes(self, name: RelPath) -> bytes:
         """Return the content of a label file, which must be within the size limit."""
+        self.opened.add(name)
         return _read_bytes(self.paths[name], name)
 
     def read_text(self, name: RelPath) -> str:
         """Return the text of a label file."""
+        self.opened.add(name)
         return read_text(self.paths[name], name)
 
     def read_json(self, name: RelPath) -> Any:
         """Parse a JSON file. Unlike the json module, this refuses endless nesting and lone surrogates."""
-        return from_json(self.read_bytes(name).decode("utf-8-sig"))
+        return from_json(self.read_text(name))
+
+    def read_xml(self, name: RelPath) -> ElementTree.Element:
+        """Parse an XML file."""
+        try:
+            return ElementTree.fromstring(self.read_bytes(name))
+        except (ElementTree.ParseError, ValueError):
+            self.read_text(name)  # This names the encoding if it is the cause.
+            raise
 
     def add_file(self, name: RelPath, content: bytes) -> RelPath:
         """Add a file that was embedded in another."""
@@ -113,6 +177,9 @@ class SourceFiles:
                 name for name in folders if not _is_junk(name) and not _loops(here / name, real, root)
             ]
             inside = under / normalize_unicode(here.relative_to(root).as_posix())
+            if _GEODATABASE_CATALOG in names and inside.name:  # a folder that stands for one file
+                self.paths[inside.with_name(f"{inside.name.removesuffix('.gdb')}.gdb")] = here
+                continue
             for name in filterfalse(_is_junk, names):
                 require_utf8(here / name)
                 self.paths[inside / normalize_unicode(name)] = here / name
@@ -148,7 +215,10 @@ def read_text(path: Path, name: object) -> str:
     try:
         return normalize_unicode(_read_bytes(path, name).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from error
+        raise UserError(
+            f"{name} is not UTF-8 text. Save it with the encoding UTF-8, in a text editor or as 'CSV UTF-8' "
+            "in Excel."
+        ) from error
 
 
 def _is_junk(name: str) -> bool:

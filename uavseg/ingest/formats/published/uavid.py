@@ -61,7 +61,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     listing.items = [
         replace(item, split=_split(item.image), group=_sequence(item.image)) for item in listing.items
     ]
-    listing.note_files("Test frames, which have no labels and are left out", sorted(hidden))
+    listing.leave_out("Test frames, which have no labels and are left out", sorted(hidden))
     listing.table = lambda: TABLE
     return listing
 
