@@ -3,12 +3,18 @@
 import signal
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from uavseg_cli.options import AsJson, Device, Model, Overrides, SiteFile, collect_settings, show
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
+
+if TYPE_CHECKING:
+    from uavseg_serving.deploy.results import EndpointStatus
+
+Endpoint = Annotated[str, typer.Argument(help="The endpoint's name, or that of its model.")]
+Namespace = Annotated[str | None, typer.Option(help="[default: the kubeconfig's, or the pod's]")]
 
 
 def serve(
@@ -87,8 +93,46 @@ def deploy(
     show(result.model_dump(mode="json"), as_json, *([manifest] if dry_run else lines))
 
 
+def _show_status(result: "EndpointStatus", as_json: bool) -> None:
+    alias = f"version {result.alias_version}" if result.alias_version else "unknown"
+    canary = f", as a canary for {result.canary_percent}%" if result.canary_percent is not None else ""
+    shares = [f"version {version} ({percent}%)" for version, percent in sorted(result.traffic.items())]
+    rows = {
+        "Endpoint": f"{result.namespace}/{result.name}, scaled by {result.autoscaler}",
+        "State": f"{result.state}. {result.cause}" if result.cause else result.state,
+        "Alias": f"{result.follows} is {alias}" if result.follows else "none is followed",
+        "Pinned": f"version {result.pinned_version}{canary}",
+        "Answering": ", ".join(shares) or "no ready pod was found",
+        "Last failure": result.last_failure,
+        "URL": result.url,
+    }
+    show(result.model_dump(mode="json"), as_json, *(f"{key:<14}{text}" for key, text in rows.items() if text))
+
+
+def status(name: Endpoint, namespace: Namespace = None, as_json: AsJson = False) -> None:
+    """Show an endpoint's alias, its pinned version, the versions that answer, and any failure."""
+    from uavseg_serving import api
+
+    _show_status(api.status(name, namespace), as_json)
+
+
+def abort(name: Endpoint, namespace: Namespace = None, as_json: AsJson = False) -> None:
+    """End an endpoint's canary, and return to the stable version with its own settings."""
+    from uavseg_serving import api
+
+    _show_status(api.abort(name, namespace), as_json)
+
+
+def undeploy(name: Endpoint, namespace: Namespace = None, as_json: AsJson = False) -> None:
+    """Delete an endpoint. The registered model stays."""
+    from uavseg_serving import api
+
+    deleted = api.undeploy(name, namespace)
+    show({"deleted": deleted}, as_json, f"Deleted the endpoint {deleted}.")
+
+
 def reconcile(
-    namespace: Annotated[str | None, typer.Option(help="[default: the kubeconfig's, or the pod's]")] = None,
+    namespace: Namespace = None,
     once: Annotated[bool, typer.Option("--once", help="Look once and stop. --json implies it.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -97,11 +141,11 @@ def reconcile(
 
     if once or as_json:
         results = [each.model_dump() for each in api.reconcile(namespace)]
-        show(results, as_json, f"Endpoints that follow an alias: {len(results)}")
+        show(results, as_json, f"Endpoints looked after: {len(results)}")
     else:
         stop = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())
         api.reconcile(namespace, until=stop)
 
 
-COMMANDS = (serve, deploy, reconcile)
+COMMANDS = (serve, deploy, status, abort, undeploy, reconcile)

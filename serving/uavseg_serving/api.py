@@ -8,7 +8,7 @@ from typing import Any
 from uavseg.extras import require_extras
 from uavseg.settings import validate
 from uavseg.storage.paths import Location
-from uavseg_serving.deploy.results import DeployResult, ReconcileResult
+from uavseg_serving.deploy.results import DeployResult, EndpointStatus, ReconcileResult
 from uavseg_serving.deploy.settings import DeploySettings
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
 
@@ -59,10 +59,38 @@ def deploy(model: str, settings: Mapping[str, Any] | None = None, dry_run: bool 
 
 
 def check_endpoint(model_name: str, settings: Mapping[str, Any] | None = None) -> None:
-    """Raise what `deploy` would raise for these settings and this cluster. The model need not exist yet."""
+    """Have the cluster check the endpoint that `deploy` would apply, by server-side dry runs.
+
+    This raises UserError with the cluster's refusal, and stores nothing. The model need not exist yet.
+    """
     from uavseg_serving.deploy import run
 
     run.check_endpoint(model_name, validate(DeploySettings, settings or {}))
+
+
+def status(name: str, namespace: str | None = None) -> EndpointStatus:
+    """Return what an endpoint's alias, its InferenceService and its answering pods each hold."""
+    require_extras("registry", "serve")
+    from uavseg_serving.deploy.cluster import Cluster
+    from uavseg_serving.deploy.status import read_status
+
+    return read_status(Cluster(namespace), name)
+
+
+def abort(name: str, namespace: str | None = None) -> EndpointStatus:
+    """End an endpoint's canary, and return to the stable version with the settings that it had."""
+    require_extras("registry", "serve")
+    from uavseg_serving.deploy import run
+
+    return run.abort(name, namespace)
+
+
+def undeploy(name: str, namespace: str | None = None) -> str:
+    """Delete an endpoint, and return it as NAMESPACE/NAME. The registered model stays."""
+    require_extras("registry", "serve")
+    from uavseg_serving.deploy import run
+
+    return run.undeploy(name, namespace)
 
 
 def reconcile(namespace: str | None = None, until: threading.Event | None = None) -> list[ReconcileResult]:

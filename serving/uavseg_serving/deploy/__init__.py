@@ -1,5 +1,7 @@
 """Endpoints on Kubernetes: a KServe InferenceService that serves one registered version.
 
-`settings` holds what a user chooses, and `manifest` builds the InferenceService from it. `run.deploy` applies
-that through `cluster`, and `rollout` waits until it answers. `reconciler` keeps it on its alias afterwards.
+`run` and `status` hold the commands, and `reconciler` keeps each endpoint on its alias. `settings` is what
+a user chooses, `manifest` builds the InferenceService, and `endpoint` reads a stored one. `rollout` makes
+every change, `progress` reads how far it has come, and `smoke_test` calls the result. `kserve` asks what the
+cluster supports, through the client in `cluster`.
 """

@@ -12,10 +12,11 @@ from urllib3.exceptions import HTTPError
 
 from uavseg.errors import UserError
 from uavseg.retry import UnavailableError, is_retryable, retry
-from uavseg_serving.deploy.manifest import MANAGED_BY, Manifest
+from uavseg_serving.deploy.manifest import Manifest
 
 POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 TIMEOUT_SECONDS = 30
+EVENT_SOURCE = "uavseg-reconciler"
 
 
 class RefusedError(UserError):
@@ -24,6 +25,11 @@ class RefusedError(UserError):
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def lacks_rights(self) -> bool:
+        """Whether role-based access control refused it. Webhooks and quotas answer 403 too."""
+        return self.status == 403 and " cannot " in str(self) and " in API group " in str(self)
 
 
 class Cluster:
@@ -45,7 +51,6 @@ class Cluster:
         # Paths are known, so the client's discovery of every kind and its cache file are not needed.
         self._api = dynamic.DynamicClient(client.ApiClient(settings), discoverer=lambda *_: None)
         self._has_answered = False
-        self._services = f"/apis/serving.kserve.io/v1beta1/namespaces/{self.namespace}/inferenceservices"
 
     def request(self, method: str, path: str, body: Any = None, **options: Any) -> Any:
         """Return the server's answer, or raise RefusedError. `options` are those of kubernetes.dynamic.
@@ -63,8 +68,7 @@ class Cluster:
                 reply = self._api.request(method, path, body, serialize=False, **deepcopy(options))
             except client.ApiException as error:
                 message = f"Kubernetes refused to {method} {path}: {error.summary()}"
-                # Server-side apply answers 500 to an unknown field.
-                if is_retryable(error.status) and "field not declared in schema" not in message:
+                if is_retryable(error.status):
                     raise UnavailableError(message) from error
                 raise RefusedError(message, error.status) from error
             except HTTPError as error:
@@ -78,36 +82,19 @@ class Cluster:
         """Return the names of the installed API groups, which every account may read."""
         return {group["name"] for group in self.request("get", "/apis")["groups"]}
 
-    def get_service(self, name: str) -> Manifest | None:
-        """Return the InferenceService of that name, if there is one."""
+    def path(self, api_version: str, *resource: str) -> str:
+        """Return the path of a resource in this namespace, as for `path("apps/v1", "deployments", name)`."""
+        root = "/api" if api_version == "v1" else "/apis"
+        return "/".join([root, api_version, "namespaces", self.namespace, *resource])
+
+    def find(self, path: str, **options: Any) -> Manifest:
+        """Return what is at `path`, or {} if there is nothing or this account may not read it."""
         try:
-            return self.request("get", f"{self._services}/{name}")
+            return self.request("get", path, **options)
         except RefusedError as error:
-            if error.status == 404:
-                return None
+            if error.status in (403, 404):
+                return {}
             raise
-
-    def list_services(self) -> list[Manifest]:
-        """Return the InferenceServices that uavseg made."""
-        return self.request("get", self._services, label_selector=f"{MANAGED_BY}=uavseg")["items"]
-
-    def apply_service(self, service: Manifest, dry_run: bool = False) -> None:
-        """Create or update an InferenceService by server-side apply."""
-        path, kind = f"{self._services}/{service['metadata']['name']}", "application/apply-patch+yaml"
-        self.request(
-            "patch",
-            path,
-            service,
-            content_type=kind,
-            force_conflicts=True,
-            dry_run="All" if dry_run else None,
-        )
-
-    def patch_service(self, name: str, changes: Manifest) -> None:
-        """Change an InferenceService by a JSON merge patch."""
-        self.request(
-            "patch", f"{self._services}/{name}", changes, content_type="application/merge-patch+json"
-        )
 
     def create_event(self, service: Manifest, kind: str, reason: str, message: str) -> None:
         """Record a `Normal` or `Warning` event, which `kubectl describe` shows under the service."""
@@ -116,11 +103,11 @@ class Cluster:
         event = {
             "metadata": {"generateName": f"{about['name']}."},
             "involvedObject": about | {key: service[key] for key in ("apiVersion", "kind")},
-            "source": {"component": "uavseg-reconciler"},
+            "source": {"component": EVENT_SOURCE},
             "type": kind,
             "reason": reason,
             "message": message[:1000],
             "firstTimestamp": now,
             "lastTimestamp": now,
         }
-        self.request("post", f"/api/v1/namespaces/{self.namespace}/events", event)
+        self.request("post", self.path("v1", "events"), event)

@@ -1,26 +1,30 @@
-"""The InferenceService that serves one pinned version."""
+"""Building the InferenceService that serves one pinned version."""
 
 from copy import deepcopy
 from typing import Any
 
 from uavseg import __version__
-from uavseg.registry.names import ResolvedVersion
-from uavseg.storage.paths import is_s3_uri
+from uavseg.storage.documents import json_digest
 from uavseg_serving.deploy.settings import Autoscaler, DeploySettings
 from uavseg_serving.server.limits import REQUEST_SECONDS
 
 Manifest = dict[str, Any]
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
-FOLLOWS = "uavseg/follows"
-"""The address with an alias that the reconciler watches."""
-STABLE = "uavseg/stable"
-"""The version that was last given all traffic; during a canary, not the one in the container's arguments."""
 MODE, SCALER = "serving.kserve.io/deploymentMode", "serving.kserve.io/autoscalerClass"
+FOLLOWS, STABLE, ROLLOUT = "uavseg/follows", "uavseg/stable", "uavseg/rollout"
+"""The annotations in which uavseg keeps its records. `Endpoint` reads them."""
+STRATEGY, TIME_LIMIT = "uavseg/strategy", "uavseg/rollout-seconds"
+"""The annotations that pass the settings `rollout` and `rollout_seconds` on to later rollouts."""
+SPEC_VARIABLE = "UAVSEG_SPEC"
+"""Holds a digest of the pod's settings, which the predictor returns in a header."""
+TOKEN_VARIABLE = "UAVSEG_SERVE_TOKEN"
+
 CONTAINER = "kserve-container"
 REST_PORT, GRPC_PORT = 8080, 8081
 START_SECONDS = 1200
 UNROUTING_SECONDS = 10
+REPLACE_PODS: Manifest = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 CONFINED: Manifest = {
     "runAsNonRoot": True,
     "readOnlyRootFilesystem": True,
@@ -30,40 +34,47 @@ CONFINED: Manifest = {
 }
 
 
-def version_key(pin: ResolvedVersion) -> str:
-    """Return the version's address and digest.
-
-    Both are needed: a bundle can be registered anew, and a deleted model's numbers start again.
-    """
-    return f"{pin.address} {pin.digest}"
+def container_of(pod: Manifest) -> Manifest:
+    """Return the predictor's container in the spec of a predictor, a revision or a pod."""
+    return next(each for each in pod["containers"] if each["name"] == CONTAINER)
 
 
-def pinned_arguments(pin: ResolvedVersion) -> list[str]:
-    """Return the arguments that make `uavseg serve` load this version and no other."""
-    # Files that lie in S3 are read from there, so that new pods start even while MLflow is down.
-    model = pin.source if is_s3_uri(pin.source) else pin.address
-    return [model, "--model-version", str(pin.version), "--digest", pin.digest]
+def variable_of(pod: Manifest, name: str) -> Manifest:
+    """Return that container's entry for an environment variable, which is empty if there is none."""
+    return next((each for each in container_of(pod).get("env", []) if each["name"] == name), {})
 
 
-def autoscaler_of(service: Manifest) -> Autoscaler:
-    """Return the autoscaler of an existing InferenceService."""
-    annotations = service["metadata"].get("annotations", {})
-    if annotations.get(MODE) == "Knative":
-        return "knative"
-    return "keda" if annotations.get(SCALER) == "keda" else "hpa"
+def set_spec_id(predictor: Manifest, spec_id: str) -> None:
+    """Set the variable by which the pods of this spec are told from others."""
+    if entry := variable_of(predictor, SPEC_VARIABLE):
+        entry["value"] = spec_id
+    elif spec_id:
+        container_of(predictor)["env"].append({"name": SPEC_VARIABLE, "value": spec_id})
 
 
-def _container(pin: ResolvedVersion, name: str, settings: DeploySettings, tracking_uri: str) -> Manifest:
+def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
+    variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
+    # Kubernetes would expand $(NAME).
+    variables |= {key: value.replace("$", "$$") for key, value in settings.env.items()}
+    entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
+    if settings.token_secret:
+        source = {"secretKeyRef": {"name": settings.token_secret, "key": "token"}}
+        entries.append({"name": TOKEN_VARIABLE, "valueFrom": source})
+    return entries
+
+
+def _container(name: str, settings: DeploySettings, tracking_uri: str) -> Manifest:
     command = ["uavseg", "serve", "--name", name, "--host", "0.0.0.0", "--port", str(REST_PORT)]
     command += ["--device", "cuda" if settings.gpus else "cpu", "--max-requests", str(settings.max_requests)]
     ports: list[Manifest] = [{"name": "http1", "containerPort": REST_PORT, "protocol": "TCP"}]
     if settings.grpc:
         command += ["--grpc-port", str(GRPC_PORT)]
         ports.append({"name": "grpc", "containerPort": GRPC_PORT, "protocol": "TCP"})
-    size = {"cpu": settings.cpu, "memory": settings.memory} | (
-        {"nvidia.com/gpu": "1"} if settings.gpus else {}
-    )
-    variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
+    size = {"cpu": settings.cpu, "memory": settings.memory}
+    if settings.gpus:
+        size[settings.accelerator] = "1"
+    if settings.scratch:
+        size["ephemeral-storage"] = settings.scratch
 
     def probe(path: str, period: int, failures: int) -> Manifest:
         get = {"path": f"/v2/health/{path}", "port": REST_PORT}
@@ -73,15 +84,14 @@ def _container(pin: ResolvedVersion, name: str, settings: DeploySettings, tracki
         "name": CONTAINER,
         "image": settings.image or f"uavseg-serve{'-gpu' * settings.gpus}:{__version__}",
         "command": command,
-        "args": pinned_arguments(pin),
-        "env": [{"name": key, "value": value} for key, value in variables.items()],
+        "env": _environment(settings, tracking_uri),
         "envFrom": [
             {"secretRef": {"name": settings.secret, "optional": "secret" not in settings.model_fields_set}}
         ],
         "ports": ports,
         "resources": {"requests": size, "limits": dict(size)},
         # The port opens only after the warm-up.
-        "startupProbe": probe("ready", 2, START_SECONDS // 2),
+        "startupProbe": probe("ready", 2, (settings.rollout_seconds or START_SECONDS) // 2),
         "readinessProbe": probe("ready", 5, 3),
         "livenessProbe": probe("live", 10, 6),
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -97,8 +107,8 @@ def _scaling(
     target = min(settings.target_requests, settings.max_requests)
     if by == "knative":
         annotations = {
-            MODE: "Knative",
-            "serving.knative.dev/progress-deadline": f"{START_SECONDS}s",
+            # Knative's own deadline is ten minutes, which the start of a GPU node can exceed.
+            "serving.knative.dev/progress-deadline": f"{settings.rollout_seconds or START_SECONDS}s",
             # Knative would otherwise aim at 70% of the target.
             "autoscaling.knative.dev/target-utilization-percentage": "100",
         }
@@ -107,9 +117,8 @@ def _scaling(
             "scaleTarget": target,
             "containerConcurrency": settings.max_requests,
         }
-        canary = {"canaryTrafficPercent": settings.canary_percent} if settings.canary_percent else {}
-        return annotations, fields | canary
-    annotations = {MODE: "Standard", SCALER: by}
+        return annotations, fields
+    annotations = {SCALER: by}
     if by == "hpa":
         return annotations, {"scaleMetric": "cpu", "scaleTarget": settings.target_cpu}
     # KEDA divides this sum by the number of pods before it compares it with the target.
@@ -121,48 +130,74 @@ def _scaling(
     return annotations, {"autoScaling": {"metrics": [{"type": "External", "external": external}]}}
 
 
-def inference_service(
-    pin: ResolvedVersion,
-    name: str,
-    namespace: str,
-    settings: DeploySettings,
-    autoscaler: Autoscaler,
-    tracking_uri: str,
-    following: dict[str, str],
-) -> Manifest:
-    """Return the InferenceService. `following` holds the annotations for the reconciler."""
-    annotations, scaling = _scaling(name, namespace, settings, autoscaler)
-    container = _container(pin, name, settings, tracking_uri)
-    predictor = {
-        "minReplicas": settings.min_replicas,
-        "maxReplicas": settings.max_replicas,
-        **scaling,
-        "timeout": REQUEST_SECONDS,
+def _pod_spec(name: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str) -> Manifest:
+    container = _container(name, settings, tracking_uri)
+    pod = {
         "automountServiceAccountToken": False,
         "containers": [container],
         "volumes": [{"name": "scratch", "emptyDir": {}}],
     }
-    if settings.service_account:
-        predictor["serviceAccountName"] = settings.service_account
-    if settings.pull_secrets:
-        predictor["imagePullSecrets"] = [{"name": name} for name in settings.pull_secrets]
+    optional = {
+        "serviceAccountName": settings.service_account,
+        "imagePullSecrets": [{"name": secret} for secret in settings.pull_secrets],
+        "nodeSelector": settings.node_selector,
+        "tolerations": list(settings.tolerations),
+        "affinity": settings.affinity,
+        "priorityClassName": settings.priority_class,
+    }
     if autoscaler != "knative":
         # Knative drains by itself, and refuses both fields. Elsewhere requests still arrive for a moment.
         container["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", str(UNROUTING_SECONDS)]}}}
-        predictor["terminationGracePeriodSeconds"] = REQUEST_SECONDS + UNROUTING_SECONDS
-    scraping = {
+        pod["terminationGracePeriodSeconds"] = REQUEST_SECONDS + UNROUTING_SECONDS
+    return pod | _without_empty(optional)
+
+
+def _without_empty(fields: Manifest) -> Manifest:
+    return {key: value for key, value in fields.items() if value}
+
+
+def build_predictor(
+    name: str, namespace: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str
+) -> Manifest:
+    """Return the InferenceService's `spec.predictor`, as yet without a version to serve."""
+    annotations, scaling = _scaling(name, namespace, settings, autoscaler)
+    scaling |= {"minReplicas": settings.min_replicas, "maxReplicas": settings.max_replicas}
+    annotations |= {
         "prometheus.io/scrape": "true",
         "prometheus.io/port": str(REST_PORT),
         "prometheus.io/path": "/metrics",
+        STRATEGY: settings.rollout if settings.rollout != "auto" else "",
+        TIME_LIMIT: str(settings.rollout_seconds or ""),
     }
+    labels = _without_empty({MANAGED_BY: "uavseg", "kueue.x-k8s.io/queue-name": settings.queue})
+    predictor = {
+        "labels": settings.labels | labels,
+        "annotations": _without_empty(annotations) | settings.annotations,
+        "timeout": REQUEST_SECONDS,
+        **_pod_spec(name, settings, autoscaler, tracking_uri),
+    }
+    # Knative keeps the scaling in the revision. Elsewhere a change of it needs no new pods.
+    set_spec_id(predictor, json_digest([predictor, scaling if autoscaler == "knative" else None])[:12])
+    if settings.rollout == "replace":
+        predictor["deploymentStrategy"] = deepcopy(REPLACE_PODS)
+    return scaling | predictor
+
+
+def build_service(name: str, namespace: str, mode: str, predictor: Manifest, records: Manifest) -> Manifest:
+    """Return the InferenceService. `records` are the values of FOLLOWS, STABLE and ROLLOUT."""
+    annotations = predictor.get("annotations", {})
+    # KServe copies a service's annotations to its pods, so a changed record would restart them all. The
+    # predictor's annotations win over the service's, and these constant ones keep the records off the pods.
+    masked = predictor | {"annotations": annotations | dict.fromkeys(records, "-")}
+    own = {key: value for key, value in annotations.items() if key not in records}
     return {
         "apiVersion": "serving.kserve.io/v1beta1",
         "kind": "InferenceService",
         "metadata": {
             "name": name,
             "namespace": namespace,
-            "labels": {MANAGED_BY: "uavseg"},
-            "annotations": annotations | scraping | following,
+            "labels": predictor.get("labels", {}) | {MANAGED_BY: "uavseg"},
+            "annotations": {MODE: mode} | own | _without_empty(records),
         },
-        "spec": {"predictor": predictor},
+        "spec": {"predictor": masked},
     }

@@ -7,13 +7,16 @@ from contextlib import suppress
 
 from uavseg.errors import UserError
 from uavseg.registry.history import sync_history
-from uavseg.registry.lookup import require_servable, resolve
+from uavseg.registry.lookup import resolve
 from uavseg.registry.names import ResolvedVersion
 from uavseg.retry import no_retry
+from uavseg_serving.deploy import rollout
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.manifest import CONTAINER, FOLLOWS, STABLE, Manifest, pinned_arguments, version_key
+from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, get_endpoint, version_key
+from uavseg_serving.deploy.manifest import FOLLOWS, MANAGED_BY, ROLLOUT, Manifest
+from uavseg_serving.deploy.progress import Progress
 from uavseg_serving.deploy.results import ReconcileResult
-from uavseg_serving.deploy.run import registry_server
+from uavseg_serving.deploy.versions import check_version, pinned_arguments, registry_server
 
 logger = logging.getLogger(__name__)
 
@@ -28,70 +31,98 @@ class Reconciler:
         # Without a server, every alias would be sought in a new, empty registry in the workspace.
         registry_server()
         self._cluster = Cluster(namespace)
-        self._reported: dict[str, str] = {}
-        self._broken: dict[str, tuple[ResolvedVersion, float, str]] = {}
+        self._reported: dict[str, tuple[str, str]] = {}
+        # By endpoint: the `version_key` of a version that failed, when to try it again, and the cause.
+        self._broken: dict[str, tuple[str, float, str]] = {}
 
-    def _require_servable(self, name: str, pin: ResolvedVersion) -> None:
-        """A broken version is not downloaded again at every poll."""
-        broken, until, cause = self._broken.get(name, (None, 0, ""))
-        if broken == pin and time.monotonic() < until:
+    def _check_version(self, name: str, pin: ResolvedVersion) -> None:
+        """Raise if the version is broken, without downloading it again at every poll."""
+        key, until, cause = self._broken.get(name, ("", 0, ""))
+        if key == version_key(pin) and time.monotonic() < until:
             raise UserError(cause)
         try:
-            require_servable(pin)
+            check_version(pin)
         except UserError as error:
-            self._broken[name] = pin, time.monotonic() + RETRY_BROKEN_SECONDS, str(error)
+            self._broken[name] = version_key(pin), time.monotonic() + RETRY_BROKEN_SECONDS, str(error)
             raise
 
-    def _roll_out(self, service: Manifest, pin: ResolvedVersion) -> None:
-        name = service["metadata"]["name"]
-        self._require_servable(name, pin)
-        # Read again, since KServe writes the status often; the write below fails on any later change.
-        fresh = self._cluster.get_service(name)
-        if not fresh or fresh["metadata"].get("annotations") != service["metadata"]["annotations"]:
-            raise UserError("The InferenceService changed meanwhile, so the next poll decides.")
-        containers = [
-            container | {"args": pinned_arguments(pin)} if container["name"] == CONTAINER else container
-            for container in fresh["spec"]["predictor"]["containers"]
-        ]
-        metadata = {
-            "resourceVersion": fresh["metadata"]["resourceVersion"],
-            "annotations": {STABLE: version_key(pin)},
-        }
-        predictor = {"containers": containers, "canaryTrafficPercent": None}
-        self._cluster.patch_service(name, {"metadata": metadata, "spec": {"predictor": predictor}})
+    def _follow_alias(self, seen: Endpoint) -> bool:
+        """Start a rollout if the alias has moved, and return whether it had."""
+        if not (follows := seen.release.follows):
+            return False
+        if version_key(pin := resolve(follows)) == seen.release.stable:
+            self._broken.pop(seen.name, None)
+            return False
+        self._check_version(seen.name, pin)
+
+        def change() -> None:
+            live = get_endpoint(self._cluster, seen.name)
+            if (live.release.follows, live.release.stable) != (follows, seen.release.stable):
+                raise UserError("The InferenceService changed meanwhile, so the next poll decides.")
+            predictor = rollout.kept_predictor(live, pinned_arguments(pin))
+            rollout.start(
+                self._cluster, live, Release(predictor=predictor, stable=version_key(pin), follows=follows)
+            )
+
+        rollout.retry_on_conflict(change)
         try:
             sync_history(pin.name)
         except UserError as error:
             logger.warning(f"The move to {pin.address} is not recorded for rollback. {error}")
+        return True
+
+    def _advance(self, name: str) -> tuple[Endpoint, Progress]:
+        live = get_endpoint(self._cluster, name)
+        progress = rollout.advance(self._cluster, live)
+        # While the old pods answer, Kubernetes may go on trying. If one was stopped for this, it must return.
+        stopped_old_pod = "deploymentStrategy" in live.predictor
+        if (
+            progress.state == "Failed"
+            and stopped_old_pod
+            and rollout.undo(self._cluster, live, progress.cause)
+        ):
+            cause = f"{live.stable_address} did not start. {progress.cause} Run `uavseg deploy` to try again."
+            self._broken[name] = live.release.stable, float("inf"), cause
+        return live, progress
 
     def _reconcile(self, service: Manifest) -> ReconcileResult:
-        name, annotations = service["metadata"]["name"], service["metadata"]["annotations"]
+        name = service["metadata"]["name"]
+        # Whatever befalls one endpoint, the others are still looked after.
         try:
-            pin = resolve(annotations[FOLLOWS])
-            state = "Current" if version_key(pin) == annotations.get(STABLE) else "Updated"
-            if state == "Updated":
-                self._roll_out(service, pin)
-            message = f"{annotations[FOLLOWS]} is {pin.address}."
-        except Exception as error:  # Whatever befalls one endpoint, the others are still looked after.
-            state, message = "LeftAlone", f"The served model stays as it is. {error}"
-        # MLflow's messages name objects by their memory address, so only their start tells them apart.
-        if self._reported.get(name) != (gist := message.partition(" at 0x")[0]):
-            self._reported[name] = gist
-            logger.log(
-                logging.WARNING if state == "LeftAlone" else logging.INFO, f"{name}: {state}. {message}"
+            try:
+                moved = self._follow_alias(Endpoint(service))
+            finally:
+                # A rollout that has begun is finished even while MLflow is down.
+                live, progress = rollout.retry_on_conflict(lambda: self._advance(name))
+            message = f"Version {live.template.version} is pinned. {progress.cause}".strip()
+            result = ReconcileResult(
+                service=name, state="Updated" if moved else progress.state, message=message
             )
+            is_warning = progress.state == "Failed" or progress.blocked
+        except Exception as error:
+            message, is_warning = f"The served model stays as it is. {error}", True
+            result = ReconcileResult(service=name, state="LeftAlone", message=message)
+        self._report(service, result, is_warning)
+        return result
+
+    def _report(self, service: Manifest, result: ReconcileResult, is_warning: bool) -> None:
+        """Log a result and record it as an event, unless it repeats the last one."""
+        # MLflow's messages name objects by their memory address, so only their start tells them apart.
+        gist = result.state, result.message.partition(" at 0x")[0]
+        if self._reported.get(result.service) != gist:
+            self._reported[result.service] = gist
+            level, kind = (logging.WARNING, "Warning") if is_warning else (logging.INFO, "Normal")
+            logger.log(level, f"{result.service}: {result.state}. {result.message}")
             with suppress(UserError):
-                self._cluster.create_event(
-                    service, "Warning" if state == "LeftAlone" else "Normal", state, message
-                )
-        return ReconcileResult(service=name, state=state, message=message)
+                self._cluster.create_event(service, kind, result.state, result.message)
 
     def poll(self) -> list[ReconcileResult]:
-        """Make one pass over the endpoints that follow an alias."""
-        services = self._cluster.list_services()
+        """Make one pass over the endpoints that follow an alias or are in the middle of a rollout."""
+        path, selector = self._cluster.path(*SERVICES), f"{MANAGED_BY}=uavseg"
+        services = self._cluster.request("get", path, label_selector=selector)["items"]
         # The next pass is the retry, and one endpoint's outage must not hold up the others.
         with no_retry():
-            return [self._reconcile(s) for s in services if FOLLOWS in s["metadata"].get("annotations", {})]
+            return [self._reconcile(service) for service in services if _needs_care(service["metadata"])]
 
     def run(self, stop: threading.Event) -> list[ReconcileResult]:
         """Poll until `stop` is set. Only the first pass raises its failure, so that missing rights show."""
@@ -104,3 +135,9 @@ class Reconciler:
             except UserError as error:
                 logger.warning(str(error))
         return results
+
+
+def _needs_care(metadata: Manifest) -> bool:
+    annotations = metadata.get("annotations", {})
+    is_rolling = '"started"' in annotations.get(ROLLOUT, "")
+    return "deletionTimestamp" not in metadata and (FOLLOWS in annotations or is_rolling)

@@ -30,5 +30,31 @@ class ReconcileResult(Record):
     """What one pass of the reconciler did with one endpoint."""
 
     service: str
-    state: Literal["Current", "Updated", "LeftAlone"]
+    state: Literal["Current", "Updated", "Rolling", "Failed", "LeftAlone"]
+    """`Updated` means that this pass began a rollout, and `LeftAlone` that it could not follow the alias."""
     message: str
+
+
+class EndpointStatus(Record):
+    """What the alias, the InferenceService and the answering pods each hold."""
+
+    name: str
+    namespace: str
+    state: Literal["Current", "Rolling", "Failed", "Behind"]
+    """`Behind` means that the alias names a version whose rollout has not started."""
+    cause: str | None
+    """Why the state is not `Current`."""
+    follows: str | None
+    """The alias that the reconciler keeps the endpoint on, as models:/NAME@ALIAS."""
+    alias_version: int | None
+    """The version that has the alias now. It is None if the registry could not be asked."""
+    pinned_version: int
+    """The version that the InferenceService asks for."""
+    traffic: dict[int, int]
+    """The percent of requests that each version answers. Without Knative, it is the share of ready pods."""
+    canary_percent: int | None
+    """The share that the pinned version is to get, if it is a canary."""
+    last_failure: str | None
+    """Why the last rollout was undone, if it was."""
+    autoscaler: Autoscaler
+    url: str | None

@@ -1,81 +1,177 @@
-"""Waiting until an endpoint answers with the model that it was given."""
+"""Every change to an InferenceService, made so that requests reach only ready pods of a wanted version.
 
-import io
-import logging
-import math
-import time
+KServe gives `canaryTrafficPercent` of the requests, or all without that field, to Knative's latest *ready*
+revision. While a new revision starts, that is still the old canary. So a rollout that replaces a canary or an
+unfinished rollout first sets the field to 0. `advance` sets the real share once the new revision is ready.
+"""
 
-from PIL import Image
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TypeVar
 
-from uavseg.errors import UserError
-from uavseg_serving.client import AccessError, Client
-from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.manifest import Manifest
-from uavseg_serving.deploy.settings import DeploySettings
+import tenacity
 
-logger = logging.getLogger(__name__)
+from uavseg_serving.deploy.cluster import Cluster, RefusedError
+from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, RolloutState, Template
+from uavseg_serving.deploy.kserve import mode_of
+from uavseg_serving.deploy.manifest import (
+    FOLLOWS,
+    REPLACE_PODS,
+    ROLLOUT,
+    STABLE,
+    STRATEGY,
+    Manifest,
+    build_service,
+    container_of,
+    set_spec_id,
+)
+from uavseg_serving.deploy.progress import Progress, lacks_gpu, read_progress
 
-POLL_SECONDS = 2
-TEST_SIDE = 64
-# Several, since old and new pods answer side by side during a rolling update.
-TEST_CALLS = 5
-CANARY_CALLS = 400
-
-
-def _predict_url(base: str, name: str) -> str:
-    return f"{base.rstrip('/')}/v1/models/{name}:predict"
-
-
-def _ready_status(service: Manifest | None) -> Manifest:
-    status = (service or {}).get("status", {})
-    conditions = {each["type"]: each for each in status.get("conditions", [])}
-    if conditions.get("Ready", {}).get("status") != "True":
-        causes = [
-            each.get("message") or each.get("reason")
-            for each in conditions.values()
-            if each["status"] != "True"
-        ]
-        raise UserError(
-            f"It is not Ready ({'; '.join(dict.fromkeys(filter(None, causes))) or 'no cause given'})."
-        )
-    return status
+T = TypeVar("T")
 
 
-def _measure_share(url: str, digest: str, percent: int | None, seconds: float) -> float:
-    """Return the share of test calls that the new model answers, and raise if it is not `percent`."""
-    Image.new("RGB", (TEST_SIDE, TEST_SIDE), "grey").save(photo := io.BytesIO(), "PNG")
-    client, calls = Client(url, retries=0, timeout=seconds), CANARY_CALLS if percent else TEST_CALLS
-    replies = [client.predict(photo.getvalue()) for _ in range(calls)]
-    share, wanted = sum(reply.digest == digest for reply in replies) / calls, (percent or 100) / 100
-    chance = 4 * math.sqrt(wanted * (1 - wanted) / calls)
-    if abs(share - wanted) > chance or not share:
-        raise UserError(f"The new version answered {share:.0%} of {calls} test calls, not {wanted:.0%}.")
-    return share
+def retry_on_conflict(change: Callable[[], T]) -> T:
+    """Return `change()`, which reads an endpoint and writes it, repeating it if someone wrote in between."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, RefusedError) and error.status == 409
+        ),
+        stop=tenacity.stop_after_attempt(20),
+        wait=tenacity.wait_random(0, 0.5),
+        reraise=True,
+    )(change)
 
 
-def wait_for_rollout(cluster: Cluster, name: str, digest: str, settings: DeploySettings) -> tuple[str, float]:
-    """Return the endpoint's URL and the new model's share of the test calls.
+def _records(release: Release, state: RolloutState) -> Manifest:
+    return {
+        FOLLOWS: release.follows,
+        STABLE: release.stable,
+        ROLLOUT: state.model_dump_json(exclude_none=True),
+    }
 
-    Ready alone may still describe the old pods: KServe's `observedGeneration` is not the service's own.
-    """
-    deadline, logged = time.monotonic() + settings.wait_seconds, ""
-    while True:
-        try:
-            status = _ready_status(cluster.get_service(name))
-            reported = status.get("address", {}).get("url") if cluster.inside else status.get("url")
-            if not (base := settings.test_url or reported):
-                raise UserError("KServe reports no address for it. Set test_url.")
-            seconds = max(POLL_SECONDS, deadline - time.monotonic())
-            share = _measure_share(_predict_url(base, name), digest, settings.canary_percent, seconds)
-            return _predict_url(status.get("url") or base, name), share
-        except AccessError as error:
-            raise AccessError(f"{name} is applied and Ready, but the test call failed. {error}") from error
-        except UserError as error:
-            if time.monotonic() >= deadline:
-                raise UserError(
-                    f"{name} is applied, but failed its test after {settings.wait_seconds} s. {error} See "
-                    f"`kubectl describe inferenceservice {name} -n {cluster.namespace}`."
-                ) from error
-            if logged != str(error):
-                logger.info(f"Waiting for {name}. {(logged := str(error))}")
-        time.sleep(POLL_SECONDS)
+
+def create(cluster: Cluster, name: str, mode: str, release: Release, dry_run: bool = False) -> Endpoint:
+    """Create the InferenceService of a new endpoint."""
+    records = _records(release, RolloutState(started=datetime.now(UTC)))
+    service = build_service(name, cluster.namespace, mode, release.predictor, records)
+    return Endpoint(
+        cluster.request("post", cluster.path(*SERVICES), service, dry_run="All" if dry_run else None)
+    )
+
+
+def write(
+    cluster: Cluster,
+    live: Endpoint,
+    release: Release,
+    state: RolloutState,
+    percent: int | None,
+    dry_run: bool = False,
+) -> Endpoint:
+    """Replace the predictor and uavseg's own metadata. This is refused with 409 if `live` is stale."""
+    predictor = release.predictor | ({} if percent is None else {"canaryTrafficPercent": percent})
+    records = _records(release, state)
+    service = build_service(live.name, cluster.namespace, mode_of(live), predictor, records)
+    changes = {
+        "/metadata/resourceVersion": live.service["metadata"]["resourceVersion"],
+        "/spec/predictor": service["spec"]["predictor"],
+    }
+    for kind in ("labels", "annotations"):
+        # The predictor lists the keys that uavseg set. Those that other tools added stay.
+        own = {*live.predictor.get(kind, {}), *records}
+        others = {key: value for key, value in live.service["metadata"][kind].items() if key not in own}
+        changes[f"/metadata/{kind}"] = others | service["metadata"][kind]
+    patch = [{"op": "replace", "path": path, "value": value} for path, value in changes.items()]
+    options = {"content_type": "application/json-patch+json", "dry_run": "All" if dry_run else None}
+    return Endpoint(cluster.request("patch", cluster.path(*SERVICES, live.name), patch, **options))
+
+
+def kept_predictor(live: Endpoint, arguments: list[str]) -> Manifest:
+    """Return the endpoint's predictor with another version. A canary's settings stay with its version."""
+    leaves_canary = live.is_canary and tuple(arguments) != live.template.arguments
+    predictor = deepcopy(((live.rollout.previous if leaves_canary else None) or live.release).predictor)
+    container_of(predictor)["args"] = arguments
+    return predictor
+
+
+def start(
+    cluster: Cluster,
+    live: Endpoint,
+    release: Release,
+    canary_percent: int | None = None,
+    dry_run: bool = False,
+    failure: str | None = None,
+) -> Endpoint:
+    """Begin to roll `release` out to an existing endpoint, for all requests or for `canary_percent`."""
+    release, progress, status = (
+        release.model_copy(deep=True),
+        read_progress(cluster, live),
+        live.predictor_status,
+    )
+    new, created = Template.of(release.predictor), status.get("latestCreatedRevision")
+    is_same = (new.settings_id, new.arguments) == (live.template.settings_id, live.template.arguments)
+    keeps_pods = is_same and progress.state != "Failed" and not (canary_percent and live.percent is None)
+    holds = live.percent is not None or status.get("latestRolledoutRevision", created) != created
+    if keeps_pods:
+        set_spec_id(release.predictor, live.template.spec_id)
+        percent = live.percent
+    else:
+        percent = 0 if holds else canary_percent
+        if holds or is_same:
+            # The pods must be new: a failed revision never starts again, and KServe takes a split of the
+            # revision that has all traffic as the order to go back to the one before it.
+            set_spec_id(release.predictor, f"{new.settings_id}.{live.service['metadata']['generation']}")
+    if progress.state != "Current" and "deploymentStrategy" in live.predictor and live.rollout.started:
+        # The unfinished rollout's pod may hold the only GPU.
+        release.predictor["deploymentStrategy"] = live.predictor["deploymentStrategy"]
+
+    has_served = not live.is_canary and (progress.state == "Current" or not live.rollout.started)
+    state = RolloutState(
+        started=datetime.now(UTC),
+        next_percent=None if percent == canary_percent else canary_percent or 100,
+        previous=live.release if has_served and live.percent is None else live.rollout.previous,
+        replaced_revision=live.rollout.replaced_revision if keeps_pods else created,
+        failure=failure,
+    )
+    return write(cluster, live, release, state, percent, dry_run)
+
+
+def advance(cluster: Cluster, live: Endpoint) -> Progress:
+    """Take the next step of a rollout if one is due, and return its progress."""
+    progress, state, release = read_progress(cluster, live), live.rollout, live.release
+    if not state.started:
+        return progress
+    is_automatic = STRATEGY not in live.annotations
+    if state.next_percent and live.percent is not None:
+        if progress.ready and progress.state != "Failed":
+            percent = None if state.next_percent == 100 else state.next_percent
+            write(cluster, live, release, state.model_copy(update={"next_percent": None}), percent)
+            return replace(progress, state="Rolling", cause="Knative is moving the traffic.")
+    elif progress.state == "Current":
+        if live.annotations.get(STRATEGY) != "replace":
+            release.predictor.pop("deploymentStrategy", None)
+        over = RolloutState(previous=state.previous if live.is_canary else None, failure=state.failure)
+        write(cluster, live, release, over, live.percent)
+    elif is_automatic and _may_take_old_gpu(live) and lacks_gpu(live, progress):
+        release.predictor["deploymentStrategy"] = REPLACE_PODS
+        write(cluster, live, release, state, None)
+        return replace(progress, state="Rolling", cause="No GPU is free, so an old pod gives up its own.")
+    return progress
+
+
+def _may_take_old_gpu(live: Endpoint) -> bool:
+    """With equal settings, the new pod fits exactly where an old one runs, and its image is known to work."""
+    previous = live.rollout.previous
+    if live.autoscaler == "knative" or "deploymentStrategy" in live.predictor or live.rollout.failure:
+        return False
+    return previous is not None and Template.of(previous.predictor).settings_id == live.template.settings_id
+
+
+def undo(cluster: Cluster, live: Endpoint, failure: str) -> bool:
+    """Return to the release before a failed rollout. Returns False if there is none to return to."""
+    previous = live.rollout.previous
+    if not previous or live.rollout.failure or Template.of(previous.predictor) == live.template:
+        return False
+    start(cluster, live, previous, failure=f"Version {live.template.version} did not start. {failure}")
+    return True

@@ -1,41 +1,46 @@
-"""Deploying a registered version as an endpoint."""
+"""The commands that change one endpoint: deploy, check, abort and undeploy."""
 
-import os
-import re
+import logging
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from uavseg.errors import UserError
 from uavseg.registry.history import sync_history
-from uavseg.registry.lookup import require_servable, resolve
-from uavseg.registry.names import SERVED_ALIAS, as_address, parse_address
+from uavseg.registry.lookup import resolve
+from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, as_address, parse_address
+from uavseg.retry import UnavailableError
+from uavseg_serving.client import AccessError
+from uavseg_serving.deploy import rollout
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.manifest import (
-    FOLLOWS,
-    MANAGED_BY,
-    STABLE,
-    Manifest,
-    autoscaler_of,
-    inference_service,
+from uavseg_serving.deploy.endpoint import (
+    SERVICES,
+    Endpoint,
+    Release,
+    endpoint_name,
+    find_endpoint,
+    get_endpoint,
     version_key,
 )
-from uavseg_serving.deploy.results import DeployResult
-from uavseg_serving.deploy.rollout import wait_for_rollout
-from uavseg_serving.deploy.settings import SERVICE_NAME, Autoscaler, DeploySettings
+from uavseg_serving.deploy.kserve import check_pods, choose_autoscaler, choose_mode, mode_of
+from uavseg_serving.deploy.manifest import MODE, build_predictor, container_of
+from uavseg_serving.deploy.progress import Progress, read_progress
+from uavseg_serving.deploy.results import DeployResult, EndpointStatus
+from uavseg_serving.deploy.settings import DeploySettings
+from uavseg_serving.deploy.smoke_test import UnprotectedError, measure_share
+from uavseg_serving.deploy.status import read_status
+from uavseg_serving.deploy.versions import check_version, pinned_arguments, registry_server
 
-API_GROUPS = {"knative": "serving.knative.dev", "keda": "keda.sh"}
+logger = logging.getLogger(__name__)
 
-
-def registry_server() -> str:
-    """Return MLFLOW_TRACKING_URI, which must name a server."""
-    if urlsplit(address := os.environ.get("MLFLOW_TRACKING_URI", "")).scheme not in ("http", "https"):
-        raise UserError("Pods cannot read a local registry. Set MLFLOW_TRACKING_URI to an MLflow server.")
-    return address
+POLL_SECONDS = 2
+# How long the test call may fail once the new pods are ready, while a gateway learns of them.
+TEST_SECONDS = 60
+DNS_LABEL_LENGTH = 63
 
 
 def _tracking_uri(settings: DeploySettings) -> str:
-    own = registry_server()
-    address = settings.tracking_uri or own
+    address = settings.tracking_uri or registry_server()
     if urlsplit(address).username is not None:
         raise UserError(
             "MLflow's address holds a login, which the InferenceService would show. Put it into the secret, "
@@ -44,80 +49,181 @@ def _tracking_uri(settings: DeploySettings) -> str:
     return address
 
 
-def _service_name(model: str) -> str:
-    if not re.fullmatch(SERVICE_NAME, name := re.sub("[_.]", "-", model.lower())):
-        raise UserError(f"Kubernetes cannot name a service '{name}'. Give another with --set name=NAME.")
-    return name
-
-
-def _choose_autoscaler(cluster: Cluster, settings: DeploySettings, existing: Manifest | None) -> Autoscaler:
-    groups = cluster.api_groups()
-    if "serving.kserve.io" not in groups:
-        raise UserError("KServe is not installed in this cluster. Install it, or check KUBECONFIG.")
-    usual: Autoscaler = "knative" if API_GROUPS["knative"] in groups else "hpa"
-    before = autoscaler_of(existing) if existing else None
-    chosen = (before or usual) if settings.autoscaler == "auto" else settings.autoscaler
-    if chosen in API_GROUPS and API_GROUPS[chosen] not in groups:
-        raise UserError(f"This cluster has no {API_GROUPS[chosen]}. Install it, or set autoscaler={usual}.")
-    if before and (before == "knative") != (chosen == "knative"):
-        raise UserError(f"KServe cannot move an endpoint from {before} to {chosen}. Delete it, or set name.")
-    settings.require_used_by(chosen)
-    return chosen
-
-
-def _find_endpoint(
-    model_name: str, settings: DeploySettings
-) -> tuple[Cluster, str, Manifest | None, Autoscaler]:
-    """Return the cluster, the endpoint's name, its current InferenceService if any, and its autoscaler."""
-    cluster, name = Cluster(settings.namespace), settings.name or _service_name(model_name)
-    existing = cluster.get_service(name)
-    if existing and existing["metadata"].get("labels", {}).get(MANAGED_BY) != "uavseg":
-        raise UserError(
-            f"The InferenceService {name} is not uavseg's. Give another name with --set name=NAME."
-        )
-    return cluster, name, existing, _choose_autoscaler(cluster, settings, existing)
-
-
-def check_endpoint(model_name: str, settings: DeploySettings) -> None:
-    """Make those checks of `deploy` that need no version, and so can come before the training."""
-    _tracking_uri(settings)
-    _find_endpoint(model_name, settings)
-
-
-def _alias_annotations(address: str, version: str, canary: bool, existing: Manifest | None) -> dict[str, str]:
-    if not canary:
-        return {STABLE: version} | ({FOLLOWS: address} if parse_address(address)["alias"] else {})
-    # A canary leaves alone what the endpoint follows, so that the next promotion ends it.
-    before = existing["metadata"].get("annotations", {}) if existing else {}
-    if before.get(STABLE, version) == version:
+def _require_stable(cluster: Cluster, live: Endpoint | None, pin: ResolvedVersion) -> Release:
+    """Return the release that a canary shares the traffic with."""
+    if not live or live.release.stable == version_key(pin):
         raise UserError("A canary needs another version to share traffic with. Deploy the champion first.")
-    return {key: before[key] for key in (STABLE, FOLLOWS) if key in before}
+    # Until a revision has had all traffic, KServe ignores the split and gives the canary everything.
+    has_stable = live.is_canary or (
+        live.rollout.failure and "latestRolledoutRevision" in live.predictor_status
+    )
+    if live.status and not has_stable and (progress := read_progress(cluster, live)).state != "Current":
+        raise UserError(f"A canary must wait until {live.stable_address} is rolled out. {progress.cause}")
+    return live.release
+
+
+def _apply(
+    cluster: Cluster, pin: ResolvedVersion, follows: str | None, settings: DeploySettings, dry_run: bool
+) -> Endpoint:
+    name = settings.name or endpoint_name(pin.name)
+    live = find_endpoint(cluster, name)
+    if live and "deletionTimestamp" in live.service["metadata"]:
+        raise UnavailableError(f"The endpoint {name} is being deleted. Deploy again when it is gone.")
+    if not live and len(host := f"{name}-predictor-{cluster.namespace}") > DNS_LABEL_LENGTH:
+        raise UserError(
+            f"KServe would name the endpoint's host {host}, which is over {DNS_LABEL_LENGTH} characters. "
+            "Give a shorter name with --set name=NAME."
+        )
+    autoscaler = choose_autoscaler(
+        cluster, None if settings.autoscaler == "auto" else settings.autoscaler, live
+    )
+    settings.require_used_by(autoscaler)
+
+    stable = version_key(pin)
+    if settings.canary_percent:
+        # A canary leaves alone what the endpoint follows, so that the next promotion ends it.
+        before = _require_stable(cluster, live, pin)
+        stable, follows = before.stable, before.follows
+    if live and (settings.canary_percent or live.is_canary) and not settings.describes_pods:
+        predictor = rollout.kept_predictor(live, pinned_arguments(pin))
+    else:
+        predictor = build_predictor(name, cluster.namespace, settings, autoscaler, _tracking_uri(settings))
+        container_of(predictor)["args"] = pinned_arguments(pin)
+        check_pods(cluster, name, predictor, autoscaler)
+    release = Release(predictor=predictor, stable=stable, follows=follows)
+    if live:
+        return rollout.start(cluster, live, release, settings.canary_percent, dry_run)
+    return rollout.create(cluster, name, choose_mode(cluster, name, autoscaler), release, dry_run)
+
+
+def _advance(cluster: Cluster, name: str) -> Progress:
+    return rollout.retry_on_conflict(lambda: rollout.advance(cluster, get_endpoint(cluster, name)))
+
+
+def _poll(cluster: Cluster, applied: Endpoint) -> tuple[Endpoint, Progress]:
+    """Advance the rollout of `applied`. If it has failed, undo it and raise."""
+    live = get_endpoint(cluster, applied.name)
+    if live.template != applied.template:
+        raise UserError(live.rollout.failure or f"Another change to {live.name} has replaced this one.")
+    progress = rollout.advance(cluster, live)
+    if progress.state == "Failed":
+        undone = rollout.undo(cluster, live, progress.cause)
+        outcome = (
+            "The endpoint is back on its previous version and settings."
+            if undone
+            else _see_status(cluster, live)
+        )
+        raise UserError(f"The rollout of {live.name} failed. {progress.cause}\n{outcome}")
+    return live, progress
+
+
+def _see_status(cluster: Cluster, live: Endpoint) -> str:
+    return f"See `uavseg status {live.name} --namespace {cluster.namespace}`."
+
+
+def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tuple[Endpoint, float]:
+    """Wait for the rollout and make the test call. Returns the endpoint and the new pods' share."""
+    deadline, logged = time.monotonic() + settings.wait_seconds, ""
+    while True:
+        live, progress = rollout.retry_on_conflict(lambda: _poll(cluster, applied))
+        problem = progress.cause
+        if progress.state == "Current":
+            timeout = max(TEST_SECONDS, deadline - time.monotonic())
+            if progress.observed:
+                deadline = min(deadline, time.monotonic() + TEST_SECONDS)
+            try:
+                return live, measure_share(cluster, live, settings, progress.observed, timeout)
+            except (AccessError, UnprotectedError) as error:
+                raise type(error)(f"{live.name} is rolled out, but the test call failed. {error}") from error
+            except UserError as error:
+                problem = (
+                    f"The test call failed. {error} For another route to it, set test_url and test_host."
+                )
+        if time.monotonic() >= deadline:
+            raise UserError(
+                f"{live.name} is applied, but not confirmed. {problem} {_see_status(cluster, live)}"
+            )
+        if problem != logged:
+            logger.info(f"Waiting for {live.name}. {(logged := problem)}")
+        time.sleep(POLL_SECONDS)
 
 
 def deploy(model: str, settings: DeploySettings, dry_run: bool = False) -> DeployResult:
     """Apply the InferenceService that serves `model`, and wait until it answers."""
     address = as_address(model, SERVED_ALIAS)
-    tracking_uri, pin = _tracking_uri(settings), resolve(address)
-    cluster, name, existing, autoscaler = _find_endpoint(pin.name, settings)
-    following = _alias_annotations(address, version_key(pin), bool(settings.canary_percent), existing)
-    manifest = inference_service(pin, name, cluster.namespace, settings, autoscaler, tracking_uri, following)
-    require_servable(pin)
-    cluster.apply_service(manifest, dry_run)
-    url = share = None
+    follows = address if parse_address(address)["alias"] else None
+    registry_server()
+    pin, cluster = resolve(address), Cluster(settings.namespace)
+
+    def apply(dry_run: bool) -> Endpoint:
+        return rollout.retry_on_conflict(lambda: _apply(cluster, pin, follows, settings, dry_run))
+
+    # The cluster's refusals come first, as they need no download.
+    applied, url, share = apply(dry_run=True), None, None
+    check_version(pin)
     if not dry_run:
+        applied = apply(dry_run=False)
         # So that a champion chosen in MLflow itself can be rolled back to. Deploying needs no right to write.
         with suppress(UserError):
             sync_history(pin.name)
         if settings.wait_seconds:
-            url, share = wait_for_rollout(cluster, name, pin.digest, settings)
+            live, share = _wait(cluster, applied, settings)
+            url = live.predict_url() or live.predict_url(settings.test_url)
+        else:
+            _advance(cluster, applied.name)
     return DeployResult(
-        name=name,
+        name=applied.name,
         namespace=cluster.namespace,
         serves=pin.address,
         digest=pin.digest,
-        follows=following.get(FOLLOWS),
-        autoscaler=autoscaler,
+        follows=applied.release.follows,
+        autoscaler=applied.autoscaler,
         url=url,
         share_of_test_calls=share,
-        manifest=manifest,
+        manifest=applied.manifest,
     )
+
+
+def check_endpoint(model_name: str, settings: DeploySettings) -> None:
+    """Send the InferenceService as a dry run, with a made-up version."""
+    pin, cluster = (
+        ResolvedVersion(name=model_name, version=1, digest="0" * 64, source=""),
+        Cluster(settings.namespace),
+    )
+    rollout.retry_on_conflict(lambda: _apply(cluster, pin, None, settings, dry_run=True))
+
+
+def abort(name: str, namespace: str | None) -> EndpointStatus:
+    """Take all traffic from the canary, and return to the stable version with its own settings."""
+    cluster, name = Cluster(namespace), endpoint_name(name)
+
+    def change() -> None:
+        if not (live := get_endpoint(cluster, name)).is_canary:
+            raise UserError(f"{name} has no canary. To return to an earlier champion, run `uavseg rollback`.")
+        if not (release := live.rollout.previous):
+            predictor = rollout.kept_predictor(live, pinned_arguments(resolve(live.stable_address)))
+            release = live.release.model_copy(update={"predictor": predictor})
+        rollout.start(cluster, live, release)
+
+    rollout.retry_on_conflict(change)
+    logger.info("The canary gets no more requests. Waiting for the stable version's new pods.")
+    deadline = time.monotonic() + TEST_SECONDS
+    while time.monotonic() < deadline:
+        progress = _advance(cluster, name)
+        if progress.state != "Rolling" or progress.blocked or not progress.observed:
+            break
+        time.sleep(POLL_SECONDS)
+    return read_status(cluster, name)
+
+
+def undeploy(name: str, namespace: str | None) -> str:
+    """Delete the endpoint, and return it as NAMESPACE/NAME."""
+    cluster = Cluster(namespace)
+    live = get_endpoint(cluster, endpoint_name(name))
+    path = cluster.path(*SERVICES, live.name)
+    if live.annotations.get(MODE) != (mode := mode_of(live)):
+        # KServe's webhook would otherwise refuse the removal of KServe's own finalizer.
+        patch = {"metadata": {"annotations": {MODE: mode}}}
+        cluster.request("patch", path, patch, content_type="application/merge-patch+json")
+    cluster.request("delete", path)
+    return f"{cluster.namespace}/{live.name}"

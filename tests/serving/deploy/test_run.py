@@ -1,169 +1,127 @@
-"""Deploying and reconciling, against real MLflow and Kubernetes API servers."""
+"""What `deploy` applies and refuses, against real MLflow and Kubernetes API servers."""
 
 import json
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import numpy as np
 import pytest
+import yaml
 
-from tests.kube.kserve import MANIFESTS, mark_ready, start_pod
-from tests.processes import free_port, running, wait_until
-from tests.registry.painted import FIELD, IDS, POND, encode, paint
+from tests.kube.kserve import MODE, admit_knative_service, admit_service, resolve_mode
+from tests.kube.webhook import Denied
+from tests.processes import free_port, wait_until
+from tests.registry.painted import encode, paint
 from tests.relay import relay
+from tests.serving.deploy.registry import (
+    MANIFESTS,
+    NO_WAIT,
+    add_version,
+    container,
+    move_alias,
+    options,
+    pinned_version,
+)
 from uavseg import __version__, retry
-from uavseg.api.registry import promote
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve
 from uavseg_components.deploy import deploy as deploy_step
-from uavseg_serving.api import check_endpoint, deploy
+from uavseg_serving.api import check_endpoint, deploy, reconcile, status
 from uavseg_serving.client import Client
-from uavseg_serving.deploy import rollout, run
+from uavseg_serving.deploy import run
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.reconciler import Reconciler
+from uavseg_serving.deploy.kserve import KServeInstall, detect_kserve
 
 pytestmark = pytest.mark.slow
 
-RGB, TRUTH = paint(0)
-WITHOUT_PONDS = np.where(IDS[POND] == TRUTH, IDS[FIELD], TRUTH)
-NO_WAIT = {"wait_seconds": 0}
+MLFLOW = {"tracking_uri": "http://mlflow"}
 
 
-@pytest.fixture
-def champion(shelf, namespace):
-    """Version 1, which misses every pond."""
-    promote(shelf.add({POND: FIELD}).address, force=True)
+def refusal(function, *arguments):
+    with pytest.raises(UserError) as error:
+        function(*arguments)
+    return str(error.value)
 
 
-def move_in_mlflow(shelf, version):
-    """The call that MLflow's own page makes."""
-    with connect() as client:
-        client.set_registered_model_alias(shelf.name, "champion", str(version))
-
-
-def pinned_version(service):
-    arguments = service["spec"]["predictor"]["containers"][0]["args"]
-    return int(arguments[arguments.index("--model-version") + 1])
-
-
-def answer_of(service, home, **secret):
-    with start_pod(service, home, **secret) as pod:
-        result = Client(pod.url).predict(encode(RGB))
-    return result.version, result.array().tolist()
+def set_status(namespace, name, status):
+    patch = json.dumps({"status": status})
+    namespace.kubectl("patch", "inferenceservice", name, "--subresource=status", "--type=merge", "-p", patch)
 
 
 @pytest.mark.usefixtures("champion")
-def test_moving_the_alias_changes_what_is_served_and_rollback_reverses_it(cli, shelf, namespace, tmp_path):
-    cli("deploy", shelf.name, "--set", "wait_seconds=0", "--set", "max_replicas=5")
-    first = namespace.service()
-    namespace.kubectl("apply", "-k", MANIFESTS / "reconciler")
-    (container,) = namespace.items("deployments")[0]["spec"]["template"]["spec"]["containers"]
-    command = [sys.executable, "-m", "uavseg_cli", *container["command"][1:]]
-    account = os.environ | {"KUBECONFIG": namespace.kubeconfig("uavseg-reconciler")}
-    with running(command, tmp_path, env=account) as reconciler:
-        move_in_mlflow(shelf, shelf.add().version)
-        wait_until(lambda: pinned_version(namespace.service()) == 2)
-        assert answer_of(namespace.service(), tmp_path / "second") == ("2", TRUTH.tolist())
+def test_every_kserve_runs_the_wanted_mode_and_takes_a_promotion(shelf, namespace):
+    wanted = {}
+    for version in ((0, 15, 0), (0, 15, 2), (0, 16, 0), (0, 20, 0)):
+        for autoscaler in ("knative", "hpa"):
+            wanted[f"{autoscaler}-{version[1]}-{version[2]}"] = version, autoscaler
 
-        cli("rollback", shelf.name)
-        wait_until(lambda: pinned_version(namespace.service()) == 1)
-        assert namespace.service()["spec"] == first["spec"]
-        assert answer_of(namespace.service(), tmp_path / "third") == ("1", WITHOUT_PONDS.tolist())
-        reconciler.terminate()
-        assert reconciler.wait(120) == 0
-    assert [event["reason"] for event in namespace.items("events")].count("Updated") == 2
+    def admit(new, old):
+        admit_service(wanted[new["metadata"]["name"]][0], new, old)
 
-
-def test_the_step_waits_until_the_new_version_answers(shelf, namespace, tmp_path, monkeypatch):
-    monkeypatch.setattr(rollout, "POLL_SECONDS", 0.2)
-    address = shelf.add().address
-    assert deploy_step.python_func(address) == ("none", "none")
-    promote(address, force=True)
-    with ThreadPoolExecutor(1) as pool:
-        step = pool.submit(deploy_step.python_func, address, {"wait_seconds": 200})
-        with start_pod(wait_until(namespace.service), tmp_path / "pod") as pod:
-            assert not step.done()
-            mark_ready(namespace.kubectl, shelf.name, pod.base)
-            assert step.result() == (pod.url, address)
-
-            # Ready still describes the old pod.
-            promote(shelf.add().address, force=True)
-            monkeypatch.setattr(rollout, "Client", lambda url, **_: Client(url))  # however slow the machine
-            with pytest.raises(UserError, match="answered 0% of 5 test calls"):
-                deploy(shelf.name, {"wait_seconds": 1})
+    namespace.cluster.admit(namespace.name, "InferenceService", admit)
+    for name, (version, autoscaler) in wanted.items():
+        service = deploy(shelf.name, NO_WAIT | {"name": name, "autoscaler": autoscaler}).manifest
+        mode = resolve_mode(version, service)
+        assert mode == service["metadata"]["annotations"][MODE]
+        assert (mode in ("Serverless", "Knative")) == (autoscaler == "knative")
+        if version > (0, 15, 0):
+            set_status(namespace, name, {"deploymentMode": mode})
+    move_alias(shelf, add_version(shelf))
+    assert [result.state for result in reconcile()] == ["Updated"] * len(wanted)
+    assert {pinned_version(service) for service in namespace.items("inferenceservices")} == {2}
 
 
-@pytest.mark.usefixtures("champion")
-def test_an_endpoint_that_never_gets_ready_fails_the_deployment(cli, shelf):
-    error = cli("deploy", shelf.name, "--set", "wait_seconds=1", expect=2).err
-    assert "not Ready" in error
-    assert "kubectl describe" in error
-
-
-@pytest.mark.usefixtures("direct_artifacts", "champion")
+@pytest.mark.usefixtures("direct_artifacts")
 def test_a_broken_bundle_or_an_absent_mlflow_leaves_the_endpoint_alone(
-    cli, shelf, namespace, s3_server, tmp_path, monkeypatch
+    cli, shelf, namespace, platform, s3_server, monkeypatch
 ):
-    deploy(shelf.name, NO_WAIT)
-    before, reconciler, broken = namespace.service(), Reconciler(), shelf.add()
+    move_alias(shelf, shelf.add().version)
+    # The store is named only as MLflow names it, and the pods cannot reach MLflow.
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    assert deploy(shelf.name, {"tracking_uri": nowhere}).share_of_test_calls == 1
+    before, broken = namespace.service()["spec"], shelf.add()
     key = resolve(broken.address).source.removeprefix(f"s3://{s3_server.bucket}/")
     s3_server.client.put_object(Bucket=s3_server.bucket, Key=f"{key}/model.onnx", Body=b"cut")
-    move_in_mlflow(shelf, broken.version)
-    for _ in range(2):
-        (outcome,) = reconciler.poll()
-        assert outcome.state == "LeftAlone"
+    move_alias(shelf, broken.version)
+    assert reconcile()[0].state == "LeftAlone"
     (event,) = namespace.items("events")
     assert (event["type"], f"files of {broken.address} were changed" in event["message"]) == ("Warning", True)
+    assert (status(shelf.name).state, status(shelf.name).cause) == ("Behind", event["message"])
     assert "were changed" in cli("deploy", shelf.name, expect=2).err
 
-    nowhere = f"http://127.0.0.1:{free_port()}"
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", nowhere)
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         (outcome,) = cli("reconcile", "--json").json
+        assert "is unknown" in cli("status", shelf.name).out
     assert (outcome["state"], nowhere in outcome["message"]) == ("LeftAlone", True)
-    assert namespace.service() == before
-    assert answer_of(before, tmp_path / "pod", MLFLOW_TRACKING_URI=nowhere) == ("1", WITHOUT_PONDS.tolist())
+    assert namespace.service()["spec"] == before
 
-    assert cli("rollback", shelf.name, "--json").json["version"] == 1
-    assert reconciler.poll()[0].state == "Current"
+    move_alias(shelf, 1)
+    assert reconcile()[0].state == "Current"
+    # With two stores, only MLflow's own client finds the files.
+    monkeypatch.setenv("AWS_ENDPOINT_URL", nowhere)
+    assert container(deploy(shelf.name, dry_run=True).manifest)["args"][0] == f"models:/{shelf.name}/1"
 
 
-@pytest.mark.usefixtures("champion")
-def test_a_bundle_registered_anew_is_pinned_by_its_new_number(cli, shelf, namespace):
+def test_a_bundle_registered_anew_is_pinned_by_its_new_number_and_a_number_is_not_followed(
+    cli, shelf, namespace
+):
+    move_alias(shelf, shelf.add().version)
     deploy(shelf.name, NO_WAIT)
     with connect() as client:
         client.delete_model_version(shelf.name, "1")
-    move_in_mlflow(
+    move_alias(
         shelf, cli("register", shelf.folder / "bundle0", "--name", shelf.name, "--json").json["version"]
     )
-    Reconciler().poll()
+    reconcile()
     assert pinned_version(namespace.service()) == 2
 
-
-@pytest.mark.usefixtures("champion")
-def test_a_canary_lasts_until_the_alias_moves_and_a_number_is_not_followed(shelf, namespace):
-    canary, challenger = NO_WAIT | {"canary_percent": 10}, shelf.add().address
-    with pytest.raises(UserError, match="Deploy the champion first"):
-        deploy(challenger, canary)
-
-    def after_a_poll():
-        Reconciler().poll()
-        service = namespace.service()
-        return pinned_version(service), service["spec"]["predictor"].get("canaryTrafficPercent")
-
-    deploy(shelf.name, NO_WAIT)
-    deploy(challenger, canary)
-    assert after_a_poll() == (2, 10)
-    deploy(shelf.name, NO_WAIT)
-    assert after_a_poll() == (1, None)
-    deploy(challenger, canary)
-    move_in_mlflow(shelf, 2)
-    assert after_a_poll() == (2, None)
-    deploy(f"models:/{shelf.name}/1", NO_WAIT)
-    assert after_a_poll() == (1, None)
+    assert deploy(shelf.add().address, NO_WAIT).follows is None
+    reconcile()
+    assert pinned_version(namespace.service()) == 3
 
 
 @pytest.mark.usefixtures("champion")
@@ -178,52 +136,158 @@ def test_kserves_schema_takes_each_example(cli, shelf, namespace):
         "hpa": {"maxReplicas": 6, "scaleMetric": "cpu", "scaleTarget": 60},
         "keda": {"maxReplicas": 4, "scaleMetric": None},
     }
+    namespace.cluster.admit(namespace.name, "InferenceService", partial(admit_service, (0, 20, 0)))
     for kind, fields in expected.items():
-        options = "--config", MANIFESTS / f"examples/{kind}.yaml", "--set", f"name={kind}"
-        options += "--set", "pull_secrets=one, two"
-        cli("deploy", shelf.name, *options, "--dry-run")
-        assert Cluster().get_service(kind) is None
-        manifest = cli("deploy", shelf.name, *options, "--set", "wait_seconds=0", "--json").json["manifest"]
-        predictor = Cluster().get_service(kind)["spec"]["predictor"]
+        given = "--config", MANIFESTS / f"examples/{kind}.yaml", *options(name=kind, pull_secrets="one, two")
+        service = yaml.safe_load(cli("deploy", shelf.name, *given, "--dry-run").out)
+        predictor = service["spec"]["predictor"]
         assert {key: predictor.get(key) for key in fields} == fields
         assert predictor["imagePullSecrets"] == [{"name": "one"}, {"name": "two"}]
-        (container,) = predictor["containers"]
-        assert ("cuda" in container["command"]) == ("nvidia.com/gpu" in container["resources"]["limits"])
-        # The CRD checks a container's fields, and only Kubernetes itself their values.
-        pod = {key: predictor[key] for key in ("containers", "volumes")}
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": kind}, "spec": pod}
-        namespace.kubectl("create", "--dry-run=server", "-f", "-", input=json.dumps(pod))
+        assert ("cuda" in container(service)["command"]) == (
+            "nvidia.com/gpu" in container(service)["resources"]["limits"]
+        )
+        if kind == "knative":
+            probe = container(service)["startupProbe"]
+            deadline = service["metadata"]["annotations"]["serving.knative.dev/progress-deadline"]
+            assert deadline == f"{probe['periodSeconds'] * probe['failureThreshold']}s" == "1200s"
     assert (
         "uavseg_requests_in_progress" in predictor["autoScaling"]["metrics"][0]["external"]["metric"]["query"]
     )
-    manifest["spec"]["predictor"]["minReplica"] = 1
-    with pytest.raises(UserError, match="minReplica"):
-        Cluster().apply_service(manifest)
+    assert namespace.items("inferenceservices") == []
 
 
 @pytest.mark.usefixtures("champion")
-def test_what_the_cluster_cannot_do_is_refused(shelf, namespace, monkeypatch):
-    def refusal(**settings):
-        with pytest.raises(UserError) as error:
-            deploy(shelf.name, NO_WAIT | settings)
-        return str(error.value)
+def test_the_pods_fit_a_shared_cluster(cli, shelf, namespace):
+    required = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "Exists"}]}]}
+    pod = {
+        "nodeSelector": {"pool": "gpu"},
+        "tolerations": [{"key": "amd.com/gpu", "operator": "Exists"}],
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
+        "priorityClassName": "serving",
+    }
+    given = options(
+        **dict(
+            zip(
+                ("node_selector", "tolerations", "affinity", "priority_class"),
+                map(json.dumps, pod.values()),
+                strict=True,
+            )
+        )
+        | {
+            "priority_class": "serving",
+            "queue": "surveys",
+            "scratch": "5Gi",
+            "gpus": 1,
+            "accelerator": "amd.com/gpu",
+        },
+        labels="{team: 7}",
+        annotations="{sidecar.istio.io/inject: false}",
+        env="{NOTE: $(HOME)}",
+        wait_seconds=0,
+    )
+    enabled = {"tolerations"}
+    namespace.cluster.admit(namespace.name, "Service", partial(admit_knative_service, enabled))
+    error = cli("deploy", shelf.name, *given, expect=2).err
+    assert "podspec-nodeselector, kubernetes.podspec-affinity, kubernetes.podspec-priorityclassname" in error
 
-    assert deploy(shelf.name, NO_WAIT).autoscaler == "knative"
-    assert "cannot move" in refusal(autoscaler="hpa")
-    namespace.kubectl("label", "inferenceservice", shelf.name, "app.kubernetes.io/managed-by-")
-    assert "not uavseg's" in refusal()
-    assert Reconciler().poll() == []
-    check_endpoint("untrained", {})
-    with pytest.raises(UserError, match="not uavseg's"):
-        check_endpoint(shelf.name, {})
-    assert "holds a login" in refusal(tracking_uri="http://me:secret@mlflow")
-    assert "not found" in refusal(namespace="absent")
+    enabled.update(pod)
+    cli("deploy", shelf.name, *given)
+    namespace.kubectl("label", "inferenceservice", shelf.name, "owner=someone-else")
+    service = namespace.service()
+    assert {key: service["spec"]["predictor"][key] for key in pod} == pod
+    assert {"team": "7", "kueue.x-k8s.io/queue-name": "surveys"}.items() <= service["metadata"][
+        "labels"
+    ].items()
+    assert service["metadata"]["annotations"]["sidecar.istio.io/inject"] == "false"
+    assert {"name": "NOTE", "value": "$$(HOME)"} in container(service)["env"]
+    assert {"amd.com/gpu": "1", "ephemeral-storage": "5Gi"}.items() <= container(service)["resources"][
+        "limits"
+    ].items()
 
+    deploy(shelf.name, NO_WAIT)
+    assert namespace.service()["metadata"]["labels"] == {
+        "app.kubernetes.io/managed-by": "uavseg",
+        "owner": "someone-else",
+    }
+
+
+def test_the_step_deploys_the_champion_once_there_is_one(shelf, platform):
+    address = f"models:/{shelf.name}/{add_version(shelf)}"
+    assert deploy_step.python_func(address) == ("none", "none")
+    move_alias(shelf, 1)
+    url = f"{platform.url}/v1/models/{shelf.name}:predict"
+    assert deploy_step.python_func(address, {"pull_secrets": ["one", "two"]}) == (url, address)
+    rgb, truth = paint(0)
+    assert Client(url).predict(encode(rgb)).array().tolist() == truth.tolist()
+
+
+def test_the_dry_run_needs_no_model_and_brings_the_clusters_refusal(namespace):
+    def check(**settings):
+        return refusal(check_endpoint, "untrained", MLFLOW | settings)
+
+    def quota(new, _):
+        if new["spec"]["predictor"].get("maxReplicas", 0) > 4:
+            raise Denied("this team may run 4 replicas")
+
+    namespace.cluster.admit(namespace.name, "InferenceService", quota)
+    check_endpoint("untrained", MLFLOW)
+    assert namespace.items("inferenceservices") == []
+    assert "this team may run 4 replicas" in check(max_replicas=5)
+    assert "efect" in check(tolerations=[{"efect": "NoSchedule"}])
+    assert "Sometimes" in check(autoscaler="hpa", tolerations=[{"key": "gpu", "effect": "Sometimes"}])
+    assert "over 63 characters" in check(name="a" * 40)
+    assert "not found" in check(namespace="absent")
+    assert "holds a login" in check(tracking_uri="http://me:secret@mlflow")
+    assert "Deploy the champion first" in check(canary_percent=10)
+    assert "local registry" in refusal(check_endpoint, "untrained")
+
+
+def test_an_autoscaler_must_be_installed(namespace, monkeypatch):
+    assert detect_kserve() == KServeInstall(None, ("knative", "hpa", "keda"))
     monkeypatch.setattr(Cluster, "api_groups", lambda _: {"serving.kserve.io"})
-    assert "no serving.knative.dev" in refusal(name="other", autoscaler="knative")
-    assert "no effect with autoscaler=hpa" in refusal(name="other", canary_percent=10)
-    monkeypatch.delenv("MLFLOW_TRACKING_URI")
-    assert "local registry" in refusal()
+    assert "no serving.knative.dev" in refusal(check_endpoint, "fields", MLFLOW | {"autoscaler": "knative"})
+    assert "no effect with autoscaler=hpa" in refusal(
+        check_endpoint, "fields", MLFLOW | {"canary_percent": 10}
+    )
+    monkeypatch.setattr(Cluster, "api_groups", lambda _: set())
+    assert "not installed" in refusal(detect_kserve)
+
+
+def test_the_version_of_kserve_is_read_from_its_controller(namespace):
+    namespace.cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kserve"}})
+    controller = "deployment", "kserve-controller-manager", "--namespace=kserve"
+    namespace.cluster.kubectl(
+        "create", *controller, "--replicas=0", "--image=kserve/kserve-controller:v0.15.2"
+    )
+    try:
+        assert detect_kserve().version == "0.15.2"
+    finally:
+        namespace.cluster.kubectl("delete", *controller)
+
+
+@pytest.mark.usefixtures("champion")
+def test_an_endpoint_keeps_its_autoscaler_until_it_is_undeployed(cli, shelf, namespace):
+    deploy(shelf.name, NO_WAIT | {"autoscaler": "hpa"})
+    for other in ({"autoscaler": "knative"}, {"autoscaler": "keda", "prometheus_url": "http://prometheus"}):
+        assert "uavseg undeploy" in refusal(deploy, shelf.name, NO_WAIT | other)
+
+    namespace.kubectl("label", "inferenceservice", shelf.name, "app.kubernetes.io/managed-by-")
+    for command in ("deploy", "status", "abort", "undeploy"):
+        assert "not uavseg's" in cli(command, shelf.name, expect=2).err
+    assert reconcile() == []
+    namespace.kubectl("label", "inferenceservice", shelf.name, "app.kubernetes.io/managed-by=uavseg")
+
+    # KServe 0.15.2 could not remove its finalizer from a service with the mode that 0.1.0 wrote.
+    patch = "patch", "inferenceservice", shelf.name, "--type=merge", "-p"
+    namespace.kubectl(
+        *patch, json.dumps({"metadata": {"annotations": {MODE: "Standard"}, "finalizers": ["kserve.io/x"]}})
+    )
+    set_status(namespace, shelf.name, {"deploymentMode": "RawDeployment"})
+    namespace.cluster.admit(namespace.name, "InferenceService", partial(admit_service, (0, 15, 2)))
+    assert cli("undeploy", shelf.name, "--json").json == {"deleted": f"{namespace.name}/{shelf.name}"}
+    assert "being deleted" in refusal(deploy, shelf.name)
+    namespace.kubectl(*patch, json.dumps({"metadata": {"finalizers": []}}))
+    assert "There is no endpoint" in cli("undeploy", shelf.name, expect=2).err
 
 
 @pytest.mark.usefixtures("champion")
@@ -236,11 +300,22 @@ def test_a_kubernetes_outage_is_retried(shelf, namespace, monkeypatch):
             deploy(shelf.name, NO_WAIT)
 
         link.down, link.dropped = False, 0
-        monkeypatch.setattr(run, "require_servable", lambda _: setattr(link, "down", True))
+        monkeypatch.setattr(run, "check_version", lambda _: setattr(link, "down", True))
         deployed = pool.submit(deploy, shelf.name, NO_WAIT)
         wait_until(lambda: link.dropped > 8 or deployed.done())
         link.down = False
         assert deployed.result().name == namespace.service()["metadata"]["name"]
+
+
+@pytest.mark.usefixtures("champion")
+def test_the_mesh_policy_selects_the_pods_of_every_endpoint(shelf, namespace, platform):
+    namespace.kubectl("apply", "--validate=strict", "-k", MANIFESTS / "istio")
+    (policy,) = namespace.items("authorizationpolicies")
+    deploy(shelf.name, NO_WAIT)
+    platform.sync()
+    (pod,) = namespace.items("pods")
+    assert policy["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert all(rule["from"] and rule["to"] for rule in policy["spec"]["rules"])
 
 
 def test_the_reconciler_is_confined(namespace, tmp_path):
@@ -261,5 +336,8 @@ def test_the_reconciler_is_confined(namespace, tmp_path):
 
     assert wait_until(lambda: rights("uavseg-reconciler") - rights("nobody")) == {
         "events [] [] [create]",
+        "pods [] [] [list]",
+        "deployments.apps [] [] [get]",
+        "revisions.serving.knative.dev [] [] [list]",
         "inferenceservices.serving.kserve.io [] [] [get list patch]",
     }

@@ -1,10 +1,4 @@
-import random
-from types import SimpleNamespace
-
 import pytest
-
-from uavseg.errors import UserError
-from uavseg_serving.deploy import rollout
 
 
 @pytest.mark.parametrize(
@@ -24,24 +18,16 @@ from uavseg_serving.deploy import rollout
         ("wait_seconds=0 test_url=http://gateway", "no effect"),
         ("name=My_Model", "name=My_Model"),
         ("namespace=../kube-system", "namespace="),
+        ("autoscaler=knative rollout=replace", "rollout has no effect"),
+        ("accelerator=amd.com/gpu", "gpus=1"),
+        ('env={"API_TOKEN":"abc"}', "Put it into the secret"),
+        ('env={"HOME":"/root"}', "uavseg sets HOME itself"),
+        ('annotations={"uavseg/stable":"x"}', "uavseg sets uavseg/stable itself"),
+        ("labels=team=survey", "{key: value}"),
+        ("labels={team", "{key: value}"),
         ("replicas=2", "_replicas"),
     ],
 )
 def test_what_kserve_would_ignore_is_refused(cli, settings, hint):
     options = [word for pair in settings.split() for word in ("--set", pair)]
     assert hint in cli("deploy", "fields", *options, expect=2).err
-
-
-def test_a_canarys_share_is_confirmed_from_the_answers(monkeypatch):
-    def share_seen(routed):
-        draw = random.Random(0).random
-        gateway = SimpleNamespace(
-            predict=lambda _: SimpleNamespace(digest="new" if draw() < routed else "old")
-        )
-        monkeypatch.setattr(rollout, "Client", lambda *_, **__: gateway)
-        return rollout._measure_share("url", "new", 20, 1)
-
-    assert share_seen(0.2) == pytest.approx(0.2, abs=0.06)
-    for routed in (0, 0.5, 1):
-        with pytest.raises(UserError, match="not 20%"):
-            share_seen(routed)

@@ -1,0 +1,163 @@
+"""Reading an InferenceService that uavseg made: its version, its settings and the state of its rollout."""
+
+import re
+from copy import deepcopy
+from datetime import datetime
+from typing import Self
+
+from uavseg.errors import UserError
+from uavseg.registry.names import ResolvedVersion, parse_address
+from uavseg.storage.documents import Record
+from uavseg_serving.deploy.cluster import Cluster, RefusedError
+from uavseg_serving.deploy.manifest import (
+    FOLLOWS,
+    MANAGED_BY,
+    MODE,
+    ROLLOUT,
+    SCALER,
+    SPEC_VARIABLE,
+    STABLE,
+    Manifest,
+    container_of,
+    variable_of,
+)
+from uavseg_serving.deploy.settings import SERVICE_NAME, Autoscaler
+
+SERVICES = "serving.kserve.io/v1beta1", "inferenceservices"
+
+
+class Template(Record):
+    """What tells the pods of one rollout from those of another."""
+
+    spec_id: str
+    """A digest of the settings. A suffix after a dot makes otherwise equal pods differ."""
+    arguments: tuple[str, ...]
+
+    @classmethod
+    def of(cls, pod: Manifest) -> Self:
+        """Read the spec of a predictor, a revision or a pod."""
+        spec_id = variable_of(pod, SPEC_VARIABLE).get("value", "")
+        return cls(spec_id=spec_id, arguments=container_of(pod)["args"])
+
+    @property
+    def settings_id(self) -> str:
+        return self.spec_id.partition(".")[0]
+
+    @property
+    def version(self) -> int:
+        return int(self.arguments[self.arguments.index("--model-version") + 1])
+
+    @property
+    def digest(self) -> str:
+        return self.arguments[self.arguments.index("--digest") + 1]
+
+
+class Release(Record):
+    """What a rollout puts in place."""
+
+    predictor: Manifest
+    """The InferenceService's `spec.predictor`, without the traffic split."""
+    stable: str
+    """The `version_key` of the version that is to get all requests but a canary's."""
+    follows: str | None
+    """The alias that the reconciler watches, as models:/NAME@ALIAS."""
+
+
+class RolloutState(Record):
+    """Kept on the InferenceService, so that `deploy` or the reconciler can finish what the other began."""
+
+    started: datetime | None = None
+    """None once the rollout is over."""
+    next_percent: int | None = None
+    """The share that the new pods get as soon as they are ready."""
+    previous: Release | None = None
+    """The last release that answered every request, for an abort or a failure to return to."""
+    replaced_revision: str | None = None
+    """Knative's latest revision before this rollout."""
+    failure: str | None = None
+    """Why the rollout before this one was undone."""
+
+
+def version_key(pin: ResolvedVersion) -> str:
+    """Return the version's address and digest.
+
+    Both are needed: a bundle can be registered anew, and a deleted model's numbers start again.
+    """
+    return f"{pin.address} {pin.digest}"
+
+
+def endpoint_name(name: str) -> str:
+    """Return an endpoint's name as it is, or the name of a registered model's endpoint."""
+    if not re.fullmatch(SERVICE_NAME, dashed := re.sub("[_.]", "-", name.lower())):
+        raise UserError(f"Kubernetes cannot name an endpoint '{dashed}'. Deploy it with --set name=NAME.")
+    return dashed
+
+
+class Endpoint:
+    """One InferenceService, as it was when it was read."""
+
+    def __init__(self, service: Manifest) -> None:
+        self.service = service
+        self.name: str = service["metadata"]["name"]
+        self.annotations: dict[str, str] = service["metadata"].get("annotations", {})
+        self.predictor: Manifest = service["spec"]["predictor"]
+        self.status: Manifest = service.get("status", {})
+        self.predictor_status: Manifest = self.status.get("components", {}).get("predictor", {})
+        self.percent: int | None = self.predictor.get("canaryTrafficPercent")
+        try:
+            self.template = Template.of(self.predictor)
+            self.rollout = RolloutState.model_validate_json(self.annotations.get(ROLLOUT, "{}"))
+            self.stable_address, _, stable_digest = self.annotations[STABLE].partition(" ")
+            stable = int(parse_address(self.stable_address)["version"]), stable_digest
+            self.is_canary = stable != (self.template.version, self.template.digest)
+        except (KeyError, StopIteration, ValueError) as error:
+            raise UserError(
+                f"The InferenceService {self.name} was edited, and uavseg can no longer read it. Undo the "
+                "edit, or delete it with kubectl and deploy again."
+            ) from error
+
+    @property
+    def release(self) -> Release:
+        predictor = {key: value for key, value in self.predictor.items() if key != "canaryTrafficPercent"}
+        stable, follows = self.annotations[STABLE], self.annotations.get(FOLLOWS)
+        return Release(predictor=deepcopy(predictor), stable=stable, follows=follows)
+
+    @property
+    def manifest(self) -> Manifest:
+        """The InferenceService without its status, the server's fields and the state of its rollout."""
+        metadata = {key: self.service["metadata"][key] for key in ("name", "namespace", "labels")}
+        metadata["annotations"] = {key: value for key, value in self.annotations.items() if key != ROLLOUT}
+        kind = {key: self.service[key] for key in ("apiVersion", "kind")}
+        return kind | {"metadata": metadata, "spec": self.service["spec"]}
+
+    @property
+    def autoscaler(self) -> Autoscaler:
+        # The status is what KServe really runs: it takes its default for a mode whose name it does not know.
+        if (self.status.get("deploymentMode") or self.annotations.get(MODE)) in ("Knative", "Serverless"):
+            return "knative"
+        return "keda" if self.annotations.get(SCALER) == "keda" else "hpa"
+
+    def predict_url(self, base: str | None = None) -> str | None:
+        """Return where images go, at `base` or at the address that KServe reports for outside callers."""
+        base = base or self.status.get("url")
+        return base and f"{base.rstrip('/')}/v1/models/{self.name}:predict"
+
+
+def find_endpoint(cluster: Cluster, name: str) -> Endpoint | None:
+    """Return the endpoint of that name, if there is one. Someone else's InferenceService is an error."""
+    try:
+        service = cluster.request("get", cluster.path(*SERVICES, name))
+    except RefusedError as error:
+        if error.status == 404:
+            return None
+        raise
+    if service["metadata"].get("labels", {}).get(MANAGED_BY) != "uavseg":
+        raise UserError(f"The InferenceService {name} is not uavseg's. Give the endpoint another name.")
+    return Endpoint(service)
+
+
+def get_endpoint(cluster: Cluster, name: str) -> Endpoint:
+    """Return the endpoint of that name, which must exist."""
+    if endpoint := find_endpoint(cluster, name):
+        return endpoint
+    raise UserError(f"There is no endpoint {name} in {cluster.namespace}. Check the name and the namespace.")

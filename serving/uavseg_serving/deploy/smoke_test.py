@@ -1,0 +1,72 @@
+"""The test call, which confirms that the new pods answer their share of the requests."""
+
+import base64
+import io
+import math
+
+import requests
+from PIL import Image
+
+from uavseg.errors import UserError
+from uavseg_serving.client import CONNECT_SECONDS, Client
+from uavseg_serving.deploy.cluster import Cluster
+from uavseg_serving.deploy.endpoint import Endpoint
+from uavseg_serving.deploy.manifest import TOKEN_VARIABLE, variable_of
+from uavseg_serving.deploy.settings import DeploySettings
+
+IMAGE_SIDE = 64
+# Several, since old and new pods answer side by side during a rolling update.
+CALLS = 5
+CANARY_CALLS = 400
+
+
+class UnprotectedError(UserError):
+    """An endpoint that should want a token answers without one."""
+
+
+def _read_token(cluster: Cluster, secret: str) -> str | None:
+    """Return the endpoint's token if this account may read it. Otherwise the client takes UAVSEG_TOKEN."""
+    data = cluster.find(cluster.path("v1", "secrets", secret)).get("data", {})
+    return base64.b64decode(data.get("token", "")).decode(errors="replace") or None
+
+
+def measure_share(
+    cluster: Cluster, endpoint: Endpoint, settings: DeploySettings, observed: bool, timeout: float
+) -> float:
+    """Return the share of test calls that the latest spec answers, and raise if it is not the wanted one.
+
+    `observed` says that the cluster has shown the new pods to be ready. Then an image from before the
+    predictor named its spec passes too.
+    """
+    inside = endpoint.status.get("address", {}).get("url") if cluster.inside else None
+    if not (url := endpoint.predict_url(settings.test_url or inside)):
+        raise UserError("KServe reports no address for it.")
+    secret = variable_of(endpoint.predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef")
+    token = _read_token(cluster, secret["name"]) if secret else None
+    client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)
+    Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE), "grey").save(image := io.BytesIO(), "PNG")
+
+    template, wanted = endpoint.template, (settings.canary_percent or 100) / 100
+    spec_ids = {template.spec_id or None, *([None] if observed else [])}
+    calls = CANARY_CALLS if settings.canary_percent else CALLS
+    replies = [client.predict(image.getvalue()) for _ in range(calls)]
+    share = sum(reply.digest == template.digest and reply.spec in spec_ids for reply in replies) / calls
+    # Four standard deviations of the binomial.
+    if abs(share - wanted) > 4 * math.sqrt(wanted * (1 - wanted) / calls) or not share:
+        raise UserError(f"The new pods answered {share:.0%} of {calls} test calls, not {wanted:.0%}.")
+    if secret and wanted == 1:
+        _require_refusal(url, image.getvalue(), settings.test_host, timeout)
+    return share
+
+
+def _require_refusal(url: str, image: bytes, host: str | None, timeout: float) -> None:
+    try:
+        reply = requests.post(
+            url, image, headers={"Host": host}, timeout=(CONNECT_SECONDS, timeout), allow_redirects=False
+        )
+    except requests.RequestException as error:
+        raise UserError(f"Cannot reach {url} ({error}).") from error
+    if reply.status_code == 200:
+        raise UnprotectedError(
+            "It answers without a token. Its image is older than that feature, or the token is empty."
+        )
