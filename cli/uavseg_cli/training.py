@@ -97,12 +97,16 @@ def export(
         str | None,
         typer.Option(help="The head's dataset, on which an 8-bit graph is calibrated and checked."),
     ] = None,
+    metres_per_pixel: Annotated[
+        float | None,
+        typer.Option(help="The ground resolution of the training images. With it, RUN may be any model."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Export any head of a run as a model of its own."""
     from uavseg import api
 
-    bundle = api.export(run, out, head, dataset)
+    bundle = api.export(run, out, head, dataset, metres_per_pixel)
     show({"bundle": bundle.folder, "digest": bundle.info.digest}, as_json, f"Bundle: {bundle.folder}")
 
 

@@ -4,7 +4,6 @@ import stat
 import pytest
 
 from uavseg import api
-from uavseg.export.folder import copy_with_resolution
 from uavseg.inference.bundle import Bundle
 
 
@@ -26,8 +25,8 @@ def test_an_export_replaces_only_its_own_files_and_keeps_a_link(run, tmp_path):
 
 def test_a_resolution_can_be_added_to_a_trained_model(run, tmp_path):
     trained = Bundle.open(run)
-    copy = copy_with_resolution(trained, tmp_path / "model", 0.5)
-    again = copy_with_resolution(copy, copy.folder, 0.25)
+    copy = api.export(run, tmp_path / "model", metres_per_pixel=0.5)
+    again = api.export(copy.folder, copy.folder, metres_per_pixel=0.25)
     assert [each.info.metres_per_pixel for each in (trained, copy, again)] == pytest.approx([None, 0.5, 0.25])
     assert again.info.hashes == trained.info.hashes
     again.verify(again.info.digest)

@@ -11,6 +11,7 @@ from uavseg.data.synthetic import draw_scene
 from uavseg.errors import UserError
 from uavseg.evaluation.metrics import score
 from uavseg.export import int8
+from uavseg.export.folder import OWN_FILES
 from uavseg.export.int8 import compare
 from uavseg.export.int8_graph import quantise
 from uavseg.export.onnx import export_onnx
@@ -78,7 +79,7 @@ def test_the_graph_that_passed_is_the_one_scored(run, dataset, tmp_path, monkeyp
     monkeypatch.setattr(int8, "MOST_IOU_LOST_BY_A_CLASS", 1)
     bundle = api.export(run, tmp_path / "model", dataset=dataset.folder)
     bundle.verify(bundle.info.digest)
-    assert len(list(bundle.folder.iterdir())) == 3
+    assert {path.name for path in bundle.folder.iterdir()} == set(OWN_FILES)
     scores, floats = (api.evaluate(each, dataset.folder, device="cpu")[0] for each in (bundle.folder, run))
     assert scores.engine == engine
     assert scores.miou == pytest.approx(floats.miou, abs=0.02)

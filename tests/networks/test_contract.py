@@ -101,9 +101,9 @@ def test_odd_sizes_give_full_size_scores(network):
 
 
 @torch.no_grad()
-def test_coarse_scores_have_the_declared_stride(network):
+def test_coarse_logits_have_the_declared_stride(network):
     assert SIZE_MULTIPLE % network.stride == 0
-    assert network.coarse_scores(noise(1, 64, 96), 1).shape == (
+    assert network.coarse_logits(noise(1, 64, 96), 1).shape == (
         1,
         5,
         64 // network.stride,
@@ -131,7 +131,7 @@ def test_one_head_is_saved_and_loaded_as_a_network_of_its_own(settings, network,
 def test_the_classifier_is_the_layer_that_gives_the_scores(network):
     changed, images = copy.deepcopy(network), noise(1, 64, 64)
     changed.classifier(1).bias[2] += 1
-    rise = changed.coarse_scores(images, 1) - network.coarse_scores(images, 1)
+    rise = changed.coarse_logits(images, 1) - network.coarse_logits(images, 1)
     assert rise.mean((0, 2, 3)).tolist() == pytest.approx([0, 0, 1, 0, 0], abs=1e-3)
 
 

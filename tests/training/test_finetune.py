@@ -12,6 +12,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
 from uavseg.data.synthetic import write_scenes
 from uavseg.errors import UserError
+from uavseg.imaging.bands import white_level_bands
 from uavseg.inference.bundle import Bundle
 from uavseg.training.build import load_for_finetuning
 from uavseg.training.data.sampler import TrainingBatches
@@ -149,9 +150,8 @@ def test_an_image_that_holds_validation_blocks_is_no_unlabelled_photo(dataset, t
 
 def test_a_teacher_of_another_white_level_is_refused(run, dataset, tmp_path):
     info = Bundle.open(shutil.copytree(run / "bundle", tmp_path / "teacher")).info
-    dim = info.normalisation.model_copy(update={"white_level": 4095})
-    info.model_copy(update={"normalisation": dim}).write(tmp_path / "teacher")
-    data = changed(dataset, tmp_path / "data", white_level=65535)
+    info.model_copy(update={"bands": white_level_bands(4095)}).write(tmp_path / "teacher")
+    data = changed(dataset, tmp_path / "data", bands=white_level_bands(65535))
     with pytest.raises(UserError, match="white_level=4095"):
         api.train(data.folder, tmp_path / "run", "csn-2", **BRIEF, teacher=tmp_path / "teacher")
 

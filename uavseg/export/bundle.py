@@ -6,7 +6,8 @@ from pathlib import Path
 
 from safetensors.torch import save
 
-from uavseg.export.folder import TRAINED_ON_FILE, staged_bundle
+from uavseg.data.lineage import TRAINED_ON_FILE
+from uavseg.export.folder import staged_bundle
 from uavseg.export.int8 import Int8Crops, try_int8
 from uavseg.export.onnx import export_onnx
 from uavseg.imaging.bands import input_dtype

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.errors import UserError
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.storage.atomic import atomic_folder, require_own_folder
 
-TRAINED_ON_FILE = "trained-on.npz"  # LEGACY
 # The JSON file comes last, and its hashes show whether a write was cut short.
 OWN_FILES = (WEIGHTS_FILE, GRAPH_FILE, TRAINED_ON_FILE, BundleInfo.FILE)
 

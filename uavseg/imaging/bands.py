@@ -90,14 +90,17 @@ def to_rgb(pixels: np.ndarray, names: Sequence[str]) -> np.ndarray:
     return rgb if rgb.dtype == np.uint8 else cv2.convertScaleAbs(rgb)
 
 
+def has_bands(available: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Return whether an image has the wanted bands. A grey one serves as RGB, and as any single band."""
+    if tuple(available) == (GREY,):
+        return tuple(wanted) == COLOURS or len(wanted) == 1
+    return set(wanted) <= set(available) or (len(available) == 1 and tuple(wanted) == (GREY,))
+
+
 def find_channels(available: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
-    """Return where each wanted band is among those of the image `name`. A grey image serves as RGB."""
-    if len(available) == 1 and (
-        (available[0] == GREY and tuple(wanted) == COLOURS)
-        or (len(wanted) == 1 and GREY in (*available, *wanted))
-    ):
-        return [0] * len(wanted)
-    if missing := [band for band in wanted if band not in available]:
+    """Return where each wanted band is among those of the image `name`."""
+    if not has_bands(available, wanted):
+        missing = [band for band in wanted if band not in available]
         if missing == [HEIGHT]:
             remedy = "Put its surface model beside it, as dsm.tif or NAME_dsm.tif, or add it as a band."
         elif len(available) < len(wanted):
@@ -107,7 +110,7 @@ def find_channels(available: Sequence[str], wanted: Sequence[str], name: str) ->
         raise UserError(
             f"{name} has the bands {', '.join(available)}, and lacks {', '.join(missing)}. {remedy}"
         )
-    return [available.index(band) for band in wanted]
+    return [available.index(band) if band in available else 0 for band in wanted]
 
 
 def require_known_order(available: Sequence[str], wanted: Sequence[str], name: str) -> None:

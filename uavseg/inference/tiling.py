@@ -11,7 +11,6 @@ from uavseg.networks.sizes import SIZE_MULTIPLE
 
 # Pooling needs a few cells left at the coarsest level.
 SMALLEST_TILE = 64
-MULTIPLE = SIZE_MULTIPLE
 
 
 def round_up(length: float) -> int:

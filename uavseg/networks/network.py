@@ -110,8 +110,6 @@ class Network(nn.Module):
         """Return one head's logits at 1/`stride` size, for images whose sides are multiples of 32."""
         return self.heads[head](self.trunk(self._normalise(images)))
 
-    coarse_scores = coarse_logits
-
     def encoder_parameters(self) -> list[nn.Parameter]:
         """Return the backbone's parameters, wherever they sit, without added attention or bands."""
         parts = nn.ModuleList(module for module in self.modules() if isinstance(module, Backbone))

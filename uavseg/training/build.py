@@ -11,6 +11,7 @@ from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
 from uavseg.export.onnx import check_exportable
 from uavseg.export.pruning import prune
+from uavseg.imaging.bands import COLOURS, band_names
 from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
 from uavseg.inference.tiling import round_up
 from uavseg.networks.factory import build_network, stored_shape
@@ -34,11 +35,13 @@ STEPS_WORTH_A_TRIAL_EXPORT = 500
 CROPS_TO_PRUNE_BY = 64
 
 
-def starting_network(settings: TrainSettings, class_counts: Sequence[int]) -> Network:
+def starting_network(
+    settings: TrainSettings, class_counts: Sequence[int], names: Sequence[str] = COLOURS
+) -> Network:
     """Build a network with pretrained or random weights, as the settings say."""
     weights = HUB if settings.weights == HUB else str(local_path(settings.weights))
     shape = NetworkSettings.model_validate(settings.part(NetworkSettings) | {"weights": weights, "prune": 0})
-    network = build_network(shape, class_counts)
+    network = build_network(shape, class_counts, names)
     if settings.steps > STEPS_WORTH_A_TRIAL_EXPORT:
         check_exportable(network, settings.backbone)
     return network
@@ -47,7 +50,11 @@ def starting_network(settings: TrainSettings, class_counts: Sequence[int]) -> Ne
 @torch.no_grad()
 def load_for_finetuning(start: Bundle, datasets: Sequence[Dataset]) -> Network:
     """Build a network whose heads all start as that of `start`. Classes of one name keep their weights."""
-    network = build_network(stored_shape(start.info.network), [len(d.manifest.classes) for d in datasets])
+    network = build_network(
+        stored_shape(start.info.network),
+        [len(d.manifest.classes) for d in datasets],
+        band_names(start.info.bands),
+    )
     weights = load_file(start.checked_file(WEIGHTS_FILE))
     known = {name_key(label.name): index for index, label in enumerate(start.info.classes)}
     for head, dataset in enumerate(datasets):
@@ -61,6 +68,7 @@ def load_for_finetuning(start: Bundle, datasets: Sequence[Dataset]) -> Network:
         single.load_state_dict(weights | rows)
         names = ", ".join(classes[index].name for index in kept) or "none"
         logger.info(f"Classes of {dataset.manifest.name} that keep the starting model's weights: {names}.")
+    network.set_bands(band_names(datasets[0].bands))
     return network
 
 
@@ -90,10 +98,13 @@ class TrainingInputs(NamedTuple):
         torch.manual_seed(settings.seed)
         datasets, (start, teacher) = self.datasets, self.sources
         counts = [len(dataset.manifest.classes) for dataset in datasets]
+        names = band_names(datasets[0].bands)
         if not from_start:
-            network = build_network(shape_settings(settings), counts)
+            network = build_network(shape_settings(settings), counts, names)
         else:
-            network = load_for_finetuning(start, datasets) if start else starting_network(settings, counts)
+            network = (
+                load_for_finetuning(start, datasets) if start else starting_network(settings, counts, names)
+            )
         for dataset in datasets:
             dataset.prefetch("val", "train")
         if from_start and settings.prune != (start.info.network["prune"] if start else 0):

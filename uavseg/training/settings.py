@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from uavseg.errors import UserError
+from uavseg.imaging.reader import BandNames
 from uavseg.networks.settings import HUB, NetworkSettings
 from uavseg.settings import NONE
 from uavseg.storage.documents import Record
@@ -109,6 +110,9 @@ class TrainSettings(
     """All settings of a training."""
 
     preset: str = Field(description="The named settings that the others change.")
+    bands: BandNames = Field(
+        (), description="Learn from only these of the dataset's bands. By default, from all."
+    )
 
     @model_validator(mode="after")
     def _weights_are_used(self) -> Self:

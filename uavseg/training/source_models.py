@@ -1,12 +1,15 @@
 """The earlier models that a run builds on: the one that it starts from, and its teacher."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
+from uavseg.data.lineage import find_seen
 from uavseg.errors import UserError
+from uavseg.imaging.bands import band_names, has_bands, inherit_bands, select_bands
+from uavseg.imaging.layers.naming import standard_order
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.scale import scale_for
 from uavseg.settings import NONE
@@ -44,15 +47,34 @@ class SourceModels(NamedTuple):
         """The digests of the images that the models trained on."""
         return {digest for bundle in self.given.values() for digest in bundle.info.lineage.trained_on}
 
+    def choose_bands(self, datasets: Sequence[Dataset], settings: TrainSettings) -> list[Dataset]:
+        """Return the datasets with the bands that the run learns from, scaled as these models expect."""
+        main, *paired = datasets
+        names = settings.bands or (self.start_from and self.start_from.info.lineage.settings.get("bands"))
+        bands = select_bands(main.bands, standard_order(names), str(main.folder)) if names else main.bands
+        for bundle in filter(None, (self.teacher, self.start_from)):
+            bands = inherit_bands(bundle.info.bands, bands, str(main.folder))
+        if lacking := [each for each in paired if not has_bands(band_names(each.bands), band_names(bands))]:
+            raise UserError(
+                f"{lacking[0].folder} lacks some of the bands {', '.join(band_names(bands))}. "
+                "Train on those that the paired datasets share, as in --set bands=red,green,blue."
+            )
+        return [
+            main.with_bands(bands),
+            *(each.with_bands(select_bands(each.bands, band_names(bands))) for each in paired),
+        ]
+
     def check(self, dataset: Dataset, settings: TrainSettings) -> None:
         """Refuse a model that does not suit the dataset, or that trained on its held-out images."""
+        # What the dataset trains on itself is no new leak.
+        own = {sample.image_digest for sample in dataset.split("train")}
         for role, bundle in self.given.items():
-            dataset.require_white_level(bundle.info.normalisation.white_level)
-            seen = set(bundle.info.lineage.trained_on)
-            if leaked := [sample.name for sample in dataset.held_out if sample.image_digest in seen]:
+            others = set(bundle.info.lineage.trained_on) - own
+            if leaked := list(find_seen(bundle.folder, others, dataset, dataset.held_out)):
                 raise UserError(
                     f"{role}={getattr(settings, role)} trained on {len(leaked)} images that this dataset "
-                    f"holds out, such as {leaked[0]}, which would inflate its scores. Hold out other images."
+                    f"holds out, or on their ground,"
+                    f" such as {leaked[0]}, which would inflate its scores. Hold out other images."
                 )
         if self.teacher:
             teacher_order(self.teacher, dataset)

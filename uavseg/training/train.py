@@ -7,7 +7,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from uavseg.data.lineage import record_training_images
 from uavseg.data.pairing import open_training_data
+from uavseg.imaging.bands import RGB
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.resources import cpu_budget, rank, world_size
@@ -66,6 +68,7 @@ def train(
     Under torchrun, only rank 0 reads and writes `out`, and all ranks return its result.
     """
     datasets, sources = open_training_data(data), SourceModels.open(settings, locate)
+    datasets = sources.choose_bands(datasets, settings)
     sources.check(datasets[0], settings)
     settings.batch_share(world_size())
     with distributed.process_group(resolve_device(settings.device)), tempfile.TemporaryDirectory() as scratch:
@@ -97,6 +100,8 @@ def _train_as_rank_0(
     trainer = inputs.build_trainer(distributed.broadcast_object(settings), from_start=not resuming)
     start = "inherited" if inputs.sources.start_from else "pretrained" if settings.pretrained else "random"
     logger.info(f"Training {settings.preset} ({settings.backbone}, {start} weights) on {trainer.hardware}.")
+    if (bands := datasets[0].bands) != RGB:
+        logger.info(f"Bands: {', '.join(map(str, bands))}.")
     if (scales := trainer.batches.scales) != [(1, 1)] * len(scales):
         logger.info(
             f"The imagery is resized by {', '.join(f'{across:g}x{down:g}' for across, down in scales)}."
@@ -108,6 +113,7 @@ def _train_as_rank_0(
     with folder.lock():
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
         folder.write_info(run)
+        record_training_images(folder.path, datasets, [each.folder for each in inputs.sources.given.values()])
         with tracker(run) as (run_id, log):
             folder.write_info(run.model_copy(update={"mlflow_run_id": run_id}))
             if checkpoint := distributed.broadcast_object(Checkpoint.read(folder.path) if resuming else None):

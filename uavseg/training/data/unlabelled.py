@@ -11,6 +11,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
+from uavseg.imaging.bands import Band, Bands, input_dtype
 from uavseg.imaging.reader import read_photo
 from uavseg.ingest.source.names import MASK_WORDS, words
 from uavseg.ingest.splits.duplicates import clusters, find_duplicates, signature
@@ -24,19 +25,19 @@ MOST_DECODED_AT_ONCE = 4
 LEFT_OUT = "videos, georeferenced rasters, masks, empty photos and those that the dataset holds out"
 
 
-def _store(folder: Path, white_level: int | None, number: int, source: InputFile) -> tuple[Sample, str]:
+def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> tuple[Sample, str]:
     """The labels only tell pixels with data, class 0, from the rest."""
-    photo = read_photo(source.photo_file(), source.location, white_level)
-    height, width = photo.rgb.shape[:2]
+    photo = read_photo(source.photo_file(), source.location, bands=bands)
+    height, width, channels = photo.pixels.shape
     labels = np.zeros((height, width), np.uint8)
     if photo.valid is not None:
         labels[~photo.valid] = IGNORE
-    with pixel_writer(folder / f"{number}.tif", width, height) as write:
-        write(photo.rgb, labels)
+    with pixel_writer(folder / f"{number}.tif", width, height, channels, photo.pixels.dtype) as write:
+        write(photo.pixels, labels)
     sample = Sample(
         name=source.name,
         file=f"{number}.tif",
-        image_digest=pixel_digest(photo.rgb),
+        image_digest=pixel_digest(photo.pixels),
         width=width,
         height=height,
         split="train",
@@ -59,11 +60,9 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
         and PurePosixPath(source.name).name not in cut
     ]
     with ThreadPoolExecutor(min(cpu_budget(), MOST_DECODED_AT_ONCE)) as pool:
-        storing = pool.map(
-            partial(_store, folder, labelled.manifest.white_level), range(len(sources)), sources
-        )
+        storing = pool.map(partial(_store, folder, labelled.bands), range(len(sources)), sources)
         stored = list(track(storing, "Reading unlabelled photos", len(sources)))
-        every = [*pool.map(lambda sample: (sample, signature(labelled.read(sample)[0])), held_out), *stored]
+        every = [*pool.map(lambda sample: (sample, signature(labelled.read_rgb(sample))), held_out), *stored]
     links = find_duplicates([sample.image_digest for sample, _ in every], [looks for _, looks in every])
     firsts = clusters(len(every), links)
     samples = tuple(
@@ -74,4 +73,7 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
     if not samples:
         raise UserError(f"{address} has nothing but {LEFT_OUT}. Give a folder of other photos.")
     logger.info(f"Using {len(samples)} of the {len(found)} unlabelled files. Any {LEFT_OUT} are left out.")
-    return Dataset(folder, labelled.manifest.model_copy(update={"samples": samples, "pixel_store": "."}))
+    # The photos are stored as they were scaled.
+    scaled = tuple(Band(name=band.name, dtype=input_dtype(labelled.bands).name) for band in labelled.bands)
+    changes = {"samples": samples, "pixel_store": ".", "bands": scaled}
+    return Dataset(folder, labelled.manifest.model_copy(update=changes))

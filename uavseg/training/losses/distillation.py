@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from uavseg.data.dataset import Dataset
+from uavseg.imaging.bands import band_names, find_channels
 from uavseg.inference.bundle import Bundle, load_network
 from uavseg.inference.tiling import round_up
 from uavseg.networks.layers import resize_to
@@ -30,17 +31,21 @@ class Teacher(nn.Module):
     """A frozen model that gives the distillation loss of a student's logits."""
 
     order: Tensor
+    channels: Tensor
 
     def __init__(self, bundle: Bundle, dataset: Dataset, settings: TrainSettings) -> None:
         super().__init__()
         self.network = load_network(bundle)
         self.register_buffer("order", torch.tensor(teacher_order(bundle, dataset)))
+        channels = find_channels(band_names(dataset.bands), band_names(bundle.info.bands), "The student")
+        self.register_buffer("channels", torch.tensor(channels), persistent=False)
         across, down = teacher_zoom(bundle, dataset, settings)
         self.size = round_up(settings.crop_size * down), round_up(settings.crop_size * across)
         self.eval().requires_grad_(False)
 
     def forward(self, images: Tensor, logits: Tensor) -> Tensor:
         """Return the loss over all pixels, labelled or not."""
+        images = images.index_select(3, self.channels)
         if images.shape[1:3] != self.size:
             images = resize_to(images.permute(0, 3, 1, 2).float(), self.size).permute(0, 2, 3, 1)
         grid = [side // DISTILLED_STRIDE for side in logits.shape[2:]]

@@ -54,7 +54,11 @@ def checkpoints_among(names: Iterable[str]) -> list[str]:
 
 def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
     try:
+        # The library makes a file that only its owner can read.
+        path.touch()
+        mode = path.stat().st_mode
         save_file(tensors, path, metadata)
+        path.chmod(mode)
     except SafetensorError as error:
         raise write_error(path.parent) from error
 

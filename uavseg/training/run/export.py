@@ -6,6 +6,7 @@ from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.export.bundle import write_bundle
 from uavseg.export.int8 import Int8Crops
+from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import (
     Bundle,
     BundleInfo,
@@ -46,7 +47,9 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
             "Give that one, or none for a float graph."
         )
     checkpoint = Checkpoint.read(run_folder)
-    whole = build_network(shape, [len(candidate.classes) for candidate in run.heads])
+    whole = build_network(
+        shape, [len(candidate.classes) for candidate in run.heads], band_names(chosen.bands)
+    )
     state = checkpoint.state
     whole.load_state_dict(checkpoint.groups["best"] or checkpoint.groups["network"])
     network = whole.only_head(index).eval()
@@ -54,6 +57,7 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
 
     info = BundleInfo(
         classes=chosen.classes,
+        bands=chosen.bands,
         network=shape.model_dump(exclude={"pretrained", "weights"}),
         normalisation=Normalisation(
             mean=network.mean.flatten().tolist(),
@@ -80,7 +84,8 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
         ),
         hashes={},
     )
-    return write_bundle(network, info, out, dataset and int8_crops(dataset, settings, info.tiling.scale))
+    crops = int8_crops(dataset.with_bands(chosen.bands), settings, info.tiling.scale) if dataset else None
+    return write_bundle(network, info, out, crops, run_folder)
 
 
 def int8_crops(dataset: Dataset, settings: TrainSettings, scale: tuple[float, float]) -> Int8Crops:

@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.errors import UserError
-from uavseg.inference.bundle import FOLDER_IN_RUN, BundleInfo
+from uavseg.export.folder import OWN_FILES
+from uavseg.inference.bundle import FOLDER_IN_RUN
 from uavseg.retry import UnavailableError, no_retry, retry
 from uavseg.storage.atomic import exclusive_lock, require_own_folder
 from uavseg.storage.documents import json_digest
@@ -126,9 +128,9 @@ class RemoteRunFolder(RunFolder):
         self._uploader.shutdown(cancel_futures=True)
         super().finish()
         retry(partial(self._upload, FINAL_FILE))
-        # The description goes last, since it is what makes the others a bundle.
-        for name in (*BundleInfo.read(self.path / FOLDER_IN_RUN).hashes, BundleInfo.FILE):
-            retry(partial(self._upload, f"{FOLDER_IN_RUN}/{name}"))
+        for name in (TRAINED_ON_FILE, *(f"{FOLDER_IN_RUN}/{file}" for file in OWN_FILES)):
+            if (self.path / name).exists():
+                retry(partial(self._upload, name))
         self._prune_store(FINAL_FILE, 1)
 
     def _take_over(self) -> None:

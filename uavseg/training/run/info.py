@@ -1,13 +1,14 @@
 """A run folder's description: what is trained on what."""
 
 import uuid
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from uavseg.classes import LabelClass
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
+from uavseg.imaging.bands import RGB, Bands, white_level_bands
 from uavseg.inference.bundle import DatasetOrigin
 from uavseg.storage.documents import Document, Record
 from uavseg.training.cache_key import code_version, training_key  # noqa: F401
@@ -19,10 +20,17 @@ class Head(Record):
 
     dataset: DatasetOrigin
     classes: tuple[LabelClass, ...]
-    white_level: int | None
+    bands: Bands = RGB
+    white_level: int | None = None
+    """How format version 1 scaled 16-bit imagery."""
     metres_per_pixel: float | None
     trained_on: tuple[str, ...]
     class_pixels: tuple[int, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_version_1(cls, fields: Any) -> Any:
+        return {"bands": white_level_bands(fields.get("white_level"))} | fields
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -30,7 +38,7 @@ class Head(Record):
         return cls(
             dataset=DatasetOrigin(name=manifest.name, source=manifest.source, digest=manifest.digest),
             classes=manifest.classes,
-            white_level=manifest.white_level,
+            bands=dataset.bands,
             metres_per_pixel=manifest.metres_per_pixel,
             trained_on=tuple(sample.image_digest for sample in dataset.split("train")),
             class_pixels=manifest.class_pixels("train"),
@@ -43,6 +51,7 @@ class RunInfo(Document):
     FILE: ClassVar[str] = "run.json"
     MADE_BY: ClassVar[str] = "uavseg train"
 
+    format_version: int = 2
     settings: TrainSettings
     heads: tuple[Head, ...]
     code_version: str
