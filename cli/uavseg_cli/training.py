@@ -57,9 +57,7 @@ def train(
     out: Annotated[
         str, typer.Option(metavar="RUN", help="A folder or s3:// address. An unfinished run resumes.")
     ],
-    preset: Annotated[
-        str | None, typer.Option(help="See `uavseg presets`. [default: deeplab-enhanced]")
-    ] = None,
+    preset: Annotated[str | None, typer.Option(help="See `uavseg presets`. [default: accurate]")] = None,
     config: Annotated[Path | None, typer.Option(help="A YAML file of settings; --set wins over it.")] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,

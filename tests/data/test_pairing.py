@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from uavseg import api
+from uavseg.data.pairing import open_training_data
 from uavseg.data.synthetic import ROAD
 
 
@@ -60,3 +61,11 @@ def test_a_stale_pairing_is_refused(cli, dataset, towns, tmp_path):
         (source / kind / "0.png").unlink()
     api.ingest(source, tmp_path / "aux")
     assert "uavseg pair" in cli("train", tmp_path / "pair", "--out", tmp_path / "run", expect=2).err
+
+
+def test_a_pairing_moves_with_its_datasets(scenes, towns, tmp_path):
+    main, auxiliary = (api.ingest(each, tmp_path / "old" / "data" / each.name) for each in (scenes, towns))
+    api.pair(main.folder, auxiliary.folder, tmp_path / "old" / "pairings" / "both")
+    new = (tmp_path / "old").rename(tmp_path / "new")
+    found = open_training_data(new / "pairings" / "both")
+    assert [dataset.folder for dataset in found] == [new / "data" / "scenes", new / "data" / "towns"]

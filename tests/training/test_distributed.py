@@ -9,11 +9,9 @@ from sklearn.metrics import confusion_matrix, jaccard_score
 from tests.models import TINY
 from tests.processes import running
 from uavseg.classes import IGNORE
-from uavseg.errors import UserError
 from uavseg.networks.factory import build_network
 from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.presets import resolve_settings
-from uavseg_components.runtime.training_job import TrainingJob
 
 pytestmark = pytest.mark.slow
 
@@ -47,14 +45,3 @@ def test_two_processes_share_each_batch_and_count_each_pixel_once(dataset, devic
         # Kernels round differently by batch size, which may tip a near tie.
         assert np.abs(each["matrix"].numpy() - expected).sum() <= 10
         assert each["miou"] == pytest.approx(jaccard_score(truth, predicted, average="macro"), abs=5e-3)
-
-
-@pytest.mark.parametrize("gpus", [0, pytest.param(2, marks=needs_two_gpus)])
-def test_a_step_with_two_processes_reports_their_mistake(dataset, gpus, tmp_path):
-    (tmp_path / "run").mkdir()
-    (tmp_path / "run" / "notes.txt").touch()
-    job = TrainingJob(
-        str(dataset.folder), str(tmp_path / "run"), "csn-2", "width=4", str(tmp_path / "failure")
-    )
-    with pytest.raises(UserError, match="other files"):
-        job.train_together(2, gpus)

@@ -3,11 +3,22 @@ import pytest
 from uavseg import api
 from uavseg.errors import UserError
 from uavseg.training.optim import lr_lambda
-from uavseg.training.presets import resolve_settings
+from uavseg.training.presets import PRESETS, resolve_settings
 
 
-def test_the_default_is_the_pretrained_enhanced_network():
-    settings = resolve_settings(None, {})
+def test_the_default_is_accurate():
+    assert resolve_settings(None, {}) == resolve_settings("accurate", {})
+
+
+@pytest.mark.parametrize("preset", sorted(PRESETS.keys() - {"accurate", "fast"}))
+def test_the_papers_presets_have_none_of_our_additions(preset):
+    settings = resolve_settings(preset, {})
+    assert (settings.link_weight, settings.colour_jitter, settings.sparse_labels) == (0, 0, False)
+    assert settings.main_weight == 0.8
+
+
+def test_the_enhanced_network_is_the_papers():
+    settings = resolve_settings("deeplab-enhanced", {})
     assert (settings.attention, settings.fusion, settings.loss) == (True, True, "hybrid")
     assert (settings.backbone, settings.pretrained) == ("xception65", True)
 
@@ -49,6 +60,9 @@ def test_csn_follows_the_papers_schedule():
         (["--preset", "csn-2", "--set", "encoder_rate=0"], "pretrained encoder"),
         (["--set", "main_weight=0.6"], "needs a pairing"),
         (["--set", "aux_scale=2"], "needs a pairing"),
+        (["--set", "main_weight=0.8"], "needs a pairing"),
+        (["--preset", "csn-2", "--set", "relation=road:road"], "link_weight"),
+        (["--set", "augmentation=none", "--set", "colour_jitter=0.5"], "augmentation=none"),
         (["--config", "nowhere.yaml"], "nowhere.yaml"),
     ],
 )

@@ -1,8 +1,10 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +20,8 @@ from uavseg.export.onnx import ExportMismatchError
 from uavseg.networks.factory import build_network
 from uavseg.registry.client import connect
 from uavseg.training import trainer as loop
-from uavseg.training.presets import resolve_settings
+from uavseg.training.presets import PRESETS, resolve_settings
+from uavseg.training.run.info import RunInfo
 from uavseg.training.train import train
 
 pytestmark = pytest.mark.slow
@@ -52,16 +55,20 @@ def test_curves_and_settings_reach_mlflow(run, dataset):
     assert {"val_miou", "val_miou_aux1", "val_loss", "learning_rate"} <= set(record.data.metrics)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(dataset, tmp_path):
+def test_an_interrupted_run_resumes_to_the_same_weights(dataset, other_dataset, tmp_path):
+    api.pair(dataset.folder, other_dataset.folder, pairing := tmp_path / "pairing")
     values = DEEPLAB | {"steps": 6, "validate_every": 3, "checkpoint_steps": 2, "device": "cpu"}
     settings = resolve_settings(None, values)
-    train(dataset.folder, tmp_path / "whole", settings)
+    train(pairing, tmp_path / "whole", settings)
 
     with pytest.raises(KeyboardInterrupt):
-        train(dataset.folder, tmp_path / "broken", settings, interrupting_at(6))
+        train(pairing, tmp_path / "broken", settings, interrupting_at(6))
     assert not (tmp_path / "broken" / "bundle").exists()
-    train(dataset.folder, tmp_path / "broken", resolve_settings(None, values | {"workers": 2}))
+    train(pairing, tmp_path / "broken", resolve_settings(None, values | {"workers": 2}))
     assert same(weights(tmp_path / "whole"), weights(tmp_path / "broken"))
+    whole, broken = ((tmp_path / name / "pairing.html").read_text() for name in ("whole", "broken"))
+    assert whole == broken
+    assert "Training learnt this" in whole
 
 
 def test_the_best_weights_are_exported_and_patience_stops_the_run(dataset, tmp_path, monkeypatch):
@@ -87,6 +94,41 @@ def test_a_run_folder_takes_only_its_own_job(cli, dataset, other_dataset, tmp_pa
     assert "seed was 0, is 1" in cli(*command, "--set", "seed=1", expect=2).err
     assert "data has changed" in cli("train", other_dataset.folder, *command[2:], expect=2).err
     assert "other files" in cli("train", dataset.folder, "--out", tmp_path, *options, expect=2).err
+
+
+def test_a_rerun_leaves_a_users_files_in_the_run_alone(dataset, tmp_path):
+    api.train(dataset.folder, tmp_path, "csn-2", **TINY, steps=2)
+    own = [tmp_path / "checkpoint-keep.safetensors", tmp_path / "bundle" / "notes.txt"]
+    for file in own:
+        file.write_text("mine")
+    api.train(dataset.folder, tmp_path, "csn-2", **TINY, steps=2)
+    assert [file.read_text() for file in own] == ["mine", "mine"]
+
+
+def test_a_run_of_the_first_release_resumes_with_the_preset_that_it_began_with(tmp_path, monkeypatch):
+    release = Path(__file__).parents[1] / "stored" / "0.1.0"
+    run = shutil.copytree(release / "unfinished-run", tmp_path / "run")
+    began = RunInfo.read(run).settings
+    monkeypatch.setitem(PRESETS, began.preset, PRESETS["accurate"])
+    assert api.train(release / "dataset", run).state.step == began.steps
+
+
+def test_fast_is_named_on_a_slow_cpu_and_a_longer_run_while_the_score_rises(
+    cli, dataset, tmp_path, monkeypatch
+):
+    def messages(name, *scores):
+        found = iter(scores)
+        monkeypatch.setattr(loop, "validate", lambda *_: {"val_loss": 1.0, "val_miou": next(found)})
+        options = as_options(TINY | {"steps": 4, "validate_every": 2, "device": "cpu"})
+        return cli("train", dataset.folder, "--out", tmp_path / name, "--preset", "csn-2", *options).err
+
+    level = messages("level", 0.5, 0.505)
+    assert "`fast`" not in level
+    assert "longer" not in level
+    monkeypatch.setattr(loop, "LONG_ON_A_CPU_SECONDS", 0)
+    rising = messages("rising", 0.5, 0.6)
+    assert "`fast`" in rising
+    assert "steps=16" in rising
 
 
 def test_divergence_is_explained_and_exports_nothing(cli, dataset, tmp_path):
@@ -165,11 +207,12 @@ def test_each_precision_learns(dataset, precision):
     assert losses[-1] < 0.8 * losses[0]
 
 
-def test_a_step_never_reads_a_value_back_from_the_device(dataset):
-    settings = resolve_settings(None, DEEPLAB | {"device": "cpu", "precision": "fp32"})
-    trainer = loop.Trainer(build_network(settings, [5]), [dataset], settings)
+def test_a_step_never_reads_a_value_back_from_the_device(dataset, other_dataset):
+    settings = resolve_settings(None, DEEPLAB | {"device": "cpu", "precision": "fp32", "sparse_labels": True})
+    trainer = loop.Trainer(build_network(settings, [5, 3]), [dataset, other_dataset], settings)
     # Meta tensors hold no values, so whatever would make a GPU's host wait fails on them.
     trainer.network.to("meta")
+    trainer.objective.to("meta")
     trainer.optimiser = torch.optim.SGD(trainer.network.parameters())
     images, labels = (torch.from_numpy(array).to("meta") for array in trainer.batches[0])
     assert trainer._backward_and_update(images, labels).is_meta

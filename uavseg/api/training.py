@@ -43,10 +43,14 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
     from uavseg.training.run.info import RunInfo
 
     # Mistakes are named before the seconds that importing torch takes.
-    resolved = resolve_settings(preset, settings, model_folder)
+    stored = storage_path(out) / RunInfo.FILE
+    earlier = RunInfo.read(local_path(stored.uri).parent) if stored.info() else None
+    # Presets have changed since format version 1.
+    begun = earlier.settings if earlier and earlier.format_version == 1 else None
+    resolved = resolve_settings(preset, settings, model_folder, begun)
     unused = unused_setting_error(resolved, open_training_data(folder := local_path(data)))
     # A run that began with such a setting must still resume.
-    if unused and not (storage_path(out) / RunInfo.FILE).info():
+    if unused and not earlier:
         raise unused
     from uavseg.training.train import train, untracked
 

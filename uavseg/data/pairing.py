@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset, Manifest
-from uavseg.errors import UserError
+from uavseg.errors import UserError, unknown_name_error
 from uavseg.reports.html import render
+from uavseg.settings import NONE
 from uavseg.storage.atomic import require_own_folder
 from uavseg.storage.documents import Document, Record
 
@@ -58,6 +61,15 @@ class Pairing(Document):
     members: tuple[Member, ...]
     """The main dataset comes first."""
 
+    @classmethod
+    def of(cls, datasets: Sequence[Dataset]) -> Self:
+        return cls(members=tuple(Member(folder=str(d.folder), manifest=d.manifest) for d in datasets))
+
+    def report(self, relations: Sequence[list[list[float]]] = ()) -> str:
+        """Return the HTML report, with the `relations` between the classes once training has learnt them."""
+        facts = {"members": self.summary(), "advice": self.advice(), "most_rescaled": MOST_RESCALED}
+        return render("pairing.html", relations=relations, **facts)
+
     def summary(self) -> list[dict[str, Any]]:
         """Return a row of facts for each dataset, as the report and `--json` show them."""
         main = self.members[0].manifest
@@ -102,21 +114,46 @@ def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
                 f"{dataset.folder} trains on {len(leaked)} images that the main dataset holds out, such as "
                 f"{leaked[0]}, which would inflate its scores. Remove them from the auxiliary source."
             )
-    pairing = Pairing(members=tuple(Member(folder=str(d.folder), manifest=d.manifest) for d in datasets))
-    page = render(
-        "pairing.html", members=pairing.summary(), advice=pairing.advice(), most_rescaled=MOST_RESCALED
-    )
-    pairing.write(out, {PAIRING_PAGE: page})
+    pairing = Pairing.of(datasets)
+    pairing.write(out, {PAIRING_PAGE: pairing.report()})
     return pairing
+
+
+def stated_relations(statement: str, datasets: Sequence[Dataset]) -> list[np.ndarray]:
+    """Read `MAIN:AUXILIARY,...` into a matrix of main by auxiliary classes for each auxiliary dataset."""
+    main, *others = ([name_key(label.name) for label in dataset.manifest.classes] for dataset in datasets)
+    matrices = [np.zeros((len(main), len(other)), np.float32) for other in others]
+    for entry in [] if statement == NONE else filter(str.strip, statement.split(",")):
+        part, colon, whole = (word.strip() for word in entry.partition(":"))
+        if not colon:
+            raise UserError(
+                f"'{entry}' in `relation` names one class. Write it as MAIN_CLASS:AUXILIARY_CLASS."
+            )
+        for kind, name, members in (("main", part, datasets[:1]), ("auxiliary", whole, datasets[1:])):
+            known = [label.name for dataset in members for label in dataset.manifest.classes]
+            if name_key(name) not in map(name_key, known):
+                raise unknown_name_error(f"{kind} class", name, known)
+        for matrix, other in zip(matrices, others, strict=True):
+            if name_key(whole) in other:
+                matrix[main.index(name_key(part)), other.index(name_key(whole))] = 1
+    return matrices
+
+
+def _locate(member: Member, pairing: Path) -> Dataset:
+    """Find a dataset where it was paired, or where it would be had it been moved along with the pairing."""
+    parts = Path(member.folder).parts
+    moved = (root.joinpath(*parts[start:]) for root in pairing.parents for start in range(1, len(parts)))
+    for folder in (Path(member.folder), *moved):
+        if (folder / Manifest.FILE).is_file() and Manifest.read(folder).digest == member.manifest.digest:
+            return Dataset(folder, member.manifest)
+    if Path(member.folder, Manifest.FILE).is_file():
+        raise UserError(f"{member.folder} has changed since it was paired. Run `uavseg pair` again.")
+    # A pipeline step has the pairing alone, whose manifests point at the shared pixel store.
+    return member.dataset
 
 
 def open_training_data(folder: Path) -> list[Dataset]:
     """Open the dataset in `folder`, or the members of the pairing there, main first."""
     if not (folder / Pairing.FILE).is_file():
         return [Dataset.open(folder)]
-    datasets = [member.dataset for member in Pairing.read(folder).members]
-    for dataset in datasets:
-        in_reach = (dataset.folder / Manifest.FILE).is_file()
-        if in_reach and Manifest.read(dataset.folder).digest != dataset.manifest.digest:
-            raise UserError(f"{dataset.folder} has changed since it was paired. Run `uavseg pair` again.")
-    return datasets
+    return [_locate(member, folder.absolute()) for member in Pairing.read(folder).members]

@@ -13,7 +13,7 @@ from uavseg.storage.mirror import local_path
 from uavseg.training.settings import PAIRING_SETTINGS, TrainSettings
 from uavseg.training.source_models import Locate
 
-DEFAULT_PRESET = "deeplab-enhanced"
+DEFAULT_PRESET = "accurate"
 
 # The CSN paper's 150 epochs over 3,300 patches; its batch size and optimiser are not stated.
 _CSN_RECIPE = {
@@ -37,7 +37,10 @@ _PYRAMID_RECIPE = {
     "network": "pyramid",
     **CROSS_ENTROPY_PLUS_DICE,
     "adam_beta2": 0.99,
+    "sparse_labels": "auto",
     "aux_scale": "match",
+    "main_weight": 0.5,
+    "link_weight": 0.5,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -65,16 +68,23 @@ _NEEDS = {
 
 
 def resolve_settings(
-    preset: str | None, overrides: Mapping[str, Any], locate: Locate = local_path
+    preset: str | None,
+    overrides: Mapping[str, Any],
+    locate: Locate = local_path,
+    begun: TrainSettings | None = None,
 ) -> TrainSettings:
-    """Combine the preset, the starting model's shape and scale, and `overrides`, which may be text."""
+    """Combine the preset, the starting model's shape and scale, and `overrides`, which may be text.
+
+    The settings that a run has `begun` with take the place of its preset's, which may have changed since.
+    """
     address = str(overrides.get("start_from", NONE))
     start = None if address == NONE else Bundle.open(locate(address)).info
-    preset = preset or overrides.get("preset", start.lineage.settings["preset"] if start else DEFAULT_PRESET)
+    implied = begun.preset if begun else start.lineage.settings["preset"] if start else DEFAULT_PRESET
+    preset = preset or overrides.get("preset", implied)
     if overrides.get("preset", preset) != preset:
         raise UserError(f"Two presets are given, {preset} and {overrides['preset']}. Give one.")
     values = {
-        **choose("preset", preset, PRESETS),
+        **(begun.recipe() if begun and begun.preset == preset else choose("preset", preset, PRESETS)),
         **(start.network | {"scale": start.tiling.scale} if start else {}),
         **paths_as_text(overrides),
         "preset": preset,
@@ -93,6 +103,10 @@ def resolve_settings(
         idle := {"unlabelled", "teacher_weight"} & _changed(settings, overrides)
     ):
         raise UserError(f"'{min(idle)}' needs a teacher. Set teacher=MODEL, or leave it out.")
+    if settings.relation != NONE and not settings.link_weight:
+        raise UserError("'relation' needs a link_weight above 0, such as 0.5. Set both or neither.")
+    if settings.augmentation == "none" and _changed(settings, {"colour_jitter"} & overrides.keys()):
+        raise UserError("'colour_jitter' does nothing with augmentation=none. Leave one of the two out.")
     foreign = {name for other in NETWORKS.values() for name in other.own_settings}
     for name in sorted(_changed(settings, overrides)):
         if name in foreign and name not in architecture.own_settings:
@@ -111,8 +125,10 @@ def unused_setting_error(settings: TrainSettings, datasets: Sequence[Dataset]) -
     needs = dict.fromkeys(PAIRING_SETTINGS if len(datasets) == 1 else (), "a pairing (see `uavseg pair`)")
     if "val" not in datasets[0].manifest.split_sizes:
         needs["patience"] = "a validation split"
-    for name in sorted(_changed(settings, needs)):
-        if getattr(settings, name) != PRESETS[settings.preset].get(name):
+    for name in needs:
+        if getattr(settings, name) != PRESETS[settings.preset].get(
+            name, TrainSettings.model_fields[name].default
+        ):
             return UserError(f"'{name}' needs {needs[name]}, which this data lacks. Leave it out.")
     return None
 

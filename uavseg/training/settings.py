@@ -13,7 +13,7 @@ from uavseg.training.data.settings import CropSettings
 
 AUTOMATIC = ("steps", "crop_size", "batch_size")
 """The settings that training chooses where they are 0."""
-PAIRING_SETTINGS = ("main_weight", "aux_scale")
+PAIRING_SETTINGS = ("main_weight", "aux_scale", "link_weight", "relation")
 """The settings that only apply to a pairing."""
 
 
@@ -34,6 +34,17 @@ class LossSettings(Record):
         gt=0,
         lt=1,
         description="Pairings: the main dataset's share of the loss; the others split the rest.",
+    )
+    link_weight: float = Field(
+        0,
+        ge=0,
+        description="Pairings: how much the main head learns from the auxiliary labels, through the relation "
+        "between the classes. The auxiliary head's own loss has 1; at 0 the heads only share features.",
+    )
+    relation: str = Field(
+        NONE,
+        description="Pairings: main classes and the auxiliary classes that they belong to, as in "
+        "`oak:tree,pine:tree`. The relation of the other main classes is learnt.",
     )
 
 

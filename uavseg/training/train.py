@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uavseg.data.lineage import record_training_images
-from uavseg.data.pairing import open_training_data
+from uavseg.data.pairing import PAIRING_PAGE, Pairing, open_training_data
 from uavseg.imaging.bands import RGB
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.inference.engines.engine import resolve_device
@@ -28,6 +28,8 @@ from uavseg.training.source_models import Locate, SourceModels
 from uavseg.training.trainer import LogMetrics
 
 logger = logging.getLogger(__name__)
+
+LATE_GAIN_WORTH_A_LONGER_RUN = 0.01
 
 Tracker = Callable[[RunInfo], AbstractContextManager[tuple[str | None, LogMetrics]]]
 """Opens a run's record, giving its id and a function that logs a step's metrics unless it has them."""
@@ -123,9 +125,17 @@ def _train_as_rank_0(
             for step, metrics in trainer.state.history:
                 log(step, metrics)
             trainer.fit(folder.save, log)
+            if relations := [relation.matrix().tolist() for relation in trainer.objective.relations]:
+                folder.write_page(PAIRING_PAGE, Pairing.of(datasets).report(relations))
+                logger.info(f"The relation between the classes is drawn in {folder.address}/{PAIRING_PAGE}.")
             logger.info(f"Exporting the weights of step {trainer.state.best_step}.")
             bundle = export(
                 folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0] if settings.int8 else None
             )
             folder.finish()
+    if (gain := trainer.state.late_gain()) > LATE_GAIN_WORTH_A_LONGER_RUN:
+        logger.info(
+            f"Validation mIoU still rose by {100 * gain:.1f} points in the second half of this run, so a "
+            f"longer one should score higher. Try steps={4 * settings.steps} in a new folder."
+        )
     return TrainResult(bundle, trainer.state, folder.address)

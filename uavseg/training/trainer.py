@@ -20,7 +20,7 @@ from uavseg.training.cuda_graph import CudaGraphStep, Step
 from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.hardware import Hardware
 from uavseg.training.losses.distillation import Teacher
-from uavseg.training.losses.segmentation import combine_heads, segmentation_loss
+from uavseg.training.losses.objective import Objective
 from uavseg.training.optim import build_optimiser, lr_lambda, update_lr
 from uavseg.training.run.checkpoint import Checkpoint, TrainState
 from uavseg.training.settings import TrainSettings
@@ -32,6 +32,7 @@ LogMetrics = Callable[[int, dict[str, float]], None]
 
 # Reading the loss makes the host wait for the device, so it is read only this often.
 STEPS_BETWEEN_LOGS = 20
+LONG_ON_A_CPU_SECONDS = 3600
 
 
 class Trainer:
@@ -47,7 +48,8 @@ class Trainer:
     ) -> None:
         self.settings, self.hardware = settings, Hardware(settings)
         self.network = network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.teacher = teacher and teacher.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.objective = Objective(datasets, settings, teacher)
+        self.objective.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         acceleration = self.hardware.acceleration
         self.optimiser = build_optimiser(network, settings, capturable=acceleration != "none")
         self.scaler = torch.amp.GradScaler(self.hardware.device, enabled=self.hardware.precision == "fp16")
@@ -85,7 +87,7 @@ class Trainer:
         self._forward = distributed.wrap_ddp(self.network, self.hardware.device)
         validate_every = settings.validate_every or max(50, settings.steps // 10)
         losses = list(torch.tensor(state.unlogged_losses, device=self.hardware.device))
-        timed_from = state.step
+        timed_from = started_at = state.step
         logged_at = saved_at = time.monotonic()
         with Progress("Training", settings.steps, state.step) as progress:
             for images, labels in self.hardware.load(self.batches, range(state.step, settings.steps)):
@@ -104,6 +106,8 @@ class Trainer:
                     }
                     state.history.append((state.step, metrics | (self._validate() if validating else {})))
                     log(*state.history[-1])
+                    if timed_from == started_at:
+                        self._warn_if_slow(len(images) * world_size() / metrics["images_per_second"])
                     best = f", best mIoU {state.best_miou:.3f}" if state.best_miou is not None else ""
                     progress.detail = f"(loss {loss:.3f}{best})"
                     losses, logged_at, timed_from = [], time.monotonic(), state.step
@@ -121,19 +125,14 @@ class Trainer:
         settings, step = self.settings, self.state.step
         torch.manual_seed(int(np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]) + rank())
         update_lr(self.optimiser, step, settings)
+        self.objective.progress.fill_(step / max(settings.steps, 1))
         self.state.step += 1
         return self._optimise(images, labels)
 
     def _batch_loss(self, images: Tensor, labels: Tensor) -> Tensor:
         with self.hardware.autocast():
-            logits = self._forward(images)
-        shares = zip(logits, labels.chunk(len(logits)), strict=True)
-        losses = [segmentation_loss(*share, self.settings) for share in shares]
-        if self.teacher:
-            with self.hardware.autocast():
-                distillation = self.teacher(images[: len(logits[0])], logits[0])
-            losses[0] = losses[0] + self.settings.teacher_weight * distillation
-        return combine_heads(losses, self.settings.main_weight)
+            logits = self._forward(images, whole_batch=bool(self.objective.relations))
+        return self.objective(images, logits, labels, self.hardware.autocast)
 
     def _backward_and_update(self, images: Tensor, labels: Tensor) -> Tensor:
         loss = self._loss(images, labels)
@@ -164,6 +163,14 @@ class Trainer:
             state.finished = True
         return metrics
 
+    def _warn_if_slow(self, seconds_a_step: float) -> None:
+        left = (self.settings.steps - self.state.step) * seconds_a_step
+        if self.hardware.device == "cpu" and left > LONG_ON_A_CPU_SECONDS and self.settings.preset != "fast":
+            logger.warning(
+                f"This will take about {left / 3600:.1f} hours on this CPU. "
+                "The preset `fast` takes a fraction of that, for a less accurate model."
+            )
+
     def _finite(self, value: float) -> float:
         if not math.isfinite(value):
             raise UserError(
@@ -175,8 +182,9 @@ class Trainer:
 
     def checkpoint(self) -> Checkpoint:
         """Return all that is needed to resume from this step."""
+        relations = self.objective.relations
         if self.state.finished:
-            return Checkpoint(self.state, {"best": self.best})
+            return Checkpoint(self.state, {"best": self.best, "relations": relations.state_dict()})
         weights = self.network.state_dict()
         self._finite(torch.stack([value.float().sum() for value in weights.values()]).sum().item())
         self.state.scaler = self.scaler.state_dict()
@@ -185,11 +193,13 @@ class Trainer:
             for index, state in self.optimiser.state_dict()["state"].items()
             for name, value in state.items()
         }
-        return Checkpoint(self.state, {"network": weights, "best": self.best, "optimiser": moments})
+        groups = {"network": weights, "best": self.best, "optimiser": moments}
+        return Checkpoint(self.state, groups | {"relations": relations.state_dict()})
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Continue from a checkpoint."""
         self.state, self.best = checkpoint.state, checkpoint.groups["best"]
+        self.objective.relations.load_state_dict(checkpoint.groups["relations"])
         if self.state.finished:
             return
         self.network.load_state_dict(checkpoint.groups["network"])

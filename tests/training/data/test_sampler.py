@@ -104,3 +104,42 @@ def test_a_coarser_sample_is_enlarged_to_the_datasets_ground_resolution(dataset)
     mixed = Dataset(dataset.folder, dataset.manifest.model_copy(update={"samples": (coarse, *others)}))
     _, labels = read_crop(mixed, coarse, 128, (1, 1), (0, 0))
     assert np.array_equal(labels, dataset.read(first)[1][:32, :32].repeat(4, 0).repeat(4, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("jitter", [0, 1])
+@pytest.mark.parametrize("names", [("thermal",), ("red", "green", "blue", "nir", "rededge", "height")])
+def test_any_bands_are_augmented_and_heights_only_move(names, jitter, dtype):
+    labels = np.random.default_rng(0).integers(2, size=(32, 32), dtype=np.uint8)
+    pixels = np.repeat(80 + 60 * labels[..., None], len(names), 2).astype(dtype)
+    brightest = set()
+    for seed in range(8):
+        new, moved = Augmenter("nadir", names, jitter)(pixels, labels, np.random.default_rng(seed))
+        assert (new.shape, new.dtype) == (pixels.shape, dtype)
+        assert np.array_equal(new[..., 0] > new[..., 0].mean(), moved)
+        brightest.add(float(new[..., 0].max()))
+        if "height" in names:
+            assert new[..., -1] == pytest.approx(80 + 60 * moved)
+            assert np.array_equal(new[..., 3], new[..., 4])
+    assert len(brightest) > 3
+
+
+def test_sparse_examples_are_found_and_get_labelled_outlines(dataset, tmp_path):
+    rgb, labels = np.zeros((400, 400, 3), np.uint8), np.full((400, 400), IGNORE, np.uint8)
+    rgb[20:80, 20:80], labels[20:80, 20:80] = 100, 0
+    rgb[300:310, 300:310], labels[300:310, 300:310] = 200, 1
+    for folder, array in (("images", rgb), ("masks", labels)):
+        (tmp_path / "source" / folder).mkdir(parents=True)
+        Image.fromarray(array).save(tmp_path / "source" / folder / "site.png")
+    (tmp_path / "source" / "classes.csv").write_text("name,id\nfield,0\ncar,1\n")
+    sparse = api.ingest(tmp_path / "source", tmp_path / "dataset", val_fraction=0)
+
+    def crops_with_a_car_on_a_field(sparse_labels):
+        values = {"augmentation": "none", "zoom": 1, "sparse_labels": sparse_labels}
+        pixels, found = TrainingBatches([sparse], CropSettings(crop_size=96, batch_size=40, **values))[0]
+        assert np.array_equal(pixels[..., 0], np.select([found == 0, found == 1], [100, 200]))
+        return ((found[..., 1:] == 1) & (found[..., :-1] == 0)).any((1, 2)).sum()
+
+    assert crops_with_a_car_on_a_field(False) == 0
+    assert crops_with_a_car_on_a_field("auto") > 8
+    assert not CropSettings(sparse_labels="auto").is_sparse(dataset)

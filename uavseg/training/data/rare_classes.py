@@ -29,11 +29,11 @@ def _places_in(dataset: Dataset, number: int, sample: Sample) -> dict[int, np.nd
 
 
 @lru_cache(maxsize=4)
-def class_places(dataset: Dataset) -> list[np.ndarray]:
+def class_places(dataset: Dataset) -> dict[int, np.ndarray]:
     """Return rows of a training sample's number and a point in it (0 to 1), for each class that occurs."""
     samples = dataset.split("train")
     with ThreadPoolExecutor(cpu_budget()) as pool:
         finding = pool.map(partial(_places_in, dataset), range(len(samples)), samples)
         found = list(track(finding, "Locating classes", len(samples)))
     present = sorted({index for places in found for index in places})
-    return [np.concatenate([places[index] for places in found if index in places]) for index in present]
+    return {i: np.concatenate([places[i] for places in found if i in places]) for i in present}

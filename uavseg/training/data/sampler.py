@@ -8,12 +8,15 @@ import numpy as np
 from uavseg.classes import IGNORE
 from uavseg.data.augmentation import Augmenter
 from uavseg.data.crops import Crop, read_crop
-from uavseg.data.dataset import Dataset
+from uavseg.data.dataset import Dataset, Sample
 from uavseg.errors import UserError
+from uavseg.imaging.bands import band_names
 from uavseg.training.data.rare_classes import class_places
 from uavseg.training.data.settings import CropSettings
 
 TRIES_FOR_A_LABELLED_CROP = 10
+# For sparse labels.
+UNLABELLED_GROUND_SHARE, PASTED_EXAMPLES = 0.25, 2
 
 
 def labelled_areas(dataset: Dataset) -> list[int]:
@@ -21,8 +24,75 @@ def labelled_areas(dataset: Dataset) -> list[int]:
     return [math.ceil(sum(s.class_pixels) * dataset.ground_factor(s) ** 2) for s in dataset.split("train")]
 
 
+def paste(source: Crop, class_index: int, target: Crop, rng: np.random.Generator) -> Crop:
+    """Copy the pixels of one class onto a labelled part of `target`, which gives them a labelled outline."""
+    own, labelled = np.flatnonzero(source[1] == class_index), np.flatnonzero(target[1] != IGNORE)
+    shift = (0, 0)
+    if len(own) and len(labelled):
+        start, end = (np.divmod(rng.choice(each), target[1].shape[1]) for each in (own, labelled))
+        shift = end[0] - start[0], end[1] - start[1]
+    pixels, labels = (np.roll(each, shift, (0, 1)) for each in source)
+    mask = labels == class_index
+    return np.where(mask[..., None], pixels, target[0]), np.where(mask, labels, target[1])
+
+
 def _stack(crops: Sequence[Crop]) -> Crop:
     return np.stack([rgb for rgb, _ in crops]), np.stack([labels for _, labels in crops])
+
+
+class CropSampler:
+    """Draws random crops of one dataset's training split."""
+
+    def __init__(self, dataset: Dataset, settings: CropSettings, scale: Sequence[float]) -> None:
+        self._dataset, self._settings, self._scale = dataset, settings, scale
+        self._samples, self._areas = dataset.split("train"), np.cumsum(labelled_areas(dataset))
+        self.labelled_area = int(self._areas[-1])
+        if not self.labelled_area:
+            raise UserError(f"The training split of {dataset.folder} has no labelled pixel. Add labels.")
+        self._sparse = settings.is_sparse(dataset)
+        self._places = class_places(dataset) if settings.rare_share or self._sparse else {}
+        self._class_pixels = np.array(dataset.manifest.class_pixels("train"))[list(self._places)]
+        self._image_pixels = np.array([sample.width * sample.height for sample in self._samples])
+
+    def draw(self, rng: np.random.Generator) -> Crop:
+        """Draw one crop, at a random zoom."""
+        scale = np.multiply(self._scale, self._settings.zoom ** rng.uniform(-1, 1)).tolist()
+        if self._sparse and self._places:
+            return self._among_examples(scale, rng)
+        if self._places and rng.random() < self._settings.rare_share:
+            return self._around(rng.choice(list(self._places)), scale, rng)
+        # An image is drawn in proportion to its labelled area.
+        sample = self._samples[np.searchsorted(self._areas, rng.integers(self.labelled_area), side="right")]
+        for _ in range(TRIES_FOR_A_LABELLED_CROP):
+            pixels, labels = self._read(sample, scale, rng.random(2))
+            if labels.min() != IGNORE:
+                break
+        return pixels, labels
+
+    def _among_examples(self, scale: list[float], rng: np.random.Generator) -> Crop:
+        """Draw a crop at an example or on unlabelled ground, and paste other examples onto it."""
+        classes = list(self._places)
+        if rng.random() < UNLABELLED_GROUND_SHARE:
+            number = rng.choice(len(self._samples), p=self._image_pixels / self._image_pixels.sum())
+            crop = self._read(self._samples[number], scale, rng.random(2))
+        else:
+            by_area = rng.random() >= self._settings.rare_share
+            shares = self._class_pixels / self._class_pixels.sum() if by_area else None
+            crop = self._around(rng.choice(classes, p=shares), scale, rng)
+        for index in rng.choice(classes, PASTED_EXAMPLES):
+            crop = paste(self._around(index, scale, rng), index, crop, rng)
+        return crop
+
+    def _around(self, class_index: int, scale: list[float], rng: np.random.Generator) -> Crop:
+        number, *point = rng.choice(self._places[class_index])
+        sample = self._samples[int(number)]
+        sides = np.array([sample.width, sample.height])
+        window = self._settings.crop_size / np.array(scale) / self._dataset.ground_factor(sample)
+        corner = point * sides - window * rng.uniform(0.1, 0.9, 2)
+        return self._read(sample, scale, np.clip(corner / np.maximum(sides - window, 1), 0, 1))
+
+    def _read(self, sample: Sample, scale: list[float], place: np.ndarray) -> Crop:
+        return read_crop(self._dataset, sample, self._settings.crop_size, scale, place.tolist())
 
 
 class TrainingBatches:
@@ -39,26 +109,23 @@ class TrainingBatches:
         share: slice = np.s_[:],
         unlabelled: Dataset | None = None,
     ) -> None:
-        self._datasets, self._settings, self._share = datasets, settings, share
+        self._settings, self._share = settings, share
         self.scales = settings.head_scales([dataset.metres_per_pixel for dataset in datasets])
-        self._samples = [dataset.split("train") for dataset in datasets]
-        # An image is drawn in proportion to its labelled area.
-        self._areas = [np.cumsum(labelled_areas(dataset)) for dataset in datasets]
-        for dataset, areas in zip(datasets, self._areas, strict=True):
-            if not areas[-1]:
-                raise UserError(f"The training split of {dataset.folder} has no labelled pixel. Add labels.")
-        self._places = [class_places(dataset) if settings.rare_share else [] for dataset in datasets]
-        self._augment = Augmenter(settings.augmentation)
+        self._samplers = [CropSampler(d, settings, s) for d, s in zip(datasets, self.scales, strict=True)]
+        self._augment = Augmenter(
+            settings.augmentation, band_names(datasets[0].bands), settings.colour_jitter
+        )
         self._unlabelled, self._unlabelled_share = None, 0.0
         if unlabelled:
-            self._unlabelled = TrainingBatches([unlabelled], settings.model_copy(update={"rare_share": 0}))
-            area = self._unlabelled._areas[0][-1]
-            self._unlabelled_share = min(0.5, area / (area + self._areas[0][-1]))
+            plain = settings.model_copy(update={"rare_share": 0, "sparse_labels": False})
+            self._unlabelled = CropSampler(unlabelled, plain, self.scales[0])
+            area = self._unlabelled.labelled_area
+            self._unlabelled_share = min(0.5, area / (area + self._samplers[0].labelled_area))
 
     def __getitem__(self, step: int) -> Crop:
         size = self._settings.batch_size
         positions = range(step * size, (step + 1) * size)[self._share]
-        return _stack([self._crop(head, n) for head in range(len(self._datasets)) for n in positions])
+        return _stack([self._crop(head, n) for head in range(len(self._samplers)) for n in positions])
 
     def _crop(self, head: int, position: int) -> Crop:
         settings = self._settings
@@ -66,31 +133,10 @@ class TrainingBatches:
             epoch, index = divmod(position, settings.patches)
             position = np.random.default_rng([settings.seed, 1, epoch]).permutation(settings.patches)[index]
         rng = np.random.default_rng([settings.seed, 0, head, position])
-        scale = np.multiply(self.scales[head], settings.zoom ** rng.uniform(-1, 1)).tolist()
         if self._unlabelled and not head and rng.random() < self._unlabelled_share:
-            rgb, labels = self._unlabelled._anywhere(0, scale, rng)
-            return self._augment(rgb, np.full_like(labels, IGNORE), rng)
-        by_class = self._places[head] and rng.random() < settings.rare_share
-        return self._augment(*(self._around_a_class if by_class else self._anywhere)(head, scale, rng), rng)
-
-    def _anywhere(self, head: int, scale: list[float], rng: np.random.Generator) -> Crop:
-        areas, size = self._areas[head], self._settings.crop_size
-        sample = self._samples[head][np.searchsorted(areas, rng.integers(areas[-1]), side="right")]
-        for _ in range(TRIES_FOR_A_LABELLED_CROP):
-            rgb, labels = read_crop(self._datasets[head], sample, size, scale, rng.random(2).tolist())
-            if labels.min() != IGNORE:
-                break
-        return rgb, labels
-
-    def _around_a_class(self, head: int, scale: list[float], rng: np.random.Generator) -> Crop:
-        places, size = self._places[head], self._settings.crop_size
-        number, *point = rng.choice(places[rng.integers(len(places))])
-        sample = self._samples[head][int(number)]
-        sides = np.array([sample.width, sample.height])
-        window = size / np.array(scale) / self._datasets[head].ground_factor(sample)
-        corner = point * sides - window * rng.uniform(0.1, 0.9, 2)
-        place = np.clip(corner / np.maximum(sides - window, 1), 0, 1)
-        return read_crop(self._datasets[head], sample, size, scale, place.tolist())
+            pixels, labels = self._unlabelled.draw(rng)
+            return self._augment(pixels, np.full_like(labels, IGNORE), rng)
+        return self._augment(*self._samplers[head].draw(rng), rng)
 
 
 class ValidationBatches:

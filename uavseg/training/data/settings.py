@@ -5,8 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import matching_scale
 from uavseg.storage.documents import Record
+
+SPARSE_BELOW = 0.25
 
 
 def _as_pair(value: Any) -> Any:
@@ -56,6 +59,18 @@ class CropSettings(Record):
         description="`aerial`: mirroring and colour. `nadir`: also quarter turns, for top-down imagery. "
         "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
     )
+    colour_jitter: float = Field(
+        0,
+        ge=0,
+        le=2,
+        description="Above 0, the strength of random exposure, white balance, contrast and saturation, which "
+        "take the place of the augmentation's own colour changes.",
+    )
+    sparse_labels: Literal["auto"] | bool = Field(
+        False,
+        description="Treat the labels as examples: paste them onto each other, and make neighbours of like "
+        "colour agree. `auto` does so where under a quarter of the training pixels are labelled.",
+    )
     rare_share: float = Field(
         0.5, ge=0, le=1, description="Class-balanced sampling: the share of crops drawn around a class."
     )
@@ -63,6 +78,13 @@ class CropSettings(Record):
         0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."
     )
     validation_patches: int = Field(256, ge=1, description="Most crops per dataset in a validation round.")
+
+    def is_sparse(self, dataset: Dataset) -> bool:
+        """Return whether the dataset's labels are treated as sparse examples."""
+        if self.sparse_labels != "auto":
+            return self.sparse_labels
+        pixels = sum(sample.width * sample.height for sample in dataset.split("train"))
+        return sum(dataset.manifest.class_pixels("train")) < SPARSE_BELOW * pixels
 
     def head_scales(self, resolutions: Sequence[float | None]) -> list[tuple[float, float]]:
         """Return the factors by which each dataset's width and height are resized, main first."""

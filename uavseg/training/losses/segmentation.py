@@ -33,19 +33,28 @@ def dice_loss(probabilities: Tensor, p_t: Tensor, labels: Tensor, over_all: bool
     return (losses * present).sum() / present.sum().clamp(min=1)
 
 
+def log_probabilities(logits: Tensor) -> Tensor:
+    """Turn batch x classes x height x width logits into pixels x classes log-probabilities."""
+    # Logits are channels-last, so this view has each pixel's classes side by side without a copy.
+    return logits.permute(0, 2, 3, 1).flatten(0, 2).log_softmax(1, dtype=torch.float32)
+
+
 def segmentation_loss(logits: Tensor, labels: Tensor, settings: LossSettings) -> Tensor:
     """Return the mean loss of batch x classes x height x width logits against class indices."""
-    # Logits are channels-last, so this view has each pixel's classes side by side without a copy.
-    log_probabilities = logits.permute(0, 2, 3, 1).flatten(0, 2).log_softmax(1, dtype=torch.float32)
+    return pixel_loss(log_probabilities(logits), labels, settings)
+
+
+def pixel_loss(log_p: Tensor, labels: Tensor, settings: LossSettings) -> Tensor:
+    """Return the same loss for pixels x classes log-probabilities."""
     labels = labels.flatten().long()
     pixels = (labels != IGNORE).sum().clamp(min=1)
-    nll = F.nll_loss(log_probabilities, labels, ignore_index=IGNORE, reduction="none")
+    nll = F.nll_loss(log_p, labels, ignore_index=IGNORE, reduction="none")
     if settings.loss == "cross-entropy":
         return nll.sum() / pixels
     p_t = (-nll).exp()
     # The floor keeps the gradient finite at p = 1 when gamma is below one.
     focal = settings.focal_alpha * ((1 - p_t).clamp(min=1e-8) ** settings.focal_gamma * nll).sum() / pixels
-    dice = dice_loss(log_probabilities.exp(), p_t, labels, settings.dice_classes == "all")
+    dice = dice_loss(log_p.exp(), p_t, labels, settings.dice_classes == "all")
     return settings.dice_weight * dice + (1 - settings.dice_weight) * focal
 
 

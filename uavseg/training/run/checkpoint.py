@@ -6,10 +6,10 @@ It holds no random state: crops and dropout are functions of the seed and the st
 import hashlib
 import json
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,10 +46,16 @@ class TrainState:
     unlogged_losses: list[float] = field(default_factory=list, repr=False)
     """The losses since the last entry of `history`, which the next one averages."""
 
+    def late_gain(self) -> float:
+        """Return by how much the best validation mIoU rose in the second half of the steps taken."""
+        scores = {step: metrics["val_miou"] for step, metrics in self.history if "val_miou" in metrics}
+        early = [miou for step, miou in scores.items() if 2 * step <= self.step]
+        return max(scores.values()) - max(early) if early else 0
+
 
 def checkpoints_among(names: Iterable[str]) -> list[str]:
     """Return the checkpoint files among `names`, oldest first. The final one sorts last."""
-    return sorted(matching(names, "checkpoint*.safetensors"))
+    return sorted(name for name in names if re.fullmatch(r"checkpoint(-\d{9})?\.safetensors", name))
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
@@ -77,7 +83,7 @@ class Checkpoint:
 
     state: TrainState
     groups: dict[str, dict[str, Tensor]]
-    """Tensors of `network`, `best` and `optimiser`, by name. A finished run keeps only `best`."""
+    """Tensors of `network`, `optimiser`, `best` and `relations`. A finished run keeps the last two."""
 
     @property
     def file_name(self) -> str:

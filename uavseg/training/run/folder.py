@@ -64,6 +64,10 @@ class RunFolder:
         """Record what the run trains."""
         run.write(self.path)
 
+    def write_page(self, name: str, html: str) -> None:
+        """Write a report beside the run's description."""
+        (storage_path(self.address) / name).write_text(html)
+
     def save(self, checkpoint: Checkpoint) -> None:
         """Write a checkpoint, and delete outdated ones."""
         checkpoint.write(self.path)

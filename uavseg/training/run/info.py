@@ -86,5 +86,5 @@ class RunInfo(Document):
                 f"{place} holds another run ({'; '.join(changes)}). "
                 "Give a new --out, or repeat the first command to resume."
             )
-        kept = earlier.model_dump(include={"key", "mlflow_run_id", "code_version"})
+        kept = earlier.model_dump(include={"format_version", "key", "mlflow_run_id", "code_version"})
         return self if changes else self.model_copy(update=kept)
