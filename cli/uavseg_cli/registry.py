@@ -15,7 +15,7 @@ def register(
     model: Model,
     name: Annotated[str, typer.Option(help="The registered model that gets a new version.")] = "uavseg",
     evaluation: Annotated[
-        str | None, typer.Option(help="The --out of `uavseg evaluate`. [default: the model's newest scores]")
+        str | None, typer.Option(help="The --out of `uavseg evaluate`. [default: its held-out scores]")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -44,7 +44,7 @@ def promote(
         if as_json:
             show(result, as_json)
         raise UserError(decision.verdict)
-    scores = [table(*comparison.table()), "", comparison.summary] if comparison else []
+    scores = [table(*comparison.table()), "", comparison.summary, *comparison.notes] if comparison else []
     show(result, as_json, *scores, decision.verdict)
     if not decision.promoted:
         raise typer.Exit(1)

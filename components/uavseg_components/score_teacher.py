@@ -29,9 +29,10 @@ def score_teacher(
     from uavseg import api
     from uavseg.data import dataset as stored
     from uavseg.errors import UserError, choose
-    from uavseg.evaluation.comparison import PerImageScores, seconds_per_megapixel
-    from uavseg.evaluation.evaluate import default_split
+    from uavseg.evaluation.comparison import compare_models
+    from uavseg.evaluation.evaluate import default_split, samples_to_score
     from uavseg.evaluation.protocols import PROTOCOLS
+    from uavseg.inference.bundle import Bundle
     from uavseg.retry import retry
     from uavseg.settings import NONE
     from uavseg_components.runtime.step import step
@@ -40,7 +41,8 @@ def score_teacher(
         student, data = api.load_model(model.path), stored.Dataset.open(Path(dataset.path))
         if (address := student.info.lineage.settings["teacher"]) == NONE:
             raise UserError("This model had no teacher. Train it with teacher=MODEL.")
-        teacher, split = retry(lambda: api.load_model(address)), default_split(data)
-        miou = PerImageScores.of(teacher, data, split, choose("protocol", protocol, PROTOCOLS)).scores.miou
-        own, teachers = seconds_per_megapixel([student, teacher], data, data.split(split)[0])
+        teacher = retry(lambda: api.load_model(address))
+        samples, _ = samples_to_score(Bundle.open(Path(model.path)), data, default_split(data))
+        both = compare_models([student, teacher], data, samples, choose("protocol", protocol, PROTOCOLS))
+        miou, (own, teachers) = both.scores[1].miou, both.seconds_per_megapixel
     return miou, 1 / own, 1 / teachers, f"{student.engine.name}; the teacher with {teacher.engine.name}"

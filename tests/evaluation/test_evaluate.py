@@ -3,7 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.metrics import jaccard_score
 
+from tests.registry.painted import FIELD, IDS, POND, paint, write_bundle, write_dataset
 from uavseg import api
 from uavseg.data.synthetic import CLASS_COLOURS
 
@@ -24,6 +26,29 @@ def test_views_are_recorded_and_training_images_are_flagged(cli, run, dataset):
     assert result.json["views"] == {"flip": True, "scales": [1, 1.5]}
     assert result.json["images_trained_on"] == len(dataset.split("train"))
     assert "overstate" in Path(result.json["report"]).read_text()
+
+
+def test_seen_images_are_left_out_and_the_rest_have_intervals(cli, tmp_path):
+    data = write_dataset(tmp_path / "painted")
+    copies = write_dataset(tmp_path / "copies", {"train": range(3), "val": [30]}, "jpg")
+    model = write_bundle(tmp_path / "model", {POND: FIELD}, datasets=[copies])
+    result = cli("evaluate", model, data.folder, "--json").json
+    assert [result[key] for key in ("images", "places", "images_left_out", "images_trained_on")] == [
+        9,
+        9,
+        3,
+        0,
+    ]
+    truth = np.ravel([paint(seed)[1] for seed in range(3, 12)])
+    expected = jaccard_score(truth, np.where(truth == IDS[POND], IDS[FIELD], truth), average="macro")
+    low, high = result["intervals"]["miou"]
+    assert low < result["miou"] == pytest.approx(expected)
+    assert expected < high
+    for text in (Path(result["report"]).read_text(), cli("evaluate", model, data.folder).out):
+        assert f"({100 * low:.1f} to {100 * high:.1f})" in text
+        assert "were left out" in text
+    whole = cli("evaluate", model, data.folder, "--include-seen", "--json").json
+    assert (whole["images"], whole["images_trained_on"]) == (12, 3)
 
 
 def test_classes_are_matched_by_name_not_by_position(run, scenes, dataset, tmp_path):

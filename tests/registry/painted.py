@@ -10,6 +10,7 @@ from rasterio import Affine, MemoryFile
 
 from uavseg import api
 from uavseg.classes import LabelClass
+from uavseg.data.lineage import record_training_images
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, BundleInfo
 from uavseg.storage.documents import file_digest
 
@@ -77,11 +78,14 @@ def _graph(mistakes):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
-def write_bundle(folder, mistakes=None, classes=CLASSES, trained_on=(), metres_per_pixel=None):
-    """`mistakes` maps a class to the one that the model takes it for."""
+def write_bundle(folder, mistakes=None, classes=CLASSES, trained_on=(), metres_per_pixel=None, datasets=()):
+    """`mistakes` maps a class to the one that the model takes it for. It trained on `datasets`."""
     folder.mkdir(parents=True)
     onnx.save(_graph(mistakes or {}), folder / GRAPH_FILE)
     (folder / WEIGHTS_FILE).write_text(f"Only a GPU reads this. It makes the digest differ: {folder}")
+    if datasets:
+        record_training_images(folder, datasets, [])
+        trained_on = [sample.image_digest for dataset in datasets for sample in dataset.split("train")]
     BundleInfo(
         classes=classes,
         network={"backbone": "none"},
@@ -102,13 +106,16 @@ def write_bundle(folder, mistakes=None, classes=CLASSES, trained_on=(), metres_p
     return folder
 
 
-def write_dataset(folder):
-    """Four training, two validation and twelve test images; the last have the seeds 0 to 11."""
-    for split, seeds in {"test": range(12), "val": range(12, 14), "train": range(14, 18)}.items():
+def write_dataset(folder, splits=None, suffix="png"):
+    """`splits` lists each split's seeds: by default four training, two validation and twelve test images."""
+    splits = splits or {"test": range(12), "val": range(12, 14), "train": range(14, 18)}
+    for split, seeds in splits.items():
+        for kind in ("images", "masks"):
+            (folder / "source" / split / kind).mkdir(parents=True)
         for seed in seeds:
-            for kind, array in zip(("images", "masks"), paint(seed), strict=True):
-                (place := folder / "source" / split / kind).mkdir(parents=True, exist_ok=True)
-                (place / f"{split}{seed}.png").write_bytes(encode(array))
+            rgb, ids = paint(seed)
+            Image.fromarray(rgb).save(folder / "source" / split / "images" / f"{split}{seed}.{suffix}")
+            Image.fromarray(ids).save(folder / "source" / split / "masks" / f"{split}{seed}.png")
     rows = [f"{label.name},{label.id}\n" for label in CLASSES]
     (folder / "source" / "classes.csv").write_text("".join(["name,id\n", *rows]))
     return api.ingest(folder / "source", folder / "dataset")

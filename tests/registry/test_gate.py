@@ -10,7 +10,7 @@ from uavseg.registry.gate import GateComparison, GateSettings, ModelResult, gate
 from uavseg.registry.history import AliasChange, champion_history
 
 
-def reasons(seconds=1.0, interval=(0.01, 0.3), images=20, errors=10, **limits):
+def reasons(seconds=1.0, interval=(0.01, 0.3), errors=10, **limits):
     old, new = (
         ModelResult(
             version=1,
@@ -21,7 +21,7 @@ def reasons(seconds=1.0, interval=(0.01, 0.3), images=20, errors=10, **limits):
     )
     gain = new.scores.miou - old.scores.miou
     comparison = GateComparison(
-        conditions="", images=images, challenger=new, champion=old, gain=gain, interval=interval
+        conditions="", images=20, challenger=new, champion=old, gain=gain, interval=interval
     )
     return " ".join(gate_failures(comparison, GateSettings(**limits)))
 
@@ -30,16 +30,31 @@ def reasons(seconds=1.0, interval=(0.01, 0.3), images=20, errors=10, **limits):
     ("passing", "failing", "named"),
     [
         ({"errors": 19}, {"errors": 20}, "min_gain"),
-        ({"min_gain": 0.08}, {"min_gain": 0.09}, "min_gain"),
+        ({"min_gain": 0.08, "interval": (0.081, 0.1)}, {"min_gain": 0.09}, "min_gain"),
         ({"seconds": 2}, {"seconds": 2.1}, "max_slowdown"),
         ({"max_seconds_per_megapixel": 1}, {"max_seconds_per_megapixel": 0.9}, "max_seconds_per_megapixel"),
-        ({"interval": (-0.1, 0.3)}, {"interval": (-0.1, 0.3), "significant": True}, "as low as -0.1"),
-        ({"significant": True}, {"significant": True, "images": 1}, "10 or more"),
+        ({"interval": (-0.1, 0.3), "significant": False}, {"interval": (-0.1, 0.3)}, "as low as -0.1"),
+        ({"interval": None, "significant": False}, {"interval": None}, "fewer than 3 independent places"),
     ],
 )
 def test_each_limit_decides(passing, failing, named):
     assert not reasons(**passing)
     assert named in reasons(**failing)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "named"),
+    [
+        ([[70, 0], [30, 0]], "35.0% of guessing the commonest class"),
+        ([[10, 60], [20, 10]], "commonest class"),
+        ([[50, 5], [42, 3]], "at random"),
+        ([[60, 10], [10, 20]], None),
+    ],
+)
+def test_a_first_model_must_beat_guessing(matrix, named):
+    first = ModelResult(version=1, scores=score(np.array(matrix), "ab"), seconds_per_megapixel=1)
+    failures = list(gate_failures(GateComparison(conditions="", images=9, challenger=first), GateSettings()))
+    assert [named in failure for failure in failures] == [True] * bool(named)
 
 
 @given(st.lists(st.one_of(st.integers(1, 4), st.just("back"), st.just("back, seen early"))))

@@ -5,10 +5,13 @@ import pytest
 from kfp import dsl
 from sklearn.metrics import jaccard_score
 
-from tests.registry.painted import CLASSES, FIELD, IDS, POND, ROAD, paint
+from tests.registry.painted import CLASSES, FIELD, IDS, POND, ROAD, encode, paint, write_bundle, write_dataset
+from uavseg.api import evaluate, ingest
 from uavseg.api.registry import history, promote, rollback
+from uavseg.inference.bundle import Bundle
 from uavseg.registry import promotion
 from uavseg.registry.client import connect
+from uavseg.registry.gate import interface_changes
 from uavseg.registry.lookup import resolve, resolve_champion
 from uavseg_components.promote import promote as promote_step
 
@@ -85,15 +88,69 @@ def test_changed_classes_are_refused(cli, shelf):
     assert (history(shelf.name)[-1].action, champion(shelf)) == ("forced", 2)
 
 
-@pytest.mark.parametrize("role", ["champion", "challenger"])
-def test_images_that_either_model_trained_on_are_refused(cli, shelf, role):
-    sample = shelf.dataset.split("test")[3]
-    leak = {role: (sample.image_digest,)}
-    crown(shelf, {POND: FIELD}, trained_on=leak.get("champion", ()))
-    shelf.add(trained_on=leak.get("challenger", ()))
-    error = cli("promote", shelf.name, shelf.dataset.folder, expect=2).err
-    assert f"The {role} trained on 1 of the 12 held-out images, such as {sample.name}" in error
+def test_a_held_out_image_refuses_a_challenger_that_saw_it_and_is_left_out_for_a_champion(cli, shelf):
+    sample, gate = shelf.dataset.split("test")[3], ("promote", shelf.name, shelf.dataset.folder, *UNTIMED)
+    crown(shelf, {POND: FIELD}, trained_on=[sample.image_digest])
+    shelf.add(trained_on=[sample.image_digest])
+    assert f"trained on 1 of the 12 held-out images, such as {sample.name}" in cli(*gate, expect=2).err
+    shelf.add()
+    comparison = cli(*gate, "--json").json["comparison"]
+    assert (comparison["images"], comparison["images_left_out"], champion(shelf)) == (11, 1, 3)
+
+
+def test_jpeg_copies_of_held_out_images_are_known_with_and_without_fingerprints(cli, shelf, tmp_path):
+    copies = write_dataset(tmp_path / "copies", {"train": range(12), "val": [30]}, "jpg")
+    others = write_dataset(tmp_path / "others", {"train": range(40, 43), "val": [30]})
+    gate = ("promote", shelf.name, shelf.dataset.folder, *UNTIMED)
+    crown(shelf, {POND: FIELD})
+    shelf.add(datasets=[copies])
+    assert "trained on 12 of the 12 held-out images" in cli(*gate, expect=2).err
+
+    def add_as_release_0_1_0(dataset):
+        shelf.add(trained_on=[sample.image_digest for sample in dataset.split("train")])
+        assert "--set trained_on=" in cli(*gate, expect=2).err
+        return *gate, "--set", f"trained_on={others.folder},{copies.folder}"
+
+    assert "trained on 12 of the 12 held-out images" in cli(*add_as_release_0_1_0(copies), expect=2).err
     assert champion(shelf) == 1
+    cli(*add_as_release_0_1_0(others))
+    crown(shelf, {POND: FIELD})
+    shelf.add(trained_on=["0" * 64])
+    cli(*gate, "--set", "allow_untraced=true")
+
+
+def test_one_place_cannot_replace_a_champion_however_many_frames_show_it(cli, shelf, tmp_path):
+    source = write_dataset(tmp_path / "one", {"train": [20], "test": [0], "val": [21]}).folder.with_name(
+        "source"
+    )
+    for frame in range(1, 12):
+        rgb, ids = paint(0)
+        rgb[0, 0] = frame
+        (source / "test" / "images" / f"{'abcdefghijkl'[frame]}.png").write_bytes(encode(rgb))
+        (source / "test" / "masks" / f"{'abcdefghijkl'[frame]}.png").write_bytes(encode(ids))
+    gate = ("promote", shelf.name, ingest(source, tmp_path / "frames").folder, *UNTIMED, "--json")
+    crown(shelf, {POND: FIELD})
+    shelf.add()
+    refused = cli(*gate, expect=1).json
+    assert (refused["comparison"]["images"], refused["comparison"]["interval"]) == (12, None)
+    assert "independent places" in refused["reasons"][0]
+    assert cli(*gate, "--set", "significant=false").json["promoted"]
+
+
+def test_a_first_model_that_is_no_better_than_a_guess_is_refused(cli, shelf):
+    shelf.add({FIELD: ROAD, POND: ROAD})
+    assert "guessing the commonest class" in cli("promote", shelf.name, shelf.dataset.folder, expect=1).out
+    assert champion(shelf) is None
+
+
+def test_a_champions_void_class_neither_stops_the_comparison_nor_lowers_its_mean(tmp_path):
+    void = CLASSES[POND].model_copy(update={"name": "Unlabeled"})
+    source = write_dataset(tmp_path / "void").folder.with_name("source")
+    dataset = ingest(source, tmp_path / "two classes", ignore=CLASSES[POND].name)
+    bundle = write_bundle(tmp_path / "old", {ROAD: POND}, (*CLASSES[:2], void))
+    assert evaluate(bundle, dataset.folder).evaluation.miou == 0.5
+    new = Bundle.open(bundle).info
+    assert not list(interface_changes(new.model_copy(update={"classes": CLASSES[:2]}), new))
 
 
 def test_rollback_knows_moves_made_in_mlflow_and_skips_deleted_versions(shelf):
@@ -121,13 +178,13 @@ def test_a_move_back_in_mlflow_shows_at_once_and_is_not_undone_by_rollback(cli, 
 
 def test_a_champion_crowned_during_the_comparison_stays(shelf, monkeypatch):
     crown(shelf, {POND: FIELD})
-    rival, compare = shelf.add(), promotion._compare
+    rival, compare = shelf.add(), promotion._run_gate
 
     def compare_while_another_run_promotes(*arguments):
         promote(rival.address, force=True)
         return compare(*arguments)
 
-    monkeypatch.setattr(promotion, "_compare", compare_while_another_run_promotes)
+    monkeypatch.setattr(promotion, "_run_gate", compare_while_another_run_promotes)
     decision = promote(shelf.add().address, shelf.dataset.folder, limits={"max_slowdown": 1e6})
     assert "changed during the comparison" in decision.verdict
     assert champion(shelf) == rival.version
@@ -150,7 +207,10 @@ def test_the_step_shows_a_refusal_and_does_not_fail(shelf, tmp_path):
     )
     assert not promoted
     assert "min_gain" in verdict
-    assert "| \\<b\\>pond\\</b\\> | 100.0 | 0.0 |" in (tmp_path / "comparison").read_text()
+    assert (
+        "| \\<b\\>pond\\</b\\> | 100.0 (100.0 to 100.0) | 0.0 (0.0 to 0.0) |"
+        in (tmp_path / "comparison").read_text()
+    )
 
 
 def test_the_step_does_not_undo_a_rollback(shelf, tmp_path):
@@ -160,7 +220,7 @@ def test_the_step_does_not_undo_a_rollback(shelf, tmp_path):
         shelf.add().address,
         dsl.Dataset(uri=str(shelf.dataset.folder)),
         dsl.Markdown(uri=str(tmp_path / "comparison")),
-        settings="max_slowdown=1e6",
+        settings={"max_slowdown": 1e6},
     )
     assert step()[0]
     rollback(shelf.name)

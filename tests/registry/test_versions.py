@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 
 import uavseg
 from tests.models import TINY
-from tests.registry.painted import FIELD, IDS, POND, paint
+from tests.registry.painted import FIELD, IDS, POND, paint, write_bundle
 from uavseg import api
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.card import description
@@ -47,6 +47,25 @@ def test_a_version_has_its_lineage_and_loads_by_alias(
         assert cli("evaluate", address, dataset.folder, "--json").json["miou"] == scores["miou"]
     for address in ("models:/fields@champion", "models:/other@challenger", "models:/fields/7"):
         assert "models:/fields@challenger" in cli("evaluate", address, dataset.folder, expect=2).err
+
+
+def test_a_version_gets_held_out_scores_only(cli, shelf):
+    data, register = shelf.dataset.folder, ("register", shelf.folder / "model", "--name", shelf.name)
+    model = write_bundle(shelf.folder / "model", {POND: FIELD}, datasets=[shelf.dataset])
+    on_train = api.evaluate(model, data, "train")
+    assert "held-out" in cli(*register, expect=2).err
+    on_test = api.evaluate(model, data).evaluation
+    for split in ("val", "train"):
+        api.evaluate(model, data, split)
+    assert "held-out" in cli(*register, "--evaluation", on_train.folder, expect=2).err
+    cli(*register)
+    shelf.add(trained_on=[sample.image_digest for sample in shelf.dataset.split("val")])
+    with connect() as client:
+        honest, seen = (client.get_model_version(shelf.name, version) for version in "12")
+    assert float(honest.tags["miou"]) == on_test.miou != on_train.evaluation.miou
+    assert json.loads(honest.tags["miou_interval"]) == list(on_test.intervals["miou"])
+    assert "miou" not in seen.tags
+    assert "no held-out scores" in seen.description
 
 
 def test_a_fine_tuned_version_names_its_starting_model(run, other_dataset, tmp_path):

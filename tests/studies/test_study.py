@@ -1,5 +1,6 @@
 import json
 import logging
+import shutil
 import signal
 import statistics
 import sys
@@ -9,12 +10,16 @@ import psutil
 import pytest
 import yaml
 
+import uavseg
 from tests.models import TINY
 from tests.processes import running, wait_until
 from uavseg import api
+from uavseg.errors import UserError
 from uavseg.registry.client import connect, experiment_id
+from uavseg.studies import trial
 from uavseg.studies.comparison import Comparison
 from uavseg.studies.definition import BUILT_IN
+from uavseg.studies.plan import make_plan
 from uavseg.studies.request import Request, requested_tables
 
 PAPER_DATASETS = ["aeroscapes", "uavid", "sdd", "potsdam"]
@@ -121,6 +126,32 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
         (parent,) = client.search_runs(experiment, "run_name = 'Tiny: a'")
         nested = client.search_runs(experiment, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert sorted(run.info.status for run in nested) == ["FAILED", "FAILED", "FINISHED", "FINISHED"]
+
+
+@pytest.mark.slow
+def test_a_stored_trial_is_not_reused_on_another_device_or_after_a_change_to_scoring(
+    scenes, tmp_path, monkeypatch
+):
+    library = shutil.copytree(Path(uavseg.__file__).parent, tmp_path / "uavseg")
+    monkeypatch.setattr(uavseg, "__file__", str(library / "__init__.py"))
+    asked = []
+
+    def look_up(key):
+        asked.append(key)
+        raise UserError("No need to train.")
+
+    def looked_up(device):
+        request = Request("csn", f"a={scenes}", variants="plain-unet", seeds=1, size="small")
+        (key,) = make_plan(request, tmp_path / "plan").trials
+        monkeypatch.setattr(trial, "resolve_device", lambda _: device)
+        assert trial.run_isolated(tmp_path / "plan", key).error == "No need to train."
+        return asked[-1]
+
+    monkeypatch.setattr(trial, "stored_result", look_up)
+    assert looked_up("cpu") == looked_up("cpu") != looked_up("cuda")
+    for file in ("evaluation/metrics.py", "inference/tiling.py"):
+        (library / file).write_text("# changed")
+        assert looked_up("cpu") not in asked[:-1]
 
 
 @pytest.mark.slow

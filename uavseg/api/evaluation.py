@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from uavseg.api.prediction import load_model
 from uavseg.errors import choose
+from uavseg.model_uri import model_folder
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location, local_output
 
@@ -22,15 +23,20 @@ def evaluate(
     device: str = "auto",
     flip: bool = False,
     scales: Sequence[float | str] = (1,),
+    include_seen: bool = False,
 ) -> "EvaluationResult":
     """Score a model at full resolution, and write the scores and an HTML report to `out` or the workspace.
 
-    `split` defaults to test, or else val. `flip` and `scales` turn on test-time augmentation.
+    `split` defaults to test, or else val. `flip` and `scales` turn on test-time augmentation. Images
+    that copy or overlap those that the model trained on are left out, unless `include_seen`.
     """
     from uavseg.data.dataset import Dataset
     from uavseg.evaluation.evaluate import evaluate
     from uavseg.evaluation.protocols import PROTOCOLS
+    from uavseg.inference.bundle import Bundle
 
     rules, data = choose("protocol", protocol, PROTOCOLS), Dataset.open(local_path(dataset))
     folder = local_output(out) if out else None
-    return evaluate(load_model(model, device=device, flip=flip, scales=scales), data, rules, split, folder)
+    bundle = Bundle.open(model_folder(model))
+    segmenter = load_model(bundle.folder, device=device, flip=flip, scales=scales)
+    return evaluate(segmenter, bundle, data, rules, split, folder, include_seen)

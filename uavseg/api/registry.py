@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, choose
 from uavseg.model_uri import model_folder
+from uavseg.settings import validate
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location
 
@@ -17,24 +18,19 @@ if TYPE_CHECKING:
 def register(
     model: Location, name: str, evaluation: Location | None = None, *, selection: str | None = None
 ) -> "Registered":
-    """Add a model to the registry as the challenger version of `name`.
+    """Add a model to the registry as the challenger version of `name`, with its held-out scores.
 
-    `evaluation` is a folder written by `evaluate`; by default, the model's newest in the workspace.
-    `selection` says how the model was chosen among others, for its model card.
+    `evaluation` is a folder written by `evaluate`; by default, the model's test scores in the workspace, or
+    else its validation scores. `selection` says how the model was chosen among others, for its model card.
     """
-    from uavseg.evaluation.evaluate import Evaluation, evaluations_of
+    from uavseg.evaluation.evaluate import find_evaluation
     from uavseg.inference.bundle import Bundle
     from uavseg.registry.versions import register
 
     bundle = Bundle.open(model_folder(model))
-    if evaluation is None:
-        found = list(evaluations_of(bundle.info.digest).glob(f"*/{Evaluation.FILE}"))
-        if not found:
-            raise UserError(
-                f"{model} has no scores in the workspace. Run `uavseg evaluate` first, or give --evaluation."
-            )
-        evaluation = max(found, key=lambda path: path.stat().st_mtime).parent
-    return register(bundle, name, local_path(evaluation), selection)
+    return register(
+        bundle, name, find_evaluation(bundle, local_path(evaluation) if evaluation else None), selection
+    )
 
 
 def promote(
@@ -53,9 +49,20 @@ def promote(
     A refusal is a result, not an error. `limits` are the keys of `GateSettings`. `force` skips the gate, and
     takes no dataset. An `unattended` call, such as a pipeline's, never undoes a person's rollback.
     """
-    from uavseg.registry.promotion import promote
+    from uavseg.data.dataset import Dataset
+    from uavseg.evaluation.protocols import PROTOCOLS
+    from uavseg.registry.gate import GateSettings
+    from uavseg.registry.promotion import GateTest, promote
 
-    return promote(model, dataset, split, protocol, limits, force, device, unattended)
+    settings, rules = validate(GateSettings, limits or {}), choose("protocol", protocol, PROTOCOLS)
+    if force == (dataset is not None) or (force and (limits or split or protocol != "standard")):
+        raise UserError("Give a dataset to compare on, or --force alone to promote without a comparison.")
+    test = (
+        None
+        if dataset is None
+        else GateTest(Dataset.open(local_path(dataset)), split, rules, settings, device)
+    )
+    return promote(model, test, unattended)
 
 
 def rollback(name: str) -> "AliasChange":

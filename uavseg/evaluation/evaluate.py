@@ -4,17 +4,18 @@ import logging
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
-from uavseg.data.dataset import Dataset
+from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.lineage import Seen, find_seen
+from uavseg.errors import UserError
 from uavseg.evaluation.examples import BestWorstExamples
-from uavseg.evaluation.metrics import Scores, score
+from uavseg.evaluation.intervals import describe_uncertainty
+from uavseg.evaluation.metrics import Scores, commonest_class_miou
 from uavseg.evaluation.protocols import Protocol
-from uavseg.evaluation.scoring import scored_images
-from uavseg.inference.bundle import DatasetOrigin
+from uavseg.evaluation.scoring import score_samples
+from uavseg.inference.bundle import Bundle, DatasetOrigin
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tta import TTAConfig
-from uavseg.reports.html import percent, render
+from uavseg.reports.html import render
 from uavseg.storage.atomic import require_own_folder
 from uavseg.storage.documents import Document, json_digest
 from uavseg.storage.workspace import workspace
@@ -30,6 +31,7 @@ class Evaluation(Scores, Document):
     FILE: ClassVar[str] = "evaluation.json"
     MADE_BY: ClassVar[str] = "uavseg evaluate"
 
+    format_version: int = 2
     bundle_digest: str
     dataset: DatasetOrigin
     split: str
@@ -42,6 +44,9 @@ class Evaluation(Scores, Document):
     commonest_class_miou: float
     """What predicting the commonest class everywhere would score."""
     images_trained_on: int
+    """How many of the scored images copy or overlap one that the model's lineage trained on."""
+    images_left_out: int = 0
+    """How many of the split's images were not scored for that reason."""
 
     @property
     def conditions(self) -> str:
@@ -50,16 +55,34 @@ class Evaluation(Scores, Document):
 
     @property
     def summary(self) -> str:
-        """The overall scores and their conditions, in one line."""
-        kappa = "n/a" if self.kappa is None else f"{self.kappa:.3f}"
+        """The overall scores with their intervals, and their conditions, in one line."""
         return (
-            f"mIoU {percent(self.miou)}%, MPA {percent(self.mpa)}%, "
-            f"pixel accuracy {percent(self.pixel_accuracy)}%, kappa {kappa} ({self.conditions})"
+            f"mIoU {self.format('miou')}, MPA {self.format('mpa')} and pixel accuracy "
+            f"{self.format('pixel_accuracy')} in %, kappa {self.format('kappa')}, on {self.conditions}."
         )
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how far the scores can be trusted."""
+        notes = describe_uncertainty(self)
+        if self.images_left_out:
+            notes.append(
+                f"{self.images_left_out:,} of the split's images were left out, because they copy or overlap "
+                "images that the model trained on."
+            )
+        if self.images_trained_on:
+            notes.append(
+                f"The model trained on {self.images_trained_on:,} of the scored images, or on their copies "
+                "or their ground, so the scores overstate it."
+            )
+        elif self.split == "val":
+            notes.append("A validation split also chooses the checkpoint, so its scores lean high.")
+        return notes
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """Return a header, and a row of scores for each class."""
-        return ["class", "IoU %", "F1 %"], [[c.name, percent(c.iou), percent(c.f1)] for c in self.per_class]
+        rows = [[row.name, row.format("iou"), row.format("f1")] for row in self.per_class]
+        return ["class", "IoU %", "F1 %"], rows
 
 
 class EvaluationResult(NamedTuple):
@@ -79,49 +102,90 @@ def evaluations_of(bundle_digest: str) -> Path:
     return workspace() / "evaluations" / bundle_digest[:12]
 
 
+def find_evaluation(bundle: Bundle, folder: Path | None = None) -> EvaluationResult:
+    """Return the evaluation by which the model is to be known: that in `folder`, or the workspace's best.
+
+    The best is on unseen images, then on a test split, then with the single view that is served, then newest.
+    """
+    files = evaluations_of(bundle.info.digest).glob(f"*/{Evaluation.FILE}")
+    newest_first = [file.parent for file in sorted(files, key=lambda file: -file.stat().st_mtime_ns)]
+    found = [EvaluationResult(Evaluation.read(each), each) for each in ([folder] if folder else newest_first)]
+    if any(each.bundle_digest != bundle.info.digest for each, _ in found):
+        raise UserError(f"{folder} holds the scores of another model. Evaluate this one first.")
+    found = [each for each in found if each.evaluation.split in ("val", "test")]
+    if not found:
+        raise UserError(
+            f"{folder or 'The workspace'} has no scores of {bundle.folder} on held-out images. Run `uavseg "
+            "evaluate` on a test or val split first, and give its --out, if any, as --evaluation."
+        )
+
+    def flaws(result: EvaluationResult) -> tuple[bool, ...]:
+        scores = result.evaluation
+        return scores.images_trained_on > 0, scores.split != "test", scores.views != TTAConfig()
+
+    return min(found, key=flaws)
+
+
 def default_split(dataset: Dataset) -> str:
     """Return the test split's name if there is one, since the validation split chose the checkpoint."""
     return "test" if any(sample.split == "test" for sample in dataset.manifest.samples) else "val"
 
 
+def samples_to_score(
+    bundle: Bundle, dataset: Dataset, split: str, include_seen: bool = False
+) -> tuple[list[Sample], dict[str, Seen]]:
+    """Return the split's samples to score, and by name, those of the split that the model's lineage has seen.
+
+    Seen samples of a held-out split are left out, unless `include_seen` or none would remain.
+    """
+    samples = dataset.split(split)
+    seen = find_seen(bundle.folder, bundle.info.lineage.trained_on, dataset, samples)
+    unseen = [sample for sample in samples if sample.name not in seen]
+    return unseen if unseen and samples[0].is_held_out and not include_seen else samples, seen
+
+
 def evaluate(
-    segmenter: Segmenter, dataset: Dataset, protocol: Protocol, split: str | None, out: Path | None
+    segmenter: Segmenter,
+    bundle: Bundle,
+    dataset: Dataset,
+    protocol: Protocol,
+    split: str | None = None,
+    out: Path | None = None,
+    include_seen: bool = False,
 ) -> EvaluationResult:
     """Score a split, and write `evaluation.json` and `report.html` to `out` or the workspace."""
-    info, manifest, split = segmenter.info, dataset.manifest, split or default_split(dataset)
+    info, manifest, split = bundle.info, dataset.manifest, split or default_split(dataset)
     samples = dataset.split(split)
-    conditions = json_digest([manifest.digest, protocol.model_dump(), segmenter.views.model_dump()])
+    protocol = protocol.skipping_void(manifest.classes, info.classes)
+    conditions = json_digest(
+        [manifest.digest, protocol.model_dump(), segmenter.views.model_dump(), include_seen]
+    )
     out = out or evaluations_of(info.digest) / f"{split}-{protocol.name}-{conditions[:8]}"
     require_own_folder(out, Evaluation.FILE)
 
-    names = [label.name for label in info.classes]
-    unscored = protocol.unscored_indices(info.classes)
-    matrix = np.zeros((len(names), len(names)), np.int64)
-    examples, pixels, seconds = BestWorstExamples(info.classes, unscored), 0, 0.0
-    for image in scored_images(segmenter, dataset, split, protocol):
-        pixels, seconds = pixels + image.predicted.size, seconds + image.seconds
-        matrix += image.matrix
-        examples.add(image)
-
-    always_commonest = np.zeros_like(matrix)
-    always_commonest[:, matrix.sum(1).argmax()] = matrix.sum(1)
-    trained_on = set(info.lineage.trained_on)
+    scored, seen = samples_to_score(bundle, dataset, split, include_seen)
+    examples = BestWorstExamples(info, protocol.unscored_indices(info.classes))
+    result = score_samples(segmenter, dataset, scored, protocol, examples.add)
     evaluation = Evaluation(
-        **dict(score(matrix, names, unscored)),
+        **dict(result.scores),
         bundle_digest=info.digest,
         dataset=DatasetOrigin(name=manifest.name, source=manifest.source, digest=manifest.digest),
         split=split,
-        images=protocol.distorted_crops or len(samples),
+        images=result.images,
         protocol=protocol,
         views=segmenter.views,
         engine=segmenter.engine.name,
-        megapixels_per_second=pixels / 1e6 / seconds,
-        confusion_matrix=matrix.tolist(),
-        commonest_class_miou=score(always_commonest, names, unscored).miou,
-        images_trained_on=sum(sample.image_digest in trained_on for sample in samples),
+        megapixels_per_second=result.megapixels_per_second,
+        confusion_matrix=result.matrix.tolist(),
+        commonest_class_miou=commonest_class_miou(result.scores),
+        images_trained_on=sum(sample.name in seen for sample in scored),
+        images_left_out=len(samples) - len(scored),
     )
-    if evaluation.images_trained_on:
-        logger.warning(f"The model trained on {evaluation.images_trained_on} of these {len(samples)} images.")
+    if seen:
+        logger.warning(
+            f"The model has seen {len(seen):,} of these {len(samples):,} images, or their ground. "
+            + ("They are left out." if evaluation.images_left_out else "The scores overstate it.")
+        )
     page = render("evaluation.html", result=evaluation, model=info, groups=examples.groups())
     evaluation.write(out, {REPORT_FILE: page})
     return EvaluationResult(evaluation, out)

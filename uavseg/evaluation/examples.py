@@ -1,14 +1,16 @@
 """Pictures of the images that a model does best and worst on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from uavseg.classes import IGNORE, LabelClass
+from uavseg.classes import IGNORE
 from uavseg.evaluation.metrics import score
 from uavseg.evaluation.scoring import ScoredImage
+from uavseg.imaging.bands import band_names, to_rgb
 from uavseg.imaging.overlay import overlay, thumbnail
+from uavseg.inference.bundle import BundleInfo
 from uavseg.reports.html import data_uri
 
 SHOWN = 3
@@ -27,8 +29,8 @@ class Example:
 class BestWorstExamples:
     """Collects the best and worst images by mIoU, in memory that does not grow with the dataset."""
 
-    def __init__(self, classes: Sequence[LabelClass], unscored: Collection[int]) -> None:
-        self._classes, self._unscored = classes, unscored
+    def __init__(self, info: BundleInfo, unscored: Collection[int]) -> None:
+        self._classes, self._bands, self._unscored = info.classes, band_names(info.bands), unscored
         self._kept: list[Example] = []
 
     def add(self, image: ScoredImage) -> None:
@@ -40,7 +42,8 @@ class BestWorstExamples:
         miou = score(image.matrix, [label.name for label in self._classes], left_out).miou
         if len(self._kept) == 2 * SHOWN and self._kept[SHOWN - 1].miou <= miou <= self._kept[SHOWN].miou:
             return
-        rgb, truth, predicted = map(thumbnail, (image.rgb, image.truth, image.predicted))
+        rgb = thumbnail(to_rgb(image.pixels, self._bands))
+        truth, predicted = thumbnail(image.truth), thumbnail(image.predicted)
         wrong = (truth != predicted) & (truth != IGNORE)
         pictures = {
             "Image": rgb,

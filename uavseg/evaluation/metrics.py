@@ -8,9 +8,26 @@ from uavseg.classes import IGNORE
 from uavseg.storage.documents import Record
 
 PIXELS_AT_ONCE = 1 << 20
+METRICS = ("miou", "mpa", "pixel_accuracy", "kappa")
+CLASS_METRICS = ("iou", "f1", "precision", "recall")
+
+Interval = tuple[float, float]
 
 
-class ClassScore(Record):
+class _WithIntervals(Record):
+    intervals: dict[str, Interval | None] = {}
+    """Each metric's 95% confidence interval, by name. It is None where there are too few places."""
+
+    def format(self, metric: str) -> str:
+        """Return a metric with its interval, such as `54.8 (51.2 to 58.0)`. All but kappa are in percent."""
+        if (value := getattr(self, metric)) is None:
+            return "n/a"
+        values = value, *(self.intervals.get(metric) or ())
+        text, *ends = (f"{each:.3f}" if metric == "kappa" else f"{100 * each:.1f}" for each in values)
+        return f"{text} ({' to '.join(ends)})" if ends else text
+
+
+class ClassScore(_WithIntervals):
     """One class's metrics as fractions of 1, and its number of true pixels."""
 
     name: str
@@ -21,9 +38,13 @@ class ClassScore(Record):
     precision: float | None
     recall: float | None
     in_mean: bool
+    places: int | None = None
+    """The number of independent places that show the class."""
+    thin: bool = False
+    """Whether the data holds too little of the class to judge it."""
 
 
-class Scores(Record):
+class Scores(_WithIntervals):
     """Mean IoU, mean pixel accuracy, pixel accuracy and Cohen's kappa, with each class's metrics."""
 
     miou: float
@@ -32,11 +53,18 @@ class Scores(Record):
     kappa: float | None
     """None when truth and prediction are all one class, so that chance agrees perfectly too."""
     per_class: tuple[ClassScore, ...]
+    places: int | None = None
+    """The number of independent places that were scored."""
 
     @property
     def headline(self) -> dict[str, float]:
         """The overall metrics that are defined, by name."""
-        return self.model_dump(include={"miou", "mpa", "pixel_accuracy", "kappa"}, exclude_none=True)
+        return self.model_dump(include=set(METRICS), exclude_none=True)
+
+    @property
+    def thin_classes(self) -> list[str]:
+        """The names of the classes of which the data holds too little to judge them."""
+        return [row.name for row in self.per_class if row.thin]
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -49,36 +77,72 @@ def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> 
     return counts.reshape(-1, classes)[:classes]
 
 
-def _ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
+def class_counts(matrix: np.ndarray) -> np.ndarray:
+    """Return three rows with a column per class: its correct, its true and its predicted pixels."""
+    return np.stack([matrix.diagonal(), matrix.sum(1), matrix.sum(0)])
 
 
-def _mean(values: Sequence[float | None]) -> float:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else 0.0
+def compute_metrics(counts: np.ndarray, unscored: Collection[int] = ()) -> dict[str, np.ndarray]:
+    """Compute each metric from `class_counts`, or from a stack of them. An undefined value is NaN."""
+    # Floats, since the products in kappa overflow 64-bit integers on a large dataset.
+    hits, true, predicted = np.moveaxis(counts.astype(np.float64), -2, 0)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        values = np.delete(values, list(unscored), axis=-1)
+        return np.nansum(values, -1) / np.maximum(1, np.isfinite(values).sum(-1))
+
+    total, chance = true.sum(-1), (true * predicted).sum(-1)
+    with np.errstate(invalid="ignore"):
+        iou, recall = hits / (true + predicted - hits), hits / true
+        return {
+            "iou": iou,
+            "f1": 2 * hits / (true + predicted),
+            "precision": hits / predicted,
+            "recall": recall,
+            "miou": mean(iou),
+            "mpa": mean(recall),
+            "pixel_accuracy": hits.sum(-1) / np.maximum(1, total),
+            "kappa": (total * hits.sum(-1) - chance) / (total * total - chance),
+        }
+
+
+def score_counts(counts: np.ndarray, names: Sequence[str], unscored: Collection[int] = ()) -> Scores:
+    """Return the Scores of `class_counts`, without intervals."""
+    values = {
+        name: np.where(np.isnan(value), None, value).tolist()  # type: ignore[call-overload]
+        for name, value in compute_metrics(counts, unscored).items()
+    }
+    per_class = tuple(
+        ClassScore(
+            name=name,
+            pixels=int(counts[1, index]),
+            in_mean=index not in unscored and values["iou"][index] is not None,
+            **{metric: values[metric][index] for metric in CLASS_METRICS},
+        )
+        for index, name in enumerate(names)
+    )
+    return Scores(per_class=per_class, **{metric: values[metric] for metric in METRICS})
 
 
 def score(matrix: np.ndarray, names: Sequence[str], unscored: Collection[int] = ()) -> Scores:
     """Compute all metrics. A missed class counts as 0; one that is absent or `unscored` is in no mean."""
-    # Python's integers, since the products in kappa overflow 64 bits on a large dataset.
-    hits, true, predicted = matrix.diagonal().tolist(), matrix.sum(1).tolist(), matrix.sum(0).tolist()
-    per_class = tuple(
-        ClassScore(
-            name=name,
-            pixels=true[i],
-            iou=_ratio(hits[i], true[i] + predicted[i] - hits[i]),
-            f1=_ratio(2 * hits[i], true[i] + predicted[i]),
-            precision=_ratio(hits[i], predicted[i]),
-            recall=_ratio(hits[i], true[i]),
-            in_mean=i not in unscored and true[i] + predicted[i] > 0,
-        )
-        for i, name in enumerate(names)
-    )
-    total, chance = sum(true), sum(t * p for t, p in zip(true, predicted, strict=True))
-    return Scores(
-        miou=_mean([row.iou for row in per_class if row.in_mean]),
-        mpa=_mean([row.recall for row in per_class if row.in_mean]),
-        pixel_accuracy=_ratio(sum(hits), total) or 0.0,
-        kappa=_ratio(total * sum(hits) - chance, total * total - chance),
-        per_class=per_class,
-    )
+    return score_counts(class_counts(matrix), names, unscored)
+
+
+def _class_shares(scores: Scores) -> tuple[float, list[float]]:
+    """Return the commonest class's share of the true pixels, and the shares of the scored classes."""
+    shares = np.array([row.pixels for row in scores.per_class]) / sum(row.pixels for row in scores.per_class)
+    scored = [row.in_mean and row.pixels > 0 for row in scores.per_class]
+    return (float(shares.max()) if scored[shares.argmax()] else 0.0), shares[scored].tolist()
+
+
+def commonest_class_miou(scores: Scores) -> float:
+    """Return the mIoU of predicting the commonest class everywhere, on the pixels behind `scores`."""
+    commonest, shares = _class_shares(scores)
+    return commonest / max(1, len(shares))
+
+
+def beats_random_guess(scores: Scores) -> bool:
+    """Return whether the classes that occur have a higher mean IoU than a guess by their shares."""
+    ious = [row.iou or 0 for row in scores.per_class if row.in_mean and row.pixels]
+    return sum(ious) > sum(share / (2 - share) for share in _class_shares(scores)[1])

@@ -1,12 +1,12 @@
 """Named scoring protocols. Scores are comparable only under the same one."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
 
-from uavseg.classes import IGNORE, LabelClass, name_key
+from uavseg.classes import IGNORE, LabelClass, is_void_name, name_key
 from uavseg.errors import UserError
 from uavseg.storage.documents import Record
 
@@ -36,6 +36,15 @@ class Protocol(Record):
                 f"classes that include {', '.join(self.needs)}. This one has: "
                 f"{', '.join(label.name for label in classes)}. Use the protocol 'standard'."
             )
+
+    def skipping_void(self, *class_lists: Sequence[LabelClass]) -> Self:
+        """Return the protocol that also skips a class such as `unlabeled` which only some of the lists have.
+
+        Ingest leaves such classes out, but an older model or dataset may have kept one.
+        """
+        void = [{name_key(c.name) for c in classes if is_void_name(c.name)} for classes in class_lists]
+        unshared = set.union(*void) - set.intersection(*void) - set(self.ignored)
+        return self.model_copy(update={"ignored": (*self.ignored, *sorted(unshared))})
 
     def unscored_indices(self, classes: Sequence[LabelClass]) -> list[int]:
         """Return the indices of the classes that stay out of the means."""

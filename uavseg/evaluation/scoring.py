@@ -1,7 +1,7 @@
 """Running a model over the images of a split."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +10,8 @@ import numpy as np
 from uavseg.classes import IGNORE, LabelClass, name_key
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.errors import UserError
-from uavseg.evaluation.metrics import confusion_matrix
+from uavseg.evaluation.intervals import score_places
+from uavseg.evaluation.metrics import Scores, class_counts, confusion_matrix
 from uavseg.evaluation.protocols import Protocol, erode_borders, indices_of
 from uavseg.inference.segmenter import Segmenter
 from uavseg.progress import track
@@ -21,11 +22,22 @@ class ScoredImage:
     """An image with its true and predicted class indices, and their confusion matrix."""
 
     name: str
-    rgb: np.ndarray
+    pixels: np.ndarray
     truth: np.ndarray
     predicted: np.ndarray
     matrix: np.ndarray
-    seconds: float
+
+
+@dataclass(frozen=True)
+class SampleScores:
+    """A model's results on some samples."""
+
+    scores: Scores
+    matrix: np.ndarray
+    place_counts: np.ndarray
+    """The `class_counts` of each independent place that has a scored pixel."""
+    images: int
+    megapixels_per_second: float
 
 
 def _label_lookup(dataset: Dataset, classes: Sequence[LabelClass], protocol: Protocol) -> np.ndarray:
@@ -53,27 +65,40 @@ def _test_images(
         from uavseg.data.crops import distorted_crops
 
         return distorted_crops(dataset, samples, protocol.distorted_crops)
-    return ((sample, *dataset.read(sample)) for sample in samples)
+    images = ((sample, *dataset.read(sample)) for sample in samples)
+    return ((sample, pixels, sample.without_buffer(labels)) for sample, pixels, labels in images)
 
 
-def scored_images(
-    segmenter: Segmenter, dataset: Dataset, split: str, protocol: Protocol
-) -> Iterator[ScoredImage]:
-    """Segment each image of the split at full resolution, and compare it with its labels."""
-    info, manifest, samples = segmenter.info, dataset.manifest, dataset.split(split)
-    protocol.check(manifest.classes)
-    lookup = _label_lookup(dataset, info.classes, protocol)
-    dataset.require_white_level(info.normalisation.white_level)
-    dataset.prefetch(split)
+def score_samples(
+    segmenter: Segmenter,
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    protocol: Protocol,
+    on_image: Callable[[ScoredImage], None] = lambda image: None,
+) -> SampleScores:
+    """Segment each sample at full resolution, and compare it with its labels."""
+    classes, dataset = segmenter.info.classes, dataset.with_bands(segmenter.info.bands)
+    protocol.check(dataset.manifest.classes)
+    lookup = _label_lookup(dataset, classes, protocol)
+    dataset.prefetch(samples[0].split)
     segmenter.warm_up()
-    count, any_pixel = protocol.distorted_crops or len(samples), False
-    for sample, rgb, labels in track(_test_images(dataset, samples, protocol), "Evaluating", count):
+    count, megapixels, seconds = protocol.distorted_crops or len(samples), 0.0, 0.0
+    total = np.zeros((len(classes), len(classes)), np.int64)
+    places: dict[str, np.ndarray] = {}
+    for sample, pixels, labels in track(_test_images(dataset, samples, protocol), "Evaluating", count):
         started = time.perf_counter()
-        predicted = segmenter.class_indices(rgb, metres_per_pixel=sample.metres_per_pixel)
-        seconds = time.perf_counter() - started
+        predicted = segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
+        megapixels, seconds = megapixels + predicted.size / 1e6, seconds + time.perf_counter() - started
         truth = cv2.LUT(erode_borders(labels, protocol.erosion) if protocol.erosion else labels, lookup)
-        matrix = confusion_matrix(truth, predicted, len(info.classes))
-        any_pixel |= bool(matrix.any())
-        yield ScoredImage(sample.name, rgb, truth, predicted, matrix, seconds)
-    if not any_pixel:
-        raise UserError(f"The '{split}' split of {dataset.folder} has no pixel to score. Choose another.")
+        matrix = confusion_matrix(truth, predicted, len(classes))
+        if matrix.any():
+            total += matrix
+            places[sample.place] = places.get(sample.place, 0) + class_counts(matrix)
+            on_image(ScoredImage(sample.name, pixels, truth, predicted, matrix))
+    if not places:
+        raise UserError(
+            f"The '{samples[0].split}' split of {dataset.folder} has no pixel to score. Choose another."
+        )
+    counts = np.stack(list(places.values()))
+    scores = score_places(counts, [label.name for label in classes], protocol.unscored_indices(classes))
+    return SampleScores(scores, total, counts, count, megapixels / seconds)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from uavseg.evaluation.evaluate import Evaluation
+from uavseg.imaging.bands import band_names
 from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.inference.bundle import BundleInfo
-from uavseg.reports.html import percent
 from uavseg.reports.markdown import escape, table
 
 CARD_FILE = "model-card.md"
@@ -25,20 +25,16 @@ def _limits(info: BundleInfo, evaluation: Evaluation) -> Iterator[str]:
     yield "The scores hold for imagery like the data above; other sites, seasons and cameras are untested."
     if info.metres_per_pixel:
         yield (
-            f"It learnt at {100 * info.metres_per_pixel:.3g} cm per pixel. GeoTIFFs are resampled to that; "
-            "other photos should be taken at it."
+            f"It learnt at {100 * info.metres_per_pixel:.3g} cm per pixel. Imagery whose resolution is known "
+            "is resampled to that; other photos should be taken at it."
         )
     else:
         yield "The ground resolution of its data is unknown. Fly at the height at which that was taken."
-    yield f"It takes RGB photos of up to {MAX_PIXELS // 10**6} megapixels."
+    bands = ", ".join(band_names(info.bands))
+    yield f"It takes the bands {bands}, and photos of up to {MAX_PIXELS // 10**6} megapixels."
     if weak := [row.name for row in evaluation.per_class if row.pixels and (row.iou or 0) < WEAK_IOU]:
         yield f"IoU is under {WEAK_IOU:.0%} for: {', '.join(weak)}."
-    if absent := [row.name for row in evaluation.per_class if not row.pixels]:
-        yield f"The scored images hold no pixel of: {', '.join(absent)}."
-    if evaluation.images_trained_on:
-        yield f"It trained on {evaluation.images_trained_on} of the scored images, so the scores flatter it."
-    if evaluation.split == "val":
-        yield "The validation split also chose the checkpoint, so the scores lean high."
+    yield from evaluation.notes
 
 
 def _sources(tags: Mapping[str, str]) -> Iterator[str]:
@@ -54,13 +50,13 @@ def model_card(
     """Write the card as Markdown. `sources` are the version's tags for `SOURCES`."""
     lineage = info.lineage
     classes = [
-        (label.name, label.id, f"{row.pixels:,}", *map(percent, (row.iou, row.precision, row.recall)))
+        (label.name, label.id, f"{row.pixels:,}", *map(row.format, ("iou", "precision", "recall")))
         for label, row in zip(info.classes, evaluation.per_class, strict=True)
     ]
     parts = [
         f"# {escape(name)}",
-        f"mIoU {percent(evaluation.miou)}%, MPA {percent(evaluation.mpa)}% on {evaluation.images} images "
-        f"({escape(evaluation.conditions)}). Bundle digest `{info.digest}`.",
+        "It has no held-out scores." if evaluation.images_trained_on else escape(evaluation.summary),
+        f"{evaluation.images:,} images were scored. Bundle digest `{info.digest}`.",
         "## Data",
         f"Preset {escape(lineage.settings['preset'])}, after {lineage.step:,} steps on "
         f"{len(lineage.trained_on):,} images.",

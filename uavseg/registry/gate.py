@@ -1,20 +1,21 @@
 """The promotion gate: when a challenger may replace the champion. Importing this does not load MLflow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from uavseg.classes import name_key
+from uavseg.classes import is_void_name, name_key
 from uavseg.data.dataset import Sample
-from uavseg.evaluation.metrics import Scores
+from uavseg.data.lineage import Seen
+from uavseg.evaluation.intervals import MIN_PLACES, describe_uncertainty
+from uavseg.evaluation.metrics import ClassScore, Interval, Scores, beats_random_guess, commonest_class_miou
+from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import BundleInfo
-from uavseg.registry.names import SERVED_ALIAS, version_address
+from uavseg.registry.names import CHALLENGER, SERVED_ALIAS, version_address
 from uavseg.reports.html import percent
 from uavseg.reports.markdown import escape, table
 from uavseg.storage.documents import Record
-
-# Resampling fewer images than this gives an interval that is far too narrow; one image gives a point.
-IMAGES_FOR_AN_INTERVAL = 10
 
 
 class GateSettings(Record):
@@ -22,12 +23,26 @@ class GateSettings(Record):
 
     min_miou: float = Field(0, ge=0, le=1, description="What every champion must reach, the first one too.")
     min_gain: float = Field(0, ge=0, le=1, description="The gain in mIoU must be above this.")
-    significant: bool = Field(False, description="Also hold the bootstrap interval's low end to `min_gain`.")
+    significant: bool = Field(
+        True, description="The low end of the gain's 95% confidence interval must be above `min_gain` too."
+    )
     max_class_drop: float = Field(0.05, ge=0, le=1, description="How far one class's IoU may fall.")
     max_slowdown: float = Field(2, gt=0, description="The challenger's time as a multiple of the champion's.")
     max_seconds_per_megapixel: float | None = Field(
         None, gt=0, description="The challenger's time on the machine that runs the gate."
     )
+    trained_on: tuple[str, ...] = Field(
+        (), description="Other datasets that a model of uavseg 0.1.0 trained on, with commas between them."
+    )
+    allow_untraced: bool = Field(
+        False, description="Accept a challenger whose training images cannot all be checked for copies."
+    )
+
+    @field_validator("trained_on", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> list[str]:
+        parts = value if isinstance(value, list | tuple) else str(value).split(",")
+        return [str(part).strip() for part in parts]
 
 
 class ModelResult(Record):
@@ -43,32 +58,42 @@ class GateComparison(Record):
 
     conditions: str
     images: int
+    images_left_out: int = 0
+    """How many more the split has, which copy or overlap images that either model trained on."""
     challenger: ModelResult
     champion: ModelResult | None = None
     gain: float | None = None
-    interval: tuple[float, float] | None = None
-    """The 95% confidence interval of the gain in mIoU."""
+    interval: Interval | None = None
+    """The 95% confidence interval of the gain in mIoU, if there are enough places for one."""
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """Return a header and rows of IoU and speed, with a column per model."""
         models = {"champion": self.champion, "challenger": self.challenger}
         shown = {f"{role} v{model.version}": model for role, model in models.items() if model}
-        ious = [_ious(model.scores) for model in shown.values()]
-        names = [row.name for row in self.challenger.scores.per_class]
+        rows = [_by_name(model.scores) for model in shown.values()]
+        names = [row.name for row in self.challenger.scores.per_class if name_key(row.name) in rows[0]]
         return ["IoU %", *shown], [
-            *([name, *(percent(each[name_key(name)]) for each in ious)] for name in names),
-            ["mean", *(percent(model.scores.miou) for model in shown.values())],
+            *([name, *(each[name_key(name)].format("iou") for each in rows)] for name in names),
+            ["mean", *(model.scores.format("miou") for model in shown.values())],
             ["seconds per MP", *(f"{model.seconds_per_megapixel:.3g}" for model in shown.values())],
         ]
 
     @property
     def summary(self) -> str:
+        """The gain or the score, and what it was measured on, in one sentence."""
         basis = f"on {self.images} images ({self.conditions})"
-        if self.gain is None or self.interval is None:
-            return f"mIoU {percent(self.challenger.scores.miou)}% {basis}."
-        low, high = (100 * end for end in self.interval)
-        doubt = " So few images make the interval too narrow." * (self.images < IMAGES_FOR_AN_INTERVAL)
-        return f"mIoU {100 * self.gain:+.2f} points, 95% interval {low:+.2f} to {high:+.2f}, {basis}.{doubt}"
+        if self.images_left_out:
+            basis += f", leaving out {self.images_left_out} that a model has seen"
+        if self.gain is None:
+            return f"mIoU {self.challenger.scores.format('miou')} in %, {basis}."
+        ends = " to ".join(f"{100 * end:+.2f}" for end in self.interval or ())
+        interval = f"95% interval {ends}" if ends else "no interval"
+        return f"mIoU {100 * self.gain:+.2f} points, {interval}, {basis}."
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how far the scores can be trusted."""
+        return describe_uncertainty(self.challenger.scores)
 
 
 class Decision(Record):
@@ -91,49 +116,81 @@ class Decision(Record):
 
     def markdown(self) -> str:
         """Return the verdict and the comparison as Markdown."""
-        scores = [escape(self.comparison.summary), table(*self.comparison.table())] if self.comparison else []
-        return "\n\n".join([escape(self.verdict), *scores]) + "\n"
+        parts = [escape(self.verdict)]
+        if comparison := self.comparison:
+            parts += [escape(comparison.summary), table(*comparison.table()), *map(escape, comparison.notes)]
+        return "\n\n".join(parts) + "\n"
 
 
-def _ious(scores: Scores) -> dict[str, float | None]:
-    return {name_key(row.name): row.iou for row in scores.per_class}
+def _by_name(scores: Scores) -> dict[str, ClassScore]:
+    return {name_key(row.name): row for row in scores.per_class}
 
 
-def precondition_failures(models: dict[str, BundleInfo], samples: Sequence[Sample]) -> Iterator[str]:
-    """Yield each reason why comparing these models, given by role, would mislead."""
-    tables = [{f"{name_key(c.name)}={c.id}" for c in info.classes} for info in models.values()]
-    if changed := sorted(tables[0] ^ tables[-1]):
+def interface_changes(challenger: BundleInfo, champion: BundleInfo) -> Iterator[str]:
+    """Yield each difference between the models that would break the champion's callers."""
+    remedy = "Register it under a new name, or promote it with --force."
+    new, old = (
+        {f"{name_key(c.name)}={c.id}" for c in info.classes if not is_void_name(c.name)}
+        for info in (challenger, champion)
+    )
+    if changed := sorted(new ^ old):
         yield (
             f"The classes changed ({', '.join(changed)} are not in both models), so callers would misread "
-            "the masks. Register it under a new name, or promote it with --force."
+            f"the masks. {remedy}"
         )
-    for role, info in models.items():
-        trained_on = set(info.lineage.trained_on)
-        if seen := [sample.name for sample in samples if sample.image_digest in trained_on]:
-            yield (
-                f"The {role} trained on {len(seen)} of the {len(samples)} held-out images, such as "
-                f"{seen[0]}. Compare on images that neither model has seen."
-            )
+    if added := [name for name in band_names(challenger.bands) if name not in band_names(champion.bands)]:
+        yield f"It needs bands that the champion's callers may not send: {', '.join(added)}. {remedy}"
+
+
+def leak_failures(samples: Sequence[Sample], seen: Sequence[Mapping[str, Seen]]) -> Iterator[str]:
+    """Yield each reason not to compare on `samples`, given those that the challenger and the champion saw."""
+    # A supplied split's own overlaps are only left out. Copies from elsewhere hint at more that were missed.
+    copies = [
+        sample.name
+        for sample in samples
+        if sample.name in seen[0]
+        and seen[0][sample.name].kind != "shared ground"
+        and not sample.shared_ground
+    ]
+    if copies:
+        yield (
+            f"The challenger trained on {len(copies)} of the {len(samples)} held-out images, such as "
+            f"{copies[0]}, or on copies of them. Compare on images that it has not seen."
+        )
+    elif all(any(sample.name in names for names in seen) for sample in samples):
+        role = CHALLENGER if len(seen[0]) == len(samples) else "champion or the challenger"
+        yield (
+            f"All {len(samples)} held-out images show ground that the {role} trained on. Compare on a "
+            "dataset of other places."
+        )
 
 
 def gate_failures(comparison: GateComparison, limits: GateSettings) -> Iterator[str]:
     """Yield each limit that the challenger fails."""
     new, old = comparison.challenger, comparison.champion
+    if new.scores.miou <= (guess := commonest_class_miou(new.scores)):
+        yield (
+            f"Its mIoU of {percent(new.scores.miou)}% does not beat the {percent(guess)}% of guessing the "
+            "commonest class everywhere. Train it for longer, or on more images."
+        )
+    elif not beats_random_guess(new.scores):
+        yield "It does not beat guessing classes at random. Train it for longer, or on more images."
     if new.scores.miou < limits.min_miou:
         yield f"Its mIoU of {percent(new.scores.miou)}% is under min_miou={limits.min_miou:g}."
     if new.seconds_per_megapixel > (budget := limits.max_seconds_per_megapixel or float("inf")):
         yield f"It takes {new.seconds_per_megapixel:.3g} s, over max_seconds_per_megapixel={budget:g}."
-    if old is None or comparison.gain is None or comparison.interval is None:
+    if old is None or comparison.gain is None:
         return
     if comparison.gain <= limits.min_gain:
         yield f"Its gain in mIoU, {comparison.gain:+.4f}, is not above min_gain={limits.min_gain:g}."
-    elif limits.significant and comparison.images < IMAGES_FOR_AN_INTERVAL:
-        yield f"No gain is significant on {comparison.images} images. Use {IMAGES_FOR_AN_INTERVAL} or more."
-    elif limits.significant and comparison.interval[0] <= limits.min_gain:
-        yield f"Its gain may be as low as {comparison.interval[0]:+.4f}. Compare on more images."
-    before = _ious(old.scores)
+    elif limits.significant and not (comparison.interval and comparison.interval[0] > limits.min_gain):
+        doubt = f"Its gain cannot be told from chance on fewer than {MIN_PLACES} independent places."
+        if comparison.interval:
+            doubt = f"Its gain may be as low as {comparison.interval[0]:+.4f}."
+        yield f"{doubt} Compare on more places, or accept the risk with significant=false."
+    before = {name: row.iou for name, row in _by_name(old.scores).items()}
     for row in new.scores.per_class:
-        was, now = before[name_key(row.name)] or 0, row.iou or 0
+        was, now = before.get(name_key(row.name)) or 0, row.iou or 0
         if row.in_mean and was - now > limits.max_class_drop:
             yield (
                 f"The IoU of '{row.name}' falls from {percent(was)}% to {percent(now)}%, past "

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import champion_of, find_model
-from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion
+from uavseg.registry.names import PIPELINE_RUN_VARIABLE, SERVED_ALIAS, ResolvedVersion
 from uavseg.storage.documents import Record, json_digest
 
 TAG_PREFIX = "promotion."
@@ -83,12 +83,14 @@ def champion_history(moves: Sequence[AliasChange]) -> list[int]:
     return versions
 
 
-def _current_user() -> str:
-    """Return the MLflow login, or else the local user and host."""
+def _caller() -> str:
+    """Return the MLflow login or else the local user and host, with the pipeline run if this is its step."""
     try:
-        return os.environ.get("MLFLOW_TRACKING_USERNAME") or f"{getpass.getuser()}@{socket.gethostname()}"
+        user = getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.
-        return f"uid {os.getuid()}@{socket.gethostname()}"
+        user = f"uid {os.getuid()}"
+    who = os.environ.get("MLFLOW_TRACKING_USERNAME") or f"{user}@{socket.gethostname()}"
+    return f"{who} in pipeline run {run}" if (run := os.environ.get(PIPELINE_RUN_VARIABLE)) else who
 
 
 def _record(client: MlflowClient, name: str, move: AliasChange) -> None:
@@ -113,7 +115,7 @@ def _finish(client: MlflowClient, name: str, move: AliasChange) -> AliasChange:
 
 
 def move_champion(
-    resolved: ResolvedVersion, previous: int | None, action: Action, evidence: str = "", by: str | None = None
+    resolved: ResolvedVersion, previous: int | None, action: Action, evidence: str = ""
 ) -> AliasChange | None:
     """Give the version the champion alias. Return None, and move nothing, if `previous` has lost it."""
     sync_history(resolved.name)
@@ -123,7 +125,7 @@ def move_champion(
         previous=previous,
         time=datetime.now(UTC),
         evidence=evidence,
-        by=by or _current_user(),
+        by=_caller(),
     )
     with connect() as client:
         if champion_of(find_model(client, resolved.name)) != previous:

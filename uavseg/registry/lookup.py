@@ -2,14 +2,16 @@
 
 import re
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 import filelock
 from mlflow import MlflowClient
-from mlflow.artifacts import download_artifacts
+from mlflow.artifacts import download_artifacts, list_artifacts
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
+from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.errors import UserError
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
@@ -80,11 +82,13 @@ def resolve_champion(name: str) -> ResolvedVersion | None:
     return None if version is None else resolve(version_address(name, version))
 
 
-def fetch_files(resolved: ResolvedVersion, folder: Path) -> None:
-    """Download the version's bundle into `folder`, and verify its hashes."""
+def fetch_files(resolved: ResolvedVersion, folder: Path, optional: Collection[str] = ()) -> None:
+    """Download the version's bundle into `folder`, with the `optional` files that it has, and verify it."""
     try:
         with connect() as client:
-            for file in (BundleInfo.FILE, GRAPH_FILE, WEIGHTS_FILE):
+            listed = list_artifacts(resolved.source, tracking_uri=client.tracking_uri) if optional else []
+            present = {Path(file.path).name for file in listed}.intersection(optional)
+            for file in (BundleInfo.FILE, GRAPH_FILE, WEIGHTS_FILE, *present):
                 download_artifacts(
                     f"{resolved.source}/{file}", dst_path=str(folder), tracking_uri=client.tracking_uri
                 )
@@ -112,5 +116,5 @@ def download(address: str) -> Path:
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             with atomic_folder(folder) as scratch:
-                fetch_files(resolved, scratch)
+                fetch_files(resolved, scratch, [TRAINED_ON_FILE])
     return folder

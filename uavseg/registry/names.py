@@ -7,6 +7,7 @@ from uavseg.storage.documents import Record
 
 CHALLENGER = "challenger"
 SERVED_ALIAS = "champion"
+PIPELINE_RUN_VARIABLE = "UAVSEG_PIPELINE_RUN"
 MODEL_ADDRESS = r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<version>\d+))"
 
 

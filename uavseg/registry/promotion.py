@@ -1,62 +1,89 @@
 """Moving the `champion` alias: forward through the gate, and back."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from uavseg.data.dataset import Dataset
-from uavseg.errors import UserError, choose
-from uavseg.evaluation.comparison import PerImageScores, gain_interval, seconds_per_megapixel
+from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.lineage import find_seen, untraced_images
+from uavseg.errors import UserError
+from uavseg.evaluation.comparison import compare_models
 from uavseg.evaluation.evaluate import default_split
-from uavseg.evaluation.protocols import PROTOCOLS, Protocol
+from uavseg.evaluation.protocols import Protocol
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.segmenter import Segmenter
 from uavseg.registry import gate, history, lookup
 from uavseg.registry.client import connect
 from uavseg.registry.names import CHALLENGER, SERVED_ALIAS, ResolvedVersion, as_address, version_address
-from uavseg.settings import validate
 from uavseg.storage.mirror import local_path
 
 VERDICT_TAG = "gate"
 MAX_TAG_LENGTH = 5000
 
 
-def _compare(
-    contenders: Sequence[ResolvedVersion], dataset: Dataset, split: str, protocol: Protocol, device: str
-) -> gate.GateComparison:
-    """Score and time the challenger, which comes first, and the champion if there is one."""
-    segmenters = [Segmenter.open(lookup.download(resolved.address), device) for resolved in contenders]
-    results = [PerImageScores.of(segmenter, dataset, split, protocol) for segmenter in segmenters]
-    largest = max(dataset.split(split), key=lambda sample: sample.width * sample.height)
-    timings = seconds_per_megapixel(segmenters, dataset, largest)
+class GateTest(NamedTuple):
+    """The images on which, and the rules by which, a challenger is judged."""
+
+    dataset: Dataset
+    split: str | None
+    protocol: Protocol
+    settings: gate.GateSettings
+    device: str
+
+
+def _unseen_samples(bundles: Sequence[Bundle], split: str, test: GateTest) -> tuple[list[Sample], list[str]]:
+    """Return the split's samples that no model has seen, and any reasons not to compare on them."""
+    samples, challenger = test.dataset.split(split), bundles[0]
+    others = [Dataset.open(local_path(location)) for location in test.settings.trained_on]
+    seen = [
+        find_seen(each.folder, each.info.lineage.trained_on, test.dataset, samples, others)
+        for each in bundles
+    ]
+    untraced = untraced_images(challenger.folder, challenger.info.lineage.trained_on, [test.dataset, *others])
+    unseen = [sample for sample in samples if not any(sample.name in names for names in seen)]
+    reasons = list(gate.leak_failures(samples, seen))
+    if untraced and not reasons and not test.settings.allow_untraced:
+        reasons.append(
+            f"{len(untraced):,} of the images that it learnt from have no fingerprints, as in models of "
+            "uavseg 0.1.0, and may be copies of the held-out ones. Name the datasets that it, its starting "
+            "model and its teacher trained on with --set trained_on=DATASET,DATASET, or accept the risk "
+            "with --set allow_untraced=true."
+        )
+    return unseen, reasons
+
+
+def _run_gate(
+    contenders: Sequence[ResolvedVersion], test: GateTest
+) -> tuple[gate.GateComparison | None, list[str]]:
+    """Compare the challenger, which comes first, with any champion, and list the reasons to refuse it."""
+    bundles = [Bundle.open(lookup.download(each.address)) for each in contenders]
+    if reasons := list(gate.interface_changes(bundles[0].info, bundles[-1].info)):
+        return None, reasons
+    split = test.split or default_split(test.dataset)
+    samples, reasons = _unseen_samples(bundles, split, test)
+    if reasons:
+        return None, reasons
+    segmenters = [Segmenter.open(bundle.folder, test.device) for bundle in bundles]
+    measured = compare_models(segmenters, test.dataset, samples, test.protocol)
     new, *old = (
-        gate.ModelResult(version=resolved.version, scores=result.scores, seconds_per_megapixel=seconds)
-        for resolved, result, seconds in zip(contenders, results, timings, strict=True)
+        gate.ModelResult(version=each.version, scores=scores, seconds_per_megapixel=seconds)
+        for each, scores, seconds in zip(
+            contenders, measured.scores, measured.seconds_per_megapixel, strict=True
+        )
     )
-    return gate.GateComparison(
-        conditions=f"{dataset.manifest.name} {split}, protocol {protocol.name}",
-        images=len(results[0].overlaps),
+    comparison = gate.GateComparison(
+        conditions=f"{test.dataset.manifest.name} {split}, protocol {test.protocol.name}",
+        images=measured.images,
+        images_left_out=len(test.dataset.split(split)) - len(samples),
         challenger=new,
         champion=old[0] if old else None,
         gain=new.scores.miou - old[0].scores.miou if old else None,
-        interval=gain_interval(results[0].overlaps, results[1].overlaps) if old else None,
+        interval=measured.gain_interval,
     )
+    return comparison, list(gate.gate_failures(comparison, test.settings))
 
 
-def promote(
-    model: str,
-    dataset: str | Path | None = None,
-    split: str | None = None,
-    protocol: str = "standard",
-    limits: Mapping[str, Any] | None = None,
-    force: bool = False,
-    device: str = "auto",
-    unattended: bool = False,
-) -> gate.Decision:
-    """Move the champion alias to `model` if it passes the gate. `uavseg.api.promote` has the details."""
-    rules, scoring = validate(gate.GateSettings, limits or {}), choose("protocol", protocol, PROTOCOLS)
-    if force == (dataset is not None) or (force and (limits or split or protocol != "standard")):
-        raise UserError("Give a dataset to compare on, or --force alone to promote without a comparison.")
+def promote(model: str, test: GateTest | None, unattended: bool) -> gate.Decision:
+    """Move the champion alias to `model` if it passes `test`. Without a test, the move is forced."""
     challenger = lookup.resolve(as_address(model, CHALLENGER))
     history.finish_interrupted_move(challenger.name)
     champion = lookup.resolve_champion(challenger.name)
@@ -68,25 +95,17 @@ def promote(
         reason = f"It was rolled back. To try it again, run `uavseg promote {challenger.address} DATASET`."
         return gate.Decision(**subject, promoted=False, reasons=[reason])
 
-    reasons, comparison, evidence = [], None, ""
-    if dataset is not None:
-        data = Dataset.open(local_path(dataset))
-        split = split or default_split(data)
-        contenders = {CHALLENGER: challenger} | ({SERVED_ALIAS: champion} if champion else {})
-        models = {
-            role: Bundle.open(lookup.download(resolved.address)).info for role, resolved in contenders.items()
-        }
-        if not (reasons := list(gate.precondition_failures(models, data.split(split)))):
-            comparison = _compare(list(contenders.values()), data, split, scoring, device)
-            reasons = list(gate.gate_failures(comparison, rules))
-            evidence = f"{comparison.summary} Dataset digest {data.manifest.digest[:12]}."
+    comparison, reasons = _run_gate([challenger, *filter(None, [champion])], test) if test else (None, [])
+    evidence = ""
+    if test and comparison:
+        evidence = f"{comparison.summary} Dataset digest {test.dataset.manifest.digest[:12]}."
     if not reasons:
         lookup.require_servable(challenger)
-        if not history.move_champion(challenger, previous, "forced" if force else "promoted", evidence):
+        if not history.move_champion(challenger, previous, "promoted" if test else "forced", evidence):
             reasons = ["The champion changed during the comparison. Promote it again."]
 
     decision = gate.Decision(**subject, promoted=not reasons, reasons=reasons, comparison=comparison)
-    note = " ".join(["Refused." if reasons else "Forced." if force else "Passed.", evidence, *reasons])
+    note = " ".join(["Refused." if reasons else "Passed." if test else "Forced.", evidence, *reasons])
     with connect() as client:
         client.set_model_version_tag(
             challenger.name, str(challenger.version), VERDICT_TAG, note.strip()[:MAX_TAG_LENGTH]

@@ -10,7 +10,9 @@ from mlflow.types import Schema, TensorSpec
 
 import uavseg
 from uavseg.errors import UserError
-from uavseg.imaging.types import Photo
+from uavseg.imaging.bands import source_dtype
+from uavseg.imaging.reader import photo_from_array
+from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.storage.atomic import write_text
 
@@ -22,10 +24,10 @@ uavseg[registry]>={uavseg.__version__}
 """
 
 
-def write_flavor(folder: Path, run_id: str) -> None:
+def write_flavor(folder: Path, run_id: str, info: BundleInfo) -> None:
     """Write the MLmodel file, and the environment files that MLflow's tools expect beside it."""
     signature = ModelSignature(
-        Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1, 3))]),
+        Schema([TensorSpec(source_dtype(info.bands), (-1, -1, -1, len(info.bands)))]),
         Schema([TensorSpec(np.dtype(np.uint8), (-1, -1, -1))]),
     )
     python, pip = platform.python_version(), ["-r requirements.txt"]
@@ -50,10 +52,11 @@ class _MaskModel:
         self._segmenter = segmenter
 
     def predict(self, images: np.ndarray) -> np.ndarray:
-        """RGB images (N x H x W x 3) to class ids (N x H x W)."""
+        """Return class ids (N x H x W) for images (N x H x W x bands) that hold their files' own values."""
         if not images.size:
             raise UserError(f"An array of shape {images.shape} has no pixels. Give at least one image.")
-        return np.stack([self._segmenter.mask(Photo(np.ascontiguousarray(rgb))) for rgb in images])
+        bands = self._segmenter.info.bands
+        return np.stack([self._segmenter.mask(photo_from_array(image, bands)) for image in images])
 
 
 def _load_pyfunc(path: str) -> _MaskModel:

@@ -134,6 +134,8 @@ def log_evaluation(client: MlflowClient, run_id: str, evaluation: Evaluation) ->
     prefix = f"{evaluation.split}/{evaluation.protocol.name}"
     scores = {f"{prefix}/{name}": value for name, value in per_class.items() if value is not None}
     scores |= {f"{prefix}/{name}": value for name, value in evaluation.headline.items()}
+    for name, interval in evaluation.intervals.items():
+        scores |= dict(zip((f"{prefix}/{name}_low", f"{prefix}/{name}_high"), interval or (), strict=False))
     client.log_batch(run_id, _points(0, scores))
 
 

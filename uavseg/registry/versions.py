@@ -1,6 +1,7 @@
 """Bundles as versions in MLflow's model registry."""
 
 import json
+import logging
 import tempfile
 import uuid
 from pathlib import Path
@@ -8,8 +9,9 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from uavseg.errors import UserError
-from uavseg.evaluation.evaluate import Evaluation
+from uavseg.data.lineage import TRAINED_ON_FILE
+from uavseg.evaluation.evaluate import Evaluation, EvaluationResult
+from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import Bundle, BundleInfo, Lineage
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.card import CARD_FILE, SOURCES, description, model_card
@@ -21,6 +23,8 @@ from uavseg.registry.tracking import log_evaluation, origin_tags, start_run
 from uavseg.settings import NONE
 from uavseg.storage.atomic import write_text
 from uavseg.storage.documents import Record
+
+logger = logging.getLogger(__name__)
 
 
 class Registered(Record):
@@ -34,10 +38,11 @@ class Registered(Record):
 
 
 def _upload(client: MlflowClient, run_id: str, place: str, bundle: Bundle, card: str) -> None:
-    for file in (BundleInfo.FILE, *bundle.info.hashes):
-        client.log_artifact(run_id, str(bundle.folder / file), place)
+    for file in (BundleInfo.FILE, *bundle.info.hashes, TRAINED_ON_FILE):
+        if (bundle.folder / file).exists():
+            client.log_artifact(run_id, str(bundle.folder / file), place)
     with tempfile.TemporaryDirectory() as scratch:
-        write_flavor(Path(scratch), run_id)
+        write_flavor(Path(scratch), run_id, bundle.info)
         write_text(Path(scratch, CARD_FILE), card)
         client.log_artifacts(run_id, scratch, place)
 
@@ -49,10 +54,16 @@ def _source_tags(client: MlflowClient, run_id: str, lineage: Lineage) -> dict[st
     return given | {key: recorded[key] for role in given if (key := f"{role}_digest") in recorded}
 
 
+def _score_tags(evaluation: Evaluation) -> dict[str, object]:
+    intervals = {f"{name}_interval": json.dumps(ends) for name, ends in evaluation.intervals.items() if ends}
+    conditions = {"scored_on": evaluation.conditions, "scored_dataset_digest": evaluation.dataset.digest}
+    return {**evaluation.headline, **intervals, **conditions}
+
+
 def _create_version(
-    client: MlflowClient, bundle: Bundle, name: str, evaluation_folder: Path, selection: str | None
+    client: MlflowClient, bundle: Bundle, name: str, scored: EvaluationResult, selection: str | None
 ) -> ModelVersion:
-    info, lineage, evaluation = bundle.info, bundle.info.lineage, Evaluation.read(evaluation_folder)
+    info, lineage, evaluation = bundle.info, bundle.info.lineage, scored.evaluation
     bundle.verify(info.digest)
     require_runnable(bundle)
     origin, run_id = origin_tags(lineage.datasets, lineage.code_version), lineage.mlflow_run_id
@@ -64,8 +75,9 @@ def _create_version(
     # A place of its own: a version's files must never change, not even when a racing run writes the same.
     place = f"models/{info.digest[:12]}-{uuid.uuid4().hex[:6]}"
     _upload(client, run_id, f"{place}/bundle", bundle, card)
-    client.log_artifacts(run_id, str(evaluation_folder), f"{place}/evaluation")
-    log_evaluation(client, run_id, evaluation)
+    client.log_artifacts(run_id, str(scored.folder), f"{place}/evaluation")
+    if not evaluation.images_trained_on:
+        log_evaluation(client, run_id, evaluation)
     return client.create_model_version(
         name,
         f"{client.get_run(run_id).info.artifact_uri}/{place}/bundle",
@@ -75,9 +87,8 @@ def _create_version(
             DIGEST_TAG: info.digest,
             **origin,
             **sources,
-            **evaluation.headline,
-            "scored_on": evaluation.conditions,
-            "scored_dataset_digest": evaluation.dataset.digest,
+            **({} if evaluation.images_trained_on else _score_tags(evaluation)),
+            "bands": ", ".join(band_names(info.bands)),
             "settings": json.dumps(lineage.settings),
         },
     )
@@ -88,19 +99,19 @@ def _oldest_version(client: MlflowClient, name: str, digest: str) -> ModelVersio
     return min(found, key=lambda version: int(version.version), default=None)
 
 
-def register(bundle: Bundle, name: str, evaluation_folder: Path, selection: str | None = None) -> Registered:
+def register(bundle: Bundle, name: str, scored: EvaluationResult, selection: str | None = None) -> Registered:
     """Add the bundle as the challenger version of `name`. The same bundle is never added twice."""
     check_model_name(name)
     digest = bundle.info.digest
-    if Evaluation.read(evaluation_folder).bundle_digest != digest:
-        raise UserError(f"{evaluation_folder} holds the scores of another model. Evaluate this one first.")
+    if scored.evaluation.images_trained_on:
+        logger.warning("The model has seen the images that it was scored on, so its version gets no scores.")
     with connect() as client:
         with ignore_already_exists():
             client.create_registered_model(name)
         if not (version := _oldest_version(client, name, digest)):
             # MLflow cannot create "unless it exists". It does number versions in order, so every run that
             # raced sees the same oldest one, and the others withdraw theirs.
-            created = _create_version(client, bundle, name, evaluation_folder, selection)
+            created = _create_version(client, bundle, name, scored, selection)
             version = _oldest_version(client, name, digest) or created
             if int(version.version) != int(created.version):
                 client.delete_model_version(name, created.version)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, Self
 
 from uavseg.classes import LabelClass
+from uavseg.evaluation.metrics import Interval
 from uavseg.evaluation.protocols import Protocol
 from uavseg.storage.documents import Document, Record
 from uavseg.studies.definition import PaperResults
@@ -48,6 +49,9 @@ class ResultRow(Record):
     seeds: int
     errors: tuple[str, ...]
     scores: dict[str, MeanStd | None]
+    miou_interval: Interval | None = None
+    """The mean over the seeds of each end of their 95% confidence intervals."""
+    notes: tuple[str, ...] = ()
     iou: tuple[MeanStd | None, ...]
     f1: tuple[MeanStd | None, ...]
     cost: NetworkCost | None
@@ -61,6 +65,7 @@ class ResultRow(Record):
         finished = [results[key] for key in row.trials if not results[key].error]
         runs = [result.evaluations[protocol] for result in finished]
         by_class = list(zip(*(run.per_class for run in runs), strict=True))
+        intervals = [ends for run in runs if (ends := run.intervals.get("miou"))]
         return cls(
             name=row.name,
             settings=row.settings.recipe(),
@@ -72,6 +77,8 @@ class ResultRow(Record):
             scores={
                 name: MeanStd.of(getattr(run, name) for run in runs) for name in ("miou", "mpa", "kappa")
             },
+            miou_interval=tuple(map(statistics.fmean, zip(*intervals, strict=True))) or None,
+            notes=runs[0].notes if runs else (),
             iou=tuple(MeanStd.of(each.iou for each in seeds) for seeds in by_class),
             f1=tuple(MeanStd.of(each.f1 for each in seeds) for seeds in by_class),
             cost=cost() if runs else None,

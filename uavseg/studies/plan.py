@@ -12,10 +12,12 @@ from uavseg.model_uri import model_folder
 from uavseg.registry.tracking import parent_run
 from uavseg.storage.documents import Document, Record, json_digest
 from uavseg.studies.request import Request, Table, requested_tables
-from uavseg.training.run.info import training_key
+from uavseg.training.cache_key import code_version, training_key
 from uavseg.training.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
+
+SCORING_CODE = ("evaluation", "inference")
 
 
 class Trial(Record):
@@ -27,7 +29,9 @@ class Trial(Record):
     """This and `dataset` are folders inside the plan."""
     settings: TrainSettings
     protocols: tuple[Protocol, ...]
-    training_key: str
+    include_seen: bool
+    training_keys: dict[str, str]
+    """By device, which is known only where the trial runs."""
     parent_run_id: str
 
 
@@ -75,8 +79,12 @@ def _with_trials(table: Table, datasets: dict[str, Dataset], seeds: int, trials:
             digests.append(auxiliary.manifest.digest)
         for seed in range(row.settings.seed, row.settings.seed + seeds):
             settings = row.settings.model_copy(update={"seed": seed})
-            training = training_key(digests, settings, model_folder)
-            scoring: list[object] = [settings.tile_size, settings.tile_overlap, settings.int8]
+            training = {
+                device: training_key(digests, settings, model_folder, on_gpu=device == "cuda")
+                for device in ("cpu", "cuda")
+            }
+            scoring: list[object] = [code_version(*SCORING_CODE), table.is_paper_dataset]
+            scoring += [settings.tile_size, settings.tile_overlap, settings.int8]
             scoring += [protocol.model_dump() for protocol in table.protocols]
             keys.append(json_digest([training, scoring])[:20])
             trial = Trial(
@@ -85,7 +93,8 @@ def _with_trials(table: Table, datasets: dict[str, Dataset], seeds: int, trials:
                 training_data=data.name,
                 settings=settings,
                 protocols=table.protocols,
-                training_key=training,
+                include_seen=table.is_paper_dataset,
+                training_keys=training,
                 parent_run_id=parent,
             )
             trials.setdefault(keys[-1], trial)

@@ -69,6 +69,8 @@ class Table(Record):
     dataset: str
     protocols: tuple[Protocol, ...]
     rows: tuple[Row, ...]
+    is_paper_dataset: bool
+    """A paper's dataset is scored on its whole split, as in the paper, even where that overlaps training."""
     mlflow_run_id: str = ""
 
 
@@ -120,7 +122,13 @@ def _tables(study: Study, variants: Sequence[Variant], names: list[str], request
                 for auxiliary in (auxiliaries if variant.paired else [None])
             ]
         protocols = tuple(choose("protocol", name, PROTOCOLS) for name in role.protocols)
-        yield Table(title=study.title, dataset=main, protocols=protocols, rows=tuple(rows))
+        yield Table(
+            title=study.title,
+            dataset=main,
+            protocols=protocols,
+            rows=tuple(rows),
+            is_paper_dataset=main in study.datasets,
+        )
 
 
 def _names(line: str, known: Sequence[str] = ()) -> list[str]:

@@ -16,7 +16,10 @@ import numpy as np
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation, default_split, evaluate
+from uavseg.imaging.bands import band_names, to_rgb
 from uavseg.imaging.overlay import overlay, thumbnail
+from uavseg.inference.bundle import FOLDER_IN_RUN
+from uavseg.inference.engines.engine import resolve_device
 from uavseg.inference.segmenter import Segmenter
 from uavseg.logging import configure_logging
 from uavseg.model_uri import model_folder
@@ -25,7 +28,7 @@ from uavseg.registry.tracking import store_result, stored_result, track_training
 from uavseg.reports.html import data_uri
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
 from uavseg.retry import retry
-from uavseg.storage.documents import Document
+from uavseg.storage.documents import Document, json_digest
 from uavseg.storage.workspace import storage_uri, workspace
 from uavseg.studies.plan import StudyPlan, Trial
 from uavseg.training.settings import AUTOMATIC
@@ -55,15 +58,16 @@ class TrialResult(Document):
 
 
 def _pictures(segmenter: Segmenter, dataset: Dataset) -> dict[str, dict[str, str]]:
-    samples, classes, pictures = dataset.split(default_split(dataset)), dataset.manifest.classes, {}
+    info, samples, pictures = segmenter.info, dataset.split(default_split(dataset)), {}
     for index in np.linspace(0, len(samples) - 1, PICTURED_IMAGES).round().astype(int):
-        rgb, truth = dataset.read(samples[index])
-        small = thumbnail(rgb)
-        predicted = segmenter.class_indices(rgb, metres_per_pixel=samples[index].metres_per_pixel)
-        pictures[samples[index].name] = {
+        sample = samples[index]
+        pixels, truth = dataset.with_bands(info.bands).read(sample)
+        small = thumbnail(to_rgb(pixels, band_names(info.bands)))
+        predicted = segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
+        pictures[sample.name] = {
             "image": data_uri(small),
-            "truth": data_uri(overlay(small, thumbnail(truth), classes)),
-            "prediction": data_uri(overlay(small, thumbnail(predicted), classes)),
+            "truth": data_uri(overlay(small, thumbnail(truth), dataset.manifest.classes)),
+            "prediction": data_uri(overlay(small, thumbnail(predicted), info.classes)),
         }
     return pictures
 
@@ -81,26 +85,25 @@ def _share_of_machine() -> Iterator[None]:
         yield
 
 
-def _run(plan_folder: Path, key: str, trial: Trial) -> TrialResult:
+def _run(plan_folder: Path, key: str, trial: Trial, result_key: str, run: str) -> TrialResult:
     from uavseg.training.train import train
 
     tracker = partial(track_training, name=trial.name, tags={"mlflow.parentRunId": trial.parent_run_id})
-    # Trials that differ only in their scoring share a run, where a lock can make them take turns.
-    run = storage_uri(f"studies/{key if in_pod() else trial.training_key}")
-    with _share_of_machine(), filelock.FileLock(workspace() / "studies" / f"{trial.training_key}.lock"):
+    with _share_of_machine(), filelock.FileLock(workspace() / "studies" / f"{Path(run).name}.lock"):
         data = plan_folder / trial.training_data
         trained = retry(partial(train, data, run, trial.settings, tracker, model_folder))
         bundle, dataset = trained.bundle, Dataset.open(plan_folder / trial.dataset)
         segmenter = Segmenter.open(bundle.folder, trial.settings.device)
-        evaluations = [evaluate(segmenter, dataset, protocol, None, None)[0] for protocol in trial.protocols]
+        evaluations = [
+            evaluate(segmenter, bundle, dataset, protocol, include_seen=trial.include_seen).evaluation
+            for protocol in trial.protocols
+        ]
         pictures = _pictures(segmenter, dataset)
     used = {name: bundle.info.lineage.settings[name] for name in AUTOMATIC}
-    result = TrialResult(
-        key=key, evaluations=evaluations, pictures=pictures, bundle=trained.bundle_address, trained_with=used
-    )
+    result = TrialResult(key=key, evaluations=evaluations, pictures=pictures, trained_with=used)
     run_id = bundle.info.lineage.mlflow_run_id
     assert run_id
-    retry(partial(store_result, run_id, key, result.model_dump_json(), evaluations))
+    retry(partial(store_result, run_id, result_key, result.model_dump_json(), evaluations))
     return result
 
 
@@ -113,15 +116,22 @@ def run_isolated(plan_folder: Path, key: str) -> TrialResult:
     """Return the trial's stored result, or run it in a child process, whose crash is then a result too."""
     trial = StudyPlan.read(plan_folder).trials[key]
     try:
-        if stored := retry(partial(stored_result, key)):
+        # Devices differ in precision, and in the length of an automatic training.
+        device = resolve_device(trial.settings.device)
+        result_key = json_digest([key, device])[:20]
+        # Trials that differ only in their scoring share a run, where a lock can make them take turns.
+        run = storage_uri(f"studies/{result_key if in_pod() else f'{trial.training_keys[device]}-{device}'}")
+        if stored := retry(partial(stored_result, result_key)):
             logger.info(f"{trial.name}: finished earlier.")
-            return TrialResult.model_validate_json(stored)
-        logger.info(f"{trial.name}: starting.")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_child) as child:
-            result = child.submit(_run, plan_folder, key, trial).result()
+            result = TrialResult.model_validate_json(stored)
+        else:
+            logger.info(f"{trial.name}: starting.")
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_child) as child:
+                result = child.submit(_run, plan_folder, key, trial, result_key, run).result()
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         logger.warning(f"{trial.name}: failed. {reason}")
         return TrialResult(key=key, error=reason)
-    logger.info(f"{trial.name}: mIoU {result.evaluations[0].miou:.3f} ({result.evaluations[0].conditions}).")
-    return result
+    logger.info(f"{trial.name}: {result.evaluations[0].summary}")
+    # The place is not stored with the result, since a workspace can be moved.
+    return result.model_copy(update={"bundle": f"{run}/{FOLDER_IN_RUN}"})
