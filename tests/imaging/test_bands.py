@@ -124,3 +124,25 @@ def test_each_band_is_resampled_as_if_it_were_alone(count, side, dtype):
     np.testing.assert_array_equal(
         pad_pixels(pixels, 100, 96), np.pad(pixels, [(0, 0), (0, 4), (0, 0)], "symmetric")
     )
+
+
+@pytest.mark.parametrize(
+    "typed", ["Red, Green, Blue, N.I.R.", "red;green;blue;nir;", "r g b nir", "RGB,near infrared"]
+)
+def test_the_setting_is_read_as_users_type_it(typed):
+    assert ReadSettings(bands=typed).bands == ("red", "green", "blue", "nir")
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"), [("1,2,3", "by name"), ("red,gren,blue", "Write green"), ("red,r", "twice")]
+)
+def test_a_mistyped_setting_is_refused(typed, cause):
+    with pytest.raises(ValueError, match=cause):
+        ReadSettings(bands=typed)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_one_array_carries_colours_and_heights(dtype):
+    bands = (*RGB, Band(name="height", dtype="float32", high=10))
+    photo = photo_from_array(np.array([[[5, 30, 20, 10]]], dtype), bands, ["height", "blue", "green", "red"])
+    assert photo.pixels.tolist() == [[[10, 20, 30, 127.5]]]

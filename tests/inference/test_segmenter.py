@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.classes import LabelClass
-from uavseg.imaging.resampling import rescaled, resize_rgb
+from uavseg.imaging.resampling import rescaled, resize_pixels
 from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, Tiling
 from uavseg.inference.engines.array_backend import NUMPY
@@ -141,7 +141,7 @@ def test_rescaling_in_pieces_matches_rescaling_at_once(width, new_width):
     ramp = np.abs(np.arange(width) * min(4, 4 * new_width / width) % 400 - 200).astype(np.uint8)
     rgb = np.ascontiguousarray(np.broadcast_to(ramp[None, :, None], (3, width, 3)))
     pieces = rescaled(Photo(rgb).window, (width, 3), (new_width, 3))((0, 0, new_width, 3))
-    np.testing.assert_allclose(pieces.rgb.astype(int), resize_rgb(rgb, new_width, 3), atol=3)
+    np.testing.assert_allclose(pieces.rgb.astype(int), resize_pixels(rgb, new_width, 3), atol=3)
 
 
 def test_a_tiles_poor_edges_leave_no_seam():

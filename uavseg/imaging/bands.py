@@ -149,7 +149,7 @@ def scale_pixels(pixels: np.ndarray, dtypes: Sequence[str], bands: Bands) -> np.
     """Scale a file's own values, whose types were `dtypes`, to 0 to 255. NaN becomes 0."""
     # 8-bit colour is ready for display, whatever the depth of the imagery that the ranges were fitted to.
     ranges = [
-        (0.0, 255.0) if dtype == "uint8" and band.dtype != "uint8" else (band.low, band.high)
+        (0.0, 255.0) if dtype == "uint8" != band.dtype and band.name != HEIGHT else (band.low, band.high)
         for dtype, band in zip(dtypes, bands, strict=True)
     ]
     target = input_dtype(bands)

@@ -35,7 +35,7 @@ _SIGNATURES = {
     "VRT": rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<VRTDataset",
 }
 # Unlike Image.open, these do not apply Pillow's process-wide pixel limit, which survey cameras exceed.
-_PILLOW_READERS = {
+_PILLOW_READERS: dict[str, Callable[[BinaryIO], Image.Image]] = {
     "JPEG": JpegImagePlugin.JpegImageFile,
     "PNG": PngImagePlugin.PngImageFile,
     "WEBP": WebPImagePlugin.WebPImageFile,

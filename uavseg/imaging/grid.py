@@ -82,7 +82,7 @@ def same_grid(grid: Grid, target: Grid) -> bool:
     return aligned and (grid.width, grid.height) == (target.width, target.height) and _same_crs(grid, target)
 
 
-def box_in(grid: Grid, target: Grid, box: Box) -> Box | None:
+def box_in(grid: Placed, target: Placed, box: Box) -> Box | None:
     """Return the part of `grid` that a box of the `target` grid is interpolated from, if there is any."""
     columns, rows = np.meshgrid(*(np.linspace(box[i], box[i] + box[i + 2], 5) for i in (0, 1)))
     xs, ys = target.transform @ (columns.ravel(), rows.ravel())

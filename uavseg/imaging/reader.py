@@ -31,13 +31,15 @@ from uavseg.imaging.bands import (
     require_known_order,
     require_same_depth,
     scale_pixels,
+    source_dtype,
     take_channels,
     white_level_bands,
 )
 from uavseg.imaging.camera import Camera
 from uavseg.imaging.grid import Grid, metres_per_pixel
 from uavseg.imaging.layers import height
-from uavseg.imaging.layers.layer import Layer, Pixels, both_valid, computed_once, open_layer
+from uavseg.imaging.layers.files import open_layer
+from uavseg.imaging.layers.layer import Layer, Pixels, both_valid, computed_once
 from uavseg.imaging.layers.naming import (
     ALPHA,
     CHM,
@@ -46,12 +48,13 @@ from uavseg.imaging.layers.naming import (
     SKIP,
     apply_names,
     model_name,
-    standard_name,
+    parse_names,
     standard_order,
 )
 from uavseg.imaging.layers.warped import needs_warping, read_warped
 from uavseg.imaging.types import Box, ImageFile, Photo, Shape
 from uavseg.retry import UnavailableError
+from uavseg.settings import validate
 from uavseg.storage.documents import Record
 
 IMAGE = "image"
@@ -63,22 +66,11 @@ USUAL_METRES_PER_PIXEL = 0.05
 """Assumed for finding the ground under a surface model that states no resolution."""
 
 
-def _split_names(value: Any) -> Any:
-    names = value.split(",") if isinstance(value, str) else value or ()
-    names = [standard_name(str(name)) for name in names if str(name).strip().casefold() not in ("", "none")]
-    names = [HEIGHT if name == DSM else name for name in names]
-    if repeated := [name for name in names if names.count(name) > 1 and name != SKIP]:
-        raise ValueError(f"The band {repeated[0]} is named twice. Give each band a name of its own.")
-    if names and set(names) <= {ALPHA, SKIP}:
-        raise ValueError("No band is left to read. Name at least one.")
-    return tuple(names)
-
-
 def _none_as_text(value: Any) -> Any:
     return None if isinstance(value, str) and value.strip().casefold() in ("", "none") else value
 
 
-BandNames = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
+BandNames = Annotated[tuple[str, ...], BeforeValidator(parse_names)]
 _Positive = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_none_as_text)]
 
 
@@ -113,7 +105,7 @@ class _Channel(NamedTuple):
     """Where a band comes from. `kind` is its name there, which tells a DSM from a canopy height model."""
 
     role: str
-    index: int
+    number: int
     kind: str
 
 
@@ -192,7 +184,7 @@ class Imagery:
         if list(self._layers.values()) != [self._main] or self.orientation != 1:
             return self.read(box).valid
         with self._lock:
-            valid = self._main.valid([channel.index for channel in self._channels], box)
+            valid = self._main.valid([channel.number for channel in self._channels], box)
         return None if valid is None or valid.all() else valid
 
     def require_within_limit(self) -> None:
@@ -218,7 +210,7 @@ class Imagery:
         parts, order, valid = [], list[_Channel](), None
         for role in dict.fromkeys(channel.role for channel in self._channels):
             channels = list(dict.fromkeys(channel for channel in self._channels if channel.role == role))
-            values, known = self._read_layer(role, [channel.index for channel in channels], box, shape)
+            values, known = self._read_layer(role, [channel.number for channel in channels], box, shape)
             for at, channel in enumerate(channels):
                 if channel.kind in (DSM, CHM):
                     values = values.astype(np.float32)
@@ -300,7 +292,7 @@ def _fit_to_model(
             continue
         if not white_level:
             values = sample(at)
-            example = f", such as {np.quantile(values, 0.999):.3g}" if values.size else ""
+            example = f", such as {float(f'{np.quantile(values, 0.999):.3g}'):g}" if values.size else ""
             raise UserError(
                 f"{name} is a {'16-bit' if dtypes[at] == 'uint16' else 'float'} image, and the model learnt "
                 f"on 8 bits. Say which value is white with --set white_level=VALUE{example}, or "
@@ -384,23 +376,22 @@ def photo_from_array(
     Without `names`, the array has the model's bands in its order. Heights are metres above the ground.
     """
     pixels, wanted = np.atleast_3d(array), band_names(bands)
-    names = _split_names(names) or ((GREY,) if pixels.shape[2] == 1 else wanted)
+    names = validate(ReadSettings, {"bands": names}).bands or ((GREY,) if pixels.shape[2] == 1 else wanted)
     if pixels.ndim != 3 or pixels.shape[2] != len(names):
         raise UserError(
             f"{name} has the shape {array.shape}, and its bands are to be {', '.join(names)}. "
             "Give it as height x width x bands."
         )
     pixels, valid = take_channels(pixels, find_channels(names, wanted, name)), None
-    dtypes = [pixels.dtype.name] * len(bands)
     if pixels.dtype.name not in ("uint8", "uint16"):
-        # One array has one type, so floats also carry the bands that have 8 bits.
-        pixels, dtypes = pixels.astype(np.float32), [band.dtype for band in bands]
+        pixels = pixels.astype(np.float32)
         valid = np.isfinite(pixels).all(axis=2)
     step = max(1, max(pixels.shape[:2]) // 256)
     sample = pixels[::step, ::step][True if valid is None else valid[::step, ::step]].reshape(-1, len(bands))
-    bytes_ = [at for at, band in enumerate(bands) if band.dtype == dtypes[at] == "uint8" != pixels.dtype]
-    if bytes_ and sample.size and not 1 < sample[:, bytes_].max() <= 255 and sample[:, bytes_].any():
-        dtypes = ["float32"] * len(bands)
+    # An array has one type, so a deeper one also carries the model's 8-bit bands.
+    top = sample[:, [band.dtype == "uint8" for band in bands]].max(initial=0)
+    carries_bytes = (top == 0 or 1 < top <= 255) and pixels.dtype in (np.float32, source_dtype(bands))
+    dtypes = ["uint8" if carries_bytes and band.dtype == "uint8" else pixels.dtype.name for band in bands]
     fitted = _fit_to_model(bands, dtypes, lambda at: sample[:, at], name, white_level)
     return Photo(*_finish(np.ascontiguousarray(pixels), valid, dtypes, fitted), None, wanted)
 

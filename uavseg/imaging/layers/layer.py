@@ -1,28 +1,20 @@
 """One opened file of a scene: its bands' names and values, and where it holds no data."""
 
-import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
 from itertools import islice, product
 from typing import Any, Generic, TypeVar
 
-import cv2
 import numpy as np
-from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.io import DatasetReader
-from rasterio.windows import Window
 
-from uavseg.errors import UserError
-from uavseg.imaging import decode, rasters
-from uavseg.imaging.bands import COLOURS, DType, take_channels
-from uavseg.imaging.camera import Camera, parse_camera
+from uavseg.imaging.bands import DType, take_channels
+from uavseg.imaging.camera import Camera
 from uavseg.imaging.grid import NO_GRID, Grid
 from uavseg.imaging.layers import borders
 from uavseg.imaging.layers.naming import ALPHA, name_bands
-from uavseg.imaging.types import Box, ImageFile, Shape
-from uavseg.storage.paths import StoragePath, storage_path
+from uavseg.imaging.types import Box, Shape
+from uavseg.storage.paths import StoragePath
 
 T = TypeVar("T")
 
@@ -33,12 +25,9 @@ LOWEST_VALUE = -9999
 """Programs fill gaps with this, or with less, also where they do not tag it as no-data."""
 BORDER_OF_A_PHOTO = (0.01, 0.8)
 """Without georeferencing, a black area is a border only if its share of the image lies in this range."""
-MAX_BANDS_IN_A_FILE = 1000
 
-_FEET = ("ft", "foot", "feet", "us survey foot", "ftus")
 _SAMPLED_WHOLE_UP_TO = 2**20
 _PATCH, _PATCHES_A_SIDE, _PATCHES = 32, 16, 24
-_LOSSY = ("JPEG", "WEBP", "JP2", "JXL")
 
 
 class computed_once(Generic[T]):
@@ -72,7 +61,7 @@ class Layer(ABC):
     camera = Camera()
     orientation = 1
     files: Sequence[StoragePath] = ()
-    is_lossy = is_paletted = keep_borders = False
+    is_lossy = is_paletted = is_decoded_whole = keep_borders = False
 
     @abstractmethod
     def values(self, channels: Sequence[int], box: Box, shape: Shape | None = None) -> np.ndarray:
@@ -110,7 +99,7 @@ class Layer(ABC):
 
     def _patches(self) -> Iterator[tuple[Box, Shape | None]]:
         width, height = self.size
-        if width * height <= _SAMPLED_WHOLE_UP_TO or isinstance(self, PhotoLayer):
+        if width * height <= _SAMPLED_WHOLE_UP_TO or self.is_decoded_whole:
             yield (0, 0, width, height), (min(height, 256), min(width, 256))
             return
         sides = min(width, _PATCH), min(height, _PATCH)
@@ -232,115 +221,3 @@ class Layer(ABC):
 
 def _first_with_data(patches: Iterator[np.ndarray], channels: int) -> np.ndarray:
     return np.concatenate(list(islice(filter(len, patches), _PATCHES)) or [np.empty((0, channels))])
-
-
-class PhotoLayer(Layer):
-    """A JPEG, PNG, WebP or BMP without georeferencing. It is decoded whole, when first read."""
-
-    def __init__(self, source: ImageFile, name: str, gpu_decoder: decode.JpegDecoder | None) -> None:
-        self.name, self._decode = name, partial(decode.decode_photo, source, name, gpu_decoder)
-        with decode.open_image(source, name) as image:
-            mode, self.size, self.is_lossy = decode.photo_mode(image), image.size, image.format == "JPEG"
-            may_be_infrared = image.mode == "RGBA" and image.format == "PNG"
-        self.tags = [*(COLOURS if mode.startswith("RGB") else ["gray"]), *[ALPHA] * mode.endswith("A")]
-        self.descriptions = [ALPHA if tag == ALPHA and not may_be_infrared else None for tag in self.tags]
-        self._pixels: np.ndarray | None = None
-
-    def values(self, channels: Sequence[int], box: Box, shape: Shape | None = None) -> np.ndarray:
-        if self._pixels is None:
-            self._pixels = self._decode()
-        left, top, width, height = box
-        pixels = self._pixels[top : top + height, left : left + width]
-        if shape:
-            pixels = np.atleast_3d(cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
-        if list(channels) == [0, 1, 2] and pixels.shape[2] == 4:
-            return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
-        return take_channels(pixels, channels)
-
-
-class RasterLayer(Layer):
-    """A file that GDAL reads window by window."""
-
-    def __init__(self, raster: DatasetReader, name: str, grid: Grid, is_lossy: bool) -> None:
-        self.name, self.size, self.grid, self.is_lossy = name, (raster.width, raster.height), grid, is_lossy
-        # rasterio finds the opener of a file in S3 through a context variable, which other threads lack.
-        self._raster, self._context = raster, contextvars.copy_context()
-        self.is_paletted = raster.colorinterp[0] == ColorInterp.palette and raster.count == 1
-        if self.is_paletted:
-            self._palette = np.array([colour for _, colour in sorted(raster.colormap(1).items())], np.uint8)
-            self.tags = self.descriptions = [*COLOURS, ALPHA]
-            return
-        if not 0 < raster.count <= MAX_BANDS_IN_A_FILE or raster.dtypes[0].startswith("complex"):
-            raise UserError(
-                f"{name} does not hold 1 to {MAX_BANDS_IN_A_FILE} bands of real numbers. Export the bands "
-                "that you need as 8-bit, 16-bit or float."
-            )
-        self.tags, self.descriptions = [tag.name for tag in raster.colorinterp], raster.descriptions
-        self.stored_dtype, self.nodata = np.result_type(*raster.dtypes).name, raster.nodata
-        scales = [
-            0.3048 * scale if (unit or "").lower() in _FEET else scale
-            for scale, unit in zip(raster.scales, raster.units, strict=True)
-        ]
-        if set(scales) != {1} or any(raster.offsets):
-            self.gains = np.array([scales, raster.offsets])
-
-    def values(self, channels: Sequence[int], box: Box, shape: Shape | None = None) -> np.ndarray:
-        if self.is_paletted:
-            return self._palette[:, channels].take(self._read_bands([1], box, shape)[0], axis=0, mode="clip")
-        planes = self._read_bands([at + 1 for at in channels], box, shape)
-        if planes.dtype.name in ("uint8", "uint16", "float32") and len(planes) > 1:
-            return cv2.merge(list(planes))
-        return np.moveaxis(planes, 0, 2)
-
-    def mask(self, box: Box, shape: Shape | None) -> np.ndarray | None:
-        if self._raster.mask_flag_enums[0] != [MaskFlags.per_dataset]:
-            return None
-        with rasters.local_gdal(), rasters.decoding(self.name):
-            return self._context.run(self._raster.read_masks, 1, window=Window(*box), out_shape=shape) > 0
-
-    def _read_bands(self, bands: list[int], box: Box, shape: Shape | None) -> np.ndarray:
-        read = partial(self._context.run, self._raster.read, window=Window(*box), out_shape=shape)
-        with rasters.local_gdal(), rasters.decoding(self.name):
-            if len(set(self._raster.dtypes)) == 1:
-                return read(bands)
-            return np.stack([read(band) for band in bands], dtype=self.stored_dtype)
-
-
-@contextmanager
-def open_layer(
-    source: ImageFile, name: str, gpu_decoder: decode.JpegDecoder | None = None
-) -> Iterator[Layer]:
-    """Open a file, through GDAL if it has georeferencing, more than 8 bits or more bands than a photo."""
-    head, side_files = decode.read_head(source, name), rasters.side_files(source)
-    files = [] if isinstance(source, bytes) else [storage_path(source), *side_files]
-    driver, layer = decode.detect_format(head, name), None
-    with ExitStack() as stack:
-        if decode.needs_gdal(head, name) or side_files:
-            if driver == "GTiff":
-                decode.read_tags(source, name)  # GDAL would call a raw file damaged, or read its thumbnail.
-            raster = stack.enter_context(rasters.open_raster(source, name))
-            grid, is_lossy = rasters.read_grid(raster, source), _is_lossy(raster)
-            if driver == "VRT" and not isinstance(source, bytes):
-                sheets = [files[0].parent / str(sheet) for sheet in rasters.vrt_sources(source, name)]
-                files += [file for sheet in sheets for file in (sheet, *rasters.side_files(sheet))]
-                for sheet in sheets[:1]:
-                    with rasters.open_raster(sheet, str(sheet)) as first:
-                        is_lossy = _is_lossy(first)
-            if decode.needs_gdal(head, name) or grid.is_georeferenced:
-                layer = RasterLayer(raster, name, grid, is_lossy)
-        layer = layer or PhotoLayer(source, name, gpu_decoder)
-        layer.files = files
-        if not layer.grid.is_georeferenced:
-            exif, xmp = decode.read_tags(source, name)
-            layer.orientation, layer.camera = (
-                decode.exif_orientation(exif),
-                parse_camera(exif, xmp, layer.size),
-            )
-        yield layer
-
-
-def _is_lossy(raster: DatasetReader) -> bool:
-    structure = raster.tags(ns="IMAGE_STRUCTURE")
-    if structure.get("COMPRESSION_REVERSIBILITY", "").startswith("LOSSLESS"):
-        return False
-    return any(name in f"{raster.driver} {structure.get('COMPRESSION')}" for name in _LOSSY)

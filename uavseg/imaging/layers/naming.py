@@ -1,5 +1,6 @@
 """What each band of a file holds, from its tags and descriptions or from the user's `bands`."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -35,6 +36,29 @@ def standard_name(text: str) -> str:
     """Return one spelling for a band: 'Red edge' is rededge, and 'Near-Infrared' is nir."""
     word = re.sub(r"[\W_]", "", text.casefold())
     return _STANDARD.get(word, word)
+
+
+def parse_names(value: str | Sequence[object] | None) -> tuple[str, ...]:
+    """Return the standard names in a `bands` setting, which is a list or the text that a user typed."""
+    if isinstance(value, str):
+        one_list = re.search("[,;]", value) or standard_name(value) in _SYNONYMS
+        value = re.split("[,;]", value) if one_list else value.split()
+    words = [word for each in value or () if (word := standard_name(str(each))) not in ("", "none")]
+    words = [name for word in words for name in (COLOURS if word == "rgb" else [word])]
+    names = tuple(HEIGHT if word == DSM else word for word in words)
+    for name in names:
+        if name.isdecimal():
+            raise ValueError(
+                "Bands go by name. Give one for each band of the file, such as blue,green,red,skip"
+            )
+        if names.count(name) > 1 and name != SKIP:
+            raise ValueError(f"The band {name} is named twice. Give each band a name of its own")
+        close = difflib.get_close_matches(name, (*_ORDER, HEIGHT), n=1, cutoff=0.8)
+        if close and close != [name] and name.isalpha():
+            raise ValueError(f"'{name}' looks like a misspelling. Write {close[0]}, or choose another name")
+    if names and set(names) <= {ALPHA, SKIP}:
+        raise ValueError("No band is left to read. Name at least one")
+    return names
 
 
 def model_name(name: str) -> str:
