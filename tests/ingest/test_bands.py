@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import rasterio.shutil
+from PIL import Image
 from rasterio import Affine
 
 from tests.ingest.fakes import CRS, LABELS, NAMES, TO_MAP, counts, photo, save, save_raster
@@ -91,3 +93,22 @@ def test_the_chips_of_a_raster_share_one_opening_and_its_black_border_is_no_grou
     save(source / "masks/a.tif", LABELS)
     result = ingested()
     assert (result.samples, len(opened), result.pixels) == (6, 6 + 1, counts(NAMES, LABELS[:, 8:]))
+
+
+def test_a_photos_tags_give_its_ground_resolution(source, ingested):
+    exif = Image.Exif()
+    exif[0x8769] = {40962: 60, 40963: 40, 41989: 24}
+    xmp = b'<x drone-dji:RelativeAltitude="+80" drone-dji:GimbalPitchDegree="-90"/>'
+    save(source / "images/a.jpg", photo(1), exif=exif, xmp=xmp)
+    assert ingested().metres_per_pixel == pytest.approx(80 * 36 / 24 / 60, rel=0.01)
+    assert ingested(metres_per_pixel=0.5).metres_per_pixel == 0.5
+
+
+def test_a_vrt_and_its_sheets_are_one_ground(source, ingested):
+    save_raster(source / "images/a.tif", photo(1).transpose(2, 0, 1), crs=CRS, transform=TO_MAP)
+    rasterio.shutil.copy(source / "images/a.tif", source / "images/mosaic.vrt", driver="VRT")
+    assert list(ingested().split_of) == ["images/a.tif"]
+    (source / "masks/a.png").rename(source / "masks/mosaic.png")
+    np.testing.assert_array_equal(ingested().stored("images/mosaic.vrt"), photo(1))
+    save_raster(source / "images/a.tif", photo(2).transpose(2, 0, 1), crs=CRS, transform=TO_MAP)
+    np.testing.assert_array_equal(ingested().stored("images/mosaic.vrt"), photo(2))

@@ -54,9 +54,10 @@ def align_and_cut(listing: Listing, source: SourceFiles) -> None:
             grid, own = grid_of(item.image), grid_of(mask.name)
             size = grid.width, grid.height
             if not (grid.transform.is_identity or own.transform.is_identity or same_grid(own, grid)):
-                if not box_in(own, grid, (0, 0, *size)):
+                if box_in(own, grid, (0, 0, *size)):
+                    item, own = replace(item, labels=replace(mask, grid=grid)), grid
+                elif own.crs:  # Without one, the transform may be no place at all.
                     raise UserError(f"{mask.name} does not lie on {item.image}. Check their georeferencing.")
-                item, own = replace(item, labels=replace(mask, grid=grid)), grid
             if item.box or not _needs_cutting(source, item.image, grid):
                 listing.items.append(item)
             elif size != (own.width, own.height):

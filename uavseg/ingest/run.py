@@ -97,7 +97,7 @@ def _build(
     source: SourceFiles, name: str, origin: str, store: Store, history: SplitHistory, settings: IngestSettings
 ) -> Manifest:
     table = read_class_table(local_path(settings.classes), settings.classes) if settings.classes else None
-    format_name = formats.detect_format(source, settings.format, origin)
+    format_name = formats.detect_format(source, settings, origin)
     _require_usable(settings, format_name)
     listing = formats.FORMATS[format_name].read(source, settings)
     logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")

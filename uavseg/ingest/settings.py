@@ -31,7 +31,11 @@ class IngestSettings(ReadSettings):
     skip_bad: bool = Field(False, description="Leave out and list defective samples instead of stopping.")
     format: Text = Field(None, description="The source's format, where detection finds more than one.")
     masks: Text = Field(None, description="The mask folder's name, where the source has several.")
-    label_field: Text = Field(None, description="The attribute that holds the class of GIS polygons.")
+    label_field: Text = Field(
+        None,
+        description="The attribute that holds the class of GIS polygons, or `layer`. "
+        "Of several, the first that a file has counts.",
+    )
     ignore: ClassNames = Field((), description="Classes whose pixels are neither learnt nor scored.")
     keep: Names = Field((), description="Classes to learn although they are named unlabeled, void or ignore.")
     uncovered: Annotated[Literal["background", "ignore"] | None, BeforeValidator(_optional)] = Field(

@@ -174,7 +174,7 @@ def _mask_notes(label_map: LabelMap, histogram: MaskHistogram) -> Iterator[str]:
     ignored, zeros = histogram.nodata_pixels / histogram.pixels, histogram.nodata_zeros / histogram.pixels
     if label_map.nodata_zero_index != IGNORE:
         name, ignored, zeros = label_map.classes[label_map.nodata_zero_index].name, ignored - zeros, 0
-        yield f"The masks mark 0 as no-data, as GIS and paint programs do unasked. It is the class '{name}'."
+        yield f"The masks mark 0 as no-data, as GIS and paint programs do unasked. It is read as '{name}'."
     if ignored > 1e-9:
         remedy = (
             " To learn their no-data value 0, give it a class with --classes." if zeros >= ignored else ""

@@ -225,6 +225,8 @@ def test_placemarks_names_are_classes_only_if_they_repeat(source, ingested, refu
     save(source / "plants.kml", kml(placemark(CROP, "Plot 1"), placemark(WEED, "Plot 2")))
     assert "label_field=NAME" in refused()
     assert ingested(label_field="layer").pixels == {"background": 1900, "plants": 500}
+    save_layer(source / "more.gpkg", [shapely.box(0, 0, 2, 2)], kind=["rock"])
+    assert list(ingested(label_field="kind,name", uncovered="ignore").pixels) == ["Plot 1", "Plot 2", "rock"]
 
 
 def test_a_flight_plan_does_not_become_a_class(source, refused):
@@ -252,7 +254,7 @@ def test_a_label_file_in_the_wrong_zone_is_refused_by_name(source, refused):
     save_layer(source / "crop.shp", [CROP])
     save_layer(source / "weed.shp", [WEED])
     save(source / "weed.prj", rasterio.CRS.from_epsg(32632).to_wkt())
-    assert "No polygon in the layer 'weed' of weed.shp lies on any raster" in refused("--skip-bad")
+    assert "No polygon in the layer 'weed' of weed.shp lies on a raster" in refused("--skip-bad")
 
 
 def test_polygons_that_would_be_passed_over_are_refused(source, refused, tmp_path):

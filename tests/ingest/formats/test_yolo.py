@@ -94,3 +94,5 @@ def test_labels_for_detection_and_lost_images_are_refused(source, refused):
     labelled(source, "images/a.jpg")
     save(source / "labels/b.txt", TEXT)
     assert "labels/b.txt refers to the image" in refused()
+    save(source / "images/other/b.jpg", photo("b"))
+    assert "labels/b.txt has no image in images" in refused()

@@ -8,7 +8,6 @@ from uavseg.ingest.formats import (
     coco,
     cvat_xml,
     folders,
-    geo,
     label_studio,
     labelme,
     labelme_xml,
@@ -16,8 +15,10 @@ from uavseg.ingest.formats import (
     voc,
     yolo,
 )
+from uavseg.ingest.formats.geo import reader as geo
 from uavseg.ingest.formats.published import aeroscapes, potsdam, semantic_drone, uavid
 from uavseg.ingest.listing import Format
+from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles
 from uavseg.ingest.source.scenes import group_scenes
 
@@ -48,11 +49,12 @@ FORMATS: dict[str, Format] = {
 MAX_ARCHIVE_DEPTH = 4
 
 
-def detect_format(source: SourceFiles, wanted: str | None, origin: str) -> str:
+def detect_format(source: SourceFiles, settings: IngestSettings, origin: str) -> str:
     """Return the name of the one format that fits. Archives in the source are unpacked until one does."""
+    wanted = settings.format
     candidates = {wanted.casefold(): choose("format", wanted.casefold(), FORMATS)} if wanted else FORMATS
     for depth in range(MAX_ARCHIVE_DEPTH + 1):
-        group_scenes(source)
+        group_scenes(source, settings.masks)
         fitting = [name for name, candidate in candidates.items() if candidate.detect(source)]
         archives = [name for name in source.archives() if not potsdam.is_unneeded(name)]
         if fitting or not archives or depth == MAX_ARCHIVE_DEPTH:

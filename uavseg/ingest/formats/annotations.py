@@ -93,6 +93,8 @@ class AnnotationCollector:
         listing.leave_out(
             "Images without annotations, which are left out", sorted(self._images - {*self._items})
         )
+        blank = [item.image for item in listing.items if not getattr(item.labels, "shapes", None)]
+        listing.note_files("Images whose annotation has no shape, so that nothing covers them", blank)
         if self.non_area_shapes:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.non_area_shapes.items()))
             listing.notes.append(f"Annotations that outline no area are left out: {kinds}.")

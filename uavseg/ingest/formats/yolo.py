@@ -49,10 +49,13 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     configs = [name for name in source.with_suffix(".yaml", ".yml") if source.contains(name, b"names")]
     table = _table(source, configs, settings)
     names = dict(zip(table.ids, (row.name for row in table.rows), strict=True)) if table else None
+    image_folders = {image.parent for image in source.images()}
     for file in _files(source):
         with collector.listing.collect_defects(file):
-            folders = ["images" if part.casefold() == "labels" else part for part in file.parent.parts]
-            image = collector.require_image(str(RelPath(*folders, f"{file.stem}.jpg")), file)
+            folder = RelPath(*("images" if part == "labels" else part for part in file.parent.parts))
+            image = collector.require_image(f"{folder}/{file.stem}.jpg", file)
+            if folder in image_folders and image.parent != folder:
+                raise UserError(f"{file} has no image in {folder}. Add it, or remove the labels.")
             collector.add(image, Annotation(file, _shapes(source.read_text(file), names)))
     listing = collector.finish(table.rows if table else (), numbers_are_ids=True)
     require_outlines(listing)

@@ -6,11 +6,12 @@ from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import MASK_WORDS, shared_depth, words
 
 
-def group_scenes(source: SourceFiles) -> None:
+def group_scenes(source: SourceFiles, mask_folder: str | None) -> None:
     """Make each scene one image of `source`, so that every format's reader pairs it with labels as usual."""
     images = [name for name in source.images() if name not in source.scenes]
     depth = shared_depth(images)
-    photos = [name for name in images if all(MASK_WORDS.isdisjoint(words(p)) for p in name.parts[depth:])]
+    marks = MASK_WORDS.union(words(RelPath(mask_folder or "").name))
+    photos = [name for name in images if all(marks.isdisjoint(words(part)) for part in name.parts[depth:])]
     scenes = find_scenes({str(name): source.paths[name] for name in photos})
     found = {file for scene in scenes for file in scene.files.values()}
     source.vrt_sheets |= {name for name in photos if str(name) not in found}

@@ -40,6 +40,8 @@ class PolygonLayer:
     classes: list[str]
     class_field: str | None
     """The attribute that gave the classes; None if the layer or its placemarks are named for them."""
+    is_used: bool = False
+    """Whether any of the polygons has been found to lie on a raster."""
     _indexes: dict[str, shapely.STRtree] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -55,7 +57,9 @@ class PolygonLayer:
         """Return the numbers of the polygons that lie on a raster."""
         frame = shapely.box(0, 0, grid.width, grid.height)
         outline = shapely.affinity.affine_transform(frame, grid.transform.to_shapely())
-        return sorted(self.index(str(grid.crs)).query(outline, predicate="intersects"))
+        found = sorted(self.index(str(grid.crs)).query(outline, predicate="intersects"))
+        self.is_used |= bool(found)
+        return found
 
 
 def read_polygon_layers(
@@ -84,7 +88,7 @@ def _is_kml(layer: Layer) -> bool:
 
 def _classes(layer: Layer, wanted: str | None) -> tuple[list[str], str | None]:
     by_key, present = {name_key(name): name for name in layer.fields}, format_list([*layer.fields], 20)
-    keys = [name_key(wanted)] if wanted else [*_NAME_FIELDS, *_ID_FIELDS]
+    keys = [*map(name_key, wanted.split(","))] if wanted else [*_NAME_FIELDS, *_ID_FIELDS]
     if chosen := next((by_key[key] for key in keys if key in by_key), None):
         classes = texts(layer.fields[chosen])
         if blank := classes.count(""):
@@ -92,22 +96,26 @@ def _classes(layer: Layer, wanted: str | None) -> tuple[list[str], str | None]:
                 f"{blank:,} polygons of {layer.file} have no '{chosen}'. Fill it in, or delete them."
             )
         return classes, chosen
-    if wanted == LAYER_NAME or (not wanted and all(map(_AUTOMATIC_FIELD.fullmatch, by_key))):
+    own = {key for key in by_key if not _AUTOMATIC_FIELD.fullmatch(key)}
+    if LAYER_NAME in keys or not (wanted or own):
         return [layer.name] * len(layer.ids), None
     if wanted:
         raise UserError(
             f"{layer.file} has no attribute '{wanted}'; it has: {present or 'none'}. {_NO_LABELS}"
         )
-    if _is_kml(layer) and by_key.keys() == {"name"}:
-        # Names that repeat are classes, while names that all differ, such as 'Roof 1', are the objects' own.
-        names = texts(layer.fields["name"])
-        if all(names) and len({*map(name_key, [*names, layer.name])}) <= max(1, len(names) // 2 + 1):
-            return names, None
+    if _is_kml(layer) and own == {"name"} and _are_classes(names := texts(layer.fields[by_key["name"]])):
+        return names, None
     raise UserError(
         f"It is not clear which attribute of {layer.file} holds the class: {present}. Name it with "
-        f"--set label_field=NAME, or use label_field={LAYER_NAME} if the whole layer is one class. "
-        f"{_NO_LABELS}"
+        f"--set label_field=NAME (NAME,NAME if files differ), or use label_field={LAYER_NAME} if the "
+        f"whole layer is one class. {_NO_LABELS}"
     )
+
+
+def _are_classes(names: list[str]) -> bool:
+    """Placemarks' names that are numbered, as in 'Roof 1', or that all differ, are the objects' own."""
+    distinct, numbered = len({*map(name_key, names)}), any(map(str.isdigit, "".join(names)))
+    return all(names) and distinct <= (len(names) // 2 if numbered else max(1, len(names) - 1))
 
 
 def _refuse_boundaries(layers: Sequence[PolygonLayer]) -> None:
@@ -122,18 +130,8 @@ def _refuse_boundaries(layers: Sequence[PolygonLayer]) -> None:
 
 def _surrounds(outer: PolygonLayer, inner: PolygonLayer) -> bool:
     crs = outer.layer.crs or "EPSG:4326"
-    return len(inner.index(crs).query(outer.index(crs).geometries[0], "intersects")) == len(inner.classes)
-
-
-def require_on_rasters(layers: Sequence[PolygonLayer], grids: Sequence[Grid]) -> None:
-    """Refuse a layer that misses every raster, since its objects would be learnt as background."""
-    for layer in layers:
-        if not any(layer.touching(grid) for grid in grids if grid.crs):
-            raise UserError(
-                f"No polygon in {layer} lies on any raster. Its reference system, "
-                f"{str(layer.layer.crs)[:40]}, may be the wrong one, such as another UTM zone. Assign the "
-                "right one in your GIS, add the raster that it labels, or move it out of the source."
-            )
+    points = shapely.point_on_surface(inner.index(crs).geometries)
+    return bool(shapely.contains(outer.index(crs).geometries[0], points).all())
 
 
 def annotate_blocks(

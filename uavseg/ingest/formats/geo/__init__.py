@@ -1,0 +1,5 @@
+"""Georeferenced rasters, whose labels are found by place.
+
+`reader` holds the formats `geo` and `geo-mask`, `photos` picks the orthophotos out of a survey's folder, and
+`polygons` lays GIS polygons on them.
+"""
