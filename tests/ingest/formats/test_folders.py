@@ -60,6 +60,15 @@ def test_split_lists_are_kept(source, ingested, refused, line):
     assert "no such image" in refused()
 
 
+def test_names_that_share_only_their_number_are_paired(source, ingested):
+    labels = {7: LABELS, 17: LABELS[::-1]}
+    for number in labels:
+        pair(source, f"img/tile_{number}.png", f"mask/mask_{number}.png", labels[number])
+    result = ingested()
+    for number in labels:
+        np.testing.assert_array_equal(result.labels(f"img/tile_{number}.png"), labels[number])
+
+
 def test_unlabelled_test_images_and_previews_are_no_defects(source, ingested):
     pair(source, "train/images/a.jpg", "train/masks/a.png")
     save(source / "test/images/b.jpg", photo(1))

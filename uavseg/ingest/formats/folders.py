@@ -34,6 +34,7 @@ def _affix(names: Iterable[str]) -> re.Pattern[str]:
 _MASK_AFFIX = _affix({*MASK_WORDS - {"target", "targets", "truth"}, "labelids", "segmentation_mask"})
 _IMAGE_AFFIX = _affix(IMAGE_WORDS - {"frames", "raw"})
 _INNER_EXTENSION = re.compile(r"\.(jpe?g|png|tiff?)$")
+_NUMBER_AFTER_WORD = re.compile(r"[a-z]+[ _.-]*(\d[\d _.-]*)")
 _SHORT_MASK_SUFFIX = re.compile(r"_[lmp]$")
 
 
@@ -96,10 +97,12 @@ def _classify(names: Sequence[RelPath], chosen: str | None) -> list[_File]:
 
 def _match(files: Sequence[_File]) -> dict[_File, list[_File]]:
     """Each mask's possible images."""
-    exact, loose = defaultdict(list), defaultdict(list)
+    exact, loose, by_number = defaultdict(list), defaultdict(list), defaultdict(list)
     for file in files:
         if not file.is_mask:
             exact[file.folder.place, file.folder.split, file.stem].append(file)
+            if number := _NUMBER_AFTER_WORD.fullmatch(file.stem):  # tile_7 goes with mask_7
+                by_number[file.folder.place, file.folder.split, number[1]].append(file)
             if file.folder.holds is None:  # an image folder of any name, beside the masks
                 loose[file.folder.place[:-1], file.folder.split, file.stem].append(file)
     matches = {}
@@ -110,6 +113,7 @@ def _match(files: Sequence[_File]) -> dict[_File, list[_File]]:
         found = exact.get(keys[0]) or [
             file for index in (exact, loose) for key in keys for file in index.get(key, [])
         ]
+        found = found or by_number.get(keys[0], [])
         for closer in (
             lambda image: image.folder.extras == mask.folder.extras,  # noqa: B023
             lambda image: image.name.stem.casefold() == mask.name.stem.casefold(),  # noqa: B023
