@@ -1,4 +1,4 @@
-"""`uavseg demo`, `run`, `compile` and `doctor`."""
+"""`uavseg demo`, `run`, `upload`, `compile` and `doctor`."""
 
 import shlex
 import sys
@@ -68,6 +68,17 @@ def run(
         _show_outputs(on_cluster | result.outputs, as_json)
 
 
+def upload(
+    host: Annotated[str, typer.Option(metavar="URL", help="The Kubeflow Pipelines API.")],
+    site: SiteFile = None,
+    namespace: Namespace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload every pipeline to a cluster, to be run from the Kubeflow UI."""
+    versions = api.upload(host, site=site, namespace=namespace)
+    show([asdict(each) for each in versions], as_json, *(each.name for each in versions))
+
+
 def compile(
     site: SiteFile = None,
     out: Annotated[Path, typer.Option(help="Gets pipelines/compiled/ and components/compiled/.")] = Path(),
@@ -83,14 +94,19 @@ def doctor(
     site: SiteFile = None,
     namespace: Namespace = None,
     gpus: Annotated[int, typer.Option(min=0, help="GPUs that this machine must have.")] = 0,
+    write: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Write a site file and an overlay that fit the cluster."),
+    ] = None,
+    registry: Annotated[str | None, typer.Option(help="For --write: where the images were pushed.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try storage, MLflow, Kubeflow Pipelines, KServe and the GPUs, and say how to mend what fails."""
-    results = api.doctor(host=host, site=site, namespace=namespace, gpus=gpus)
+    """Try storage, MLflow, Kubeflow Pipelines, KServe, Trainer and the GPUs, and give remedies."""
+    results = api.doctor(host=host, site=site, namespace=namespace, gpus=gpus, write=write, registry=registry)
     lines = [f"{each.status:8}{each.name:17}{each.detail}" for each in results]
     show([asdict(each) for each in results], as_json, *lines)
     if any(each.status == "failed" for each in results):
         sys.exit(2)
 
 
-COMMANDS = (demo, run, compile, doctor)
+COMMANDS = (demo, run, upload, compile, doctor)

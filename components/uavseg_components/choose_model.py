@@ -23,11 +23,12 @@ def choose_model(
         gpus: The GPUs requested for this step, which fails without them.
     """
     from uavseg_components.runtime.baseline import choose_training
-    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.step import report_outputs, step
     from uavseg_components.runtime.training_job import publish_model
 
     with step(gpus) as logger:
         choice = choose_training(paired, unpaired, dataset.path, protocol)
         logger.info(choice.selection)
         publish_model(choice.run, model)
+    report_outputs(winner=choice.winner, selection=choice.selection)
     return choice.run, choice.winner, choice.selection

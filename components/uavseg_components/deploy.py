@@ -20,7 +20,7 @@ def deploy(
     from uavseg.registry.names import parse_address
     from uavseg.retry import retry
     from uavseg.settings import NONE
-    from uavseg_components.runtime.step import restore_integers, step
+    from uavseg_components.runtime.step import report_outputs, restore_integers, step
     from uavseg_serving import api
 
     with step() as logger:
@@ -29,4 +29,5 @@ def deploy(
             logger.info(f"{name} has no champion yet, so nothing is deployed.")
             return NONE, NONE
         deployed = retry(lambda: api.deploy(name, restore_integers(settings)))
+    report_outputs(url=deployed.url, serves=deployed.serves)
     return deployed.url or NONE, deployed.serves

@@ -27,7 +27,7 @@ def evaluate(
 
     from uavseg import api
     from uavseg.evaluation.evaluate import REPORT_FILE
-    from uavseg_components.runtime.step import publish_page, step
+    from uavseg_components.runtime.step import publish_page, report_outputs, step
 
     with step(gpus):
         result, folder = api.evaluate(model.path, dataset.path, protocol=protocol, out=evaluation.path)
@@ -40,4 +40,5 @@ def evaluate(
         # kfp.local takes a step from its cache only if each output is a file.
         Path(output.path).write_text(json.dumps(output.metadata))
     publish_page(folder / REPORT_FILE, report)
+    report_outputs(report=report.uri)
     return result.miou, result.conditions

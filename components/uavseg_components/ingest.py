@@ -21,12 +21,17 @@ def ingest(
     from pathlib import Path
 
     from uavseg.data.dataset import AUDIT_PAGE
+    from uavseg.data.synthetic import write_scenes
     from uavseg.ingest.settings import IngestSettings
     from uavseg.ingest.shared_store import ingest_shared
     from uavseg.settings import validate
-    from uavseg_components.runtime.step import publish_page, restore_integers, step
+    from uavseg.storage.workspace import workspace
+    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page, restore_integers, step
 
     with step():
+        if source == DEMO_SOURCE:
+            write_scenes(scenes := workspace() / "demo" / "scenes", count=30)
+            source = str(scenes)
         chosen = validate(IngestSettings, restore_integers(settings))
         manifest = ingest_shared(source, Path(dataset.path), chosen).manifest
     dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples), revision=revision)

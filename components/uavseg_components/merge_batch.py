@@ -14,10 +14,12 @@ def merge_batch(plan: Input[Artifact], results: Input[list[Artifact]]) -> NamedT
 
     from uavseg.errors import UserError
     from uavseg.prediction.sharding import Batch, merge
-    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.step import report_outputs, step
 
     with step():
         predictions = merge(Path(plan.path), [Path(each.path) for each in results])
         if predictions.failures:
             raise UserError("\n".join(predictions.failures))
-    return Batch.read(Path(plan.path)).model, len(predictions.masks)
+    batch = Batch.read(Path(plan.path))
+    report_outputs(model=batch.model, masks=len(predictions.masks), out=batch.out)
+    return batch.model, len(predictions.masks)

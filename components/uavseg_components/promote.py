@@ -26,7 +26,7 @@ def promote(
 
     from uavseg import api
     from uavseg.retry import retry
-    from uavseg_components.runtime.step import restore_integers, step
+    from uavseg_components.runtime.step import report_outputs, restore_integers, step
 
     with step(gpus) as logger:
         limits = restore_integers(settings)
@@ -35,4 +35,5 @@ def promote(
         )
     logger.info(decision.verdict)
     Path(comparison.path).write_text(decision.markdown(), encoding="utf-8")
+    report_outputs(promoted=decision.promoted, verdict=decision.verdict)
     return decision.promoted, decision.verdict

@@ -16,9 +16,10 @@ def report_study(
 
     from uavseg.evaluation.evaluate import REPORT_FILE
     from uavseg.studies.report import write_report
-    from uavseg_components.runtime.step import publish_page, step
+    from uavseg_components.runtime.step import publish_page, report_outputs, step
 
     with step(gpus):
         comparison = write_report(Path(plan.path), [Path(each.path) for each in results], Path(tables.path))
     publish_page(Path(tables.path, REPORT_FILE), report)
+    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri, report=report.uri)
     return comparison.failed_trials

@@ -10,4 +10,5 @@ if __name__ == "__main__":
     with step(gpus=sys.argv[1]):
         job = TrainingJob.model_validate_json(sys.argv[2])
         exit_when_abandoned(job.state_file("heartbeat"))
+        job.raise_recorded_failure()
         job.train()

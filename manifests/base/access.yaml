@@ -7,6 +7,24 @@ rules:
   - apiGroups: [serving.kserve.io]
     resources: [inferenceservices]
     verbs: [get, create, patch]
+  # To see how far a rollout has come, and why it failed.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
+  - apiGroups: [serving.knative.dev]
+    resources: [revisions]
+    verbs: [list]
+  # For a dry run, which shows whether Knative takes the pods' fields.
+  - apiGroups: [serving.knative.dev]
+    resources: [services]
+    verbs: [create]
+  # To end a run at a mistake, which Argo would retry.
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [patch]
   # For a site file with `trainer`.
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainjobs]

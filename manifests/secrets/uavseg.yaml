@@ -9,4 +9,4 @@ stringData:
   # Endpoints read these addresses, and so do steps unless the site file gives them.
   AWS_ENDPOINT_URL: http://seaweedfs.kubeflow.svc.cluster.local:8333 # "" for AWS
   MLFLOW_TRACKING_URI: http://uavseg-mlflow.drones.svc.cluster.local:5000
-  UAVSEG_STORAGE: s3://drones/uavseg
+  UAVSEG_STORAGE: s3://mlpipeline/private/drones/uavseg

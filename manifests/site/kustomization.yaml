@@ -1,7 +1,13 @@
-# Set the namespace, drop mlflow if you have a server, then: kubectl apply -k manifests/site
+# All that steps and endpoints need but their Secrets. `uavseg doctor --write` writes one that fits a cluster.
+# Set the namespace and the image, drop what you have or lack, then: kubectl apply -k manifests/site
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: drones
 resources:
   - ../base
   - ../mlflow
+  - ../../serving/manifests/reconciler
+  - ../../serving/manifests/istio
+images:
+  - name: uavseg-serve
+    newName: registry.example.com/drones/uavseg-serve

@@ -1,4 +1,4 @@
-"""One function for each of `uavseg demo`, `run`, `compile` and `doctor`. Each imports only what it needs."""
+"""One function for each of `uavseg demo`, `run`, `upload`, `compile` and `doctor`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from uavseg.errors import UserError
 from uavseg.extras import require_extras
-from uavseg_pipelines.results import CheckResult, DemoResult, RunResult
+from uavseg_pipelines.results import CheckResult, DemoResult, PipelineVersion, RunResult
 
 
 def demo() -> DemoResult:
@@ -49,6 +49,16 @@ def run(
     return started if detach else remote.follow(client, started)
 
 
+def upload(host: str, *, site: Path | None = None, namespace: str | None = None) -> list[PipelineVersion]:
+    """Upload every pipeline to the Kubeflow Pipelines API at `host`, fitted to `site`. Nothing is run."""
+    require_extras("pipelines")
+    from uavseg_pipelines.kfp_client import KfpClient
+    from uavseg_pipelines.remote import upload_all
+    from uavseg_pipelines.site import read_site
+
+    return upload_all(KfpClient(host, namespace), read_site(site))
+
+
 def compile(out: str | Path = ".", site: Path | None = None) -> list[Path]:
     """Write the YAML of every pipeline and component under `out`, fitted to `site`, and return the files."""
     from uavseg.storage.paths import local_output
@@ -59,13 +69,23 @@ def compile(out: str | Path = ".", site: Path | None = None) -> list[Path]:
 
 
 def doctor(
-    *, host: str | None = None, site: Path | None = None, namespace: str | None = None, gpus: int = 0
+    *,
+    host: str | None = None,
+    site: Path | None = None,
+    namespace: str | None = None,
+    gpus: int = 0,
+    write: Path | None = None,
+    registry: str | None = None,
 ) -> list[CheckResult]:
     """Try each service that a run depends on. A failure is a result, not an exception.
 
     Storage and MLflow are those of this process's environment, and `gpus` is how many this machine must have.
+    `write` is a new folder that gets a site file and a kustomize overlay for the cluster at `host`, with the
+    images in `registry`.
     """
-    from uavseg_pipelines.doctor import run_checks
+    if (write or registry) and (site or not (write and registry and host)):
+        raise UserError("--write goes with --host and --registry, where the images are, and without --site.")
+    from uavseg_pipelines.doctor import Doctor
     from uavseg_pipelines.site import read_site
 
-    return run_checks(read_site(site), host, namespace, gpus)
+    return Doctor(read_site(site), host, namespace).run(gpus, write, registry)

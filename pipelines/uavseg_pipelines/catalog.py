@@ -77,17 +77,22 @@ def _in_image_of(site: Site, component: Any) -> Any:
     return component
 
 
-def compile_all(root: Path, site: Site) -> list[Path]:
-    """Write `pipelines/compiled/` and `components/compiled/` under `root`."""
+def build_supported(site: Site) -> dict[str, Any]:
+    """Return every pipeline that the site's backend can run, by name."""
     pipelines = {}
     for name, build in PIPELINES.items():
         if reason := _why_unsupported(name, site):
             logger.warning(f"{reason} It is left out.")
         else:
             pipelines[name] = build(site)
+    return pipelines
+
+
+def compile_all(root: Path, site: Site) -> list[Path]:
+    """Write `pipelines/compiled/` and `components/compiled/` under `root`."""
     components = {name: _in_image_of(site, component) for name, component in COMPONENTS.items()}
     written = []
-    for kind, definitions in (("pipelines", pipelines), ("components", components)):
+    for kind, definitions in (("pipelines", build_supported(site)), ("components", components)):
         for name, definition in definitions.items():
             written.append(root / kind / "compiled" / f"{name}.yaml")
             with atomic_write(written[-1]) as scratch:

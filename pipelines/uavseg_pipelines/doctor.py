@@ -2,54 +2,39 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
+
+from uavseg_serving.deploy.kserve import detect_kserve
 
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.resources import gpu_driver_present
 from uavseg.retry import no_retry
+from uavseg.settings import validate
 from uavseg.storage.workspace import STORAGE_VARIABLE
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.service_checks import check_gpus, check_mlflow, check_storage
 from uavseg_components.runtime.site import Site
+from uavseg_components.runtime.trainjob import check_trainjob
 from uavseg_pipelines.kfp_client import KfpClient
+from uavseg_pipelines.overlay import fit_site, write_overlay
 from uavseg_pipelines.results import CheckResult
+from uavseg_serving.api import check_endpoint
 
 
-class _SkippedError(Exception):
+class _SkippedError(UserError):
     """Nothing says that this part is meant to be there."""
 
 
-def _service(check: Callable[[], str], variable: str, for_cluster: bool) -> str:
-    """The workspace would pass in the service's place, and say nothing about the cluster."""
-    if for_cluster and not os.environ.get(variable):
-        raise _SkippedError(f"Set {variable} to the site's, as this machine reaches it.")
-    return check()
-
-
-def _kfp(host: str | None, namespace: str | None) -> str:
-    if not host:
-        raise _SkippedError("Give --host to check Kubeflow Pipelines.")
-    return KfpClient(host, namespace).check()
-
-
-def _cluster(namespace: str | None) -> StepCluster:
+def _run_check(name: str, check: Callable[[], str]) -> CheckResult:
     try:
-        return StepCluster(namespace)
+        with explain_missing_extras(), no_retry():
+            return CheckResult(name, "ok", check())
     except UserError as error:
-        raise _SkippedError(str(error)) from error
-
-
-def _kserve(namespace: str | None) -> str:
-    (cluster := _cluster(namespace)).require_kserve()
-    return f"may deploy in {cluster.namespace}"
-
-
-def _trainer(namespace: str | None, site: Site) -> str:
-    if not site.trainer:
-        raise _SkippedError("The site file has no `trainer`.")
-    (cluster := _cluster(namespace)).require_trainer()
-    return f"may submit TrainJobs in {cluster.namespace}"
+        return CheckResult(name, "skipped" if isinstance(error, _SkippedError) else "failed", str(error))
+    except OSError as error:
+        return CheckResult(name, "failed", f"{error}. Check the path and your access to it.")
 
 
 def _gpus_here(wanted: int) -> str:
@@ -59,41 +44,111 @@ def _gpus_here(wanted: int) -> str:
     return ", ".join(names)
 
 
-def _gpus_in_cluster(namespace: str | None, site: Site) -> str:
-    try:
-        count = _cluster(namespace).allocatable(site.accelerator)
-    except UserError as error:
-        raise _SkippedError("This account cannot list the nodes.") from error
-    if not count:
-        raise UserError(
-            f"No node offers {site.accelerator}. Unless the GPU pool scales from zero, install the device "
-            "plugin, or correct the site file's `accelerator`."
-        )
-    return f"{count} x {site.accelerator}"
+class Doctor:
+    """Checks one site. What it learns of Kubeflow Pipelines decides where the later checks look."""
 
+    def __init__(self, site: Site, host: str | None, namespace: str | None) -> None:
+        self._site, self._host, self._namespace = site, host, namespace
+        self._for_cluster = bool(host or site.model_fields_set)
+        self._connected, self._backend = False, None
 
-def _run_check(name: str, check: Callable[[], str]) -> CheckResult:
-    try:
-        with explain_missing_extras(), no_retry():
-            return CheckResult(name, "ok", check())
-    except _SkippedError as reason:
-        return CheckResult(name, "skipped", str(reason))
-    except UserError as error:
-        return CheckResult(name, "failed", str(error))
-    except OSError as error:
-        return CheckResult(name, "failed", f"{error}. Check the path and your access to it.")
+    def run(self, gpus: int, write: Path | None, registry: str | None) -> list[CheckResult]:
+        """Return every check's result. With `write`, a site file is first written there, and then checked."""
+        checks: dict[str, Callable[[], str]] = {
+            "storage": partial(self._service, check_storage, STORAGE_VARIABLE),
+            "mlflow": partial(self._service, check_mlflow, "MLFLOW_TRACKING_URI"),
+            "pipelines": self._pipelines,
+            # The overlay holds the Secrets, and is not applied yet.
+            "site file" if write else "secrets": partial(self._write, write, registry)
+            if write
+            else self._secrets,
+            "kserve": self._kserve,
+            "trainer": self._trainer,
+            "gpus here": partial(_gpus_here, gpus),
+            "gpus in cluster": self._gpus_in_cluster,
+        }
+        return [_run_check(name, check) for name, check in checks.items()]
 
+    @cached_property
+    def _cluster(self) -> StepCluster:
+        try:
+            return StepCluster(self._namespace)
+        except UserError as error:
+            raise _SkippedError(str(error)) from error
 
-def run_checks(site: Site, host: str | None, namespace: str | None, gpus: int) -> list[CheckResult]:
-    """Return the result of every check."""
-    for_cluster = bool(host or site.model_fields_set)
-    checks: dict[str, Callable[[], str]] = {
-        "storage": partial(_service, check_storage, STORAGE_VARIABLE, for_cluster),
-        "mlflow": partial(_service, check_mlflow, "MLFLOW_TRACKING_URI", for_cluster),
-        "pipelines": partial(_kfp, host, namespace),
-        "kserve": partial(_kserve, namespace),
-        "trainer": partial(_trainer, namespace, site),
-        "gpus here": partial(_gpus_here, gpus),
-        "gpus in cluster": partial(_gpus_in_cluster, namespace, site),
-    }
-    return [_run_check(name, check) for name, check in checks.items()]
+    def _service(self, check: Callable[[], str], variable: str) -> str:
+        """The workspace would pass in the service's place, and say nothing about the cluster."""
+        if self._for_cluster and not os.environ.get(variable):
+            raise _SkippedError(f"Set {variable} to the site's, as this machine reaches it.")
+        return check()
+
+    def _pipelines(self) -> str:
+        if not self._host:
+            raise _SkippedError("Give --host to check Kubeflow Pipelines.")
+        client = KfpClient(self._host, self._namespace)
+        version, multi_user = client.connect()
+        self._site.for_backend(version)
+        self._connected, self._backend = True, version
+        found = f"{version or 'unknown version'}, {'multi-user' if multi_user else 'standalone'}"
+        try:
+            given, self._namespace = self._namespace, client.steps_namespace()
+        except UserError:
+            return found
+        if given not in (None, self._namespace):
+            self._connected = False
+            raise UserError(
+                f"This standalone Kubeflow Pipelines runs steps in {self._namespace}, not in {given}. Leave "
+                "--namespace out, and apply the Secrets and manifests there."
+            )
+        return f"{found}; steps run in {self._namespace}"
+
+    def _write(self, folder: Path, registry: str) -> str:
+        if not self._connected:
+            raise UserError("Nothing is written until the check of the pipelines passes.")
+        # Without a kubeconfig this fails, where a check would be skipped.
+        cluster = StepCluster(self._namespace)
+        write_overlay(folder, cluster, values := fit_site(cluster, self._backend, registry))
+        self._site = validate(Site, values)
+        return f"Wrote {folder / 'site.yaml'}. Next, run: kubectl apply -k {folder}"
+
+    def _secrets(self) -> str:
+        """A pod whose Secret is missing hangs, and says why only in its events."""
+        if not self._for_cluster:
+            raise _SkippedError("Give --site or --host to check the steps' Secrets.")
+        cluster = self._cluster
+        if not cluster.may("get", "", "secrets"):
+            raise _SkippedError(f"This account cannot read the Secrets of {cluster.namespace}.")
+        for name, keys in (self._site.secret_keys | dict.fromkeys(self._site.pull_secrets, ())).items():
+            found = cluster.find(cluster.path("v1", "secrets", name))
+            if not found or (missing := [key for key in keys if key not in found.get("data", {})]):
+                problem = f"lacks {', '.join(missing)}" if found else "does not exist"
+                raise UserError(f"The Secret {name} {problem} in {cluster.namespace}. Apply it there.")
+        return f"present in {cluster.namespace}"
+
+    def _kserve(self) -> str:
+        cluster = self._cluster
+        if "serving.kserve.io" not in cluster.api_groups() and not self._site.endpoint:
+            raise _SkippedError("KServe is not installed, so nothing can be deployed here.")
+        # A dry run needs some address for MLflow, which a site may keep in its Secret.
+        settings = {"namespace": cluster.namespace, "tracking_uri": "http://mlflow"}
+        settings |= self._site.endpoint_settings({})
+        StepCluster(settings["namespace"]).require_kserve()
+        check_endpoint("uavseg-doctor", settings)
+        version, autoscalers = (install := detect_kserve(cluster)).version, " or ".join(install.autoscalers)
+        return f"{version or 'unknown version'}, with {autoscalers}; it admits an InferenceService"
+
+    def _trainer(self) -> str:
+        if not self._site.trainer:
+            raise _SkippedError("The site file has no `trainer`, so a training takes one node.")
+        return f"{check_trainjob(self._cluster, self._site, self._site.gpus_per_node)}; it admits a TrainJob"
+
+    def _gpus_in_cluster(self) -> str:
+        accelerator, nodes = self._site.accelerator, self._cluster.list_nodes()
+        if not self._cluster.may("list", "", "nodes"):
+            raise _SkippedError("This account cannot list the nodes.")
+        if not (count := sum(int(node["status"]["allocatable"].get(accelerator, 0)) for node in nodes)):
+            raise UserError(
+                f"No node offers {accelerator}. Unless the GPU pool scales from zero, install the device "
+                "plugin, correct the site file's `accelerator`, or run with gpus=0."
+            )
+        return f"{count} x {accelerator}"

@@ -13,6 +13,7 @@ from kfp import dsl, local
 
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.storage.atomic import write_text
+from uavseg.storage.documents import json_digest
 from uavseg.storage.workspace import workspace
 from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.step import ERROR_FILE_VARIABLE, exit_on_user_error
@@ -23,7 +24,9 @@ def execute(name: str, parameters: Mapping[str, Any], site: Site, root: Path) ->
     """Run a pipeline under kfp.local, with its artifacts in `root`, and return its outputs."""
     pipeline = build_pipeline(name, site)
     arguments = to_arguments(pipeline, {"gpus": int(resolve_device("auto") == "cuda"), **parameters})
-    runner, cache = local.SubprocessRunner(use_venv=False), workspace() / "cache" / "steps"
+    # Cached outputs are absolute paths, so a workspace that was moved or copied starts a new cache.
+    cache = workspace() / "cache" / "steps" / json_digest(str(workspace()))[:12]
+    runner = local.SubprocessRunner(use_venv=False)
     local.init(runner, pipeline_root=str(root), enable_caching=True, cache_root=str(cache))
     outputs = pipeline(**arguments).outputs
     return {key: value.path if isinstance(value, dsl.Artifact) else value for key, value in outputs.items()}

@@ -1,11 +1,12 @@
-"""Fitting a step to the site: its image, variables, nodes and retries."""
+"""Fitting a step to the site: its image, variables, nodes, scratch space and retries."""
 
 from typing import Any
 
 from kfp import dsl, kubernetes
 
 from uavseg_components.runtime.site import VOLUMES, Pods, Site
-from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE
+from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE, SITE_PREFIX, WORKFLOW_VARIABLE
+from uavseg_components.select_nodes import select_nodes
 
 # Argo counts this from the first attempt's start, and makes it the deadline of every retry.
 RETRY_WINDOW = f"{30 * 24}h"
@@ -17,50 +18,83 @@ FIELD_BACKENDS = {"secretNameParameter": (2, 14), "optional": (2, 15)}
 def _drop_newer_fields(site: Site, value: Any) -> Any:
     if isinstance(value, dict):
         known = [key for key in value if site.backend_is_from(*FIELD_BACKENDS.get(key, ()))]
-        return {key: value[key] if key == "labels" else _drop_newer_fields(site, value[key]) for key in known}
+        users = ("labels", "annotations")
+        return {key: value[key] if key in users else _drop_newer_fields(site, value[key]) for key in known}
     return [_drop_newer_fields(site, each) for each in value] if isinstance(value, list) else value
 
 
-def _place(site: Site, task: dsl.PipelineTask, pods: Pods, volumes: dict[str, Any]) -> dsl.PipelineTask:
+def _set_environment(site: Site, task: dsl.PipelineTask, pods: Pods) -> None:
+    """MLflow's variables are set twice, since Kubeflow's MLflow plugin overwrites them."""
+    for name, value in site.variables_for(pods).items():
+        task.set_env_variable(name, value)
+        if name.startswith("MLFLOW_"):
+            task.set_env_variable(SITE_PREFIX + name, value)
+    for secret, keys in site.secret_keys.items():
+        kubernetes.use_secret_as_env(task, secret, {key: key for key in keys})
+        if copies := {key: SITE_PREFIX + key for key in keys if key.startswith("MLFLOW_")}:
+            kubernetes.use_secret_as_env(task, secret, copies)
+    kubernetes.use_field_path_as_env(task, PIPELINE_RUN_VARIABLE, "metadata.labels['pipeline/runid']")
+
+
+def _place(site: Site, task: dsl.PipelineTask, pods: Pods) -> dsl.PipelineTask:
     task.set_container_image(site.image(task.container_spec.image))
     # Thread pools follow the limit, so it has to be there.
     task.set_cpu_request(pods.cpu).set_cpu_limit(pods.cpu)
     task.set_memory_request(pods.memory).set_memory_limit(pods.memory)
-    for name, value in site.variables.items():
-        task.set_env_variable(name, value)
-    for secret, keys in site.secret_keys.items():
-        kubernetes.use_secret_as_env(task, secret, {key: key for key in keys})
-    kubernetes.use_field_path_as_env(task, PIPELINE_RUN_VARIABLE, "metadata.labels['pipeline/runid']")
+    _set_environment(site, task, pods)
     if site.pull_secrets:
         kubernetes.set_image_pull_secrets(task, list(site.pull_secrets))
-    for label, value in pods.node_selector.items():
-        kubernetes.add_node_selector(task, label, value)
+    for key, value in site.labels_for(pods).items():
+        kubernetes.add_pod_label(task, key, value)
+    for key, value in (site.annotations | pods.annotations).items():
+        kubernetes.add_pod_annotation(task, key, value)
     for toleration in pods.tolerations:
         kubernetes.add_toleration(task, **toleration.model_dump())
-    for name, (path, medium) in volumes.items():
-        kubernetes.empty_dir_mount(task, name, path, medium=medium)
+    if pods.timeout_seconds:
+        kubernetes.set_timeout(task, pods.timeout_seconds)
+    path, _ = VOLUMES["scratch"]
+    if pods.scratch_class:
+        kubernetes.add_ephemeral_volume(
+            task, "scratch", path, ["ReadWriteOnce"], pods.scratch, pods.scratch_class
+        )
+    else:
+        kubernetes.empty_dir_mount(task, "scratch", path, size_limit=pods.scratch)
     task.platform_config = _drop_newer_fields(site, task.platform_config)
     return task
 
 
 def on_cpu(site: Site, task: dsl.PipelineTask) -> dsl.PipelineTask:
     """Give a task the site's image, variables and Secrets, and the size and nodes of `cpu_steps`."""
-    return _place(site, task, site.cpu_steps, {"scratch": VOLUMES["scratch"]})
+    for label, value in site.cpu_steps.node_selector.items():
+        kubernetes.add_node_selector(task, label, value)
+    if affinity := site.cpu_steps.affinity.get("nodeAffinity"):
+        kubernetes.add_node_affinity_json(task, affinity)
+    return _place(site, task, site.cpu_steps)
 
 
 def on_gpus(site: Site, component: Any, gpus: Any, **inputs: Any) -> dsl.PipelineTask:
     """Add a task that requests `gpus`, a parameter or an output, with the size and nodes of `gpu_steps`."""
     if gpus.channel_type != "String":
         raise TypeError("Kubeflow reads a GPU count as text, and drops an integer. Declare it as `str`.")
-    task = component(gpus=gpus, **inputs)
+    pods, task = site.gpu_steps, component(gpus=gpus, **inputs)
     # Kubeflow drops a count that has no type.
     task.set_accelerator_type(site.accelerator).set_accelerator_limit(gpus)
-    return _place(site, task, site.gpu_steps, VOLUMES)
+    kubernetes.empty_dir_mount(task, "shared-memory", *VOLUMES["shared-memory"])
+    affinity = pods.affinity.get("nodeAffinity", {})
+    if pods.node_selector or affinity:
+        # The count is known only at run time, and a step without a GPU must not wait for a GPU node.
+        nodes = on_cpu(site, select_nodes(gpus=gpus, selector=pods.node_selector, affinity=affinity)).outputs
+        kubernetes.add_node_selector_json(task, nodes["node_selector"])
+        if affinity:
+            kubernetes.add_node_affinity_json(task, nodes["node_affinity"])
+    return _place(site, task, pods)
 
 
 def retried(site: Site, task: dsl.PipelineTask, at_most: int | None = None) -> dsl.PipelineTask:
-    """Retry a task as often as the site's `retries` and `at_most` allow."""
+    """Retry a task as often as the site's `retries` and `at_most` allow. A user's mistake ends the run."""
     if retries := min(site.retries, at_most or site.retries):
         policy = "Always" if site.backend_is_from(*POLICY_BACKEND) else None
         task.set_retry(retries, "30s", 1, RETRY_WINDOW, policy)
+        label = "metadata.labels['workflows.argoproj.io/workflow']"
+        kubernetes.use_field_path_as_env(task, WORKFLOW_VARIABLE, label)
     return task

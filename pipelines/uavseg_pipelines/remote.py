@@ -1,9 +1,14 @@
 """Running a pipeline on a Kubeflow cluster: upload, submit, follow."""
 
+import json
 import logging
+import re
 import tempfile
 import time
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -11,12 +16,14 @@ from typing import Any
 
 from kfp.compiler import Compiler
 
-from uavseg.retry import retry
+from uavseg.errors import UserError
+from uavseg.retry import no_retry, retry
 from uavseg.storage.documents import file_digest
+from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines.catalog import build_pipeline, to_arguments
+from uavseg_pipelines.catalog import COMPONENTS, build_pipeline, build_supported, to_arguments
 from uavseg_pipelines.kfp_client import KfpClient
-from uavseg_pipelines.results import PipelineFailedError, RunResult
+from uavseg_pipelines.results import PipelineFailedError, PipelineVersion, RunResult
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +31,7 @@ POLL_SECONDS = 15.0
 FINAL_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
 
 
-def _upload(client: KfpClient, pipeline: Any) -> dict[str, str]:
+def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
     """A version is named by its content, so the same YAML is uploaded once."""
     pipeline_id = client.find_or_create("pipelines", pipeline.name)["pipeline_id"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -37,44 +44,93 @@ def _upload(client: KfpClient, pipeline: Any) -> dict[str, str]:
             params={"pipelineid": pipeline_id, "name": name},
             files={"uploadfile": (file.name, file.read_bytes())},
         )
-    return {"pipeline_id": pipeline_id, "pipeline_version_id": version["pipeline_version_id"]}
+    return PipelineVersion(name, pipeline_id, version["pipeline_version_id"])
+
+
+def upload_all(client: KfpClient, site: Site) -> list[PipelineVersion]:
+    """Upload every pipeline that the cluster's backend can run."""
+    site = site.for_backend(client.connect().version)
+    return [_upload(client, pipeline) for pipeline in build_supported(site).values()]
 
 
 def submit(
     client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str
 ) -> RunResult:
     """Upload the pipeline unless it is there, and start a run."""
-    pipeline = build_pipeline(name, site)
+    pipeline = build_pipeline(name, site.for_backend(client.connect().version))
     arguments = to_arguments(pipeline, parameters)
-    client.check()
+    version = _upload(client, pipeline)
     run = {
         "display_name": f"{pipeline.name} {datetime.now():%Y-%m-%d %H:%M:%S}",
         "experiment_id": client.find_or_create("experiments", experiment)["experiment_id"],
-        "pipeline_version_reference": _upload(client, pipeline),
+        "pipeline_version_reference": {"pipeline_id": version.pipeline_id, "pipeline_version_id": version.id},
         "runtime_config": {"parameters": arguments},
     }
     run_id = client.call("POST", "runs", json=run)["run_id"]
     return RunResult({}, run_id, f"{client.host}/#/runs/details/{run_id}")
 
 
+def _task_states(run: Mapping[str, Any]) -> dict[str, str]:
+    """Kubeflow lists all of Argo's nodes: one for each task, and more for its driver and its attempts."""
+    states: dict[str, Counter[str]] = defaultdict(Counter)
+    for node in run.get("run_details", {}).get("task_details", []):
+        name, state = node.get("display_name", ""), node.get("state", "PENDING").lower()
+        component = re.sub(r"-\d+$", "", name).replace("-", "_")
+        is_task = component in COMPONENTS.keys() - {"select_nodes"}
+        if is_task or (name.endswith("-driver") and state == "failed"):
+            states[name][state] += 1
+    return {
+        name: ", ".join(
+            f"{n} {state}" if counts.total() > 1 else state for state, n in sorted(counts.items())
+        )
+        for name, counts in states.items()
+    }
+
+
+def _read_steps(client: KfpClient, run_id: str | None) -> tuple[dict[str, Any], list[str]]:
+    """Return the outputs and errors that the steps left in their pods. Kubeflow's API offers neither."""
+    try:
+        with no_retry():
+            cluster = StepCluster(client.steps_namespace())
+            pods = cluster.request(
+                "get", cluster.path("v1", "pods"), label_selector=f"pipeline/runid={run_id}"
+            )
+    except UserError as error:
+        logger.warning(
+            f"The run's outputs are shown only in the Kubeflow UI, as its pods are unreadable: {error}"
+        )
+        return {}, []
+    outputs, errors = {}, []
+    for pod in sorted(pods["items"], key=lambda pod: pod["metadata"]["creationTimestamp"]):
+        for container in pod["status"].get("containerStatuses", []):
+            ended = container["state"].get("terminated", {})
+            if container["name"] != "main" or not (message := ended.get("message")):
+                continue
+            if ended["exitCode"]:
+                errors.append(message)
+            else:
+                # The kubelet cuts a long message short.
+                with suppress(ValueError):
+                    outputs |= json.loads(message)
+    return outputs, errors
+
+
 def follow(client: KfpClient, started: RunResult) -> RunResult:
-    """Log each step's changes of state until the run ends."""
-    run_id, page = started.run_id, started.page
-    logger.info(f"Following {page}\nThe run goes on if this command is stopped.")
+    """Log each task's changes of state until the run ends, and return its outputs."""
+    logger.info(f"Following {started.page}\nThe run goes on if this command is stopped.")
     shown: dict[str, str] = {}
     while True:
-        run = retry(partial(client.call, "GET", f"runs/{run_id}"))
-        tasks = run.get("run_details", {}).get("task_details", [])
-        states = {task.get("display_name", ""): task.get("state", "PENDING") for task in tasks}
-        for step, state in states.items():
-            # Kubeflow lists a driver beside every step, which matters only when it fails.
-            if shown.get(step) != state and (state == "FAILED" or not step.endswith("-driver")):
-                logger.info(f"{step}: {state.lower()}")
+        run = retry(partial(client.call, "GET", f"runs/{started.run_id}"))
+        for task, state in (states := _task_states(run)).items():
+            if shown.get(task) != state:
+                logger.info(f"{task}: {state}")
         shown = states
         if run.get("state") in FINAL_STATES:
             break
         time.sleep(POLL_SECONDS)
+    outputs, errors = _read_steps(client, started.run_id)
     if run["state"] != "SUCCEEDED":
-        reason = run.get("error", {}).get("message", "")
-        raise PipelineFailedError(f"The run ended as {run['state']}. {reason}\nIts steps' logs are at {page}")
-    return RunResult({}, run_id, page, run["state"])
+        reason = errors[-1] if errors else run.get("error", {}).get("message", "")
+        lines = [f"The run ended as {run['state']}. {reason}", *(f"{k}: {v}" for k, v in outputs.items())]
+        raise PipelineFailedError("\n".join([*lines, f"Its steps' logs are at {started.page}"]))
+    return replace(started, outputs=outputs, state=run["state"])

@@ -19,6 +19,15 @@ class RunResult:
 
 
 @dataclass(frozen=True)
+class PipelineVersion:
+    """An uploaded pipeline. Its name ends in a digest of its YAML."""
+
+    name: str
+    pipeline_id: str
+    id: str
+
+
+@dataclass(frozen=True)
 class DemoResult:
     """The outputs of the `single` pipeline, with the paths of a new photo and of its mask from the server."""
 

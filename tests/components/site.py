@@ -1,10 +1,10 @@
 """The example site, a profile on the test cluster, and data in the site's storage."""
 
-import json
 from pathlib import Path
 
 import pytest
 
+from tests.components.trainer import admit_trainjob
 from uavseg.storage.paths import storage_path
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
@@ -16,6 +16,7 @@ def profile(namespace, monkeypatch):
     """A namespace with manifests/base, whose name is returned. KUBECONFIG has only the steps' rights."""
     namespace.kubectl("create", "serviceaccount", "default-editor")
     namespace.kubectl("apply", "-k", MANIFESTS / "base")
+    namespace.cluster.admit(namespace.name, "TrainJob", admit_trainjob)
     monkeypatch.setenv("KUBECONFIG", namespace.kubeconfig("default-editor"))
     return namespace.name
 
@@ -29,11 +30,3 @@ def uploaded(folder, address):
 
 def words(settings):
     return " ".join(f"{key}={value}" for key, value in settings.items())
-
-
-def end_train_job(cluster, namespace, name, outcome):
-    """What Trainer's controller does. `name` is such as `trainjob/uavseg-1`."""
-    condition = {"type": outcome, "status": "True", "reason": outcome, "message": "node lost."}
-    status = {"conditions": [condition | {"lastTransitionTime": "2027-01-01T00:00:00Z"}]}
-    patch = "--subresource=status", "--type=merge", "-p", json.dumps({"status": status})
-    cluster.kubectl("patch", name, "-n", namespace, *patch)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +13,9 @@ import pytest
 import torch
 from kfp import dsl
 
-from tests.components.site import SITE_FILE, end_train_job
+from tests.components.site import SITE_FILE
+from tests.components.trainer import pod_patches, set_status, trainjob_crd
+from tests.kube.crds import build_crd
 from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import api
@@ -21,15 +24,22 @@ from uavseg.inference.bundle import Bundle
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.shared_store import ingest_shared
 from uavseg.registry.client import connect, experiment_id
+from uavseg.retry import UnavailableError
+from uavseg.settings import read_yaml
 from uavseg.storage.paths import storage_path
+from uavseg_components.check import check
+from uavseg_components.runtime import step as step_module
 from uavseg_components.runtime import trainjob
-from uavseg_components.runtime.site import TrainerSettings
+from uavseg_components.runtime.cluster import StepCluster
+from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.training_job import TrainingJob
 from uavseg_components.train_job import train_job
-from uavseg_pipelines.site import read_site
 
 pytestmark = pytest.mark.slow
-SITE = read_site(SITE_FILE).model_copy(update={"trainer": TrainerSettings(), "retries": 1})
+
+
+def example_site(**changes):
+    return Site.model_validate(read_yaml(SITE_FILE) | {"trainer": {}, "retries": 1} | changes)
 
 
 @pytest.fixture
@@ -45,13 +55,13 @@ def controller(cluster, profile, services, monkeypatch):
         def new_job(self):
             return wait_until(lambda: [job for job in self.jobs() if "status" not in job], 30)[0]
 
-        def end(self, job, outcome):
-            end_train_job(cluster, profile, f"trainjob/{job['metadata']['name']}", outcome)
+        def mark(self, job, outcome=None):
+            set_status(cluster, profile, f"trainjob/{job['metadata']['name']}", outcome)
 
     with ThreadPoolExecutor(1) as pool:
-        Controller.start = lambda _, data, model, settings: pool.submit(
+        Controller.start = lambda _, data, model, settings, **site: pool.submit(
             train_job.python_func,
-            *(dsl.Dataset(uri=str(data)), dsl.Model(uri=str(model)), SITE.model_dump_json()),
+            *(dsl.Dataset(uri=str(data)), dsl.Model(uri=str(model)), example_site(**site).model_dump_json()),
             *("csn-2", settings, "8"),
         )
         yield Controller()
@@ -89,14 +99,19 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     settings = TINY | {"width": 4, "crop_size": 32, "batch_size": 8, "steps": 40}
     step = controller.start(tmp_path / "pairing", tmp_path / "model", settings)
 
-    controller.end(lost := controller.new_job(), "Failed")
+    controller.mark(lost := controller.new_job(), "Failed")
     job = controller.new_job()
     assert job["metadata"]["uid"] != lost["metadata"]["uid"]
     spec = job["spec"]["trainer"]
     assert (spec["numNodes"], spec["numProcPerNode"]) == (2, 4)
-    assert spec["resourcesPerNode"]["limits"] == {"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "4"}
+    assert spec["resourcesPerNode"]["limits"] == {
+        "cpu": "8",
+        "memory": "32Gi",
+        "nvidia.com/gpu": "4",
+        "ephemeral-storage": "100Gi",
+    }
     first, second = run_on_two_cpu_nodes(job, tmp_path)
-    controller.end(job, "Complete")
+    controller.mark(job, "Complete")
     run, _ = step.result(60)
 
     assert " on 2 x " in first
@@ -114,17 +129,15 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     assert curve[1][1] < curve[0][1]
 
 
-def test_a_job_that_keeps_failing_stays_for_its_logs_and_ends_the_retries(
-    controller, dataset, tmp_path, capfd
-):
+def test_a_job_that_keeps_failing_ends_the_retries(controller, dataset, tmp_path, capfd):
     step = controller.start(dataset.folder, tmp_path, {})
     for _ in range(2):
-        controller.end(controller.new_job(), "Failed")
+        controller.mark(controller.new_job(), "Failed")
     assert step.exception(30).code == 2
     assert "keeps failing: node lost." in capfd.readouterr().err
     assert controller.start(dataset.folder, tmp_path, {}).exception(30).code == 2
     assert "start a new run" in capfd.readouterr().err
-    assert len(controller.jobs()) == 1
+    assert not controller.jobs()
 
 
 def test_training_stops_once_no_step_follows_it(controller, dataset, tmp_path, monkeypatch):
@@ -149,21 +162,110 @@ h.exit_when_abandoned(storage_path({heartbeat.uri!r})); print(flush=True); time.
     assert job.state_file("failure").read_text() is None
 
 
-def test_the_pods_are_valid_and_a_users_text_names_no_variable(cluster, profile):
+@pytest.fixture(params=trainjob.POD_FIELDS)
+def release(request, cluster, profile):
+    """The Trainer release whose CRD the cluster has."""
+
+    def install(release):
+        cluster.apply(trainjob_crd(release))
+        wait_until(lambda: trainjob.check_trainjob(StepCluster(), example_site(), 4) == release)
+
+    install(request.param)
+    yield request.param
+    install("2.2 or later")
+
+
+def test_each_shipped_trainer_admits_the_job_and_kubernetes_its_pods(cluster, profile, release):
     settings = {"backbone": "$(AWS_SECRET_ACCESS_KEY)"}
     job = TrainingJob(data="data", run="run", preset="csn-2", settings=settings, attempts="attempts")
-    spec = trainjob.build_trainjob(job, SITE, 4)["spec"]
-    assert '"$$(AWS_SECRET_ACCESS_KEY)"' in spec["trainer"]["args"][-1]
-    cluster.kubectl("label", "namespace", profile, "pod-security.kubernetes.io/enforce=restricted")
-    (node,) = spec["runtimePatches"][0]["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
-    pod = node["template"]["spec"]["template"] | {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": "node"},
-    }
-    pod["spec"]["containers"][0] |= {key: spec["trainer"][key] for key in ("image", "env")}
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "Exists"}]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    pods = {"queue": "gpus", "priority_class": "low", "affinity": affinity, "node_selector": {"pool": "gpu"}}
+    site = example_site(labels={"team": "survey"}, annotations={"owner": "ana"}, gpu_steps=pods)
+    body = trainjob.build_trainjob(job, site, 8, trainjob.POD_FIELDS[release])
+    stored = StepCluster().request_trainjob("post", body=body)
+    # Kubernetes would otherwise put the variable's value there.
+    assert '"$$(AWS_SECRET_ACCESS_KEY)"' in stored["spec"]["trainer"]["args"][-1]
+    kueue = {"kueue.x-k8s.io/queue-name": "gpus", "kueue.x-k8s.io/priority-class": "low"}
+    assert stored["metadata"]["labels"].items() >= (kueue | {"team": "survey"}).items()
+    ((_, patch),) = pod_patches(stored["spec"])
+    assert (patch["metadata"]["labels"]["team"], patch["metadata"]["annotations"]) == (
+        "survey",
+        {"owner": "ana"},
+    )
+    assert (patch["spec"]["affinity"], patch["spec"]["nodeSelector"]) == (affinity, {"pool": "gpu"})
+
+    # Kubeflow's profiles enforce the baseline, and only Trainer 2.2 can set what `restricted` asks for.
+    standard = "baseline" if release == "2.1" else "restricted"
+    cluster.kubectl("label", "namespace", profile, f"pod-security.kubernetes.io/enforce={standard}")
+    patch["spec"]["containers"][0] |= {key: stored["spec"]["trainer"][key] for key in ("image", "env")}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node"}, "spec": patch["spec"]}
     options = "--dry-run=server", "--validate=strict", "-n", profile, "-f", "-"
     assert "created" in cluster.kubectl("create", *options, input=json.dumps(pod))
+    ((_, patch),) = pod_patches(trainjob.build_trainjob(job, site, 0, trainjob.POD_FIELDS[release])["spec"])
+    assert not patch["spec"].keys() & {"nodeSelector", "affinity"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"trainer": {"runtime": "absent"}}, "clusterTrainingRuntime must be created"),
+        ({"environment": {"PET_NNODES": "2"}}, "reserved envs"),
+    ],
+)
+def test_the_first_step_hears_the_webhooks_refusal(controller, scenes, capfd, changes, named):
+    with pytest.raises(SystemExit, match="2"):
+        check.python_func(str(scenes), gpus="4", site=example_site(**changes).model_dump_json())
+    assert named in capfd.readouterr().err
+    assert not controller.jobs()
+
+
+def test_a_workers_mistake_ends_the_job_before_jobset_restarts_it(controller, dataset, tmp_path, capfd):
+    step = controller.start(dataset.folder, tmp_path, {})
+    job = TrainingJob.model_validate_json(controller.new_job()["spec"]["trainer"]["args"][-1])
+    with pytest.raises(UserError), job.record_failure("rank-3"):
+        raise UserError("The loss diverged.")
+    assert step.exception(30).code == 2
+    assert "Error: The loss diverged." in capfd.readouterr().err
+    assert not controller.jobs()
+
+
+def test_a_crash_is_logged_and_ends_the_job_when_it_repeats(controller, dataset, tmp_path, capfd):
+    step = controller.start(dataset.folder, tmp_path, {})
+    job = TrainingJob.model_validate_json(controller.new_job()["spec"]["trainer"]["args"][-1])
+    lost, bug = torch.distributed.DistBackendError("peer left"), KeyError("a bug")
+    for error, raised in ((lost, type(lost)), (lost, type(lost)), (bug, KeyError), (bug, UserError)):
+        assert not step.done()
+        with pytest.raises(raised), job.record_failure("rank-0"):
+            raise type(error)(*error.args)
+        if raised is KeyError:
+            wait_until(lambda: "KeyError: 'a bug'" in capfd.readouterr().err, 30)
+    assert step.exception(30).code == 2
+    assert "crashed twice in the same way" in capfd.readouterr().err
+
+
+def test_the_time_limit_counts_from_the_start_of_the_pods(controller, dataset, tmp_path, capfd):
+    step = controller.start(dataset.folder, tmp_path, {}, retries=0, gpu_steps={"timeout_seconds": 1})
+    job = controller.new_job()
+    time.sleep(1.2)
+    assert not step.done()
+    controller.mark(job)
+    assert step.exception(30).code == 2
+    assert "more than the site's 1 seconds" in capfd.readouterr().err
+    assert not controller.jobs()
+
+
+@pytest.mark.parametrize(("error", "deadline"), [(UserError, 0), (UnavailableError, None), (OSError, None)])
+def test_only_a_mistake_stops_the_run_from_being_retried(namespace, profile, monkeypatch, error, deadline):
+    namespace.cluster.install(build_crd("workflows.argoproj.io", "Workflow", "v1alpha1"))
+    metadata = {"name": "run", "namespace": profile}
+    namespace.cluster.apply(
+        {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": metadata, "spec": {}}
+    )
+    monkeypatch.setenv(step_module.WORKFLOW_VARIABLE, "run")
+    with pytest.raises(SystemExit, match="2"), step_module.exit_on_user_error():
+        raise error("It went wrong.")
+    assert namespace.items("workflows")[0]["spec"].get("activeDeadlineSeconds") == deadline
 
 
 def test_a_step_with_two_processes_reports_their_mistake(dataset, tmp_path):

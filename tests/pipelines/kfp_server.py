@@ -13,6 +13,17 @@ from urllib.parse import parse_qsl, urlsplit
 import kfp_server_api
 
 TOKEN = "a-valid-token"
+# Named as by backend/src/v2/compiler/argocompiler of 2.16.0, all of which the API lists as tasks.
+ARGO_NODES = [
+    "uavseg-single-x7k2p",
+    "root-driver",
+    "root",
+    "train-driver",
+    "train",
+    "executor",
+    "executor(0)",
+]
+ARGO_NODES += ["for-loop-2", "run-trial", "executor", "run-trial", "executor"]
 
 
 @cache
@@ -47,10 +58,28 @@ def validate(value, type_name):
         assert isinstance(value, {"str": str, "bool": bool, "int": int}.get(type_name, object))
 
 
-class Kubeflow:
-    """Multi-user, behind a gateway. A run goes through `states`, where a number is an HTTP error."""
+def token_review(namespace):
+    """Whether the real API server takes a token for the audience of Kubeflow Pipelines."""
 
-    def __init__(self):
+    @cache
+    def review(token):
+        spec = {"token": token, "audiences": ["pipelines.kubeflow.org"]}
+        body = json.dumps({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": spec})
+        answer = token and namespace.cluster.kubectl("create", "-f", "-", "-o", "json", input=body)
+        return bool(answer) and json.loads(answer)["status"].get("authenticated")
+
+    return review
+
+
+class Kubeflow:
+    """A run goes through `states`, where a number is an HTTP error.
+
+    By default it is multi-user, behind a gateway that takes TOKEN. `review` stands for a forwarded port: the
+    health route is then open, and it judges the tokens of other routes, as backend/src/apiserver/auth does.
+    """
+
+    def __init__(self, version="2.16.0", namespace="drones", review=None):
+        self.version, self.namespace, self.review = version, namespace, review
         self.stored = {"experiments": [], "pipelines": [], "pipeline_versions": [], "runs": []}
         self.states, self.violations = ["SUCCEEDED"], []
 
@@ -67,6 +96,9 @@ class Kubeflow:
             (part,) = message_from_bytes(f"Content-Type: {content_type}\n\n".encode() + content).get_payload()
             assert part.get_param("name", header="content-disposition") in keys
             self.uploaded = part.get_payload(decode=True).decode()
+        if path.endswith("/healthz"):
+            # As frontend/server/handlers/healthz.ts answers.
+            return {"multi_user": bool(self.namespace), "apiServerTagName": self.version}
         reply = self._reply(method, path.split("/")[3:], query, body)
         if isinstance(reply, dict):
             validate(reply, reply_type)
@@ -74,9 +106,7 @@ class Kubeflow:
 
     def _reply(self, method, path, query, body):
         kind = "pipeline_versions" if "version" in path[-1] else path[0]
-        if kind == "healthz":
-            return {"multi_user": True}
-        if kind in ("experiments", "pipelines") and (query | body).get("namespace") != "drones":
+        if kind in ("experiments", "pipelines") and (query | body).get("namespace") != self.namespace:
             return 403
         if method == "post":
             made = body or {"display_name": query["name"], "pipeline_id": query["pipelineid"]}
@@ -84,7 +114,7 @@ class Kubeflow:
             return self.stored[kind][-1]
         if kind == "runs":
             state = self.states.pop(0)
-            tasks = [{"display_name": name, "state": state} for name in ("train", "train-driver")]
+            tasks = [{"display_name": name, "state": state} for name in ARGO_NODES]
             return (
                 state if isinstance(state, int) else {"state": state, "run_details": {"task_details": tasks}}
             )
@@ -97,14 +127,17 @@ class Kubeflow:
 
 
 @contextmanager
-def kubeflow():
-    state = Kubeflow()
+def kubeflow(**options):
+    state = Kubeflow(**options)
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             url, content = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
-            if self.headers["Authorization"] != f"Bearer {TOKEN}":
+            token = (self.headers["Authorization"] or "").removeprefix("Bearer ")
+            if not state.review and token != TOKEN:
                 reply = 302
+            elif state.review and not url.path.endswith("/healthz") and not state.review(token):
+                reply = 401
             elif not url.path.startswith("/pipeline/"):
                 reply = 404
             else:

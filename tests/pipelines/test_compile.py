@@ -19,6 +19,7 @@ from uavseg_components.evaluate import evaluate
 from uavseg_pipelines.catalog import PIPELINES, build_pipeline, compile_all, to_arguments
 from uavseg_pipelines.placement import on_gpus
 from uavseg_pipelines.site import Site
+from uavseg_serving.deploy.settings import DeploySettings
 
 DIGEST = "sha256:" + "ab" * 32
 NEWEST = kfp.__version__
@@ -99,7 +100,12 @@ def test_training_gets_gpus_shared_memory_its_nodes_and_days_of_retries(steps):
     assert {each["mountPath"]: each.get("medium") for each in train.pod["emptyDirMounts"]}[
         "/dev/shm"
     ] == "Memory"
-    assert train.pod["nodeSelector"] == {"labels": {"pool": "gpu"}}
+    origin = train.pod["nodeSelector"]["nodeSelectorJson"]["taskOutputParameter"]
+    selecting = steps[origin["producerTask"]].task["inputs"]["parameters"]
+    assert origin["producerTask"] in train.task["dependentTasks"]
+    assert selecting["selector"]["runtimeValue"]["constant"] == {"pool": "gpu"}
+    assert selecting["gpus"]["taskOutputParameter"]["outputParameterKey"] == "training_gpus"
+    assert "UAVSEG_WORKFLOW" in str(train.pod["fieldPathAsEnv"])
     assert train.pod["tolerations"][0]["key"] == "nvidia.com/gpu"
     assert int(retry["backoffMaxDuration"].rstrip("s")) > 7 * 24 * 3600
     assert "ALWAYS" in retry["policy"]
@@ -125,6 +131,56 @@ def test_no_gpu_is_requested_before_the_dataset_is_checked(compiled, name):
     # The gate lies under a condition, and takes the registered version.
     on_gpus = {name for name, step in steps.items() if "accelerator" in step.container["resources"]}
     assert all("check-dataset" in upstream(step) for step in on_gpus - {"promote"} | {"register"})
+
+
+def test_every_step_gets_its_share_of_a_shared_cluster(tmp_path):
+    term = {"weight": 1, "preference": {"matchExpressions": [{"key": "zone", "operator": "Exists"}]}}
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
+    gpu = {"queue": "gpus", "priority_class": "low", "scratch": "80G", "scratch_class": "fast"}
+    shared = site(
+        labels={"team": "survey"},
+        annotations={"optional": True},
+        cpu_steps={"timeout_seconds": 600, "scratch": "1Ti", "affinity": affinity},
+        gpu_steps=gpu | {"affinity": affinity, "timeout_seconds": 7200},
+    )
+    Compiler().compile(build_pipeline("batch", shared), str(file := tmp_path / "batch.yaml"))
+    plan, shard = (steps_of(file)[name] for name in ("plan-batch", "predict-shard"))
+    kueue = {"kueue.x-k8s.io/queue-name": "gpus", "kueue.x-k8s.io/priority-class": "low"}
+    assert plan.pod["podMetadata"] == {"labels": {"team": "survey"}, "annotations": {"optional": "true"}}
+    assert shard.pod["podMetadata"]["labels"] == {"team": "survey"} | kueue
+    assert [int(step.pod["activeDeadlineSeconds"]) for step in (plan, shard)] == [600, 7200]
+    assert (
+        plan.pod["nodeAffinity"][0]["nodeAffinityJson"]["runtimeValue"]["constant"]
+        == affinity["nodeAffinity"]
+    )
+    assert (
+        shard.pod["nodeAffinity"][0]["nodeAffinityJson"]["taskOutputParameter"]["producerTask"]
+        == "select-nodes"
+    )
+    assert plan.pod["emptyDirMounts"] == [{"volumeName": "scratch", "mountPath": "/tmp", "sizeLimit": "1Ti"}]
+    (volume,) = shard.pod["genericEphemeralVolume"]
+    assert (volume["mountPath"], volume["size"], volume["storageClassName"]) == ("/tmp", "80G", "fast")
+    for step, gigabytes in ((plan, "50"), (shard, "40")):
+        assert {"name": "UAVSEG_CACHE_GB", "value": gigabytes} in step.container["env"]
+        assert {"name": "UAVSEG_SITE_MLFLOW_TRACKING_URI", "value": shared.mlflow} in step.container["env"]
+
+
+def test_an_endpoint_takes_the_gpu_nodes_only_with_a_gpu():
+    shared = site(labels={"team": "survey"}, endpoint={"labels": {"tier": "web"}, "pull_secrets": ["a", "b"]})
+    plain, with_gpu = (DeploySettings(**shared.endpoint_settings({"gpus": gpus})) for gpus in "01")
+    assert (plain.labels, plain.pull_secrets) == ({"team": "survey", "tier": "web"}, ("a", "b"))
+    assert (plain.node_selector, plain.tolerations, with_gpu.node_selector) == ({}, (), {"pool": "gpu"})
+    assert with_gpu.tolerations == ({"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"},)
+
+
+def test_a_study_with_failed_trials_fails_after_its_report(compiled):
+    spec, _ = yaml.load_all(
+        (compiled / "pipelines" / "compiled" / "study.yaml").read_text(), yaml.CSafeLoader
+    )
+    (group,) = [task for task in spec["root"]["dag"]["tasks"].values() if "triggerPolicy" in task]
+    assert group["dependentTasks"] == ["report-study"]
+    assert group["triggerPolicy"]["condition"].endswith("> 0")
+    assert "fail-study" in spec["components"][group["componentRef"]["name"]]["dag"]["tasks"]
 
 
 def test_a_gpu_count_that_kubeflow_would_drop_does_not_compile():
@@ -154,7 +210,9 @@ def test_every_step_is_fitted_to_the_site_and_every_field_is_described(compiled,
     for step in steps_of(compiled / "pipelines" / "compiled" / f"{name}.yaml").values():
         assert step.container["image"].startswith("registry.example.com/drones/uavseg-")
         assert "pip" not in step.container["command"][2]
-        assert {"name": "UAVSEG_STORAGE", "value": "s3://drones/uavseg"} in step.container["env"]
+        assert {"name": "UAVSEG_STORAGE", "value": "s3://mlpipeline/private/drones/uavseg"} in step.container[
+            "env"
+        ]
         assert step.pod["secretAsEnv"][0]["secretName"] == "uavseg"
     for field in build_pipeline(name, Site()).component_spec.inputs.values():
         assert field.description
@@ -185,6 +243,10 @@ def test_components_load_into_a_users_own_pipeline(compiled, tmp_path):
         ({"backend": 2.20}, "quotes"),
         ({"digests": {"train": "latest"}}, "digests.train"),
         ({"gpu_steps": {"memory": "lots"}}, "gpu_steps.memory"),
+        ({"cpu_steps": {"priority_class": "low"}}, "needs `queue`"),
+        ({"cpu_steps": {"scratch_class": "fast"}}, "needs `scratch`"),
+        ({"cpu_steps": {"affinity": {"podAffinity": {}}}}, "nodeAffinity"),
+        ({"backend": "2.5", "cpu_steps": {"queue": "team"}}, "2.14 or later"),
         ({"storage": None}, "`storage`"),
         ({"endpoint": {"max_replica": 2}}, "max_replicas"),
         ({"mlflow": "http://me:hunter2@mlflow"}, "`secrets`"),

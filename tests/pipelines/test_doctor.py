@@ -1,12 +1,16 @@
 import json
 import os
+import stat
 
 import pytest
 
 from tests.components.site import SITE_FILE
-from tests.pipelines.kfp_server import TOKEN, kubeflow
+from tests.components.trainer import admit_trainjob
+from tests.kube.webhook import Denied
+from tests.pipelines.kfp_server import TOKEN, kubeflow, token_review
 from tests.processes import free_port
 from uavseg.storage.paths import S3Path, storage_path
+from uavseg_pipelines.site import read_site
 
 pytestmark = pytest.mark.slow
 
@@ -32,16 +36,90 @@ def test_the_workspace_does_not_pass_for_a_sites_services(cli):
     assert found["mlflow"].startswith("skipped: Set MLFLOW_TRACKING_URI")
 
 
-def test_a_working_site_passes_and_is_left_clean(cli, services, profile, tmp_path, monkeypatch):
+def test_a_working_site_passes_and_is_left_clean(cli, services, profile, namespace, tmp_path, monkeypatch):
     monkeypatch.setenv("UAVSEG_KFP_TOKEN", TOKEN)
-    (tmp_path / "site.yaml").write_text("trainer: {}")
     with kubeflow() as server:
         found = findings(cli, "--host", server.host, "--namespace", "drones", expect=2)
-    assert found["pipelines"].startswith("ok")
+    assert found["pipelines"] == "ok: 2.16.0, multi-user; steps run in drones"
     assert "may not get inferenceservices in drones" in found["kserve"]
-    found = findings(cli, "--site", tmp_path / "site.yaml")
+    (site := tmp_path / "site.yaml").write_text("trainer: {}")
+    found = findings(cli, "--site", site)
     assert all(found[name].startswith("ok") for name in ("storage", "mlflow", "kserve", "trainer"))
     assert not storage_path(services).list_files()
+    assert not namespace.items("trainjobs,inferenceservices")
+
+
+def test_the_webhooks_are_asked(cli, profile, cluster, tmp_path):
+    def refuse(new, old):
+        raise Denied("No endpoints on Fridays.")
+
+    cluster.admit(profile, "InferenceService", refuse)
+    (site := tmp_path / "site.yaml").write_text("trainer: {runtime: absent}")
+    found = findings(cli, "--site", site, expect=2)
+    assert "No endpoints on Fridays." in found["kserve"]
+    assert "clusterTrainingRuntime must be created" in found["trainer"]
+
+
+@pytest.fixture
+def stock(namespace, monkeypatch):
+    """What a stock install holds: the backend and its store, and a profile's account and keys."""
+    monkeypatch.delenv("UAVSEG_KFP_TOKEN", raising=False)
+    for name in ("ml-pipeline", "seaweedfs"):
+        namespace.kubectl("create", "service", "clusterip", name, "--clusterip=None")
+    keys = "--from-literal=accesskey=its-key", "--from-literal=secretkey=hunter2"
+    namespace.kubectl("create", "secret", "generic", "mlpipeline-minio-artifact", *keys)
+    namespace.kubectl("create", "serviceaccount", "default-editor")
+    size = {"cpu": "3920m", "memory": "15000Mi", "nvidia.com/gpu": "2"}
+    node = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": namespace.name},
+        "status": {"capacity": size},
+    }
+    namespace.kubectl("create", "-f", "-", input=json.dumps(node))
+    namespace.cluster.admit(namespace.name, "TrainJob", admit_trainjob)
+    yield namespace
+    namespace.kubectl("delete", "service/ml-pipeline", f"node/{namespace.name}")
+
+
+def test_a_standalone_backend_runs_steps_in_its_own_namespace(cli, stock):
+    with kubeflow(version="2.17.0", namespace=None, review=lambda token: True) as server:
+        found = findings(cli, "--host", server.host, expect=2)
+        assert found["pipelines"] == f"ok: 2.17.0, standalone; steps run in {stock.name}"
+        assert f"The Secret uavseg does not exist in {stock.name}" in found["secrets"]
+        found = findings(cli, "--host", server.host, "--namespace", "drones", expect=2)
+        assert f"runs steps in {stock.name}, not in drones" in found["pipelines"]
+
+
+def test_the_written_site_fits_and_its_overlay_completes_the_install(cli, stock, tmp_path):
+    with kubeflow(version="2.15.0", namespace=stock.name, review=token_review(stock)) as server:
+        cluster = "--host", server.host, "--namespace", stock.name
+        write = "--write", tmp_path / "my site", "--registry", "registry.example.com/drones"
+        assert "hunter2" not in str(findings(cli, *cluster, *write))
+        site = read_site(file := tmp_path / "my site" / "site.yaml")
+        assert (site.backend, site.gpus_per_node, bool(site.trainer)) == ("2.15.0", 2, True)
+        assert (site.gpu_steps.cpu, site.gpu_steps.memory) == ("2", "10Gi")
+        # The profile controller's sync.py lets a profile's keys open this prefix.
+        assert site.storage.startswith(f"s3://mlpipeline/private/{stock.name}/")
+        assert stat.S_IMODE(file.with_name("secrets.yaml").stat().st_mode) == 0o600
+        assert "hunter2" not in file.read_text()
+
+        stock.cluster.kubectl("apply", "--validate=strict", "-k", file.parent)
+        found = findings(cli, *cluster, "--site", file)
+        assert all(
+            found[name].startswith("ok") for name in ("secrets", "kserve", "trainer", "gpus in cluster")
+        )
+        images = {each["metadata"]["name"]: str(each["spec"]) for each in stock.items("deployments")}
+        assert "registry.example.com/drones/uavseg-serve:" in images["uavseg-reconciler"]
+        assert "uavseg-mlflow" in images
+        assert stock.items("authorizationpolicies")
+        cli("run", "single", "source=demo://scenes", *cluster, "--site", file)
+        assert "exec-train-job" in server.uploaded
+
+        assert "already holds files" in findings(cli, *cluster, *write, expect=2)["site file"]
+        # The database keeps its password.
+        findings(cli, *cluster, "--write", tmp_path / "again", *write[2:])
+        assert {path.name for path in (tmp_path / "again").iterdir()} == {"site.yaml", "kustomization.yaml"}
 
 
 def test_each_failure_has_its_remedy(cli, services, monkeypatch):
@@ -81,7 +159,7 @@ def test_the_gpus_of_the_nodes_are_counted(cli, cluster, profile, tmp_path, monk
     monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
     (site := tmp_path / "site.yaml").write_text(f"accelerator: example.com/{profile}")
     assert "device plugin" in findings(cli, "--site", site, expect=2)["gpus in cluster"]
-    status = {"capacity": {f"example.com/{profile}": "4"}}
+    status = {"capacity": {f"example.com/{profile}": "4", "cpu": "8", "memory": "8Gi"}}
     node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": profile}, "status": status}
     cluster.kubectl("create", "-f", "-", input=json.dumps(node))
-    assert findings(cli, "--site", site)["gpus in cluster"].startswith("ok: 4 x")
+    assert findings(cli, "--site", site, expect=2)["gpus in cluster"].startswith("ok: 4 x")

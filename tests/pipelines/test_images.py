@@ -15,7 +15,8 @@ import pytest
 from kfp.local import status, subprocess_task_handler
 from PIL import Image
 
-from tests.components.site import end_train_job, uploaded, words
+from tests.components.site import uploaded, words
+from tests.components.trainer import set_status
 from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import __version__
@@ -81,7 +82,7 @@ def test_every_step_runs_in_its_image(
         name = wait_until(
             lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 600
         ).strip()
-        end_train_job(cluster, profile, name, "Complete")
+        set_status(cluster, profile, name, "Complete")
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as controller:
         patch.setattr(local, "run_locally", partial(local.run_locally, site=Site(trainer=TrainerSettings())))

@@ -33,13 +33,13 @@ def test_the_api_server_accepts_the_secret_templates_and_refuses_a_misspelling(c
 
 
 def test_the_api_server_accepts_the_istio_examples(cluster, drones):
-    assert cluster.kubectl(*STRICTLY, *drones, "-f", MANIFESTS / "istio").count("created") == 4
+    assert cluster.kubectl(*STRICTLY, *drones, "-f", MANIFESTS / "istio").count("created") == 3
 
 
 def test_no_istio_example_opens_a_whole_namespace_or_admits_everyone():
     documents = [each for path in MANIFESTS.glob("istio/*") for each in yaml.safe_load_all(path.read_text())]
     policies = [each["spec"] for each in documents if each["kind"] == "AuthorizationPolicy"]
-    assert len(policies) == 3
+    assert len(policies) == 2
     for policy in policies:
         assert policy["selector"]["matchLabels"]
         assert all(rule["from"] and rule["to"] for rule in policy["rules"])
@@ -54,5 +54,10 @@ def test_steps_get_no_right_beyond_their_own(cluster, profile):
 
     assert rights("default-editor") - rights("someone-else") == {
         "inferenceservices.serving.kserve.io [] [] [get create patch]",
+        "pods [] [] [list]",
+        "deployments.apps [] [] [get]",
+        "revisions.serving.knative.dev [] [] [list]",
+        "services.serving.knative.dev [] [] [create]",
+        "workflows.argoproj.io [] [] [patch]",
         "trainjobs.trainer.kubeflow.org [] [] [get create delete]",
     }

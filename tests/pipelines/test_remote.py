@@ -1,11 +1,15 @@
 """`uavseg run --host`."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 
 from tests.components.site import SITE_FILE
-from tests.pipelines.kfp_server import TOKEN, kubeflow
+from tests.pipelines.kfp_server import TOKEN, kubeflow, token_review
 from uavseg import retry
 from uavseg_pipelines import remote
+from uavseg_pipelines.kfp_client import KfpClient
 
 
 @pytest.fixture
@@ -27,10 +31,13 @@ def test_a_run_is_uploaded_submitted_and_followed_through_an_outage(cli, server)
         "page": f"{server.host}/#/runs/details/runs-0",
         "state": "SUCCEEDED",
     }
-    assert [line.split()[-1] for line in result.err.splitlines() if "train" in line] == [
-        "pending",
-        "running",
-        "succeeded",
+    states = [
+        line.removeprefix("[uavseg] ") for line in result.err.splitlines() if line.endswith(("ing", "ded"))
+    ]
+    assert states == [
+        line
+        for state in ("pending", "running", "succeeded")
+        for line in (f"train: {state}", f"run-trial: 2 {state}")
     ]
     (run,) = server.stored["runs"]
     assert run["runtime_config"]["parameters"] == {
@@ -66,6 +73,7 @@ def test_a_token_comes_from_a_file_too_and_is_never_shown(cli, server, tmp_path,
         monkeypatch.setenv("UAVSEG_KFP_TOKEN", token)
         error = cli(*server.command, expect=2).err
         assert "UAVSEG_KFP_TOKEN" in error
+        assert "\n" in token or "kubectl port-forward" in error
         assert "hunter2" not in error
     (tmp_path / "token").write_text(TOKEN + "\n")
     monkeypatch.delenv("UAVSEG_KFP_TOKEN")
@@ -90,3 +98,59 @@ def test_a_mistake_submits_nothing(cli, server):
         assert named in error
         assert "hunter2" not in error
     assert not any(server.stored.values())
+
+
+def test_one_command_uploads_what_the_backend_can_run(cli, server):
+    command = "upload", *server.command[3:], "--json"
+    server.version = "2.5.0"
+    assert [each["name"].split("-")[1] for each in cli(*command).json] == ["single", "csn", "compress"]
+    assert "YAML would need 2.15" in cli(*command, "--site", SITE_FILE, expect=2).err
+    server.version = "2.16.0"
+    assert len(cli(*command).json) == len(server.stored["pipelines"]) == 5
+    assert not server.stored["runs"]
+
+
+def finish_pod(namespace, name, message, exit_code=0, run="runs-0"):
+    """What the kubelet writes once a step has ended."""
+    namespace.kubectl("run", name, "--image=step", f"--labels=pipeline/runid={run}")
+    ended = {"terminated": {"exitCode": exit_code, "message": message}}
+    main = {"name": "main", "state": ended, "image": "step", "imageID": "", "ready": False, "restartCount": 0}
+    patch = json.dumps({"status": {"containerStatuses": [main]}})
+    namespace.kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "-p", patch)
+
+
+@pytest.mark.slow
+def test_a_forwarded_port_needs_only_the_kubeconfig_and_the_outputs_are_printed(cli, namespace, monkeypatch):
+    monkeypatch.delenv("UAVSEG_KFP_TOKEN", raising=False)
+    namespace.kubectl("create", "serviceaccount", "default-editor")
+    finish_pod(namespace, "register", json.dumps({"model": "models:/fields/3", "miou": 0.71}))
+    finish_pod(namespace, "report", json.dumps({"report": "minio://report.html"}), run="runs-1")
+    finish_pod(namespace, "verdict", "Failed trials: 2.", 2, run="runs-1")
+    with kubeflow(namespace=namespace.name, review=token_review(namespace)) as server:
+        command = (
+            "run",
+            "single",
+            "source=demo://scenes",
+            "--host",
+            server.host,
+            "--namespace",
+            namespace.name,
+        )
+        assert "model: models:/fields/3\nmiou: 0.71" in cli(*command).out
+        server.states = ["FAILED"]
+        assert "FAILED. Failed trials: 2.\nreport: minio://report.html" in cli(*command, expect=1).err
+
+
+def test_a_token_is_made_only_for_a_forwarded_port(monkeypatch):
+    monkeypatch.delenv("UAVSEG_KFP_TOKEN", raising=False)
+    sent = []
+
+    def request(method, address, headers, **options):
+        sent.append(headers)
+        return SimpleNamespace(
+            is_redirect=False, status_code=200, ok=True, text="{", json=lambda: {"multi_user": True}
+        )
+
+    monkeypatch.setattr("requests.request", request)
+    KfpClient("https://kubeflow.invalid/pipeline", "drones").connect()
+    assert sent == [{}, {}]

@@ -1,4 +1,4 @@
-"""What steps ask of Kubernetes besides deploying: their own rights, and TrainJobs."""
+"""What steps ask of Kubernetes besides deploying: their own rights, TrainJobs, and Kubeflow itself."""
 
 from typing import Any
 
@@ -23,23 +23,46 @@ class StepCluster(Cluster):
         if group not in self.api_groups():
             raise UserError(f"This cluster has no {group}. Install {product}, or check KUBECONFIG.")
         for verb in verbs:
-            asked = {"namespace": self.namespace, "group": group, "resource": resource, "verb": verb}
-            review = {"spec": {"resourceAttributes": asked}}
-            path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-            if not self.request("post", path, review)["status"]["allowed"]:
+            if not self.may(verb, group, resource):
                 raise UserError(
                     f"This account may not {verb} {resource} in {self.namespace}. Apply manifests/base "
                     "there, and name the account in its RoleBinding."
                 )
 
-    def allocatable(self, resource: str) -> int:
-        """Return how much of a resource, such as nvidia.com/gpu, all nodes offer together."""
-        nodes = self.request("get", "/api/v1/nodes")["items"]
-        return sum(int(node["status"].get("allocatable", {}).get(resource, 0)) for node in nodes)
+    def may(self, verb: str, group: str, resource: str) -> bool:
+        """Return whether this account has a right in its namespace."""
+        asked = {"namespace": self.namespace, "group": group, "resource": resource, "verb": verb}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return self.request("post", path, {"spec": {"resourceAttributes": asked}})["status"]["allowed"]
+
+    def list_nodes(self) -> list[Any]:
+        """Return the nodes that report their size, or none if this account may not list them."""
+        return [
+            node for node in self.find("/api/v1/nodes").get("items", []) if "allocatable" in node["status"]
+        ]
+
+    def pipelines_namespace(self) -> str:
+        """Return the namespace of the Kubeflow Pipelines backend, or the usual one if it cannot be seen."""
+        services = self.find("/api/v1/services", field_selector="metadata.name=ml-pipeline").get("items")
+        return services[0]["metadata"]["namespace"] if services else "kubeflow"
+
+    def create_pipelines_token(self, seconds: int) -> str:
+        """Return a token of the profile's account that only the Kubeflow Pipelines API accepts."""
+        path = self.path("v1", "serviceaccounts", "default-editor", "token")
+        spec = {"audiences": ["pipelines.kubeflow.org"], "expirationSeconds": seconds}
+        return self.request("post", path, {"spec": spec})["status"]["token"]
+
+    def stop_workflow(self, name: str) -> None:
+        """End a pipeline run as Kubeflow's Terminate button does. Argo retries nothing past its deadline."""
+        path, patch = (
+            self.path("argoproj.io/v1alpha1", "workflows", name),
+            {"spec": {"activeDeadlineSeconds": 0}},
+        )
+        self.request("patch", path, patch, content_type="application/merge-patch+json")
 
     def request_trainjob(self, method: str, name: str = "", body: Any = None, **options: Any) -> Any:
         """Return the server's answer, or None if the TrainJob is missing or is there already."""
-        path = f"/apis/{TRAINER}/namespaces/{self.namespace}/trainjobs/{name}".rstrip("/")
+        path = self.path(TRAINER, "trainjobs", name).rstrip("/")
         try:
             return self.request(method, path, body, **options)
         except RefusedError as error:

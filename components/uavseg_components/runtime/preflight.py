@@ -24,6 +24,8 @@ from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
+from uavseg_components.runtime.step import DEMO_SOURCE
+from uavseg_components.runtime.trainjob import check_trainjob
 from uavseg_serving.api import check_endpoint
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -51,11 +53,11 @@ def check_source(source: str, classes: str, text: str) -> tuple[str, Settings]:
     if source == NONE:
         return NONE, settings
     versions: list[object] = []
-    for location in filter(None, [source, settings.get("classes")]):
+    for location in filter(None, [None if source == DEMO_SOURCE else source, settings.get("classes")]):
         if not is_s3_uri(location) and not Path(location).expanduser().exists():
             raise UserError(f"{location} does not exist. Give a path that steps see, or an s3:// address.")
         versions.append(list_input(storage_path(location)) if is_s3_uri(location) else uuid.uuid4().hex)
-    return json_digest([versions, storage_uri(), code_version()])[:24], settings
+    return json_digest([source, versions, storage_uri(), code_version()])[:24], settings
 
 
 def check_training(
@@ -78,13 +80,13 @@ def check_training(
 
 
 def check_gpu_count(gpus: int, settings: TrainSettings, site: Site) -> None:
-    """Refuse a number of GPUs that the site does not have, or that cannot share the batch."""
+    """Refuse a number of GPUs that the site does not have or that cannot share the batch, or its TrainJob."""
     site.spread_gpus(gpus)
     settings.batch_share(max(1, gpus))
     if settings.device == ("cpu" if gpus else "cuda"):
         raise UserError(f"device={settings.device} contradicts gpus={gpus}. Leave it out; gpus=0 is the CPU.")
     if site.trainer:
-        StepCluster().require_trainer()
+        check_trainjob(StepCluster(), site, gpus)
 
 
 def check_release(release: str, text: str, model_name: str, site: Site) -> tuple[Settings, Settings]:

@@ -1,25 +1,24 @@
 """The site file: an operator's facts about one cluster, which `uavseg compile` builds into the YAML."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ByteSize, TypeAdapter, ConfigDict, Field, model_validator
 
 from uavseg import __version__
+from uavseg.data.pixel_cache import DEFAULT_GIGABYTES
 from uavseg.errors import UserError
 from uavseg.settings import CREDENTIALS_IN_URL, validate
 from uavseg.storage.documents import Record
 from uavseg.storage.workspace import STORAGE_VARIABLE
-from uavseg_serving.deploy.settings import DeploySettings
+from uavseg_serving.deploy.settings import SECRET_VARIABLE, DeploySettings, Name, Texts
 
 # By name: the mount path and the medium. Loader workers die on a pod's tiny default /dev/shm.
 VOLUMES = {"scratch": ("/tmp", None), "shared-memory": ("/dev/shm", "Memory")}
 OLDEST_BACKEND = (2, 5)
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 ADDRESSES = {STORAGE_VARIABLE: "storage", "MLFLOW_TRACKING_URI": "mlflow", "AWS_ENDPOINT_URL": "s3_endpoint"}
-SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|KEY_ID)$", re.IGNORECASE)
 
 
 def _version(text: str) -> tuple[int, ...]:
@@ -45,21 +44,55 @@ class Toleration(Section):
     )
 
 
+AffinityKey = Literal[
+    "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
+]
 Cores = Annotated[str, Field(pattern=r"^\d+(m|\.\d+)?$", description="Request and limit; threads follow it.")]
-Memory = Annotated[str, Field(pattern=r"^\d+[MGT]i?$", description="Request and limit, /dev/shm included.")]
+Size = Annotated[str, Field(pattern=r"^\d+[MGT]i?$")]
+Memory = Annotated[Size, Field(description="Request and limit, /dev/shm included.")]
 
 
 class Pods(Section):
     """The size and place of one kind of step."""
 
-    cpu: Cores = "2"
+    cpu: AffinityKey = Literal[
+    "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
+]
+Cores = "2"
     memory: Memory = "8Gi"
-    node_selector: dict[str, str] = Field({}, description="Labels that a node must have.")
+    scratch: Size | None = Field(
+        None, description="Local disk for downloads and the pixel cache, which takes at most half of it."
+    )
+    scratch_class: Name | None = Field(
+        None, description="A StorageClass from which each step gets `scratch` as a volume of its own."
+    )
+    node_selector: Texts = Field({}, description="Labels that a node must have.")
     tolerations: tuple[Toleration, ...] = Field((), description="Taints that the pods tolerate.")
+    affinity: dict[Literal["nodeAffinity"], dict[AffinityKey, Any]] = Field(
+        {}, description="The pods' `nodeAffinity`, as Kubernetes writes it."
+    )
+    labels: Texts = Field({}, description="Labels of these pods alone.")
+    annotations: Texts = Field({}, description="Annotations of these pods alone.")
+    queue: Name | None = Field(None, description="The Kueue LocalQueue that admits the pods and TrainJobs.")
+    priority_class: Name | None = Field(None, description="Their WorkloadPriorityClass in that queue.")
+    timeout_seconds: int | None = Field(None, ge=1, description="How long each attempt at a step may run.")
+
+    @model_validator(mode="after")
+    def _refuse_idle_settings(self) -> Self:
+        if self.scratch_class and not self.scratch:
+            raise ValueError("scratch_class needs `scratch`, the volume's size")
+        if self.priority_class and not self.queue:
+            raise ValueError(
+                "priority_class needs `queue`, as Kubeflow gives steps a priority only through Kueue"
+            )
+        return self
 
 
 class GpuPods(Pods):
-    cpu: Cores = "6"
+    cpu: AffinityKey = Literal[
+    "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
+]
+Cores = "6"
     memory: Memory = "24Gi"
 
 
@@ -95,6 +128,8 @@ class Site(Section):
         "keys of `uavseg`; if this file gives no address, also the three addresses.",
     )
     environment: dict[str, str] = Field({}, description="More variables for every step; never secrets.")
+    labels: Texts = Field({}, description="Labels of every step, TrainJob and endpoint.")
+    annotations: Texts = Field({}, description="Annotations of every step, TrainJob and endpoint.")
     accelerator: str = Field(
         "nvidia.com/gpu", pattern=r"^[\w.-]+/[\w.-]+$", description="The GPUs' resource name."
     )
@@ -112,9 +147,18 @@ class Site(Section):
     @model_validator(mode="after")
     def _complete_and_without_secrets(self) -> Self:
         for name, value in (self.variables | self.endpoint).items():
-            if (name in self.variables and SECRET_NAME.search(name)) or CREDENTIALS_IN_URL.search(str(value)):
+            if (name in self.variables and SECRET_VARIABLE.search(name)) or CREDENTIALS_IN_URL.search(
+                str(value)
+            ):
                 raise ValueError(f"{name} would put a secret in the YAML. List it under `secrets` instead.")
         validate(DeploySettings, self.endpoint)
+        # Backend 2.5 ignores affinity, and gives all steps the labels and annotations of the first.
+        for pods in () if self.backend_is_from(2, 14) else (self.cpu_steps, self.gpu_steps):
+            for key in ("affinity", "labels", "annotations", "queue"):
+                if getattr(pods, key):
+                    raise ValueError(
+                        f"The steps' own `{key}` needs `backend` 2.14 or later."
+                    )
         known = {*self.variables, *(key for keys in self.secret_keys.values() for key in keys)}
         for name in (STORAGE_VARIABLE, "MLFLOW_TRACKING_URI"):
             if name not in known:
@@ -127,22 +171,38 @@ class Site(Section):
         given = {name: value for name, key in ADDRESSES.items() if (value := getattr(self, key))}
         return self.environment | given
 
+    def variables_for(self, pods: Pods) -> dict[str, str]:
+        """Return `variables`, and a limit that keeps the pixel cache within these pods' scratch space."""
+        if not pods.scratch:
+            return self.variables
+        half = TypeAdapter(ByteSize).validate_python(f"{pods.scratch}B") / 2
+        gigabytes = min(DEFAULT_GIGABYTES, half / 1e9)
+        return {"UAVSEG_CACHE_GB": f"{gigabytes:.3g}"} | self.variables
+
+    def labels_for(self, pods: Pods) -> dict[str, str]:
+        """Return the labels of a step or a TrainJob, with those by which Kueue admits it."""
+        kueue = {"queue-name": pods.queue, "priority-class": pods.priority_class}
+        return self.labels | pods.labels | {f"kueue.x-k8s.io/{key}": v for key, v in kueue.items() if v}
+
     @property
     def secret_keys(self) -> dict[str, tuple[str, ...]]:
         """The variables that come from Secrets. Without any address in this file, the addresses do too."""
         usual = CREDENTIALS if self.variables.keys() & ADDRESSES else (*CREDENTIALS, *ADDRESSES)
         return {"uavseg": usual} if self.secrets is None else self.secrets
 
-    @property
-    def facts(self) -> Self:
-        return self
-
     def endpoint_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the settings of `deploy`: the site's, with `given` on top."""
-        usual = {"tracking_uri": self.mlflow, "pull_secrets": self.pull_secrets or None}
-        settings = {key: value for key, value in (usual | self.endpoint).items() if value is not None}
-        on_gpu = validate(DeploySettings, settings | dict(given)).gpus
-        return {"image": self.image("uavseg-serve-gpu" if on_gpu else "uavseg-serve"), **settings, **given}
+        chosen = {key: value for key, value in self.endpoint.items() if value is not None} | dict(given)
+        parsed = validate(DeploySettings, chosen)
+        usual: dict[str, Any] = {"tracking_uri": self.mlflow, "pull_secrets": self.pull_secrets}
+        usual["image"] = self.image("uavseg-serve-gpu" if parsed.gpus else "uavseg-serve")
+        if parsed.gpus:
+            nodes = {"node_selector", "tolerations", "affinity"}
+            usual |= self.gpu_steps.model_dump(include=nodes, exclude_none=True)
+            usual["accelerator"] = self.accelerator
+        merged = {key: getattr(self, key) | getattr(parsed, key) for key in ("labels", "annotations")}
+        settings = {key: value for key, value in usual.items() if value} | chosen
+        return settings | {key: value for key, value in merged.items() if value}
 
     def spread_gpus(self, gpus: int) -> tuple[int, int]:
         """Return the number of nodes that a training takes, and the number of GPUs on each."""
@@ -156,6 +216,16 @@ class Site(Section):
                 f"gpus={gpus} does not divide among {nodes} nodes. Ask for {nodes * self.gpus_per_node}."
             )
         return nodes, gpus // nodes
+
+    def for_backend(self, version: str | None) -> Self:
+        """Return the site for the version that the cluster reports, or refuse one that is too old for it."""
+        if version and _version(version) < _version(self.backend):
+            raise UserError(
+                f"The cluster has Kubeflow Pipelines {version}, and the YAML would need {self.backend}. "
+                "Lower the site's `backend`; the oldest supported is 2.5."
+            )
+        known = version and "backend" not in self.model_fields_set
+        return self.model_copy(update={"backend": version}) if known else self
 
     def backend_is_from(self, *version: int) -> bool:
         """Return whether the backend is this version or later."""

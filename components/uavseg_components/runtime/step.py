@@ -3,10 +3,11 @@
 import json
 import logging
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,56 @@ from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.logging import configure_logging
 from uavseg.parent_watchdog import end_with_holder
+from uavseg.retry import UnavailableError, no_retry
 from uavseg.settings import parse_count
 from uavseg_components.runtime.service_checks import check_gpus
 
 logger = logging.getLogger(__name__)
 
+# As a pipeline's source, this stands for generated scenes.
+DEMO_SOURCE = "demo://scenes"
 ERROR_FILE_VARIABLE = "UAVSEG_ERROR_FILE"
 PIPELINE_RUN_VARIABLE = "UAVSEG_PIPELINE_RUN"
+# Set only for a step that Argo would retry.
+WORKFLOW_VARIABLE = "UAVSEG_WORKFLOW"
+# Copies of the site's MLflow variables, and those that the MLflow plugin of Kubeflow Pipelines 2.17 sets.
+SITE_PREFIX = "UAVSEG_SITE_"
+PLUGIN_VARIABLES = r"MLFLOW_(RUN_ID|EXPERIMENT_ID|WORKSPACE|TRACKING_(URI|AUTH|TOKEN|USERNAME|PASSWORD))"
+# The kubelet copies this file into the pod's status, where `uavseg run --host` reads it.
+TERMINATION_LOG = Path("/dev/termination-log")
+
+
+def _write_termination_message(text: str) -> None:
+    if TERMINATION_LOG.exists():
+        with suppress(OSError):
+            TERMINATION_LOG.write_text(text, encoding="utf-8")
+
+
+def report_outputs(**outputs: Any) -> None:
+    """Leave outputs where the command that follows a cluster's run finds them."""
+    _write_termination_message(json.dumps(outputs))
+
+
+def _stop_retries() -> None:
+    """Argo cannot tell a mistake from a lost node, and would request the step's GPUs again and again."""
+    if workflow := os.environ.get(WORKFLOW_VARIABLE):
+        from uavseg_components.runtime.cluster import StepCluster
+
+        try:
+            with no_retry():
+                StepCluster().stop_workflow(workflow)
+        except UserError as error:
+            logger.warning(f"Kubeflow may retry this step in vain, as it cannot end its run. {error}")
+
+
+def _restore_mlflow_variables() -> None:
+    own = {
+        name.removeprefix(SITE_PREFIX): v for name, v in os.environ.items() if name.startswith(SITE_PREFIX)
+    }
+    if own and "MLFLOW_RUN_ID" in os.environ:
+        for name in [name for name in os.environ if re.fullmatch(PLUGIN_VARIABLES, name)]:
+            del os.environ[name]
+        os.environ.update(own)
 
 
 @contextmanager
@@ -38,6 +82,9 @@ def exit_on_user_error() -> Iterator[None]:
             Path(path).write_text(str(error), encoding="utf-8")
         else:
             logger.error(error)
+        _write_termination_message(str(error))
+        if isinstance(error, UserError) and not isinstance(error, UnavailableError):
+            _stop_retries()
         sys.exit(2)
 
 
@@ -45,6 +92,7 @@ def exit_on_user_error() -> Iterator[None]:
 def step(gpus: int | str = 0) -> Iterator[logging.Logger]:
     """Run a component's work with the GPUs that were requested for it, and give it a logger."""
     with exit_on_user_error():
+        _restore_mlflow_variables()
         if count := parse_count("gpus", gpus):
             check_gpus(count)
         else:

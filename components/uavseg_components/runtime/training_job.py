@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import traceback
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,16 +88,35 @@ class TrainingJob(Record):
 
     @contextmanager
     def record_failure(self, role: str) -> Iterator[None]:
-        """Store a user's mistake in the block, so that this pipeline run's later attempts end at once."""
+        """Store a failure in the block that no retry can mend, so that this run's later attempts end at once.
+
+        That is a user's mistake, or a crash that repeats the last one of this `role` word for word.
+        """
         latest, attempt = self.state_file(role), uuid.uuid4().hex
         latest.write_text(attempt)
         try:
             yield
-        except UserError as error:
-            # An attempt that a retry has replaced, say on a node that came back, must not end the retries.
-            if not isinstance(error, UnavailableError) and latest.read_text() == attempt:
-                self.state_file("failure").write_text(str(error))
+        except UnavailableError:
             raise
+        except Exception as error:
+            # An attempt that a retry has replaced, say on a node that came back, must not end the retries.
+            if latest.read_text() != attempt:
+                raise UnavailableError(f"A later attempt has taken over from this one. {error}") from error
+            message = str(error)
+            if not isinstance(error, UserError):
+                crash, trace = self.state_file(f"crashes/{role}"), traceback.format_exc()
+                # torch.distributed reports every lost node in the same words.
+                if crash.read_text() != trace or type(error).__module__ == "torch.distributed":
+                    crash.write_text(trace)
+                    raise
+                message = f"The training crashed twice in the same way.\n{trace}"
+            self.state_file("failure").write_text(message)
+            raise UserError(message) from error
+
+    def read_crashes(self) -> set[str]:
+        """Return the last traceback of each process that has crashed."""
+        folder = self.state_file("crashes")
+        return {(folder / name).read_text() or "" for name in folder.list_files()}
 
     def train(self) -> None:
         """Train or resume in this process."""

@@ -13,39 +13,53 @@ from uavseg_components.runtime.cluster import TRAINER, StepCluster
 from uavseg_components.runtime.heartbeat import write_heartbeat
 from uavseg_components.runtime.site import VOLUMES, Site, TrainerSettings
 from uavseg_components.runtime.training_job import TrainingJob
-from uavseg_serving.deploy.manifest import CONFINED
+from uavseg_serving.deploy.cluster import RefusedError
+from uavseg_serving.deploy.manifest import CONFINED, Manifest
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 20.0
+# Trainer's webhook takes only a path below a domain.
+MANAGER = "pipelines.kubeflow.org/uavseg"
+# By the Trainer releases that have it, the field of a TrainJob that changes its pods.
+POD_FIELDS = {"2.2 or later": "runtimePatches", "2.1": "podTemplateOverrides"}
 
 
-def build_trainjob(job: TrainingJob, site: Site, gpus: int) -> dict[str, Any]:
+def _build_pod(site: Site, gpus: int, service_account: str) -> Manifest:
+    pods = site.gpu_steps
+    mounts = [{"name": name, "mountPath": path} for name, (path, _) in VOLUMES.items()]
+    spec: Manifest = {
+        "containers": [{"name": "node", "volumeMounts": mounts}],
+        "volumes": [{"name": name, "emptyDir": {"medium": on or ""}} for name, (_, on) in VOLUMES.items()],
+        "serviceAccountName": service_account,
+        "imagePullSecrets": [{"name": name} for name in site.pull_secrets],
+        "tolerations": [toleration.model_dump(exclude_none=True) for toleration in pods.tolerations],
+    }
+    if gpus:
+        spec |= {"nodeSelector": pods.node_selector, "affinity": pods.affinity}
+    # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
+    labels = site.labels | pods.labels | {"sidecar.istio.io/inject": "false"}
+    return {"metadata": {"labels": labels, "annotations": site.annotations | pods.annotations}, "spec": spec}
+
+
+def build_trainjob(job: TrainingJob, site: Site, gpus: int, pod_field: str) -> Manifest:
     """Return the TrainJob that runs `job` on this many GPUs in all. Its pods get what a GPU step gets."""
-    pods, trainer, (count, each) = site.gpu_steps, site.trainer or TrainerSettings(), site.spread_gpus(gpus)
+    pods, trainer, (nodes, each) = site.gpu_steps, site.trainer or TrainerSettings(), site.spread_gpus(gpus)
     resources = {"cpu": pods.cpu, "memory": pods.memory, site.accelerator: str(each)}
-    variables = [{"name": name, "value": value} for name, value in site.variables.items()]
+    if pods.scratch:
+        resources["ephemeral-storage"] = pods.scratch
+    variables = [{"name": name, "value": value} for name, value in site.variables_for(pods).items()]
     from_secrets = [
         {"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
         for secret, keys in site.secret_keys.items()
         for key in keys
     ]
-    mounts = [{"name": name, "mountPath": path} for name, (path, _) in VOLUMES.items()]
-    pod = {
-        # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
-        "metadata": {"labels": {"sidecar.istio.io/inject": "false"}},
-        "spec": {
-            "containers": [{"name": "node", "volumeMounts": mounts, "securityContext": CONFINED}],
-            "volumes": [
-                {"name": name, "emptyDir": {"medium": on or ""}} for name, (_, on) in VOLUMES.items()
-            ],
-            "serviceAccountName": trainer.service_account,
-            "imagePullSecrets": [{"name": name} for name in site.pull_secrets],
-            "nodeSelector": pods.node_selector,
-            "tolerations": [toleration.model_dump(exclude_none=True) for toleration in pods.tolerations],
-        },
-    }
-    jobs = [{"name": "node", "template": {"spec": {"template": pod}}}]
+    pod = _build_pod(site, gpus, trainer.service_account)
+    patch: dict[str, Any] = {"targetJobs": [{"name": "node"}], **pod}
+    if pod_field == "runtimePatches":
+        pod["spec"]["containers"][0]["securityContext"] = CONFINED
+        jobs = [{"name": "node", "template": {"spec": {"template": pod}}}]
+        patch = {"manager": MANAGER, "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
     spec = {
         "runtimeRef": {"name": trainer.runtime},
         "trainer": {
@@ -54,64 +68,94 @@ def build_trainjob(job: TrainingJob, site: Site, gpus: int) -> dict[str, Any]:
             "command": ["torchrun"],
             # Kubernetes would put a variable's value, perhaps a secret, in place of a user's $(NAME).
             "args": [argument.replace("$", "$$") for argument in job.worker_arguments(each)],
-            "numNodes": count,
+            "numNodes": nodes,
             "numProcPerNode": max(1, each),
             "resourcesPerNode": {"requests": resources, "limits": resources},
             "env": [*variables, *from_secrets],
         },
-        "runtimePatches": [
-            {"manager": "uavseg", "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
-        ],
+        pod_field: [patch],
     }
-    # Named by its content, so that a retried step finds the job that is still running.
-    metadata = {"name": f"uavseg-{json_digest(spec)[:16]}", "labels": {"app.kubernetes.io/part-of": "uavseg"}}
+    metadata = {
+        # Named by its content, so that a retried step finds the job that is still running.
+        "name": f"uavseg-{json_digest(spec)[:16]}",
+        "labels": {"app.kubernetes.io/part-of": "uavseg"} | site.labels_for(pods),
+        "annotations": pod["metadata"]["annotations"],
+    }
     return {"apiVersion": TRAINER, "kind": "TrainJob", "metadata": metadata, "spec": spec}
 
 
-def _wait(cluster: StepCluster, name: str, job: TrainingJob) -> tuple[bool, str]:
-    """Wait for the TrainJob's end. Return whether it completed, and Trainer's message."""
-    shown = ""
-    while found := cluster.request_trainjob("get", name):
-        write_heartbeat(job.state_file("heartbeat"))
-        status = found.get("status", {})
-        for condition in status.get("conditions", []):
-            if condition["status"] == "True" and condition["type"] in ("Complete", "Failed"):
-                return condition["type"] == "Complete", condition.get("message", "")
-        ready = sum(each.get("ready", 0) for each in status.get("jobsStatus", []))
-        if shown != (state := "running" if ready else "waiting for its nodes"):
-            logger.info(f"TrainJob {name} is {state}.")
-            shown = state
-        time.sleep(POLL_SECONDS)
-    raise UserError(f"The TrainJob {name} was deleted. Start a new run to resume from its last checkpoint.")
+def check_trainjob(cluster: StepCluster, site: Site, gpus: int) -> str:
+    """Send a TrainJob as a server-side dry run, and return the key of POD_FIELDS that the cluster takes."""
+    cluster.require_trainer()
+    job = TrainingJob(data="", run="", preset="", settings={}, attempts="")
+    for release, field in POD_FIELDS.items():
+        try:
+            cluster.request_trainjob("post", body=build_trainjob(job, site, gpus, field), dry_run="All")
+        except RefusedError as error:
+            if "unknown field" not in str(error) or f"spec.{field}\\" not in str(error).replace('"', "\\"):
+                raise UserError(f"{error}\nCheck the site file's `trainer` and `gpu_steps`.") from error
+        else:
+            return release
+    raise UserError(
+        "TrainJobs need Kubeflow Trainer 2.1 or later. Upgrade it, or remove the site's `trainer`."
+    )
 
 
 def _upload_manifests(job: TrainingJob) -> TrainingJob:
     """The nodes cannot see this step's input artifact."""
-    files = sorted(Path(job.data).glob("*.json"))
-    place = storage_uri(f"manifests/{json_digest([file_digest(file) for file in files])[:24]}")
+    files = sorted(file for file in Path(job.data).iterdir() if file.is_file() and file.suffix != ".html")
+    place = storage_path(storage_uri("manifests")) / json_digest([file_digest(file) for file in files])[:24]
     for file in files:
-        storage_path(f"{place}/{file.name}").upload(file)
-    return job.model_copy(update={"data": place})
+        (place / file.name).upload(file)
+    return job.model_copy(update={"data": place.uri})
+
+
+def _wait(cluster: StepCluster, name: str, job: TrainingJob, time_limit: int | None) -> str | None:
+    """Wait for the TrainJob's end. Return why it failed, or None if it completed."""
+    shown, started, crashes = "", None, set[str]()
+    while found := cluster.request_trainjob("get", name):
+        write_heartbeat(job.state_file("heartbeat"))
+        # Kubernetes deletes the pods of a failed job, and their logs with them.
+        for crash in job.read_crashes() - crashes:
+            logger.warning(f"A process of TrainJob {name} crashed:\n{crash}")
+            crashes.add(crash)
+        # JobSet would restart the pods six times before it gave up.
+        if failure := job.state_file("failure").read_text():
+            return failure
+        status = found.get("status", {})
+        conditions = {each["type"]: each for each in status.get("conditions", []) if each["status"] == "True"}
+        if "Complete" in conditions:
+            return None
+        if "Failed" in conditions:
+            return conditions["Failed"].get("message") or "Trainer gives no reason."
+        ready = sum(each.get("ready", 0) for each in status.get("jobsStatus", []))
+        started = (started or time.monotonic()) if ready else started
+        if time_limit and started and time.monotonic() - started > time_limit:
+            return f"It ran for more than the site's {time_limit} seconds."
+        state = "running" if ready else "queued" if "Suspended" in conditions else "waiting for its nodes"
+        if state != shown:
+            logger.info(f"TrainJob {name} is {(shown := state)}.")
+        time.sleep(POLL_SECONDS)
+    raise UserError(f"The TrainJob {name} was deleted. Start a new run to resume from its last checkpoint.")
 
 
 def run_trainjob(job: TrainingJob, site: Site, gpus: int) -> None:
     """Submit the TrainJob, follow it, and start it again from its last checkpoint if it fails."""
-    body, cluster = build_trainjob(_upload_manifests(job), site, gpus), StepCluster()
+    cluster = StepCluster()
+    body = build_trainjob(_upload_manifests(job), site, gpus, POD_FIELDS[check_trainjob(cluster, site, gpus)])
     name = body["metadata"]["name"]
     for restarts_left in range(site.retries, -1, -1):
         write_heartbeat(job.state_file("heartbeat"))
         cluster.request_trainjob("post", body=body)
         logger.info(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")
-        complete, message = _wait(cluster, name, job)
-        if not complete:
-            # The job then stays, for its logs.
-            job.raise_recorded_failure()
-            if not restarts_left:
-                raise UserError(f"The TrainJob {name} keeps failing: {message} See the logs of its pods.")
-            logger.info(f"TrainJob {name} failed, and starts again from its last checkpoint: {message}")
+        failure = _wait(cluster, name, job, site.gpu_steps.timeout_seconds)
         cluster.request_trainjob("delete", name)
-        if complete:
+        if failure is None:
             return
+        job.raise_recorded_failure()
+        if not restarts_left:
+            raise UserError(f"The TrainJob {name} keeps failing: {failure} Check the namespace's events.")
+        logger.warning(f"TrainJob {name} failed, and starts again from its last checkpoint: {failure}")
         # Kubernetes removes the job at once, and its pods, whose names the next ones take, a moment later.
         time.sleep(POLL_SECONDS)
         while cluster.request_trainjob("get", name):

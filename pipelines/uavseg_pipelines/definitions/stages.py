@@ -92,9 +92,9 @@ class Stages:
     def _train(self, gpus: str, **inputs: Any) -> dsl.PipelineTask:
         site, count = self.site, self.checked[gpus]
         inputs |= {"preset": self.inputs["preset"], "revision": self.checked["training_revision"]}
-        if site.trainer:
-            return retried(
-                site,
-                on_cpu(site, train_job(site=site.model_dump_json(exclude_unset=True), gpus=count, **inputs)),
-            )
-        return retried(site, on_gpus(site, train, count, **inputs))
+        if not site.trainer:
+            return retried(site, on_gpus(site, train, count, **inputs))
+        task = train_job(site=site.model_dump_json(exclude_unset=True), gpus=count, **inputs)
+        # This step waits for the TrainJob, which has the time limit of `gpu_steps`.
+        untimed = site.cpu_steps.model_copy(update={"timeout_seconds": None})
+        return retried(site, on_cpu(site.model_copy(update={"cpu_steps": untimed}), task))

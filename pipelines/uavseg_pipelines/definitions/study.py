@@ -2,6 +2,7 @@ from typing import Any, NamedTuple
 
 from kfp import dsl
 
+from uavseg_components.fail_study import fail_study
 from uavseg_components.plan_study import plan_study
 from uavseg_components.report_study import report_study
 from uavseg_components.run_trial import run_trial
@@ -66,6 +67,8 @@ def build(site: Site) -> Any:
             trial.set_caching_options(False)
         results = dsl.Collected(trial.outputs["result"])
         report = on_gpus(site, report_study, gpus, plan=plan, results=results).set_caching_options(False)
+        with dsl.If(report.outputs["Output"] > 0, "failed"):
+            on_cpu(site, fail_study(failed_trials=report.outputs["Output"])).set_caching_options(False)
         return Outputs(*(report.outputs[name] for name in ("Output", "tables", "report")))
 
     return study
