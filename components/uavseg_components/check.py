@@ -12,7 +12,7 @@ def check(
     aux_classes: str = "none",
     aux_ingest_settings: str = "none",
     model_name: str = "uavseg",
-    preset: str = "deeplab-enhanced",
+    preset: str = "accurate",
     settings: str = "none",
     protocol: str = "standard",
     gpus: str = "0",

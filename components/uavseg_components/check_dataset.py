@@ -7,7 +7,7 @@ from uavseg_components.runtime.images import cpu_component
 def check_dataset(
     dataset: Input[Dataset],
     protocol: str = "standard",
-    preset: str = "deeplab-enhanced",
+    preset: str = "accurate",
     settings: dict = {},  # noqa: B006
     baseline: str = "false",
     revision: str = "none",

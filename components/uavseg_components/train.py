@@ -9,7 +9,7 @@ from uavseg_components.runtime.images import gpu_component
 def train(
     data: Input[Dataset],
     model: Output[Model],
-    preset: str = "deeplab-enhanced",
+    preset: str = "accurate",
     settings: dict = {},  # noqa: B006
     gpus: str = "0",
     revision: str = "none",

@@ -10,7 +10,7 @@ def train_job(
     data: Input[Dataset],
     model: Output[Model],
     site: str,
-    preset: str = "deeplab-enhanced",
+    preset: str = "accurate",
     settings: dict = {},  # noqa: B006
     gpus: str = "0",
     revision: str = "none",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, TypeAdapter, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ByteSize, ConfigDict, Field, TypeAdapter, model_validator
 
 from uavseg import __version__
 from uavseg.data.pixel_cache import DEFAULT_GIGABYTES
@@ -55,10 +55,7 @@ Memory = Annotated[Size, Field(description="Request and limit, /dev/shm included
 class Pods(Section):
     """The size and place of one kind of step."""
 
-    cpu: AffinityKey = Literal[
-    "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
-]
-Cores = "2"
+    cpu: Cores = "2"
     memory: Memory = "8Gi"
     scratch: Size | None = Field(
         None, description="Local disk for downloads and the pixel cache, which takes at most half of it."
@@ -89,10 +86,7 @@ Cores = "2"
 
 
 class GpuPods(Pods):
-    cpu: AffinityKey = Literal[
-    "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
-]
-Cores = "6"
+    cpu: Cores = "6"
     memory: Memory = "24Gi"
 
 
@@ -156,9 +150,7 @@ class Site(Section):
         for pods in () if self.backend_is_from(2, 14) else (self.cpu_steps, self.gpu_steps):
             for key in ("affinity", "labels", "annotations", "queue"):
                 if getattr(pods, key):
-                    raise ValueError(
-                        f"The steps' own `{key}` needs `backend` 2.14 or later."
-                    )
+                    raise ValueError(f"The steps' own `{key}` needs `backend` 2.14 or later.")
         known = {*self.variables, *(key for keys in self.secret_keys.values() for key in keys)}
         for name in (STORAGE_VARIABLE, "MLFLOW_TRACKING_URI"):
             if name not in known:

@@ -14,7 +14,7 @@ def build(site: Site) -> Any:
         source: str,
         classes: str = "none",
         model_name: str = "uavseg",
-        preset: str = "deeplab-enhanced",
+        preset: str = "accurate",
         settings: str = "none",
         ingest_settings: str = "none",
         protocol: str = "standard",
