@@ -12,7 +12,7 @@
 #    gpus: str [Default: '0']
 #    ingest_settings: str [Default: 'none']
 #    model_name: str [Default: 'uavseg']
-#    preset: str [Default: 'deeplab-enhanced']
+#    preset: str [Default: 'accurate']
 #    protocol: str [Default: 'standard']
 #    prune: str [Default: 'none']
 #    release: str [Default: 'none']
@@ -74,7 +74,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           isOptional: true
           parameterType: STRING
         protocol:
@@ -166,12 +166,12 @@ deploymentSpec:
           \ *\n\ndef check(\n    source: str,\n    classes: str = \"none\",\n    ingest_settings:\
           \ str = \"none\",\n    aux_source: str = \"none\",\n    aux_classes: str\
           \ = \"none\",\n    aux_ingest_settings: str = \"none\",\n    model_name:\
-          \ str = \"uavseg\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ str = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"\
-          0\",\n    release: str = \"none\",\n    release_settings: str = \"none\"\
-          ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
-          \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
-          none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
+          \ str = \"uavseg\",\n    preset: str = \"accurate\",\n    settings: str\
+          \ = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"0\"\
+          ,\n    release: str = \"none\",\n    release_settings: str = \"none\",\n\
+          \    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher: str\
+          \ = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"none\"\
+          ,\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
           \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"main_ingest\"\
           , dict),\n        (\"aux_revision\", str),\n        (\"aux_ingest\", dict),\n\
           \        (\"training_revision\", str),\n        (\"training_settings\",\
@@ -345,7 +345,7 @@ root:
         isOptional: true
         parameterType: STRING
       preset:
-        defaultValue: deeplab-enhanced
+        defaultValue: accurate
         isOptional: true
         parameterType: STRING
       protocol:

@@ -4,7 +4,7 @@
 # Inputs:
 #    baseline: str [Default: 'false']
 #    dataset: system.Dataset
-#    preset: str [Default: 'deeplab-enhanced']
+#    preset: str [Default: 'accurate']
 #    protocol: str [Default: 'standard']
 #    revision: str [Default: 'none']
 #    settings: dict [Default: {}]
@@ -25,7 +25,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           description: The training's preset.
           isOptional: true
           parameterType: STRING
@@ -67,11 +67,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
-          \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ dict = {},  # noqa: B006\n    baseline: str = \"false\",\n    revision:\
-          \ str = \"none\",\n) -> None:\n    \"\"\"Find out before the training that\
-          \ the dataset can be scored, and fits any teacher or starting model.\n\n\
-          \    Args:\n        protocol: Which pixels and classes count.\n        preset:\
+          \ = \"standard\",\n    preset: str = \"accurate\",\n    settings: dict =\
+          \ {},  # noqa: B006\n    baseline: str = \"false\",\n    revision: str =\
+          \ \"none\",\n) -> None:\n    \"\"\"Find out before the training that the\
+          \ dataset can be scored, and fits any teacher or starting model.\n\n   \
+          \ Args:\n        protocol: Which pixels and classes count.\n        preset:\
           \ The training's preset.\n        settings: The training's changes to it.\n\
           \        baseline: `true` if two trainings are to be compared, which takes\
           \ a validation split.\n        revision: The check step's `training_revision`,\
@@ -135,7 +135,7 @@ root:
         isOptional: true
         parameterType: STRING
       preset:
-        defaultValue: deeplab-enhanced
+        defaultValue: accurate
         description: The training's preset.
         isOptional: true
         parameterType: STRING

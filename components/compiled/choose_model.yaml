@@ -83,11 +83,12 @@ deploymentSpec:
           \ and classes count.\n        gpus: The GPUs requested for this step, which\
           \ fails without them.\n    \"\"\"\n    from uavseg_components.runtime.baseline\
           \ import choose_training\n    from uavseg_components.runtime.step import\
-          \ step\n    from uavseg_components.runtime.training_job import publish_model\n\
-          \n    with step(gpus) as logger:\n        choice = choose_training(paired,\
-          \ unpaired, dataset.path, protocol)\n        logger.info(choice.selection)\n\
-          \        publish_model(choice.run, model)\n    return choice.run, choice.winner,\
-          \ choice.selection\n\n"
+          \ report_outputs, step\n    from uavseg_components.runtime.training_job\
+          \ import publish_model\n\n    with step(gpus) as logger:\n        choice\
+          \ = choose_training(paired, unpaired, dataset.path, protocol)\n        logger.info(choice.selection)\n\
+          \        publish_model(choice.run, model)\n    report_outputs(winner=choice.winner,\
+          \ selection=choice.selection)\n    return choice.run, choice.winner, choice.selection\n\
+          \n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: choose-model

@@ -58,13 +58,14 @@ deploymentSpec:
           \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.registry.lookup\
           \ import resolve_champion\n    from uavseg.registry.names import parse_address\n\
           \    from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
-          \    from uavseg_components.runtime.step import restore_integers, step\n\
-          \    from uavseg_serving import api\n\n    with step() as logger:\n    \
-          \    name = parse_address(model)[\"name\"]\n        if not retry(lambda:\
+          \    from uavseg_components.runtime.step import report_outputs, restore_integers,\
+          \ step\n    from uavseg_serving import api\n\n    with step() as logger:\n\
+          \        name = parse_address(model)[\"name\"]\n        if not retry(lambda:\
           \ resolve_champion(name)):\n            logger.info(f\"{name} has no champion\
           \ yet, so nothing is deployed.\")\n            return NONE, NONE\n     \
           \   deployed = retry(lambda: api.deploy(name, restore_integers(settings)))\n\
-          \    return deployed.url or NONE, deployed.serves\n\n"
+          \    report_outputs(url=deployed.url, serves=deployed.serves)\n    return\
+          \ deployed.url or NONE, deployed.serves\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: deploy

@@ -91,17 +91,18 @@ deploymentSpec:
           \        gpus: The GPUs requested for this step, which fails without them.\n\
           \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
           \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.runtime.step import publish_page, step\n\n  \
-          \  with step(gpus):\n        result, folder = api.evaluate(model.path, dataset.path,\
-          \ protocol=protocol, out=evaluation.path)\n    per_class = {f\"iou {row.name}\"\
-          : row.iou for row in result.per_class if row.iou is not None}\n    for name,\
-          \ value in (result.headline | per_class).items():\n        metrics.log_metric(name,\
-          \ value)\n    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
+          \   from uavseg_components.runtime.step import publish_page, report_outputs,\
+          \ step\n\n    with step(gpus):\n        result, folder = api.evaluate(model.path,\
+          \ dataset.path, protocol=protocol, out=evaluation.path)\n    per_class =\
+          \ {f\"iou {row.name}\": row.iou for row in result.per_class if row.iou is\
+          \ not None}\n    for name, value in (result.headline | per_class).items():\n\
+          \        metrics.log_metric(name, value)\n    names = [row.name for row\
+          \ in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(folder / REPORT_FILE, report)\n    return result.miou,\
-          \ result.conditions\n\n"
+          \    publish_page(folder / REPORT_FILE, report)\n    report_outputs(report=report.uri)\n\
+          \    return result.miou, result.conditions\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: evaluate

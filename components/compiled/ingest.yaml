@@ -63,14 +63,18 @@ deploymentSpec:
           \ The check step's, without which Kubeflow's cache would miss a change in\
           \ the files.\n        settings: Ingest settings, with the class table as\
           \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
-          \ import AUDIT_PAGE\n    from uavseg.ingest.settings import IngestSettings\n\
-          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
-          \ import validate\n    from uavseg_components.runtime.step import publish_page,\
-          \ restore_integers, step\n\n    with step():\n        chosen = validate(IngestSettings,\
-          \ restore_integers(settings))\n        manifest = ingest_shared(source,\
-          \ Path(dataset.path), chosen).manifest\n    dataset.metadata.update(digest=manifest.digest,\
-          \ samples=len(manifest.samples), revision=revision)\n    publish_page(Path(dataset.path,\
-          \ AUDIT_PAGE), audit)\n\n"
+          \ import AUDIT_PAGE\n    from uavseg.data.synthetic import write_scenes\n\
+          \    from uavseg.ingest.settings import IngestSettings\n    from uavseg.ingest.shared_store\
+          \ import ingest_shared\n    from uavseg.settings import validate\n    from\
+          \ uavseg.storage.workspace import workspace\n    from uavseg_components.runtime.step\
+          \ import DEMO_SOURCE, publish_page, restore_integers, step\n\n    with step():\n\
+          \        if source == DEMO_SOURCE:\n            write_scenes(scenes := workspace()\
+          \ / \"demo\" / \"scenes\", count=30)\n            source = str(scenes)\n\
+          \        chosen = validate(IngestSettings, restore_integers(settings))\n\
+          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
+          \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
+          \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
+          \n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: ingest

@@ -82,11 +82,13 @@ deploymentSpec:
           : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
           \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
           \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
-          \ import restore_integers, step\n\n    with step(gpus) as logger:\n    \
-          \    limits = restore_integers(settings)\n        decision = retry(\n  \
-          \          lambda: api.promote(model, dataset.path, protocol=protocol, limits=limits,\
-          \ unattended=True)\n        )\n    logger.info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
-          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
+          \ import report_outputs, restore_integers, step\n\n    with step(gpus) as\
+          \ logger:\n        limits = restore_integers(settings)\n        decision\
+          \ = retry(\n            lambda: api.promote(model, dataset.path, protocol=protocol,\
+          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
+          )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
+          \    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: promote

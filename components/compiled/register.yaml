@@ -61,11 +61,16 @@ deploymentSpec:
           \ MLflow registry with its lineage and scores, and return its address.\n\
           \n    Args:\n        name: The registered model that gets a new version.\n\
           \        selection: How this model was chosen among others, for the version's\
-          \ card and tags.\n    \"\"\"\n    from uavseg import api\n    from uavseg.retry\
-          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        chosen = None if selection ==\
-          \ NONE else selection\n        return retry(lambda: api.register(model.path,\
-          \ name, evaluation.path, selection=chosen)).address\n\n"
+          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg\
+          \ import api\n    from uavseg.evaluation.evaluate import Evaluation\n  \
+          \  from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
+          \    from uavseg_components.runtime.step import report_outputs, step\n\n\
+          \    with step():\n        chosen = None if selection == NONE else selection\n\
+          \        address = retry(lambda: api.register(model.path, name, evaluation.path,\
+          \ selection=chosen)).address\n        scores = Evaluation.read(Path(evaluation.path))\n\
+          \    # The steps before this one may have come from the cache, and then\
+          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions)\n\
+          \    return address\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: register

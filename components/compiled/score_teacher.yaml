@@ -82,15 +82,16 @@ deploymentSpec:
           \ seconds_per_megapixel\n    from uavseg.evaluation.evaluate import default_split\n\
           \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.retry\
           \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step(gpus):\n        student, data = api.load_model(model.path),\
-          \ stored.Dataset.open(Path(dataset.path))\n        if (address := student.info.lineage.settings[\"\
-          teacher\"]) == NONE:\n            raise UserError(\"This model had no teacher.\
-          \ Train it with teacher=MODEL.\")\n        teacher, split = retry(lambda:\
-          \ api.load_model(address)), default_split(data)\n        miou = PerImageScores.of(teacher,\
-          \ data, split, choose(\"protocol\", protocol, PROTOCOLS)).scores.miou\n\
-          \        own, teachers = seconds_per_megapixel([student, teacher], data,\
-          \ data.split(split)[0])\n    return miou, 1 / own, 1 / teachers, f\"{student.engine.name};\
-          \ the teacher with {teacher.engine.name}\"\n\n"
+          \ import report_outputs, step\n\n    with step(gpus):\n        student,\
+          \ data = api.load_model(model.path), stored.Dataset.open(Path(dataset.path))\n\
+          \        if (address := student.info.lineage.settings[\"teacher\"]) == NONE:\n\
+          \            raise UserError(\"This model had no teacher. Train it with\
+          \ teacher=MODEL.\")\n        teacher, split = retry(lambda: api.load_model(address)),\
+          \ default_split(data)\n        miou = PerImageScores.of(teacher, data, split,\
+          \ choose(\"protocol\", protocol, PROTOCOLS)).scores.miou\n        own, teachers\
+          \ = seconds_per_megapixel([student, teacher], data, data.split(split)[0])\n\
+          \    report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
+          \ f\"{student.engine.name}; the teacher with {teacher.engine.name}\"\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: score-teacher

@@ -4,7 +4,7 @@
 # Inputs:
 #    data: system.Dataset
 #    gpus: str [Default: '0']
-#    preset: str [Default: 'deeplab-enhanced']
+#    preset: str [Default: 'accurate']
 #    revision: str [Default: 'none']
 #    settings: dict [Default: {}]
 #    wanted: str [Default: 'true']
@@ -28,7 +28,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           description: The network and its recipe.
           isOptional: true
           parameterType: STRING
@@ -81,9 +81,9 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"deeplab-enhanced\",\n    settings: dict = {},  # noqa:\
-          \ B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted:\
-          \ str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          \    preset: str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n\
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
           , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
           \ a pairing, or resume that training, and export the best weights.\n\n \
           \   Args:\n        preset: The network and its recipe.\n        settings:\
@@ -155,7 +155,7 @@ root:
         isOptional: true
         parameterType: STRING
       preset:
-        defaultValue: deeplab-enhanced
+        defaultValue: accurate
         description: The network and its recipe.
         isOptional: true
         parameterType: STRING

@@ -4,7 +4,7 @@
 # Inputs:
 #    data: system.Dataset
 #    gpus: str [Default: '0']
-#    preset: str [Default: 'deeplab-enhanced']
+#    preset: str [Default: 'accurate']
 #    revision: str [Default: 'none']
 #    settings: dict [Default: {}]
 #    site: str
@@ -29,7 +29,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           description: The network and its recipe.
           isOptional: true
           parameterType: STRING
@@ -85,19 +85,19 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train_job(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    site: str,\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ dict = {},  # noqa: B006\n    gpus: str = \"0\",\n    revision: str =\
-          \ \"none\",\n    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"\
-          run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Train on several nodes: submit a TrainJob, follow it, and restart\
-          \ it if a node is lost.\n\n    Args:\n        site: The site file as JSON.\n\
-          \        preset: The network and its recipe.\n        settings: Changes\
-          \ to the preset, such as `{\"steps\": 5000}`.\n        gpus: GPUs on all\
-          \ nodes together.\n        revision: The check step's `training_revision`,\
-          \ for Kubeflow's cache key.\n        wanted: `false` trains nothing, and\
-          \ gives `none` as the run.\n    \"\"\"\n    from uavseg.settings import\
-          \ parse_count\n    from uavseg_components.runtime.baseline import parse_baseline\n\
-          \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
+          \    site: str,\n    preset: str = \"accurate\",\n    settings: dict = {},\
+          \  # noqa: B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n\
+          \    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str),\
+          \ (\"settings_used\", dict)]):  # type: ignore[valid-type]\n    \"\"\"Train\
+          \ on several nodes: submit a TrainJob, follow it, and restart it if a node\
+          \ is lost.\n\n    Args:\n        site: The site file as JSON.\n        preset:\
+          \ The network and its recipe.\n        settings: Changes to the preset,\
+          \ such as `{\"steps\": 5000}`.\n        gpus: GPUs on all nodes together.\n\
+          \        revision: The check step's `training_revision`, for Kubeflow's\
+          \ cache key.\n        wanted: `false` trains nothing, and gives `none` as\
+          \ the run.\n    \"\"\"\n    from uavseg.settings import parse_count\n  \
+          \  from uavseg_components.runtime.baseline import parse_baseline\n    from\
+          \ uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
           \ import step\n    from uavseg_components.runtime.training_job import TrainingJob,\
           \ skip_training\n    from uavseg_components.runtime.trainjob import run_trainjob\n\
           \n    with step():\n        if not parse_baseline(wanted):\n           \
@@ -163,7 +163,7 @@ root:
         isOptional: true
         parameterType: STRING
       preset:
-        defaultValue: deeplab-enhanced
+        defaultValue: accurate
         description: The network and its recipe.
         isOptional: true
         parameterType: STRING

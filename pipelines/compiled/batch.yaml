@@ -165,10 +165,12 @@ deploymentSpec:
           \ masks. A bad input fails the step once the rest is written.\"\"\"\n  \
           \  from pathlib import Path\n\n    from uavseg.errors import UserError\n\
           \    from uavseg.prediction.sharding import Batch, merge\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        predictions = merge(Path(plan.path),\
-          \ [Path(each.path) for each in results])\n        if predictions.failures:\n\
-          \            raise UserError(\"\\n\".join(predictions.failures))\n    return\
-          \ Batch.read(Path(plan.path)).model, len(predictions.masks)\n\n"
+          \ import report_outputs, step\n\n    with step():\n        predictions =\
+          \ merge(Path(plan.path), [Path(each.path) for each in results])\n      \
+          \  if predictions.failures:\n            raise UserError(\"\\n\".join(predictions.failures))\n\
+          \    batch = Batch.read(Path(plan.path))\n    report_outputs(model=batch.model,\
+          \ masks=len(predictions.masks), out=batch.out)\n    return batch.model,\
+          \ len(predictions.masks)\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -402,6 +404,8 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: UAVSEG_WORKFLOW
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
@@ -414,6 +418,10 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
         exec-plan-batch:
           emptyDirMounts:
@@ -435,16 +443,22 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-predict-shard:
           emptyDirMounts:
-          - mountPath: /tmp
-            volumeName: scratch
           - medium: Memory
             mountPath: /dev/shm
             volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: UAVSEG_WORKFLOW
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
@@ -457,4 +471,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg

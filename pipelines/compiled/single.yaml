@@ -6,7 +6,7 @@
 #    gpus: str [Default: '1']
 #    ingest_settings: str [Default: 'none']
 #    model_name: str [Default: 'uavseg']
-#    preset: str [Default: 'deeplab-enhanced']
+#    preset: str [Default: 'accurate']
 #    protocol: str [Default: 'standard']
 #    release: str [Default: 'none']
 #    release_settings: str [Default: 'none']
@@ -57,7 +57,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           isOptional: true
           parameterType: STRING
         protocol:
@@ -141,7 +141,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           description: The training's preset.
           isOptional: true
           parameterType: STRING
@@ -417,7 +417,7 @@ components:
           isOptional: true
           parameterType: STRING
         preset:
-          defaultValue: deeplab-enhanced
+          defaultValue: accurate
           description: The network and its recipe.
           isOptional: true
           parameterType: STRING
@@ -472,12 +472,12 @@ deploymentSpec:
           \ *\n\ndef check(\n    source: str,\n    classes: str = \"none\",\n    ingest_settings:\
           \ str = \"none\",\n    aux_source: str = \"none\",\n    aux_classes: str\
           \ = \"none\",\n    aux_ingest_settings: str = \"none\",\n    model_name:\
-          \ str = \"uavseg\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ str = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"\
-          0\",\n    release: str = \"none\",\n    release_settings: str = \"none\"\
-          ,\n    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher:\
-          \ str = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"\
-          none\",\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
+          \ str = \"uavseg\",\n    preset: str = \"accurate\",\n    settings: str\
+          \ = \"none\",\n    protocol: str = \"standard\",\n    gpus: str = \"0\"\
+          ,\n    release: str = \"none\",\n    release_settings: str = \"none\",\n\
+          \    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher: str\
+          \ = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"none\"\
+          ,\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
           \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"main_ingest\"\
           , dict),\n        (\"aux_revision\", str),\n        (\"aux_ingest\", dict),\n\
           \        (\"training_revision\", str),\n        (\"training_settings\",\
@@ -543,11 +543,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
-          \ = \"standard\",\n    preset: str = \"deeplab-enhanced\",\n    settings:\
-          \ dict = {},  # noqa: B006\n    baseline: str = \"false\",\n    revision:\
-          \ str = \"none\",\n) -> None:\n    \"\"\"Find out before the training that\
-          \ the dataset can be scored, and fits any teacher or starting model.\n\n\
-          \    Args:\n        protocol: Which pixels and classes count.\n        preset:\
+          \ = \"standard\",\n    preset: str = \"accurate\",\n    settings: dict =\
+          \ {},  # noqa: B006\n    baseline: str = \"false\",\n    revision: str =\
+          \ \"none\",\n) -> None:\n    \"\"\"Find out before the training that the\
+          \ dataset can be scored, and fits any teacher or starting model.\n\n   \
+          \ Args:\n        protocol: Which pixels and classes count.\n        preset:\
           \ The training's preset.\n        settings: The training's changes to it.\n\
           \        baseline: `true` if two trainings are to be compared, which takes\
           \ a validation split.\n        revision: The check step's `training_revision`,\
@@ -607,13 +607,14 @@ deploymentSpec:
           \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.registry.lookup\
           \ import resolve_champion\n    from uavseg.registry.names import parse_address\n\
           \    from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
-          \    from uavseg_components.runtime.step import restore_integers, step\n\
-          \    from uavseg_serving import api\n\n    with step() as logger:\n    \
-          \    name = parse_address(model)[\"name\"]\n        if not retry(lambda:\
+          \    from uavseg_components.runtime.step import report_outputs, restore_integers,\
+          \ step\n    from uavseg_serving import api\n\n    with step() as logger:\n\
+          \        name = parse_address(model)[\"name\"]\n        if not retry(lambda:\
           \ resolve_champion(name)):\n            logger.info(f\"{name} has no champion\
           \ yet, so nothing is deployed.\")\n            return NONE, NONE\n     \
           \   deployed = retry(lambda: api.deploy(name, restore_integers(settings)))\n\
-          \    return deployed.url or NONE, deployed.serves\n\n"
+          \    report_outputs(url=deployed.url, serves=deployed.serves)\n    return\
+          \ deployed.url or NONE, deployed.serves\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -653,17 +654,18 @@ deploymentSpec:
           \        gpus: The GPUs requested for this step, which fails without them.\n\
           \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
           \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.runtime.step import publish_page, step\n\n  \
-          \  with step(gpus):\n        result, folder = api.evaluate(model.path, dataset.path,\
-          \ protocol=protocol, out=evaluation.path)\n    per_class = {f\"iou {row.name}\"\
-          : row.iou for row in result.per_class if row.iou is not None}\n    for name,\
-          \ value in (result.headline | per_class).items():\n        metrics.log_metric(name,\
-          \ value)\n    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
+          \   from uavseg_components.runtime.step import publish_page, report_outputs,\
+          \ step\n\n    with step(gpus):\n        result, folder = api.evaluate(model.path,\
+          \ dataset.path, protocol=protocol, out=evaluation.path)\n    per_class =\
+          \ {f\"iou {row.name}\": row.iou for row in result.per_class if row.iou is\
+          \ not None}\n    for name, value in (result.headline | per_class).items():\n\
+          \        metrics.log_metric(name, value)\n    names = [row.name for row\
+          \ in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(folder / REPORT_FILE, report)\n    return result.miou,\
-          \ result.conditions\n\n"
+          \    publish_page(folder / REPORT_FILE, report)\n    report_outputs(report=report.uri)\n\
+          \    return result.miou, result.conditions\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -704,14 +706,18 @@ deploymentSpec:
           \ The check step's, without which Kubeflow's cache would miss a change in\
           \ the files.\n        settings: Ingest settings, with the class table as\
           \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
-          \ import AUDIT_PAGE\n    from uavseg.ingest.settings import IngestSettings\n\
-          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
-          \ import validate\n    from uavseg_components.runtime.step import publish_page,\
-          \ restore_integers, step\n\n    with step():\n        chosen = validate(IngestSettings,\
-          \ restore_integers(settings))\n        manifest = ingest_shared(source,\
-          \ Path(dataset.path), chosen).manifest\n    dataset.metadata.update(digest=manifest.digest,\
-          \ samples=len(manifest.samples), revision=revision)\n    publish_page(Path(dataset.path,\
-          \ AUDIT_PAGE), audit)\n\n"
+          \ import AUDIT_PAGE\n    from uavseg.data.synthetic import write_scenes\n\
+          \    from uavseg.ingest.settings import IngestSettings\n    from uavseg.ingest.shared_store\
+          \ import ingest_shared\n    from uavseg.settings import validate\n    from\
+          \ uavseg.storage.workspace import workspace\n    from uavseg_components.runtime.step\
+          \ import DEMO_SOURCE, publish_page, restore_integers, step\n\n    with step():\n\
+          \        if source == DEMO_SOURCE:\n            write_scenes(scenes := workspace()\
+          \ / \"demo\" / \"scenes\", count=30)\n            source = str(scenes)\n\
+          \        chosen = validate(IngestSettings, restore_integers(settings))\n\
+          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
+          \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
+          \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
+          \n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -752,11 +758,13 @@ deploymentSpec:
           : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
           \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
           \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
-          \ import restore_integers, step\n\n    with step(gpus) as logger:\n    \
-          \    limits = restore_integers(settings)\n        decision = retry(\n  \
-          \          lambda: api.promote(model, dataset.path, protocol=protocol, limits=limits,\
-          \ unattended=True)\n        )\n    logger.info(decision.verdict)\n    Path(comparison.path).write_text(decision.markdown(),\
-          \ encoding=\"utf-8\")\n    return decision.promoted, decision.verdict\n\n"
+          \ import report_outputs, restore_integers, step\n\n    with step(gpus) as\
+          \ logger:\n        limits = restore_integers(settings)\n        decision\
+          \ = retry(\n            lambda: api.promote(model, dataset.path, protocol=protocol,\
+          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
+          )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
+          \    return decision.promoted, decision.verdict\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -795,11 +803,16 @@ deploymentSpec:
           \ MLflow registry with its lineage and scores, and return its address.\n\
           \n    Args:\n        name: The registered model that gets a new version.\n\
           \        selection: How this model was chosen among others, for the version's\
-          \ card and tags.\n    \"\"\"\n    from uavseg import api\n    from uavseg.retry\
-          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        chosen = None if selection ==\
-          \ NONE else selection\n        return retry(lambda: api.register(model.path,\
-          \ name, evaluation.path, selection=chosen)).address\n\n"
+          \ card and tags.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg\
+          \ import api\n    from uavseg.evaluation.evaluate import Evaluation\n  \
+          \  from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
+          \    from uavseg_components.runtime.step import report_outputs, step\n\n\
+          \    with step():\n        chosen = None if selection == NONE else selection\n\
+          \        address = retry(lambda: api.register(model.path, name, evaluation.path,\
+          \ selection=chosen)).address\n        scores = Evaluation.read(Path(evaluation.path))\n\
+          \    # The steps before this one may have come from the cache, and then\
+          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions)\n\
+          \    return address\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -830,9 +843,9 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"deeplab-enhanced\",\n    settings: dict = {},  # noqa:\
-          \ B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted:\
-          \ str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
+          \    preset: str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n\
+          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
+          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
           , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
           \ a pairing, or resume that training, and export the best weights.\n\n \
           \   Args:\n        preset: The network and its recipe.\n        settings:\
@@ -1146,7 +1159,7 @@ root:
         isOptional: true
         parameterType: STRING
       preset:
-        defaultValue: deeplab-enhanced
+        defaultValue: accurate
         description: The network and its recipe; see `uavseg presets`.
         isOptional: true
         parameterType: STRING
@@ -1225,6 +1238,10 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-check-dataset:
           emptyDirMounts:
           - mountPath: /tmp
@@ -1244,6 +1261,10 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
         exec-deploy:
           emptyDirMounts:
@@ -1265,16 +1286,22 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-evaluate:
           emptyDirMounts:
-          - mountPath: /tmp
-            volumeName: scratch
           - medium: Memory
             mountPath: /dev/shm
             volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: UAVSEG_WORKFLOW
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
@@ -1287,6 +1314,10 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
         exec-ingest:
           emptyDirMounts:
@@ -1308,13 +1339,17 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-promote:
           emptyDirMounts:
-          - mountPath: /tmp
-            volumeName: scratch
           - medium: Memory
             mountPath: /dev/shm
             volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
@@ -1330,6 +1365,10 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
         exec-register:
           emptyDirMounts:
@@ -1351,16 +1390,22 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-train:
           emptyDirMounts:
-          - mountPath: /tmp
-            volumeName: scratch
           - medium: Memory
             mountPath: /dev/shm
             volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: UAVSEG_WORKFLOW
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
@@ -1373,4 +1418,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg

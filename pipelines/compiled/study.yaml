@@ -17,6 +17,29 @@
 #    report: system.HTML
 #    tables: system.Artifact
 components:
+  comp-condition-2:
+    dag:
+      tasks:
+        fail-study:
+          cachingOptions: {}
+          componentRef:
+            name: comp-fail-study
+          inputs:
+            parameters:
+              failed_trials:
+                componentInputParameter: pipelinechannel--report-study-Output
+          taskInfo:
+            name: fail-study
+    inputDefinitions:
+      parameters:
+        pipelinechannel--report-study-Output:
+          parameterType: NUMBER_INTEGER
+  comp-fail-study:
+    executorLabel: exec-fail-study
+    inputDefinitions:
+      parameters:
+        failed_trials:
+          parameterType: NUMBER_INTEGER
   comp-for-loop-1:
     dag:
       outputs:
@@ -158,6 +181,43 @@ components:
             schemaVersion: 0.0.1
 deploymentSpec:
   executors:
+    exec-fail-study:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - fail_study
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef fail_study(failed_trials: int) -> None:\n    \"\"\"Fail a cluster's\
+          \ run once its report is stored, as Kubeflow keeps no output of a step that\
+          \ fails.\n\n    On one machine the caller gets `failed_trials` instead.\n\
+          \    \"\"\"\n    from uavseg.errors import UserError\n    from uavseg.resources\
+          \ import in_pod\n    from uavseg_components.runtime.step import step\n\n\
+          \    with step():\n        if in_pod():\n            raise UserError(f\"\
+          Failed trials: {failed_trials:g}. The report says why; a new run retries\
+          \ them.\")\n\n"
+        image: uavseg-steps:0.1.0
+        resources:
+          cpuLimit: 2.0
+          cpuRequest: 2.0
+          memoryLimit: 8.589934592
+          memoryRequest: 8.589934592
+          resourceCpuLimit: '2'
+          resourceCpuRequest: '2'
+          resourceMemoryLimit: 8Gi
+          resourceMemoryRequest: 8Gi
     exec-plan-study:
       container:
         args:
@@ -224,10 +284,11 @@ deploymentSpec:
           \ the comparison, and return the number of failed trials.\"\"\"\n    from\
           \ pathlib import Path\n\n    from uavseg.evaluation.evaluate import REPORT_FILE\n\
           \    from uavseg.studies.report import write_report\n    from uavseg_components.runtime.step\
-          \ import publish_page, step\n\n    with step(gpus):\n        comparison\
-          \ = write_report(Path(plan.path), [Path(each.path) for each in results],\
-          \ Path(tables.path))\n    publish_page(Path(tables.path, REPORT_FILE), report)\n\
-          \    return comparison.failed_trials\n\n"
+          \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
+          \      comparison = write_report(Path(plan.path), [Path(each.path) for each\
+          \ in results], Path(tables.path))\n    publish_page(Path(tables.path, REPORT_FILE),\
+          \ report)\n    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
+          \ report=report.uri)\n    return comparison.failed_trials\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -306,6 +367,22 @@ root:
             outputParameterKey: Output
             producerSubtask: report-study
     tasks:
+      condition-2:
+        componentRef:
+          name: comp-condition-2
+        dependentTasks:
+        - report-study
+        inputs:
+          parameters:
+            pipelinechannel--report-study-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: report-study
+        taskInfo:
+          name: failed
+        triggerPolicy:
+          condition: int(inputs.parameter_values['pipelinechannel--report-study-Output'])
+            > 0
       for-loop-1:
         componentRef:
           name: comp-for-loop-1
@@ -455,6 +532,30 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
+        exec-fail-study:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-plan-study:
           emptyDirMounts:
           - mountPath: /tmp
@@ -475,13 +576,17 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-report-study:
           emptyDirMounts:
-          - mountPath: /tmp
-            volumeName: scratch
           - medium: Memory
             mountPath: /dev/shm
             volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
@@ -498,16 +603,22 @@ platforms:
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-run-trial:
           emptyDirMounts:
-          - mountPath: /tmp
-            volumeName: scratch
           - medium: Memory
             mountPath: /dev/shm
             volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
+            name: UAVSEG_WORKFLOW
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
@@ -520,4 +631,8 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             - envVar: AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
