@@ -13,6 +13,7 @@
 #    miou: float
 #    report: system.HTML
 #    scored_on: str
+#    summary: str
 components:
   comp-evaluate:
     executorLabel: exec-evaluate
@@ -60,6 +61,8 @@ components:
           parameterType: NUMBER_DOUBLE
         scored_on:
           parameterType: STRING
+        summary:
+          parameterType: STRING
 deploymentSpec:
   executors:
     exec-evaluate:
@@ -85,24 +88,25 @@ deploymentSpec:
           \    evaluation: Output[Artifact],\n    metrics: Output[Metrics],\n    confusion_matrix:\
           \ Output[ClassificationMetrics],\n    report: Output[HTML],\n    protocol:\
           \ str = \"standard\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"Outputs\"\
-          , [(\"miou\", float), (\"scored_on\", str)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Score a model on the dataset's test split, or else its validation\
-          \ split.\n\n    Args:\n        protocol: Which pixels and classes count.\n\
-          \        gpus: The GPUs requested for this step, which fails without them.\n\
-          \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
-          \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.runtime.step import publish_page, report_outputs,\
-          \ step\n\n    with step(gpus):\n        result, folder = api.evaluate(model.path,\
-          \ dataset.path, protocol=protocol, out=evaluation.path)\n    per_class =\
+          , [(\"miou\", float), (\"scored_on\", str), (\"summary\", str)]):  # type:\
+          \ ignore[valid-type]\n    \"\"\"Score a model on the dataset's test split,\
+          \ or else its validation split.\n\n    Args:\n        protocol: Which pixels\
+          \ and classes count.\n        gpus: The GPUs requested for this step, which\
+          \ fails without them.\n    \"\"\"\n    import json\n    from pathlib import\
+          \ Path\n\n    from uavseg import api\n    from uavseg_components.runtime.step\
+          \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
+          \      scored = api.evaluate(model.path, dataset.path, protocol=protocol,\
+          \ out=evaluation.path)\n    result = scored.evaluation\n    per_class =\
           \ {f\"iou {row.name}\": row.iou for row in result.per_class if row.iou is\
-          \ not None}\n    for name, value in (result.headline | per_class).items():\n\
-          \        metrics.log_metric(name, value)\n    names = [row.name for row\
-          \ in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
+          \ not None}\n    interval = dict(zip((\"miou_low\", \"miou_high\"), result.intervals[\"\
+          miou\"] or (), strict=False))\n    for name, value in (result.headline |\
+          \ interval | per_class).items():\n        metrics.log_metric(name, value)\n\
+          \    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(folder / REPORT_FILE, report)\n    report_outputs(report=report.uri)\n\
-          \    return result.miou, result.conditions\n\n"
+          \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
+          \    return result.miou, result.conditions, result.summary\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: evaluate
@@ -134,6 +138,10 @@ root:
         scored_on:
           valueFromParameter:
             outputParameterKey: scored_on
+            producerSubtask: evaluate
+        summary:
+          valueFromParameter:
+            outputParameterKey: summary
             producerSubtask: evaluate
     tasks:
       evaluate:
@@ -197,6 +205,8 @@ root:
       miou:
         parameterType: NUMBER_DOUBLE
       scored_on:
+        parameterType: STRING
+      summary:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

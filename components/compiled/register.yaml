@@ -69,8 +69,8 @@ deploymentSpec:
           \        address = retry(lambda: api.register(model.path, name, evaluation.path,\
           \ selection=chosen)).address\n        scores = Evaluation.read(Path(evaluation.path))\n\
           \    # The steps before this one may have come from the cache, and then\
-          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions)\n\
-          \    return address\n\n"
+          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions,\
+          \ summary=scores.summary)\n    return address\n\n"
         image: uavseg-steps:0.1.0
 pipelineInfo:
   name: register

@@ -78,19 +78,20 @@ deploymentSpec:
           \       gpus: The GPUs requested for this step, which fails without them.\n\
           \    \"\"\"\n    from pathlib import Path\n\n    from uavseg import api\n\
           \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
-          \ UserError, choose\n    from uavseg.evaluation.comparison import PerImageScores,\
-          \ seconds_per_megapixel\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.retry\
-          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import report_outputs, step\n\n    with step(gpus):\n        student,\
-          \ data = api.load_model(model.path), stored.Dataset.open(Path(dataset.path))\n\
-          \        if (address := student.info.lineage.settings[\"teacher\"]) == NONE:\n\
-          \            raise UserError(\"This model had no teacher. Train it with\
-          \ teacher=MODEL.\")\n        teacher, split = retry(lambda: api.load_model(address)),\
-          \ default_split(data)\n        miou = PerImageScores.of(teacher, data, split,\
-          \ choose(\"protocol\", protocol, PROTOCOLS)).scores.miou\n        own, teachers\
-          \ = seconds_per_megapixel([student, teacher], data, data.split(split)[0])\n\
-          \    report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
+          \ UserError, choose\n    from uavseg.evaluation.comparison import compare_models\n\
+          \    from uavseg.evaluation.evaluate import default_split, samples_to_score\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.inference.bundle\
+          \ import Bundle\n    from uavseg.retry import retry\n    from uavseg.settings\
+          \ import NONE\n    from uavseg_components.runtime.step import report_outputs,\
+          \ step\n\n    with step(gpus):\n        student, data = api.load_model(model.path),\
+          \ stored.Dataset.open(Path(dataset.path))\n        if (address := student.info.lineage.settings[\"\
+          teacher\"]) == NONE:\n            raise UserError(\"This model had no teacher.\
+          \ Train it with teacher=MODEL.\")\n        teacher = retry(lambda: api.load_model(address))\n\
+          \        samples, _ = samples_to_score(Bundle.open(Path(model.path)), data,\
+          \ default_split(data))\n        both = compare_models([student, teacher],\
+          \ data, samples, choose(\"protocol\", protocol, PROTOCOLS))\n        miou,\
+          \ (own, teachers) = both.scores[1].miou, both.seconds_per_megapixel\n  \
+          \  report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
           \ f\"{student.engine.name}; the teacher with {teacher.engine.name}\"\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:

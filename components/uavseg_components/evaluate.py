@@ -15,7 +15,7 @@ def evaluate(
     report: Output[HTML],
     protocol: str = "standard",
     gpus: str = "0",
-) -> NamedTuple("Outputs", [("miou", float), ("scored_on", str)]):  # type: ignore[valid-type]
+) -> NamedTuple("Outputs", [("miou", float), ("scored_on", str), ("summary", str)]):  # type: ignore[valid-type]
     """Score a model on the dataset's test split, or else its validation split.
 
     Args:
@@ -26,19 +26,20 @@ def evaluate(
     from pathlib import Path
 
     from uavseg import api
-    from uavseg.evaluation.evaluate import REPORT_FILE
     from uavseg_components.runtime.step import publish_page, report_outputs, step
 
     with step(gpus):
-        result, folder = api.evaluate(model.path, dataset.path, protocol=protocol, out=evaluation.path)
+        scored = api.evaluate(model.path, dataset.path, protocol=protocol, out=evaluation.path)
+    result = scored.evaluation
     per_class = {f"iou {row.name}": row.iou for row in result.per_class if row.iou is not None}
-    for name, value in (result.headline | per_class).items():
+    interval = dict(zip(("miou_low", "miou_high"), result.intervals["miou"] or (), strict=False))
+    for name, value in (result.headline | interval | per_class).items():
         metrics.log_metric(name, value)
     names = [row.name for row in result.per_class]
     confusion_matrix.log_confusion_matrix(names, [list(row) for row in result.confusion_matrix])
     for output in (metrics, confusion_matrix):
         # kfp.local takes a step from its cache only if each output is a file.
         Path(output.path).write_text(json.dumps(output.metadata))
-    publish_page(folder / REPORT_FILE, report)
+    publish_page(scored.report, report)
     report_outputs(report=report.uri)
-    return result.miou, result.conditions
+    return result.miou, result.conditions, result.summary

@@ -24,5 +24,5 @@ def register(model: Input[Model], evaluation: Input[Artifact], name: str, select
         address = retry(lambda: api.register(model.path, name, evaluation.path, selection=chosen)).address
         scores = Evaluation.read(Path(evaluation.path))
     # The steps before this one may have come from the cache, and then have no pod.
-    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions)
+    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions, summary=scores.summary)
     return address

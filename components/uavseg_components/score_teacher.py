@@ -35,7 +35,7 @@ def score_teacher(
     from uavseg.inference.bundle import Bundle
     from uavseg.retry import retry
     from uavseg.settings import NONE
-    from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.step import report_outputs, step
 
     with step(gpus):
         student, data = api.load_model(model.path), stored.Dataset.open(Path(dataset.path))
@@ -45,4 +45,5 @@ def score_teacher(
         samples, _ = samples_to_score(Bundle.open(Path(model.path)), data, default_split(data))
         both = compare_models([student, teacher], data, samples, choose("protocol", protocol, PROTOCOLS))
         miou, (own, teachers) = both.scores[1].miou, both.seconds_per_megapixel
+    report_outputs(teacher_miou=miou)
     return miou, 1 / own, 1 / teachers, f"{student.engine.name}; the teacher with {teacher.engine.name}"

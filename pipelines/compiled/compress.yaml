@@ -23,6 +23,7 @@
 #    report: system.HTML
 #    run: str
 #    scored_on: str
+#    summary: str
 #    teacher_megapixels_per_second: float
 #    teacher_miou: float
 #    timed_with: str
@@ -318,6 +319,8 @@ components:
         miou:
           parameterType: NUMBER_DOUBLE
         scored_on:
+          parameterType: STRING
+        summary:
           parameterType: STRING
   comp-ingest:
     executorLabel: exec-ingest
@@ -689,24 +692,25 @@ deploymentSpec:
           \    evaluation: Output[Artifact],\n    metrics: Output[Metrics],\n    confusion_matrix:\
           \ Output[ClassificationMetrics],\n    report: Output[HTML],\n    protocol:\
           \ str = \"standard\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"Outputs\"\
-          , [(\"miou\", float), (\"scored_on\", str)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Score a model on the dataset's test split, or else its validation\
-          \ split.\n\n    Args:\n        protocol: Which pixels and classes count.\n\
-          \        gpus: The GPUs requested for this step, which fails without them.\n\
-          \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
-          \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.runtime.step import publish_page, report_outputs,\
-          \ step\n\n    with step(gpus):\n        result, folder = api.evaluate(model.path,\
-          \ dataset.path, protocol=protocol, out=evaluation.path)\n    per_class =\
+          , [(\"miou\", float), (\"scored_on\", str), (\"summary\", str)]):  # type:\
+          \ ignore[valid-type]\n    \"\"\"Score a model on the dataset's test split,\
+          \ or else its validation split.\n\n    Args:\n        protocol: Which pixels\
+          \ and classes count.\n        gpus: The GPUs requested for this step, which\
+          \ fails without them.\n    \"\"\"\n    import json\n    from pathlib import\
+          \ Path\n\n    from uavseg import api\n    from uavseg_components.runtime.step\
+          \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
+          \      scored = api.evaluate(model.path, dataset.path, protocol=protocol,\
+          \ out=evaluation.path)\n    result = scored.evaluation\n    per_class =\
           \ {f\"iou {row.name}\": row.iou for row in result.per_class if row.iou is\
-          \ not None}\n    for name, value in (result.headline | per_class).items():\n\
-          \        metrics.log_metric(name, value)\n    names = [row.name for row\
-          \ in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
+          \ not None}\n    interval = dict(zip((\"miou_low\", \"miou_high\"), result.intervals[\"\
+          miou\"] or (), strict=False))\n    for name, value in (result.headline |\
+          \ interval | per_class).items():\n        metrics.log_metric(name, value)\n\
+          \    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(folder / REPORT_FILE, report)\n    report_outputs(report=report.uri)\n\
-          \    return result.miou, result.conditions\n\n"
+          \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
+          \    return result.miou, result.conditions, result.summary\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -852,8 +856,8 @@ deploymentSpec:
           \        address = retry(lambda: api.register(model.path, name, evaluation.path,\
           \ selection=chosen)).address\n        scores = Evaluation.read(Path(evaluation.path))\n\
           \    # The steps before this one may have come from the cache, and then\
-          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions)\n\
-          \    return address\n\n"
+          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions,\
+          \ summary=scores.summary)\n    return address\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -894,19 +898,20 @@ deploymentSpec:
           \       gpus: The GPUs requested for this step, which fails without them.\n\
           \    \"\"\"\n    from pathlib import Path\n\n    from uavseg import api\n\
           \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
-          \ UserError, choose\n    from uavseg.evaluation.comparison import PerImageScores,\
-          \ seconds_per_megapixel\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.retry\
-          \ import retry\n    from uavseg.settings import NONE\n    from uavseg_components.runtime.step\
-          \ import report_outputs, step\n\n    with step(gpus):\n        student,\
-          \ data = api.load_model(model.path), stored.Dataset.open(Path(dataset.path))\n\
-          \        if (address := student.info.lineage.settings[\"teacher\"]) == NONE:\n\
-          \            raise UserError(\"This model had no teacher. Train it with\
-          \ teacher=MODEL.\")\n        teacher, split = retry(lambda: api.load_model(address)),\
-          \ default_split(data)\n        miou = PerImageScores.of(teacher, data, split,\
-          \ choose(\"protocol\", protocol, PROTOCOLS)).scores.miou\n        own, teachers\
-          \ = seconds_per_megapixel([student, teacher], data, data.split(split)[0])\n\
-          \    report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
+          \ UserError, choose\n    from uavseg.evaluation.comparison import compare_models\n\
+          \    from uavseg.evaluation.evaluate import default_split, samples_to_score\n\
+          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.inference.bundle\
+          \ import Bundle\n    from uavseg.retry import retry\n    from uavseg.settings\
+          \ import NONE\n    from uavseg_components.runtime.step import report_outputs,\
+          \ step\n\n    with step(gpus):\n        student, data = api.load_model(model.path),\
+          \ stored.Dataset.open(Path(dataset.path))\n        if (address := student.info.lineage.settings[\"\
+          teacher\"]) == NONE:\n            raise UserError(\"This model had no teacher.\
+          \ Train it with teacher=MODEL.\")\n        teacher = retry(lambda: api.load_model(address))\n\
+          \        samples, _ = samples_to_score(Bundle.open(Path(model.path)), data,\
+          \ default_split(data))\n        both = compare_models([student, teacher],\
+          \ data, samples, choose(\"protocol\", protocol, PROTOCOLS))\n        miou,\
+          \ (own, teachers) = both.scores[1].miou, both.seconds_per_megapixel\n  \
+          \  report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
           \ f\"{student.engine.name}; the teacher with {teacher.engine.name}\"\n\n"
         image: uavseg-train:0.1.0
         resources:
@@ -1010,6 +1015,10 @@ root:
         scored_on:
           valueFromParameter:
             outputParameterKey: scored_on
+            producerSubtask: evaluate
+        summary:
+          valueFromParameter:
+            outputParameterKey: summary
             producerSubtask: evaluate
         teacher_megapixels_per_second:
           valueFromParameter:
@@ -1392,6 +1401,8 @@ root:
       run:
         parameterType: STRING
       scored_on:
+        parameterType: STRING
+      summary:
         parameterType: STRING
       teacher_megapixels_per_second:
         parameterType: NUMBER_DOUBLE

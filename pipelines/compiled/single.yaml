@@ -19,6 +19,7 @@
 #    report: system.HTML
 #    run: str
 #    scored_on: str
+#    summary: str
 components:
   comp-check:
     executorLabel: exec-check
@@ -311,6 +312,8 @@ components:
         miou:
           parameterType: NUMBER_DOUBLE
         scored_on:
+          parameterType: STRING
+        summary:
           parameterType: STRING
   comp-ingest:
     executorLabel: exec-ingest
@@ -648,24 +651,25 @@ deploymentSpec:
           \    evaluation: Output[Artifact],\n    metrics: Output[Metrics],\n    confusion_matrix:\
           \ Output[ClassificationMetrics],\n    report: Output[HTML],\n    protocol:\
           \ str = \"standard\",\n    gpus: str = \"0\",\n) -> NamedTuple(\"Outputs\"\
-          , [(\"miou\", float), (\"scored_on\", str)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Score a model on the dataset's test split, or else its validation\
-          \ split.\n\n    Args:\n        protocol: Which pixels and classes count.\n\
-          \        gpus: The GPUs requested for this step, which fails without them.\n\
-          \    \"\"\"\n    import json\n    from pathlib import Path\n\n    from uavseg\
-          \ import api\n    from uavseg.evaluation.evaluate import REPORT_FILE\n \
-          \   from uavseg_components.runtime.step import publish_page, report_outputs,\
-          \ step\n\n    with step(gpus):\n        result, folder = api.evaluate(model.path,\
-          \ dataset.path, protocol=protocol, out=evaluation.path)\n    per_class =\
+          , [(\"miou\", float), (\"scored_on\", str), (\"summary\", str)]):  # type:\
+          \ ignore[valid-type]\n    \"\"\"Score a model on the dataset's test split,\
+          \ or else its validation split.\n\n    Args:\n        protocol: Which pixels\
+          \ and classes count.\n        gpus: The GPUs requested for this step, which\
+          \ fails without them.\n    \"\"\"\n    import json\n    from pathlib import\
+          \ Path\n\n    from uavseg import api\n    from uavseg_components.runtime.step\
+          \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
+          \      scored = api.evaluate(model.path, dataset.path, protocol=protocol,\
+          \ out=evaluation.path)\n    result = scored.evaluation\n    per_class =\
           \ {f\"iou {row.name}\": row.iou for row in result.per_class if row.iou is\
-          \ not None}\n    for name, value in (result.headline | per_class).items():\n\
-          \        metrics.log_metric(name, value)\n    names = [row.name for row\
-          \ in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
+          \ not None}\n    interval = dict(zip((\"miou_low\", \"miou_high\"), result.intervals[\"\
+          miou\"] or (), strict=False))\n    for name, value in (result.headline |\
+          \ interval | per_class).items():\n        metrics.log_metric(name, value)\n\
+          \    names = [row.name for row in result.per_class]\n    confusion_matrix.log_confusion_matrix(names,\
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(folder / REPORT_FILE, report)\n    report_outputs(report=report.uri)\n\
-          \    return result.miou, result.conditions\n\n"
+          \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
+          \    return result.miou, result.conditions, result.summary\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:
@@ -811,8 +815,8 @@ deploymentSpec:
           \        address = retry(lambda: api.register(model.path, name, evaluation.path,\
           \ selection=chosen)).address\n        scores = Evaluation.read(Path(evaluation.path))\n\
           \    # The steps before this one may have come from the cache, and then\
-          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions)\n\
-          \    return address\n\n"
+          \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions,\
+          \ summary=scores.summary)\n    return address\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0
@@ -906,6 +910,10 @@ root:
         scored_on:
           valueFromParameter:
             outputParameterKey: scored_on
+            producerSubtask: evaluate
+        summary:
+          valueFromParameter:
+            outputParameterKey: summary
             producerSubtask: evaluate
     tasks:
       check:
@@ -1190,7 +1198,8 @@ root:
         isOptional: true
         parameterType: STRING
       source:
-        description: 'The labelled images: a folder, an archive or an s3:// address.'
+        description: 'The labelled images: a folder, an archive, an s3:// address,
+          or demo://scenes.'
         parameterType: STRING
   outputDefinitions:
     artifacts:
@@ -1210,6 +1219,8 @@ root:
       run:
         parameterType: STRING
       scored_on:
+        parameterType: STRING
+      summary:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

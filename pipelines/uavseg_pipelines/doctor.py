@@ -5,8 +5,6 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 
-from uavseg_serving.deploy.kserve import detect_kserve
-
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.resources import gpu_driver_present
@@ -21,6 +19,7 @@ from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.overlay import fit_site, write_overlay
 from uavseg_pipelines.results import CheckResult
 from uavseg_serving.api import check_endpoint
+from uavseg_serving.deploy.kserve import detect_kserve
 
 
 class _SkippedError(UserError):

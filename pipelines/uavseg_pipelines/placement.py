@@ -4,8 +4,9 @@ from typing import Any
 
 from kfp import dsl, kubernetes
 
+from uavseg.registry.names import PIPELINE_RUN_VARIABLE
 from uavseg_components.runtime.site import VOLUMES, Pods, Site
-from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE, SITE_PREFIX, WORKFLOW_VARIABLE
+from uavseg_components.runtime.step import SITE_PREFIX, WORKFLOW_VARIABLE
 from uavseg_components.select_nodes import select_nodes
 
 # Argo counts this from the first attempt's start, and makes it the deadline of every retry.

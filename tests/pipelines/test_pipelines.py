@@ -43,6 +43,8 @@ def test_the_demo_goes_from_scenes_to_a_mask_over_rest(cli):
     result = cli("demo", "--json").json
     assert result["miou"] > 0.7
     assert result["model"] == "models:/demo/1"
+    assert " test," in result["scored_on"]
+    assert f"mIoU {100 * result['miou']:.1f}" in result["summary"]
     assert "Confusion matrix" in Path(result["report"]).read_text()
     assert (np.asarray(Image.open(result["mask"])) == draw_scene(1000, 640, 480)[1]).mean() > 0.9
 

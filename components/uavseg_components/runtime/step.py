@@ -26,7 +26,6 @@ logger = logging.getLogger(__name__)
 # As a pipeline's source, this stands for generated scenes.
 DEMO_SOURCE = "demo://scenes"
 ERROR_FILE_VARIABLE = "UAVSEG_ERROR_FILE"
-PIPELINE_RUN_VARIABLE = "UAVSEG_PIPELINE_RUN"
 # Set only for a step that Argo would retry.
 WORKFLOW_VARIABLE = "UAVSEG_WORKFLOW"
 # Copies of the site's MLflow variables, and those that the MLflow plugin of Kubeflow Pipelines 2.17 sets.

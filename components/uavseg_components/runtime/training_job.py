@@ -19,6 +19,7 @@ from uavseg.data.pairing import open_training_data
 from uavseg.errors import UserError
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle
 from uavseg.model_uri import model_folder
+from uavseg.registry.names import PIPELINE_RUN_VARIABLE
 from uavseg.resources import rank
 from uavseg.retry import UnavailableError, retry
 from uavseg.settings import NONE
@@ -30,7 +31,7 @@ from uavseg.storage.workspace import storage_uri
 from uavseg.training.cache_key import training_key
 from uavseg.training.presets import resolve_settings
 from uavseg.training.settings import AUTOMATIC, PAIRING_SETTINGS
-from uavseg_components.runtime.step import PIPELINE_RUN_VARIABLE, restore_integers
+from uavseg_components.runtime.step import restore_integers
 
 WORKER = "uavseg_components.worker"
 

@@ -26,6 +26,7 @@ class Outputs(NamedTuple):
     model: str
     miou: float
     scored_on: str
+    summary: str
     run: str
     dataset: dsl.Dataset
     report: dsl.HTML
@@ -86,8 +87,8 @@ class Stages:
             with dsl.If(release == "deploy", "deploy"):
                 task = deploy(model=version, settings=self.checked["endpoint_settings"])
                 on_cpu(site, task).set_caching_options(False).after(gate)
-        run = training.outputs["run"]
-        return Outputs(version, scores["miou"], scores["scored_on"], run, self.dataset, scores["report"])
+        score, run = (scores[name] for name in ("miou", "scored_on", "summary")), training.outputs["run"]
+        return Outputs(version, *score, run, self.dataset, scores["report"])
 
     def _train(self, gpus: str, **inputs: Any) -> dsl.PipelineTask:
         site, count = self.site, self.checked[gpus]
