@@ -15,9 +15,7 @@ def predict(
     model: Model,
     inputs: Annotated[
         list[str],
-        typer.Argument(
-            metavar="INPUT", help="Photos, GeoTIFFs, videos or folders: paths or s3:// addresses."
-        ),
+        typer.Argument(metavar="INPUT", help="Photos, rasters, videos or folders: paths or s3:// addresses."),
     ],
     out: Annotated[
         str, typer.Option(metavar="FOLDER", help="Where the outputs go: a path or an s3:// address.")
@@ -39,6 +37,9 @@ def predict(
     ] = None,
     zones: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also add up areas within each polygon of this file.")
+    ] = None,
+    boundary: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Segment and measure only within this file's polygons.")
     ] = None,
     frame_step: Annotated[
         int | None, typer.Option(metavar="N", help="Segment every Nth video frame. [default: one a second]")
@@ -66,6 +67,7 @@ def predict(
         min_area=min_area,
         simplify=simplify,
         zones=zones,
+        boundary=boundary,
         frame_step=frame_step,
         cvat=cvat,
     )

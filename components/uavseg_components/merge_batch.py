@@ -17,7 +17,7 @@ def merge_batch(plan: Input[Artifact], results: Input[list[Artifact]]) -> NamedT
     from uavseg_components.runtime.step import report_outputs, step
 
     with step():
-        predictions = merge(Path(plan.path), [Path(each.path) for each in results])
+        predictions = merge(Path(plan.path), [Path(each.path).read_text() for each in results])
         if predictions.failures:
             raise UserError("\n".join(predictions.failures))
     batch = Batch.read(Path(plan.path))

@@ -12,4 +12,5 @@ def predict_shard(plan: Input[Artifact], shard: str, result: Output[Artifact], g
     from uavseg_components.runtime.step import step
 
     with step(gpus):
-        run_shard(Path(plan.path), int(shard), Path(result.path))
+        # Kubeflow's own store is small and shared, so it gets only the address.
+        Path(result.path).write_text(run_shard(Path(plan.path), int(shard)))

@@ -10,6 +10,7 @@ from onnx import numpy_helper, parser
 
 from tests.ingest.fakes import save_raster
 from uavseg.classes import LabelClass
+from uavseg.imaging.bands import input_dtype, white_level_bands
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, BundleInfo, Lineage, Normalisation, Tiling
 from uavseg.storage.documents import file_digest
 
@@ -24,9 +25,10 @@ UTM = {"crs": "EPSG:32615", "transform": rasterio.Affine(0.5, 0, 576000, 0, -0.5
 # The strongest colour wins, less a part of its mean over the tile: as with a network, the tiling matters.
 _GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
-colours (uint8[N, H, W, 3] images) => (float[N, 3, h, w] scores) {
+colours (TYPE[N, H, W, BANDS] images) => (float[N, 3, h, w] scores) {
     numbers = Cast <to = 1> (images)
-    planes = Transpose <perm = [0, 3, 1, 2]> (numbers)
+    last = Gather <axis = 3> (numbers, channels)
+    planes = Transpose <perm = [0, 3, 1, 2]> (last)
     cells = AveragePool <kernel_shape = [4, 4], strides = [4, 4]> (planes)
     mean = GlobalAveragePool (cells)
     own = Mul (cells, gain)
@@ -35,15 +37,22 @@ colours (uint8[N, H, W, 3] images) => (float[N, 3, h, w] scores) {
 }"""
 
 
-def colour_model(folder, metres_per_pixel=None, tile=128, context=0.2, classes=CLASSES, white_level=None):
+def colour_model(
+    folder, metres_per_pixel=None, tile=128, context=0.2, classes=CLASSES, white_level=None, bands=None
+):
+    """Its classes go by the last three `bands`."""
     folder.mkdir(parents=True)
-    graph = parser.parse_model(_GRAPH)
+    bands = bands or white_level_bands(white_level)
+    kind = "uint8" if input_dtype(bands) == np.uint8 else "float"
+    graph = parser.parse_model(_GRAPH.replace("TYPE", kind).replace("BANDS", str(len(bands))))
+    graph.graph.initializer.append(numpy_helper.from_array(np.arange(len(bands))[-3:], "channels"))
     for name, value in {"gain": 0.03, "share": 0.03 * context}.items():
         graph.graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), name))
     onnx.save(graph, folder / GRAPH_FILE)
     (folder / WEIGHTS_FILE).touch()
     BundleInfo(
         classes=classes,
+        bands=bands,
         network={},
         normalisation=Normalisation(mean=(0, 0, 0), std=(1, 1, 1), white_level=white_level),
         tiling=Tiling(size=tile, overlap=tile // 8, stride=4, scale=(1, 1)),

@@ -6,14 +6,12 @@ import zipfile
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from PIL.TiffImagePlugin import IFDRational
 
 from tests.ingest.fakes import save
 from tests.prediction.fakes import CLASSES, IDS, blobs, colour_model, outputs, rows_of
 from uavseg import api
 from uavseg.classes import ids_by_index
 from uavseg.imaging.reader import read_photo
-from uavseg.prediction.photos.gps import read_position
 
 SUMMARIES = {"photos.csv", "photos.html"}
 
@@ -105,22 +103,6 @@ def test_the_table_and_the_sheet(model, tmp_path):
     assert page.index("%3Ci%3Edoubtful%20%231.png") < page.index("caf%E9.png") < page.index("=sure")
     assert "<i>" not in page
     assert "roof <b>" not in page
-
-
-@pytest.mark.parametrize(
-    "gps",
-    [
-        {1: "N", 2: (0.0, 0.0, 0.0), 3: "E", 4: (0.0, 0.0, 0.0)},
-        {1: "N", 2: (IFDRational(0, 0),) * 3, 3: "E", 4: (1.0, 0.0, 0.0)},
-        {1: "N", 2: (95.0, 0.0, 0.0), 3: "E", 4: (1.0, 0.0, 0.0)},
-        {6: 10.0},
-    ],
-)
-def test_a_photo_without_a_fix_has_no_position(tmp_path, gps):
-    assert (
-        read_position(save(tmp_path / "a.jpg", blobs(1, 8, 8), exif=exif(gps)).read_bytes(), "a")
-        == (None,) * 3
-    )
 
 
 def test_photos_are_resampled_when_their_resolution_is_given(cli, model, tiles, tmp_path):

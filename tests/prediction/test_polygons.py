@@ -1,4 +1,5 @@
 import json
+import os
 from unittest import mock
 
 import cv2
@@ -14,7 +15,6 @@ from rasterio import Affine, features
 from tests.ingest.fakes import files_limited_to
 from tests.prediction.fakes import CLASSES, UTM, band, blobs, outputs, rows_of, save_mosaic
 from uavseg import api
-from uavseg.imaging.rasters import local_gdal
 from uavseg.prediction.raster import polygons as vectors
 from uavseg.prediction.raster import regions
 
@@ -25,7 +25,8 @@ def traced(ids, block, tolerance=0, smallest=0):
     def read(box):
         return np.ascontiguousarray(ids[box[1] : box[1] + box[3], box[0] : box[0] + box[2]])
 
-    with local_gdal(), mock.patch.object(regions, "BLOCK", block):
+    with mock.patch.dict(os.environ), mock.patch.object(regions, "BLOCK", block):
+        os.environ.pop("AWS_ACCESS_KEY_ID", None)  # With it, rasterio starts a boto3 session for each block.
         polygons, values = zip(
             *regions.trace_regions(read, *ids.shape[::-1], 2, tolerance, smallest), strict=True
         )
@@ -201,11 +202,19 @@ def save_zones(path, boxes, crs="EPSG:4326", field="Name"):
         lambda p: np.column_stack(project(*UTM["transform"] @ p.T)),
     )
     names = [np.array(list(boxes), object)]
-    pyogrio.raw.write(path, shapely.to_wkb(shapes), names, [field], geometry_type="Polygon", crs=crs)
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(shapes),
+        names,
+        [field],
+        driver="KML" if path.suffix == ".kml" else None,
+        geometry_type="Polygon",
+        crs=crs,
+    )
     return path
 
 
-@pytest.mark.parametrize("file", ["zones.geojson", "zones.gpkg", "zones.shp"])
+@pytest.mark.parametrize("file", ["zones.geojson", "zones.gpkg", "zones.shp", "zones.kml"])
 def test_areas_per_zone(cli, model, small_blocks, tmp_path, file):
     boxes = {"=north": (20, 10, 250, 130), "overlapping": (200, 100, 500, 500), "away": (900, 900, 950, 950)}
     path, zones = save_mosaic(tmp_path / "a.tif", blobs(4, 330, 240)), save_zones(tmp_path / file, boxes)
@@ -259,3 +268,24 @@ def test_mistakes_stop_the_job_before_the_model_runs(cli, model, tiles, tmp_path
         assert cause in cli("predict", model, path, "--out", tmp_path / "out", *options, expect=2).err
     assert not tiles
     assert not outputs(tmp_path / "out")
+
+
+def test_a_boundary_limits_the_mask_the_areas_and_the_work(cli, model, small_blocks, tiles, tmp_path):
+    path, boxes = (
+        save_mosaic(tmp_path / "a.tif", blobs(4, 900, 800)),
+        {"a": (200, 230, 300, 280), "b": (850, -9, 999, 40)},
+    )
+    whole, all_tiles = band(api.predict(model, path, tmp_path / "out").masks[0]), len(tiles)
+    boundary = save_zones(tmp_path / "site.gpkg", boxes)
+    cli("predict", model, path, "--out", tmp_path / "out", "--boundary", boundary, "--polygons", "gpkg")
+    inside = np.zeros(whole.shape, bool)
+    inside[230:280, 200:300] = inside[:40, 850:] = True
+    np.testing.assert_array_equal(band(tmp_path / "out/a.tif"), np.where(inside, whole, 255))
+    assert sum(float(row["area_m2"]) for row in rows_of(tmp_path / "out/a.areas.csv")) == inside.sum() / 4
+    assert read_polygons(tmp_path / "out/a.gpkg")[4].sum() == inside.sum() / 4
+    assert len(tiles) - all_tiles < all_tiles / 3
+    away = save_zones(tmp_path / "away.gpkg", {"a": (-99, -99, -9, -9)})
+    assert (
+        "none of the rasters"
+        in cli("predict", model, path, "--out", tmp_path / "o", "--boundary", away, expect=2).err
+    )

@@ -46,7 +46,7 @@ def test_a_georeferenced_raster_keeps_its_grid_and_its_gaps(cli, run, tmp_path):
         **grid,
     ) as file:
         file.write(np.stack([*rgb.transpose(2, 0, 1), alpha]))
-    cli("predict", run, tmp_path / "site.tif", "--out", tmp_path / "out")
+    cli("predict", run, tmp_path / "site.tif", "--out", tmp_path / "out", "--set", "resample=false")
     with rasterio.open(tmp_path / "out" / "site.tif") as file:
         mask = file.read(1, masked=True)
         assert (file.crs, file.transform) == (grid["crs"], grid["transform"])

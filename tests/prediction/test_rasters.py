@@ -98,10 +98,10 @@ def test_control_points_are_kept_and_give_no_areas(cli, model, tmp_path):
 @pytest.mark.parametrize(
     ("count", "dtype", "metres", "cause"),
     [
-        (5, "uint8", 0.5, "5 bands"),
+        (5, "uint8", 0.5, "bands="),
         (1, "uint8", 0.5, "one band"),
         (3, "uint16", 0.5, "16-bit"),
-        (3, "float32", 0.5, "float32"),
+        (3, "float32", 0.5, "bands="),
         (3, "uint8", 30, "enlarged at most"),
     ],
 )
@@ -115,7 +115,7 @@ def test_unfit_rasters_are_refused_with_the_cause(cli, model, tmp_path, count, d
 
 
 def test_grey_and_sixteen_bit_rasters_run_where_they_fit(tmp_path):
-    rgb, model = blobs(5, 90, 70), colour_model(tmp_path / "model", white_level=255 * 16)
+    rgb, model = blobs(5, 90, 70), colour_model(tmp_path / "model", 0.5, white_level=255 * 16)
     deep = save_mosaic(tmp_path / "deep.tif", rgb.astype(np.uint16) * 16)
     grey = save_raster(tmp_path / "grey.tif", rgb[None, ..., 0], **UTM)
     masks = api.predict(

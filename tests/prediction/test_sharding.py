@@ -44,9 +44,7 @@ def test_shards_give_the_files_of_one_machine(model, small_blocks, tiles, tmp_pa
     batch = plan_batch(own_copy, [survey], tmp_path / "merged", plan, shards, settings | {"flip": "true"})
     shutil.rmtree(own_copy)
     assert min(shards, 9) <= len(batch.shards) <= min(shards, 16)
-    results = [tmp_path / f"shard {number}" for number in range(len(batch.shards))]
-    for number, result in enumerate(results):
-        run_shard(plan, number, result)
+    results = [run_shard(plan, number) for number in range(len(batch.shards))]
     tiles.clear()
     merged = merge(plan, results[::-1])
     assert not tiles
@@ -64,20 +62,19 @@ def test_a_retried_shard_goes_on_from_what_it_saved(
     survey, plan = save_survey(tmp_path / "in", (300, 300)), tmp_path / "plan"
     plan_batch(model, [survey], tmp_path / "merged", plan, 1, {})
 
-    def reclaimed(*_):
+    def reclaimed(context, job):
         earlier = storage_path(storage).list_files()
         for name in ("one", "two"):  # The second save began after all that came before it.
-            save(tmp_path / "first" / name, "")
+            save(context.output.folder / name, "")
             wait_until(lambda earlier=earlier: storage_path(storage).list_files() != earlier)
             earlier = storage_path(storage).list_files()
         raise KeyboardInterrupt
 
     with mock.patch("uavseg.prediction.sharding.predict_video", reclaimed), pytest.raises(KeyboardInterrupt):
-        run_shard(plan, 0, tmp_path / "first")
+        run_shard(plan, 0)
     before = len(tiles)
-    run_shard(plan, 0, tmp_path / "second")
+    merge(plan, [run_shard(plan, 0)])
     assert not storage_path(storage).list_files()
-    merge(plan, [tmp_path / "second"])
     in_both = len(tiles)
     api.predict(model, [survey], tmp_path / "alone")
     assert before < in_both == len(tiles) / 2
@@ -107,6 +104,9 @@ def test_the_pipeline_goes_from_an_alias_and_s3_to_s3(
         "shards=2",
         "gpus=0",
     ]
-    assert cli("run", "batch", *form, "--json").json == {"model": version.address, "masks": 6}
-    api.predict(run, [survey], tmp_path / "alone", device="cpu")
+    assert cli("run", "batch", *form, "--set", "resample=false", "--json").json == {
+        "model": version.address,
+        "masks": 6,
+    }
+    api.predict(run, [survey], tmp_path / "alone", device="cpu", resample=False)
     assert_equal_outputs(local_path(f"{address}/out"), tmp_path / "alone")

@@ -1,4 +1,5 @@
 import os
+import struct
 
 import cv2
 import numpy as np
@@ -79,3 +80,31 @@ def test_the_host_programs_ffmpeg_options_are_left_alone(model, monkeypatch, tmp
         monkeypatch.setenv("OPENCV_FFMPEG_CAPTURE_OPTIONS", own)
     assert api.predict(model, save_video(tmp_path / "a.avi", advancing_water(1)), tmp_path / "out").files
     assert os.environ.get("OPENCV_FFMPEG_CAPTURE_OPTIONS") == own
+
+
+def save_noise(path):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, (64, 64))
+    for seed in range(100):
+        writer.write(blobs(seed, 64, 64, 4))
+    writer.release()
+    return bytearray(path.read_bytes())
+
+
+@pytest.mark.parametrize("suffix", [".avi", ".mkv"])
+def test_a_cut_or_a_hole_is_reported_with_the_missing_frames(model, tmp_path, suffix):
+    whole = save_noise(tmp_path / f"whole{suffix}")
+    middle, hole = len(whole) // 2, len(whole) // 20
+    (tmp_path / f"cut{suffix}").write_bytes(whole[: int(0.92 * len(whole))])
+    (tmp_path / f"holed{suffix}").write_bytes(whole[:middle] + bytes(hole) + whole[middle + hole :])
+    failures = api.predict(model, tmp_path, tmp_path / "out").failures
+    assert ["of 100 frames are missing" in failure for failure in failures] == [True, True]
+    assert outputs(tmp_path / "out") == {"whole.overlay.mp4", "whole.frames.csv"}
+
+
+def test_frames_that_a_trimmed_mp4_hides_are_not_missing(model, tmp_path):
+    file = save_noise(path := tmp_path / "a.mp4")
+    edit, ticks = file.find(b"elst") + 12, struct.unpack_from(">I", file, file.find(b"mdhd") + 16)[0]
+    struct.pack_into(">Ii", file, edit, 9500, ticks // 2)  # Show 9.5 s, from 0.5 s on.
+    path.write_bytes(file)
+    assert not api.predict(model, path, tmp_path / "out", frame_step=1).failures
+    assert len(rows_of(tmp_path / "out/a.frames.csv")) == 95

@@ -10,10 +10,12 @@ from uavseg.settings import paths_as_text, validate
 from uavseg.storage.paths import Location
 
 if TYPE_CHECKING:
+    from uavseg.inference.bundle import BundleInfo
     from uavseg.inference.segmenter import Segmenter
     from uavseg.inference.tta import TTAConfig
     from uavseg.prediction.plan import PredictPlan
     from uavseg.prediction.run import Predictions
+    from uavseg.prediction.settings import PredictSettings
     from uavseg.prediction.sharding import Batch
 
 Scales = str | Sequence[float | str]
@@ -49,8 +51,8 @@ def predict(
     """
     from uavseg.prediction.run import predict
 
-    plan = _make_plan(inputs, settings)
-    return predict(load_model(model, device, flip, scales), plan, out)
+    checked, segmenter = _settings(settings), load_model(model, device, flip, scales)
+    return predict(segmenter, _make_plan(inputs, checked, segmenter.info), out)
 
 
 def plan_batch(
@@ -70,8 +72,9 @@ def plan_batch(
 
     rest = dict(settings)
     tta = _tta_config(rest.pop("flip", False), rest.pop("scales", (1,)))
-    plan, pinned = _make_plan(inputs, rest), pin_model(model)
-    return write_batch(folder, pinned, Bundle.open(model_folder(pinned)), tta, plan, out, shards)
+    checked, pinned = _settings(rest), pin_model(model)
+    bundle = Bundle.open(model_folder(pinned))
+    return write_batch(folder, pinned, bundle, tta, _make_plan(inputs, checked, bundle.info), out, shards)
 
 
 def _tta_config(flip: bool, scales: Scales) -> "TTAConfig":
@@ -81,11 +84,19 @@ def _tta_config(flip: bool, scales: Scales) -> "TTAConfig":
     return validate(TTAConfig, {"flip": flip, "scales": listed})
 
 
-def _make_plan(inputs: Location | Sequence[Location], values: Mapping[str, Any]) -> "PredictPlan":
-    from uavseg.prediction.plan import make_plan
+def _settings(values: Mapping[str, Any]) -> "PredictSettings":
     from uavseg.prediction.settings import PredictSettings
 
     settings = validate(PredictSettings, paths_as_text(values))
-    if settings.polygons or settings.zones:
+    if settings.polygons or settings.zones or settings.boundary:
         require_extras("ingest")
-    return make_plan([inputs] if isinstance(inputs, Location) else inputs, settings)
+    return settings
+
+
+def _make_plan(
+    inputs: Location | Sequence[Location], settings: "PredictSettings", info: "BundleInfo"
+) -> "PredictPlan":
+    from uavseg.prediction.plan import make_plan
+
+    listed = [inputs] if isinstance(inputs, Location) else inputs
+    return make_plan(listed, settings, [band.name for band in info.bands])

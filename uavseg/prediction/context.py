@@ -1,4 +1,4 @@
-"""The model, settings and output folder that all jobs of a prediction share."""
+"""The model, plan and output folder that all jobs of a prediction share."""
 
 import logging
 from collections.abc import Iterator
@@ -7,27 +7,14 @@ from dataclasses import dataclass, field
 
 from uavseg.classes import LabelClass
 from uavseg.errors import UserError
-from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import ground_factor
 from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.output_dir import OutputDir
-from uavseg.prediction.plan import PredictJob
-from uavseg.prediction.settings import PredictSettings
+from uavseg.prediction.plan import PredictJob, PredictPlan
+from uavseg.prediction.settings import InputSettings, PredictSettings
 from uavseg.retry import UnavailableError
 
 logger = logging.getLogger(__name__)
-
-
-def choose_resolution(
-    info: BundleInfo, settings: PredictSettings, job: PredictJob, stated: float | None
-) -> float | None:
-    """Return the metres per pixel to tell the segmenter, for a file that has `stated` them or not."""
-    resolution = (stated or settings.metres_per_pixel) if settings.resample else None
-    try:
-        ground_factor(info, resolution)
-    except UserError as error:
-        raise UserError(f"{job.source.location}: {error}") from error
-    return resolution
 
 
 @dataclass
@@ -35,11 +22,15 @@ class PredictContext:
     """What the jobs work with, and the notes and failures that they collect."""
 
     segmenter: Segmenter
-    settings: PredictSettings
+    plan: PredictPlan
     output: OutputDir
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     """What went wrong, by the input's location."""
+
+    @property
+    def settings(self) -> PredictSettings:
+        return self.plan.settings
 
     @property
     def classes(self) -> tuple[LabelClass, ...]:
@@ -48,25 +39,28 @@ class PredictContext:
     def cache_key(self, job: PredictJob, *more: object) -> list[object]:
         """Return all that a job's mask depends on. Work is reused only under an equal key."""
         model = self.segmenter.info.digest, self.segmenter.views.model_dump()
-        scale = self.settings.resample, self.settings.metres_per_pixel
-        return [job.source.location, job.source.version, job.stem, model, scale, *more]
+        reading = self.settings.model_dump(include=set(InputSettings.model_fields))
+        return [job.source.files, job.source.version, job.stem, model, reading, *more]
 
     def resolution(self, job: PredictJob, stated: float | None = None) -> float | None:
-        """Return `choose_resolution` for a job, and tell the user if it will be resampled."""
+        """Return the metres per pixel to tell the segmenter, and tell the user what is resampled."""
         info = self.segmenter.info
-        resolution = choose_resolution(info, self.settings, job, stated)
+        resolution = self.settings.resolution(info, job.source.location, stated)
         if ground_factor(info, resolution) != 1:
-            what = job.source.name if stated else "images without georeferencing"
+            what = f"{job.source.name} from {resolution:g}" if job.kind == "raster" else f"{job.kind}s"
+            self.note(f"Resampling {what} to the model's {info.metres_per_pixel:g} m a pixel.")
+        elif info.metres_per_pixel and self.settings.resample and not resolution:
             self.note(
-                f"Resampling {what} from {resolution:g} to the model's {info.metres_per_pixel:g} m a pixel."
+                "Images that state no ground resolution are taken to have the model's "
+                f"{info.metres_per_pixel:g} m a pixel. If they differ, use --set metres_per_pixel=N."
             )
         return resolution
 
-    def note(self, message: str) -> None:
+    def note(self, message: str, level: int = logging.INFO) -> None:
         """Log a message once, and keep it for the result."""
         if message not in self.notes:
             self.notes.append(message)
-            logger.info(message)
+            logger.log(level, message)
 
     @contextmanager
     def skip_on_error(self, job: PredictJob) -> Iterator[None]:

@@ -67,14 +67,14 @@ class OutputDir:
     def check_overwrites(self, names: Collection[str], inputs: Iterable[Location]) -> None:
         """Refuse to overwrite an input, or any file but an earlier prediction that is unchanged."""
         listing = {} if self._is_local else self.target.list_files()
-        protected = {_resolve(storage_path(location)) for location in inputs}
+        protected = {resolve(storage_path(location)) for location in inputs}
 
         def exists(name: str) -> bool:
             return (self.folder / name).exists() if self._is_local else name in listing
 
         for name in names:
             file = self.target / name
-            if _resolve(file) in protected:
+            if resolve(file) in protected:
                 raise UserError(f"A prediction would overwrite the input {file}. Give another --out.")
             if exists(name) and ((self.folder / name).is_dir() or not exists(_marker(name, file.digest()))):
                 raise UserError(
@@ -166,8 +166,9 @@ class OutputDir:
         transfer_all(upload_file, names, "Uploading")
 
 
-def _resolve(path: StoragePath) -> Location:
-    return path.path.resolve() if isinstance(path, LocalPath) else path.uri
+def resolve(path: StoragePath) -> StoragePath:
+    """Return a path without symbolic links."""
+    return storage_path(path.path.resolve()) if isinstance(path, LocalPath) else path
 
 
 def write_part(part: Path, pixels: np.ndarray) -> None:

@@ -4,13 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from uavseg.errors import UserError
+from uavseg.imaging.bands import COLOURS
 from uavseg.prediction.settings import PredictSettings
 from uavseg.prediction.sources import InputFile, Kind, find_sources
 from uavseg.storage.paths import S3_SCHEME, Location
 from uavseg.storage.transfer import transfer_all
+
+if TYPE_CHECKING:
+    from uavseg.prediction.raster.zones import ZoneFile
 
 TABLE_FILE, SHEET_FILE, CVAT_FILE = "photos.csv", "photos.html", "cvat.zip"
 
@@ -29,6 +35,7 @@ _SUFFIXES: dict[Kind, dict[str, str]] = {
 _SETTING_NEEDS: dict[str, tuple[Kind, ...]] = {
     "polygons": ("raster",),
     "zones": ("raster",),
+    "boundary": ("raster",),
     "confidence": ("photo", "raster"),
     "cvat": ("photo",),
     "frame_step": ("video",),
@@ -61,6 +68,16 @@ class PredictPlan:
     settings: PredictSettings
     with_summary: bool
     """Whether the photos get a table and a contact sheet."""
+    skipped: dict[str, str]
+    """Why each file that looks like imagery is not read, by its location."""
+
+    @cached_property
+    def zones(self) -> "ZoneFile | None":
+        return _read_polygons(self.settings.zones, self.settings.zone_field)
+
+    @cached_property
+    def boundary(self) -> "ZoneFile | None":
+        return _read_polygons(self.settings.boundary)
 
     def jobs_of(self, kind: Kind) -> list[PredictJob]:
         """Return the jobs for photos, rasters or videos."""
@@ -73,7 +90,16 @@ class PredictPlan:
 
     def input_locations(self) -> list[str]:
         """Return every file that will be read."""
-        return [job.source.location for job in self.jobs] + list(filter(None, [self.settings.zones]))
+        files = [file for job in self.jobs for file in job.source.files.values()]
+        return files + [file for file in (self.settings.zones, self.settings.boundary) if file]
+
+
+def _read_polygons(location: str | None, name_field: str | None = None) -> "ZoneFile | None":
+    if not location:
+        return None
+    from uavseg.prediction.raster.zones import ZoneFile  # It needs the GIS libraries, which are optional.
+
+    return ZoneFile.read(location, name_field)
 
 
 def _make_job(source: InputFile, kind: Kind, stem: str, settings: PredictSettings) -> PredictJob:
@@ -105,9 +131,9 @@ def _name_jobs(sources: list[InputFile], kinds: list[Kind], settings: PredictSet
         _make_job(source, kind, str(PurePosixPath(source.name).with_suffix("")), settings)
         for source, kind in zip(sources, kinds, strict=True)
     ]
-    alike = {job.source for job in _clashing(jobs)}
+    alike = {job.source.location for job in _clashing(jobs)}
     jobs = [
-        _make_job(job.source, job.kind, job.source.name, settings) if job.source in alike else job
+        _make_job(job.source, job.kind, job.source.name, settings) if job.source.location in alike else job
         for job in jobs
     ]
     if clashing := _clashing(jobs):
@@ -116,17 +142,18 @@ def _name_jobs(sources: list[InputFile], kinds: list[Kind], settings: PredictSet
     return jobs
 
 
-def make_plan(inputs: Sequence[Location], settings: PredictSettings) -> PredictPlan:
-    """List the inputs, and give each the names of its outputs."""
+def make_plan(
+    inputs: Sequence[Location], settings: PredictSettings, bands: Sequence[str] = COLOURS
+) -> PredictPlan:
+    """List the inputs for a model with these `bands`, and give each the names of its outputs."""
     if not inputs:
         raise UserError("There is no input. Give a photo, a GeoTIFF, a video or a folder of them.")
-    found = [find_sources(location) for location in inputs]
-    sources = list({source.location: source for listed, _ in found for source in listed}.values())
+    sources, skipped, has_folder = find_sources(*inputs, bands=(*bands, *settings.bands))
     kinds = transfer_all(InputFile.kind, sources, "Looking at the inputs")
     for key, users in _SETTING_NEEDS.items():
         if getattr(settings, key) and not set(users) & set(kinds):
             wanted = " or ".join(users).replace("raster", "georeferenced raster")
             raise UserError(f"The setting {key} needs a {wanted}, and no input is one. Leave it out.")
     photos = kinds.count("photo")
-    with_summary = photos > 1 or (photos == 1 and any(is_folder for _, is_folder in found))
-    return PredictPlan(_name_jobs(sources, kinds, settings), settings, with_summary)
+    with_summary = photos > 1 or (photos == 1 and has_folder)
+    return PredictPlan(_name_jobs(sources, kinds, settings), settings, with_summary, skipped)

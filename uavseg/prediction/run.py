@@ -1,11 +1,12 @@
 """Carrying out a prediction's plan on one machine."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, format_list
+from uavseg.imaging.grid import metres_per_pixel
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.context import PredictContext
@@ -16,11 +17,10 @@ from uavseg.prediction.photos.summary import rank_by_uncertainty, write_summary
 from uavseg.prediction.plan import CVAT_FILE, SHEET_FILE, TABLE_FILE, PredictPlan
 from uavseg.prediction.raster.cog import SIDECAR_SUFFIX
 from uavseg.prediction.raster.predict import predict_raster
+from uavseg.prediction.settings import ADD_RESOLUTION
 from uavseg.prediction.video import predict_video
 from uavseg.storage.paths import Location
-
-if TYPE_CHECKING:
-    from uavseg.prediction.raster.zones import ZoneFile
+from uavseg.storage.transfer import transfer_all
 
 
 @dataclass(frozen=True)
@@ -34,27 +34,46 @@ class Predictions:
     contact_sheet: Location | None
     """The HTML page of the photos, if there were several or a folder."""
     notes: list[str]
-    """What was resampled or resumed."""
+    """What was resampled, resumed or skipped."""
     failures: list[str]
     """A message for each input that could not be read."""
+    skipped: list[dict[str, str]]
+    """The `file` and the `reason` for everything that looks like imagery and was not read."""
 
 
-def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> "ZoneFile | None":
-    """Refuse now what would fail after hours of inference. Return the zones, which that has to read."""
-    settings, zones = plan.settings, None
+def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
+    """Refuse now what would fail after hours of inference, or give wrong areas."""
+    settings, jobs = plan.settings, plan.jobs_of("raster")
+    settings.check_model(info)
     if settings.cvat:
         check_class_names(info.classes)
-    if settings.metres_per_pixel and not info.metres_per_pixel:
+    grids = transfer_all(lambda job: job.source.grid(), jobs, "Looking at the rasters")
+    on_earth = {
+        job.source.location: grid for job, grid in zip(jobs, grids, strict=True) if metres_per_pixel(grid)
+    }
+    if on_earth and settings.resample and not info.metres_per_pixel:
+        name, grid = next(iter(on_earth.items()))
         raise UserError(
-            "The model does not know its own ground resolution, so metres_per_pixel has no effect. Leave it "
-            "out, or train on a dataset that was ingested with one."
+            f"{name} has {metres_per_pixel(grid):g} m a pixel, and the model does not know the ground "
+            "resolution that it learnt at. At another one its areas would be wrong. Add the training images' "
+            f"resolution with {ADD_RESOLUTION}, or use --set resample=false if it is about the same."
         )
-    if settings.zones:
-        from uavseg.prediction.raster.zones import ZoneFile
-
-        zones = ZoneFile.read(settings.zones, settings.zone_field)
+    if settings.metres_per_pixel and len(on_earth) == len(plan.jobs):
+        raise UserError("Every input states its resolution, so metres_per_pixel has no effect. Leave it out.")
+    if plan.zones and on_earth:
+        plan.zones.project_onto(next(iter(on_earth.values())))
+    if (
+        plan.boundary
+        and on_earth
+        and not any(
+            plan.boundary.project_onto(grid).intersect(grid.width, grid.height) for grid in on_earth.values()
+        )
+    ):
+        raise UserError(
+            f"The boundary {settings.boundary} lies on none of the rasters. Check that it is of this site, "
+            "and its reference system."
+        )
     output.check_overwrites(plan.output_names(), plan.input_locations())
-    return zones
 
 
 def predict(
@@ -65,15 +84,18 @@ def predict(
     What is in `out` already, or in the output folders of `shards`, is not done again.
     """
     output, summaries = OutputDir(out), []
-    zones = check_plan(plan, segmenter.info, output)
-    context, photos = PredictContext(segmenter, plan.settings, output), plan.jobs_of("photo")
+    check_plan(plan, segmenter.info, output)
+    context, photos = PredictContext(segmenter, plan, output), plan.jobs_of("photo")
+    for reason in dict.fromkeys(plan.skipped.values()):
+        files = [file for file, why in plan.skipped.items() if why == reason]
+        context.note(f"Not read, as {reason}: {format_list(files)}.", logging.WARNING)
     with output.lock():
         for shard in shards:
             output.merge_shard(shard)
         predict_photos(context, photos)
         for job in plan.jobs_of("raster"):
             with context.skip_on_error(job):
-                predict_raster(context, job, zones)
+                predict_raster(context, job)
         for job in plan.jobs_of("video"):
             with context.skip_on_error(job):
                 predict_video(context, job)
@@ -94,4 +116,5 @@ def predict(
         contact_sheet=output.location(SHEET_FILE) if plan.with_summary else None,
         notes=context.notes,
         failures=list(context.failures.values()),
+        skipped=[{"file": file, "reason": reason} for file, reason in plan.skipped.items()],
     )

@@ -4,11 +4,54 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from uavseg.storage.documents import Record
+from uavseg.errors import UserError
+from uavseg.imaging.reader import Imagery, ReadSettings
+from uavseg.inference.bundle import BundleInfo
+from uavseg.inference.scale import ground_factor
+
+ADD_RESOLUTION = "`uavseg export MODEL --out FOLDER --metres-per-pixel N`"
 
 
-class PredictSettings(Record):
-    """What a prediction writes beside the masks, and how it reads its inputs."""
+class InputSettings(ReadSettings):
+    """How imagery is fitted to a model, in `uavseg predict` and in a request to the predictor."""
+
+    resample: bool = Field(
+        True, description="Bring images to the ground resolution that the model learnt at."
+    )
+    allow_grey: bool = Field(
+        False, description="Let a model of RGB take rasters of one band, as grey or through their palette."
+    )
+
+    def check_model(self, info: BundleInfo) -> None:
+        """Refuse a resolution that would do nothing."""
+        if self.metres_per_pixel and not self.resample:
+            raise UserError("The setting metres_per_pixel has no effect with resample=false. Leave one out.")
+        if self.metres_per_pixel and not info.metres_per_pixel:
+            raise UserError(
+                "The model does not know its own ground resolution, so metres_per_pixel has no effect. Leave "
+                f"it out, or add the model's with {ADD_RESOLUTION}."
+            )
+
+    def check_image(self, image: Imagery) -> None:
+        """Refuse a raster of one band, which is more often a mask or a surface model than a grey photo."""
+        if image.is_grey and image.is_georeferenced and not self.allow_grey:
+            raise UserError(
+                f"{image.name} has one band, and the model takes red, green and blue. Give the RGB "
+                "orthomosaic, or set allow_grey=true if the model learnt on such images."
+            )
+
+    def resolution(self, info: BundleInfo, name: str, stated: float | None = None) -> float | None:
+        """Return the metres per pixel to tell the segmenter, for an image that has `stated` them or not."""
+        resolution = (stated or self.metres_per_pixel) if self.resample else None
+        try:
+            ground_factor(info, resolution)
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from error
+        return resolution
+
+
+class PredictSettings(InputSettings):
+    """What a prediction writes beside the masks."""
 
     overlay: bool = Field(False, description="Also write each photo or raster tinted by class.")
     confidence: bool = Field(
@@ -23,19 +66,13 @@ class PredictSettings(Record):
     )
     zones: str | None = Field(
         None,
-        description="A GeoPackage, GeoJSON or Shapefile of polygons, for each of which areas are added up.",
+        description="A file of polygons, such as a GeoPackage or KML, for each of which areas are added up.",
     )
     zone_field: str | None = Field(
         None, description="The attribute that names a zone. By default `name`, or else the feature's id."
     )
-    resample: bool = Field(
-        True, description="Bring images to the ground resolution that the model learnt at."
-    )
-    metres_per_pixel: float | None = Field(
-        None, gt=0, description="The ground resolution of photos and video, which do not state theirs."
-    )
-    allow_grey: bool = Field(
-        False, description="Accept rasters of one band, as grey or through their palette."
+    boundary: str | None = Field(
+        None, description="A file of polygons. Outside them, rasters are not segmented and count as no-data."
     )
     frame_step: int | None = Field(
         None, ge=1, description="Segment every Nth frame of a video. By default, one frame a second."
@@ -48,7 +85,6 @@ class PredictSettings(Record):
             ("min_area", "polygons"),
             ("simplify", "polygons"),
             ("zone_field", "zones"),
-            ("metres_per_pixel", "resample"),
         ):
             if getattr(self, key) and not getattr(self, needed):
                 raise ValueError(f"The setting {key} has no effect without {needed}. Set both or neither.")

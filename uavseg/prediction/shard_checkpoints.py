@@ -1,4 +1,4 @@
-"""A shard's finished work, kept in the shared storage for a retry that starts with an empty disk."""
+"""A shard's finished work, kept in the shared storage for the merge, and for a retry on another machine."""
 
 import logging
 import threading
@@ -23,18 +23,21 @@ def _finished_files(folder: Path) -> set[tuple[str, FileInfo]]:
     return {(name, info) for name, info in files if not name.startswith(SCRATCH) and ".partial-" not in name}
 
 
-def restore(stored: StoragePath, folder: Path) -> None:
-    """Unpack into `folder` the archives that were saved at `stored`, the oldest first."""
-    with TemporaryDirectory() as temporary:
+@contextmanager
+def restored(stored: StoragePath) -> Iterator[Path]:
+    """Yield a temporary folder with the content of the archives at `stored`, unpacked from the oldest on."""
+    with TemporaryDirectory(prefix="uavseg-") as temporary:
+        archive, folder = Path(temporary, "work.zip"), Path(temporary, "out")
         for name in sorted(stored.list_files()):
-            (stored / name).download(archive := Path(temporary, "work.zip"))
+            (stored / name).download(archive)
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(folder)
+        yield folder
 
 
 @contextmanager
 def saving(folder: Path, stored: StoragePath) -> Iterator[None]:
-    """While the block runs, save an archive of what is new in `folder` every minute.
+    """Save an archive of what is new in `folder` every minute, and when the block has succeeded.
 
     An archive may hold half of a photo's files. The folder's journal tells, and that photo is done again.
     """
@@ -63,3 +66,4 @@ def saving(folder: Path, stored: StoragePath) -> Iterator[None]:
     finally:
         ended.set()
         saver.join()
+    save()

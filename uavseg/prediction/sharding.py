@@ -1,37 +1,38 @@
 """One prediction divided among machines, and put together again.
 
-A shard fills an output folder of its own. The merge is an ordinary prediction that finds all of it done.
+A shard fills an output folder of its own, and saves it in the shared storage. The merge is an ordinary
+prediction that finds all of its work done.
 """
 
 import json
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from uavseg.errors import UserError
-from uavseg.imaging import rasters
 from uavseg.imaging.types import Box
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle, BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tta import TTAConfig
-from uavseg.prediction.context import PredictContext, choose_resolution
+from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import OutputDir
 from uavseg.prediction.photos.predict import predict_photos
 from uavseg.prediction.plan import PredictJob, PredictPlan
 from uavseg.prediction.raster.predict import MaskWriter, open_checked, plan_blocks
 from uavseg.prediction.run import Predictions, check_plan, predict
 from uavseg.prediction.settings import PredictSettings
-from uavseg.prediction.shard_checkpoints import restore, saving
+from uavseg.prediction.shard_checkpoints import restored, saving
 from uavseg.prediction.sources import InputFile
 from uavseg.prediction.video import predict_video
 from uavseg.retry import UnavailableError
 from uavseg.storage.atomic import write_text
 from uavseg.storage.documents import Document, Record
 from uavseg.storage.paths import Location, storage_path
+from uavseg.storage.transfer import transfer_all
 from uavseg.storage.workspace import storage_uri
 
 T = TypeVar("T")
@@ -71,9 +72,7 @@ def _split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:
 def _blocks(job: PredictJob, info: BundleInfo, settings: PredictSettings) -> list[Box]:
     try:
         with open_checked(job, info, settings) as raster:
-            return plan_blocks(
-                raster, info, choose_resolution(info, settings, job, rasters.metres_per_pixel(raster))
-            )
+            return plan_blocks(raster, info, settings.resolution(info, raster.name, raster.metres_per_pixel))
     except UnavailableError:
         raise
     except UserError:  # The merge meets the same fault, and reports it.
@@ -118,43 +117,52 @@ def write_batch(
     for name in bundle.info.hashes:
         shutil.copyfile(bundle.checked_file(name), folder / FOLDER_IN_RUN / name)
     # Unlike a record, plain JSON holds file names that are not UTF-8.
-    write_text(folder / _JOBS_FILE, json.dumps([asdict(job) for job in plan.jobs]))
+    write_text(folder / _JOBS_FILE, json.dumps([[asdict(job) for job in plan.jobs], plan.skipped]))
     batch.write(folder)
     return batch
 
 
 def _read_plan(folder: Path, batch: Batch) -> PredictPlan:
-    jobs = json.loads((folder / _JOBS_FILE).read_bytes())
-    return PredictPlan(
-        [PredictJob(**job | {"source": InputFile(**job["source"])}) for job in jobs],
-        batch.settings,
-        batch.with_summary,
-    )
+    jobs, skipped = json.loads((folder / _JOBS_FILE).read_bytes())
+    jobs = [PredictJob(**job | {"source": InputFile(**job["source"])}) for job in jobs]
+    return PredictPlan(jobs, batch.settings, batch.with_summary, skipped)
 
 
-def run_shard(folder: Path, number: int, out: Path) -> None:
-    """Segment one shard into the folder `out`. Bad inputs are left for the merge to report."""
+def run_shard(folder: Path, number: int) -> str:
+    """Segment one shard into the shared storage, and return its URI there. The merge reports bad inputs."""
     batch = Batch.read(folder)
-    shard, jobs = batch.shards[number], _read_plan(folder, batch).jobs
-    context = PredictContext(Segmenter.open(folder, "auto", batch.tta), batch.settings, OutputDir(out))
-    restore(stored := storage_path(storage_uri(f"shards/{batch.id}/{number}")), out)
-    with context.output.lock(), saving(out, stored):
-        predict_photos(context, [jobs[index] for index in shard.photos])
+    shard, plan = batch.shards[number], _read_plan(folder, batch)
+    stored = storage_path(storage_uri(f"shards/{batch.id}/{number}"))
+    with restored(stored) as out, (output := OutputDir(out)).lock(), saving(out, stored):
+        context = PredictContext(Segmenter.open(folder, "auto", batch.tta), plan, output)
+        predict_photos(context, [plan.jobs[index] for index in shard.photos])
         for index, blocks in groupby(shard.blocks, lambda block: block[0]):
-            job = jobs[index]
+            job = plan.jobs[index]
             with (
                 context.skip_on_error(job),
-                open_checked(job, context.segmenter.info, context.settings) as raster,
+                open_checked(job, context.segmenter.info, plan.settings) as raster,
             ):
                 MaskWriter(context, job, raster).segment([box for _, box in blocks])
         for index in shard.videos:
-            with context.skip_on_error(jobs[index]):
-                predict_video(context, jobs[index])
-    for name in stored.list_files():
-        (stored / name).unlink()
+            with context.skip_on_error(plan.jobs[index]):
+                predict_video(context, plan.jobs[index])
+    return stored.uri
 
 
-def merge(folder: Path, shards: Sequence[Path]) -> Predictions:
-    """Put the shards' folders together, and write the prediction's outputs."""
-    batch = Batch.read(folder)
-    return predict(Segmenter.open(folder, "auto", batch.tta), _read_plan(folder, batch), batch.out, shards)
+def merge(folder: Path, shards: Sequence[str]) -> Predictions:
+    """Write the prediction's outputs from the shards at these URIs, and then delete the shards."""
+    batch, stored = Batch.read(folder), [storage_path(uri) for uri in shards]
+
+    def restore_each() -> Iterator[Path]:
+        for shard in stored:
+            with restored(shard) as out:
+                yield out
+
+    segmenter = Segmenter.open(folder, "auto", batch.tta)
+    predictions = predict(segmenter, _read_plan(folder, batch), batch.out, restore_each())
+    transfer_all(
+        lambda file: file.unlink(),
+        [shard / name for shard in stored for name in shard.list_files()],
+        "Deleting the shards",
+    )
+    return predictions

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -11,8 +12,9 @@ import cv2
 import numpy as np
 
 from uavseg.errors import UserError, write_error
+from uavseg.imaging.bands import COLOURS
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
-from uavseg.imaging.types import Photo
+from uavseg.imaging.reader import photo_from_array
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
@@ -21,8 +23,9 @@ from uavseg.progress import Progress
 from uavseg.storage.mirror import local_path
 from uavseg.threads import read_ahead, write_behind
 
-MIN_SHARE_DECODED = 0.9
-"""The share of a file's announced frames that must decode. For some formats that number is an estimate."""
+_COUNT_THEIR_FRAMES = (".avi", ".mp4", ".mov", ".m4v")
+"""The other formats state only a duration, which their sound may outlast by a little."""
+MAX_HIDDEN_SHARE = 0.1
 MIN_PLAYBACK_FPS = 1.0
 """Players stall on fewer frames a second, so a larger step plays as a time-lapse."""
 
@@ -42,12 +45,12 @@ def _unreadable(job: PredictJob, cause: str) -> UserError:
     )
 
 
-def _open_capture(path: Path) -> cv2.VideoCapture:
+def _open_capture(path: Path, *parameters: int) -> cv2.VideoCapture:
     """OpenCV takes FFmpeg's options only from the environment, so they are set for just this call."""
     with _environment_lock:
         previous, os.environ[_OPTIONS_VARIABLE] = os.environ.get(_OPTIONS_VARIABLE), _OPTIONS
         try:
-            return cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
+            return cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, parameters)
         finally:
             del os.environ[_OPTIONS_VARIABLE]
             if previous is not None:
@@ -55,8 +58,8 @@ def _open_capture(path: Path) -> cv2.VideoCapture:
 
 
 @contextmanager
-def _open_video(job: PredictJob) -> Iterator[cv2.VideoCapture]:
-    capture = _open_capture(local_path(job.source.location))
+def _open_video(job: PredictJob, path: Path) -> Iterator[cv2.VideoCapture]:
+    capture = _open_capture(path)
     try:
         if not capture.isOpened() or not capture.get(cv2.CAP_PROP_FPS) > 0:
             raise _unreadable(job, "it is damaged, or no MP4, MOV, AVI, Matroska or MPEG-TS")
@@ -66,7 +69,9 @@ def _open_video(job: PredictJob) -> Iterator[cv2.VideoCapture]:
         capture.release()
 
 
-def _frames(job: PredictJob, capture: cv2.VideoCapture, step: int) -> Generator[Frame, None, None]:
+def _frames(
+    job: PredictJob, path: Path, capture: cv2.VideoCapture, step: int
+) -> Generator[Frame, None, None]:
     announced, decoded = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0
 
     def read(number: int) -> Frame | None:
@@ -83,14 +88,33 @@ def _frames(job: PredictJob, capture: cv2.VideoCapture, step: int) -> Generator[
     with closing(read_ahead(read, count(0, step))) as readings:
         while frame := next(readings).result():
             yield frame
-    if not decoded or decoded < MIN_SHARE_DECODED * announced - 1:
-        raise _unreadable(job, f"it ends after {decoded} of {announced} frames")
+    if not decoded or _has_lost_frames(path, capture, announced, announced - decoded):
+        raise _unreadable(job, f"{announced - decoded} of {announced} frames are missing")
+
+
+def _has_lost_frames(path: Path, capture: cv2.VideoCapture, announced: int, missing: int) -> bool:
+    """Return whether a video that ended so many frames early is damaged."""
+    if path.suffix.lower() not in _COUNT_THEIR_FRAMES:
+        return missing > 1 + min(capture.get(cv2.CAP_PROP_FPS), 0.03 * announced)
+    if missing <= 1:
+        return False
+    # An MP4 that was trimmed without re-encoding holds, and counts, some frames that it does not show.
+    if missing > MAX_HIDDEN_SHARE * announced or any(capture.grab() for _ in range(missing)):
+        return True
+    packets = _open_capture(path, cv2.CAP_PROP_FORMAT, -1)
+    return sum(1 for _ in iter(packets.grab, False)) < announced
 
 
 def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: Path) -> list[list[float]]:
     """Write the overlay video and return the table's rows. `parts` holds the masks of an interrupted run."""
     resolution, writer = context.resolution(job), cv2.VideoWriter()
-    rows: list[list[float]] = []
+    video, rows = local_path(job.source.location), list[list[float]]()
+
+    def segment(rgb: np.ndarray) -> np.ndarray:
+        # A converted camera records other bands in the three channels.
+        names = context.settings.bands if len(context.settings.bands) == len(COLOURS) else COLOURS
+        photo = photo_from_array(rgb, context.segmenter.info.bands, names, job.source.location)
+        return context.segmenter.mask(replace(photo, metres_per_pixel=resolution))
 
     def add(frame: Frame, ids: np.ndarray, part: Path) -> None:
         number, seconds, rgb = frame
@@ -106,7 +130,7 @@ def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: 
         writer.write(cv2.cvtColor(overlay_mask(rgb, ids, context.classes), cv2.COLOR_RGB2BGR))
         rows.append([number, round(seconds, 3), *shares(count_class_pixels(ids, context.classes).tolist())])
 
-    with _open_video(job) as capture:
+    with _open_video(job, video) as capture:
         rate = capture.get(cv2.CAP_PROP_FPS)
         step = context.settings.frame_step or max(1, round(rate))
         playback_fps, total = (
@@ -116,16 +140,12 @@ def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: 
         try:
             with (
                 Progress(job.source.name, max(1, total)) as progress,
-                closing(_frames(job, capture, step)) as frames,
+                closing(_frames(job, video, capture, step)) as frames,
                 write_behind() as submit,
             ):
                 for frame in frames:
                     part = parts / f"{frame[0]}.png"
-                    ids = (
-                        read_part(part)
-                        if part.exists()
-                        else context.segmenter.mask(Photo(frame[2], None, resolution))
-                    )
+                    ids = read_part(part) if part.exists() else segment(frame[2])
                     submit(add, frame, ids, part)
                     progress.advance()
         finally:

@@ -45,13 +45,19 @@ def _respond(predictor: Predictor, message: bytes, segment: SegmentFunction) -> 
     if len(request.inputs) != 1:
         raise UserError(tensors.USAGE)
     (given,), raw = request.inputs, request.raw_input_contents
-    data: Any = memoryview(raw[0]) if raw else given.contents.bytes_contents or given.contents.uint_contents
+    listed = given.contents.bytes_contents or given.contents.uint_contents or given.contents.fp32_contents
+    data: Any = memoryview(raw[0]) if raw else listed
+    parameters = {
+        key: getattr(value, kind)
+        for key, value in (*request.parameters.items(), *given.parameters.items())
+        if (kind := value.WhichOneof("parameter_choice"))
+    }
     reply = messages.ModelInferResponse(
         id=request.id or str(uuid.uuid4()), model_name=predictor.name, model_version=predictor.version
     )
     reply.parameters["model_digest"].string_param = predictor.digest
     asked = [output.name for output in request.outputs]
-    for output in tensors.infer(segment, given.datatype, list(given.shape), data, asked):
+    for output in tensors.infer(segment, given.datatype, list(given.shape), data, asked, parameters):
         reply.outputs.add(**output.header)
         reply.raw_output_contents.append(
             output.values.tobytes()

@@ -9,7 +9,7 @@ shared:
     application/json:
       schema: {type: object, required: [error], properties: {error: {type: string}}}
   - &failures
-    "400": {description: "The body is empty, cut short or no image", content: *error}
+    "400": {description: "The body is empty, damaged or no image, or the image does not fit the model", content: *error}
     "401": {description: The predictor has a token and the request lacks it, content: *error}
     "404": {description: No model has this name or version, content: *error}
     "408": {description: The upload stalled or was too slow, content: *error}
@@ -38,9 +38,9 @@ shared:
     required: [name, datatype, shape]
     properties:
       name: {type: string}
-      datatype: {enum: [BYTES, UINT8]}
+      datatype: {enum: [BYTES, UINT8, UINT16, FP32]}
       shape: {type: array, items: {type: integer}}
-      data: {type: array, items: {}, description: Files in base64 or JSON texts for BYTES; pixels for UINT8}
+      data: {type: array, items: {}, description: Files in base64 or JSON texts for BYTES; else pixels}
       parameters: {type: object, properties: {binary_data_size: {type: integer}}}
 
 predict:
@@ -48,7 +48,7 @@ predict:
   parameters:
     - name: output
       in: query
-      description: One picture, or GeoJSON alone, comes as itself. Anything else comes as JSON.
+      description: What to answer with. A single picture or GeoJSON is the body itself; all else comes as JSON.
       explode: false
       schema: {type: array, items: *outputs, default: [mask]}
   requestBody:

@@ -15,12 +15,13 @@ from uavseg.classes import LabelClass
 from uavseg.errors import UserError, choose
 from uavseg.imaging.encode import encode_jpeg, encode_png
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
+from uavseg.imaging.types import Photo
 from uavseg.inference.rle import run_lengths, run_starts
 
 IMAGE_NAME = "The request's image"
 
 Image = bytes | np.ndarray
-"""A file, or RGB pixels."""
+"""A file, or an array of height x width x bands."""
 
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["uavseg.inference.polygons"])
@@ -39,7 +40,7 @@ class Segmentation:
     """One image's result. Each output is JSON or a picture: a file if the image was one, else an array."""
 
     source: Image
-    rgb: np.ndarray
+    photo: Photo
     ids: np.ndarray
     probability: np.ndarray | None
     classes: Sequence[LabelClass]
@@ -61,7 +62,7 @@ class Segmentation:
 
     def overlay(self) -> File | np.ndarray:
         """A JPEG of the photo, tinted by class."""
-        return self._picture(overlay_mask(self.rgb, self.ids, self.classes), "image/jpeg", encode_jpeg)
+        return self._picture(overlay_mask(self.photo.rgb, self.ids, self.classes), "image/jpeg", encode_jpeg)
 
     def shares(self) -> list[dict[str, Any]]:
         """Each class's id, name, colour, pixels and share."""

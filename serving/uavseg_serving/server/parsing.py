@@ -9,11 +9,13 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
+from uavseg.prediction.settings import InputSettings
 from uavseg_serving.server.limits import MAX_JSON_BYTES, MAX_JSON_CONTAINERS, MAX_NUMBERS
 
 # Long bodies are handled in pieces, between which other threads run.
 CHUNK_BYTES = 1 << 20
-FORM_USAGE = "A form must hold one file, and may hold a field `output`."
+FORM_FIELDS = ("output", *InputSettings.model_fields)
+FORM_USAGE = f"A form must hold one file, and may hold the fields {', '.join(FORM_FIELDS)}."
 
 
 def _count(body: bytes, marks: bytes) -> int:
@@ -83,7 +85,7 @@ def _parts(body: bytes, boundary: bytes) -> list[_Part]:
     parts: list[_Part] = []
 
     def begin() -> None:
-        if len(parts) == 2:
+        if len(parts) > len(FORM_FIELDS):
             raise UserError(FORM_USAGE)
         parts.append(_Part())
 
@@ -102,15 +104,19 @@ def _parts(body: bytes, boundary: bytes) -> list[_Part]:
     return parts
 
 
-def parse_form(body: bytes, content_type: str) -> tuple[bytes, list[str]]:
-    """Return the file of a multipart form, and the outputs that the form asks for."""
+def parse_form(body: bytes, content_type: str) -> tuple[bytes, dict[str, str]]:
+    """Return the file of a multipart form, and its other fields."""
     try:
         parts = _parts(body, parse_options_header(content_type)[1].get(b"boundary", b""))
         files = [part for part in parts if b"filename" in part.disposition]
-        fields = [part for part in parts if part.disposition == {b"name": b"output"}]
+        fields = {
+            name: b"".join(part.pieces)[:400].decode(errors="replace")
+            for part in parts
+            for name in FORM_FIELDS
+            if part.disposition == {b"name": name.encode()}
+        }
     except ValueError as error:
         raise UserError(f"The form cannot be read ({error}). {FORM_USAGE}") from error
     if len(files) != 1 or len(parts) != 1 + len(fields) or not all(part.complete for part in parts):
         raise UserError(FORM_USAGE)
-    outputs = [b"".join(part.pieces)[:200].decode(errors="replace") for part in fields]
-    return b"".join(files[0].pieces), outputs
+    return b"".join(files[0].pieces), fields

@@ -1,8 +1,10 @@
 """The KServe model: it admits requests, and segments their images off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import difflib
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,14 +12,16 @@ import kserve
 import numpy as np
 from kserve.errors import ModelNotFound
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, unknown_name_error
+from uavseg.imaging.bands import band_names, source_dtype
 from uavseg.imaging.decode import MAX_PIXELS, TooLargeError
-from uavseg.imaging.reader import read_header
-from uavseg.imaging.types import Photo
+from uavseg.imaging.reader import open_imagery, photo_from_array
 from uavseg.inference.bundle import BundleInfo
-from uavseg.inference.scale import stripe_width
+from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tiling import Axis, round_up
+from uavseg.prediction.settings import InputSettings
+from uavseg.settings import validate
 from uavseg_serving.server.admission import Admission, Reservation
 from uavseg_serving.server.batching import QueuedEngine, TileQueue
 from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, MAX_IMAGES, MAX_SIDE
@@ -28,19 +32,31 @@ T = TypeVar("T")
 
 PLATFORM = "uavseg"
 
-SegmentFunction = Callable[[Sequence[Image], Sequence[str]], list[dict[str, Any]]]
-"""Takes images and the names of outputs, and returns those outputs for each image."""
+SegmentFunction = Callable[[Sequence[Image], Sequence[str], Mapping[str, Any]], list[dict[str, Any]]]
+"""Takes images, the names of outputs and a request's parameters, and returns the outputs for each image."""
 
 
-def _working_size(image: Image, segmenter: Segmenter) -> tuple[float, float]:
-    """Return an image's size as sent, or as the network sees it if that is larger."""
+def _read_settings(parameters: Mapping[str, Any], info: BundleInfo) -> InputSettings:
+    """Gateways and clients add parameters of their own, so only those that look mistyped are refused."""
+    known = InputSettings.model_fields
+    for key in parameters.keys() - known.keys():
+        if difflib.get_close_matches(key[:40].lower(), known, cutoff=0.8):
+            raise unknown_name_error("parameter", key[:40], known)
+    settings = validate(InputSettings, {key: value for key, value in parameters.items() if key in known})
+    settings.check_model(info)
+    return settings
+
+
+def _inspect(image: Image, info: BundleInfo, settings: InputSettings) -> tuple[int, int, float | None]:
+    """Return an image's width, height and the resolution to segment it at, without decoding it."""
     if isinstance(image, np.ndarray):
-        width, height, resolution = image.shape[1], image.shape[0], None
-    else:
-        header = read_header(image, IMAGE_NAME)
-        width, height, resolution = header.width, header.height, header.metres_per_pixel
-    across, down = segmenter.scale(resolution)
-    return width * max(1, across), height * max(1, down)
+        if image.dtype.kind == "f" and source_dtype(info.bands) == np.uint8 and not settings.white_level:
+            raise UserError("The model learnt on 8-bit values. Send them as UINT8, without normalising them.")
+        return image.shape[1], image.shape[0], settings.resolution(info, IMAGE_NAME)
+    with open_imagery(image, IMAGE_NAME, settings, band_names(info.bands)) as opened:
+        settings.check_image(opened)
+        opened.require_within_limit()
+        return opened.width, opened.height, settings.resolution(info, IMAGE_NAME, opened.metres_per_pixel)
 
 
 def _logit_bytes(info: BundleInfo, width: float, height: float) -> int:
@@ -87,7 +103,7 @@ class Predictor(kserve.Model):
     async def predict(self, payload: Any, headers: Any = None, response_headers: Any = None) -> Any:
         """Return the PNG mask of an image file. This is KServe's own way to call a model."""
         with self.admission.admit() as reservation:
-            (result,) = await self.run(reservation, lambda segment: segment([payload], ["mask"]))
+            (result,) = await self.run(reservation, lambda segment: segment([payload], ["mask"], {}))
         return result["mask"].content
 
     async def run(self, reservation: Reservation, respond: Callable[[SegmentFunction], T]) -> T:
@@ -103,30 +119,59 @@ class Predictor(kserve.Model):
             raise
 
     def _segment(
-        self, reservation: Reservation, images: Sequence[Image], outputs: Sequence[str]
+        self,
+        reservation: Reservation,
+        images: Sequence[Image],
+        outputs: Sequence[str],
+        parameters: Mapping[str, Any],
     ) -> list[dict[str, Any]]:
         if not images:
             raise UserError("The request holds no image. Send at least one.")
         if len(images) > MAX_IMAGES:
             raise TooLargeError(f"The request holds more than {MAX_IMAGES} images. Send them in several.")
+        settings = _read_settings(parameters, self.info)
+        headers = [_inspect(image, self.info, settings) for image in images]
+        self._reserve(reservation, headers)
         segmenter = Segmenter(self.info, QueuedEngine(self._tiles, reservation.cancelled), self._views)
-        sizes = [_working_size(image, segmenter) for image in images]
-        if sum(width * height for width, height in sizes) > MAX_PIXELS or np.max(sizes) > MAX_SIDE:
+        return [
+            self._segment_image(segmenter, image, outputs, settings, resolution)
+            for image, (_, _, resolution) in zip(images, headers, strict=True)
+        ]
+
+    def _reserve(self, reservation: Reservation, headers: Sequence[tuple[int, int, float | None]]) -> None:
+        """Each image counts as it is sent, or as the network sees it if that is larger."""
+        sizes = np.array([np.maximum(1, scale_for(self.info, scale)) * (w, h) for w, h, scale in headers])
+        if sizes.prod(axis=1).sum() > MAX_PIXELS or sizes.max() > MAX_SIDE:
             raise TooLargeError(
                 f"A request may hold {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} along one side, also once "
                 "enlarged to the model's resolution. Use `uavseg predict` for more."
             )
-        self.admission.reserve(reservation, "pixels", sum(round_up(w) * round_up(h) for w, h in sizes))
+        # The limit is for pixels of three bytes, and more or deeper bands weigh more.
+        weight = max(1, len(self.info.bands) * source_dtype(self.info.bands).itemsize / 3)
+        self.admission.reserve(
+            reservation, "pixels", round(weight * sum(round_up(w) * round_up(h) for w, h in sizes))
+        )
         self.admission.reserve(reservation, "logits", max(_logit_bytes(self.info, *size) for size in sizes))
-        return [self._segment_image(segmenter, image, outputs) for image in images]
 
-    def _segment_image(self, segmenter: Segmenter, image: Image, outputs: Sequence[str]) -> dict[str, Any]:
+    def _segment_image(
+        self,
+        segmenter: Segmenter,
+        image: Image,
+        outputs: Sequence[str],
+        settings: InputSettings,
+        resolution: float | None,
+    ) -> dict[str, Any]:
         with self.metrics.stage("decode"):
-            photo = segmenter.read(image, IMAGE_NAME) if isinstance(image, bytes) else Photo(image)
+            if isinstance(image, bytes):
+                photo = segmenter.read(image, IMAGE_NAME, settings)
+            else:
+                photo = photo_from_array(
+                    image, self.info.bands, settings.bands, IMAGE_NAME, settings.white_level
+                )
         with self.metrics.stage("infer"):
-            probability = np.empty(photo.rgb.shape[:2], np.uint8) if "confidence" in outputs else None
-            ids = segmenter.mask(photo, probability)
+            probability = np.empty(photo.pixels.shape[:2], np.uint8) if "confidence" in outputs else None
+            ids = segmenter.mask(replace(photo, metres_per_pixel=resolution), probability)
         with self.metrics.stage("encode"):
-            result = Segmentation(image, photo.rgb, ids, probability, self.info.classes)
+            result = Segmentation(image, photo, ids, probability, self.info.classes)
             self.metrics.count_image(ids.size, result.class_pixels)
             return {name: OUTPUTS[name](result) for name in outputs}

@@ -13,6 +13,7 @@ from kserve.protocol.rest.v2_endpoints import V2Endpoints
 from prometheus_client.exposition import choose_encoder
 
 from uavseg import __version__
+from uavseg.prediction.settings import InputSettings
 from uavseg_serving.server import v1, v2
 from uavseg_serving.server.access import AccessMiddleware
 from uavseg_serving.server.handler import handle
@@ -33,6 +34,11 @@ def build_app(predictor: Predictor, plane: DataPlane, token: str | None = None) 
     app.add_middleware(AccessMiddleware, token=token)
     app.add_exception_handler(ModelNotFound, model_not_found_handler)
     openapi = yaml.safe_load(_resource("openapi.yaml"))
+    for operation in ("predict", "infer"):
+        openapi[operation]["parameters"] += [
+            {"name": name, "in": "query", "description": field.description, "schema": {"type": "string"}}
+            for name, field in InputSettings.model_fields.items()
+        ]
     page, script = _resource("page/index.html"), _resource("page/page.js")
     kserve_v1, kserve_v2 = V1Endpoints(plane), V2Endpoints(plane)
 
@@ -46,12 +52,20 @@ def build_app(predictor: Predictor, plane: DataPlane, token: str | None = None) 
         return await handle(predictor, request, "v2", v2.respond)
 
     @app.get(VERSIONED, include_in_schema=False)
-    @app.get("/v2/models/{model_name}", summary="The model's version, digest, tensors and classes")
+    @app.get(
+        "/v2/models/{model_name}",
+        summary="The model's version, digest, tensors, classes, bands and resolution",
+    )
     async def model_metadata(model_name: str, request: Request) -> dict[str, Any]:
         predictor.check_identity(**request.path_params)
         classes = [label.model_dump() for label in predictor.info.classes]
+        bands = [band.model_dump(exclude={"rounded"}) for band in predictor.info.bands]
         own = {"versions": [predictor.version], "platform": PLATFORM, "digest": predictor.digest}
-        return await plane.model_metadata(model_name) | own | {"classes": classes}
+        return (
+            await plane.model_metadata(model_name)
+            | own
+            | {"classes": classes, "bands": bands, "metres_per_pixel": predictor.info.metres_per_pixel}
+        )
 
     @app.get(f"{VERSIONED}/config", include_in_schema=False)
     @app.get(

@@ -1,7 +1,8 @@
 """The tensors of the v2 protocol, for REST and gRPC. KServe's own decoder turns them into Python lists."""
 
 import math
-from collections.abc import Sequence
+from array import array
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -16,7 +17,8 @@ from uavseg_serving.server.outputs import File, output_names
 from uavseg_serving.server.parsing import from_base64
 from uavseg_serving.server.predictor import SegmentFunction
 
-USAGE = "Send one input: BYTES holding image files, or UINT8 of shape [height, width, 3]."
+USAGE = "Send one input: BYTES holding image files, or UINT8, UINT16 or FP32 of shape [height, width, bands]."
+TYPECODES = {"UINT8": "B", "UINT16": "H", "FP32": "f"}
 LENGTH_BYTES = 4
 
 
@@ -58,7 +60,7 @@ def _files(data: memoryview | Sequence[Any]) -> list[bytes]:
     return [item if isinstance(item, bytes) and not item.isascii() else from_base64(item) for item in items]
 
 
-def _pixels(data: memoryview | Sequence[Any], shape: Sequence[int]) -> np.ndarray:
+def _pixels(data: memoryview | Sequence[Any], shape: Sequence[int], typecode: str) -> np.ndarray:
     try:
         if not isinstance(data, memoryview):
             if len(data) > MAX_NUMBERS:
@@ -66,8 +68,10 @@ def _pixels(data: memoryview | Sequence[Any], shape: Sequence[int]) -> np.ndarra
             numbers: Sequence[Any] = data
             while numbers and isinstance(numbers[0], list):
                 numbers = list(chain.from_iterable(numbers))
-            data = memoryview(bytes(numbers))
-        return np.frombuffer(data, np.uint8).reshape(shape)
+            if typecode == "f":  # JSON has no NaN.
+                numbers = [math.nan if number is None else number for number in numbers]
+            data = memoryview(array(typecode, numbers))
+        return np.frombuffer(data, typecode).reshape(shape)
     except (ValueError, TypeError, OverflowError) as error:
         raise UserError(f"The input's data does not fit its shape and type ({error}).") from error
 
@@ -78,6 +82,7 @@ def infer(
     shape: Sequence[int],
     data: memoryview | Sequence[Any],
     asked: Sequence[str],
+    parameters: Mapping[str, Any],
 ) -> list[OutputTensor]:
     """Segment a v2 input. Files give files, and pixels give pixels with the same leading dimensions."""
     names = output_names(asked)
@@ -85,9 +90,10 @@ def infer(
         files = _files(data)
         if len(files) <= MAX_IMAGES and len(files) != math.prod(shape):
             raise UserError(f"The input holds {len(files)} files, which does not fit its shape.")
-        results = segment(files, names)
-    elif datatype == "UINT8" and len(shape) in (3, 4) and shape[-1] == 3 and min(shape) > 0:
-        results = segment(list(_pixels(data, shape).reshape(-1, *shape[-3:])[: MAX_IMAGES + 1]), names)
+        results = segment(files, names, parameters)
+    elif datatype in TYPECODES and len(shape) in (3, 4) and min(shape) > 0:
+        images = _pixels(data, shape, TYPECODES[datatype]).reshape(-1, *shape[-3:])
+        results = segment(list(images[: MAX_IMAGES + 1]), names, parameters)
     else:
         raise UserError(USAGE)
 

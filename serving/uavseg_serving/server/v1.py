@@ -1,6 +1,5 @@
 """`:predict`, whose body is an image, a form or the JSON of KServe's v1 protocol."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -23,13 +22,10 @@ def _image(instance: Any) -> bytes:
     return from_base64(instance)
 
 
-def _instances(body: bytes) -> tuple[list[bytes], list[Any]]:
+def _instances(body: bytes) -> tuple[list[bytes], dict[str, Any]]:
     match parse_json(body):
-        case {"instances": list(instances), **rest} if isinstance(
-            options := rest.get("parameters", {}), dict
-        ):
-            asked = options.get("output")
-            return [_image(instance) for instance in instances], [asked] if asked else []
+        case {"instances": list(instances), **rest} if isinstance(rest.setdefault("parameters", {}), dict):
+            return [_image(instance) for instance in instances], rest["parameters"]
     raise UserError(USAGE)
 
 
@@ -49,18 +45,19 @@ def _json(predictor: Predictor, content: dict[str, Any], media_type: str = "appl
 
 def respond(predictor: Predictor, request: Request, body: bytes, segment: SegmentFunction) -> Response:
     """Parse a v1 request, segment its images and return the response."""
-    asked: Sequence[str] = request.query_params.getlist("output")
-    content_type = request.headers.get("content-type", "")
+    query, content_type = request.query_params, request.headers.get("content-type", "")
+
+    def run(images: list[bytes], fields: dict[str, Any]) -> list[dict[str, Any]]:
+        asked = [*query.getlist("output"), *filter(None, [fields.get("output")])]
+        return segment(images, output_names(asked), {**query, **fields})
+
     # Callers label photos as forms, as octet streams or not at all, so the body decides.
     if body[:1024].lstrip().startswith(b"{"):
-        images, more = _instances(body)
-        return _json(predictor, {"predictions": segment(images, output_names([*asked, *more]))})
-    if content_type.startswith("multipart/"):
-        body, more = parse_form(body, content_type)
-        asked = [*asked, *more]
+        return _json(predictor, {"predictions": run(*_instances(body))})
+    body, fields = parse_form(body, content_type) if content_type.startswith("multipart/") else (body, {})
     if not body:
         raise UserError(f"The body is empty. {USAGE}")
-    (result,) = segment([body], output_names(asked))
+    (result,) = run([body], fields)
     match list(result.items()):
         case [(_, File(content, media_type))]:
             return Response(content, media_type=media_type)

@@ -61,8 +61,9 @@ def respond(predictor: Predictor, http: Request, body: bytes, segment: SegmentFu
     """Parse a v2 request, segment its input and return the response."""
     request, data = _parse(body, http.headers.get(JSON_LENGTH, str(len(body))))
     given, asked = request.inputs[0], {output.name: output for output in request.outputs or []}
+    parameters = {**http.query_params, **(request.parameters or {}), **(given.parameters or {})}
     described, attached = [], []
-    for output in tensors.infer(segment, given.datatype, given.shape, data, list(asked)):
+    for output in tensors.infer(segment, given.datatype, given.shape, data, list(asked), parameters):
         values = output.values
         binary = asked.get(output.name, _Part()).parameter(
             "binary_data", request.parameter("binary_data_output")

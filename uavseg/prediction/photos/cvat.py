@@ -13,7 +13,7 @@ import numpy as np
 from uavseg.classes import Colour, LabelClass, distinct_colour, nodata_id
 from uavseg.errors import UserError
 from uavseg.imaging.encode import palette
-from uavseg.imaging.reader import read_header
+from uavseg.imaging.reader import IMAGE, read_header
 from uavseg.imaging.types import Photo
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.photos.predict import decode, stored_mask
@@ -52,11 +52,13 @@ def _png(rgb: np.ndarray) -> bytes:
     return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
-def _image(job: PredictJob, file: bytes, photo: Photo) -> tuple[str, bytes]:
+def _image(job: PredictJob, photo: Photo) -> tuple[str, bytes]:
     """Return a suffix and a file. Tools disagree on rotated and 16-bit images, so those become PNGs."""
-    header, suffix = read_header(file, job.source.location), PurePosixPath(job.source.name).suffix.lower()
-    if file.startswith(_JPEG_AND_PNG_SIGNATURES) and header.orientation == 1 and not header.sixteen_bit:
-        return suffix if suffix == ".jpeg" else ".png" if file.startswith(b"\x89") else ".jpg", file
+    path = job.source.paths.get(IMAGE)
+    if path and (file := path.read_bytes()).startswith(_JPEG_AND_PNG_SIGNATURES):
+        header, suffix = read_header(file, job.source.location), PurePosixPath(job.source.name).suffix.lower()
+        if header.orientation == 1 and not header.sixteen_bit:
+            return suffix if suffix == ".jpeg" else ".png" if file.startswith(b"\x89") else ".jpg", file
     return ".png", _png(photo.rgb)
 
 
@@ -74,8 +76,8 @@ def write_cvat(context: PredictContext, jobs: list[PredictJob]) -> None:
             archive.writestr(entry, content)
 
         for job, stem in track(zip(jobs, stems, strict=True), "Packing for CVAT", len(jobs)):
-            file, photo = decode(context, job)
-            suffix, image = _image(job, file, photo)
+            photo = decode(context, job)[1]
+            suffix, image = _image(job, photo)
             add(f"JPEGImages/{stem}{suffix}", image)
             add(f"SegmentationClass/{stem}.png", _png(colours[stored_mask(context, job)]))
             has_nodata |= photo.valid is not None

@@ -1,19 +1,21 @@
 """Masks for photos. Each is decoded and written while the model runs on another."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import cv2
 import numpy as np
 
+from uavseg.imaging.bands import band_names
+from uavseg.imaging.camera import Camera
 from uavseg.imaging.decode import open_image
 from uavseg.imaging.encode import encode_jpeg, encode_png
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask, thumbnail
-from uavseg.imaging.resampling import resize_rgb
+from uavseg.imaging.reader import open_imagery
+from uavseg.imaging.resampling import resize_pixels
 from uavseg.imaging.types import Photo
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import STATE, short_digest
-from uavseg.prediction.photos.gps import read_position
 from uavseg.prediction.plan import PredictJob
 from uavseg.progress import track
 from uavseg.reports.html import data_uri
@@ -29,6 +31,7 @@ class PhotoResult:
     size: tuple[int, int]
     position: tuple[float | None, float | None, float | None]
     """Latitude, longitude and altitude."""
+    metres_per_pixel: float | None
     class_pixels: list[int]
     uncertainty: float
     """One minus the mean probability of the chosen classes."""
@@ -48,16 +51,18 @@ def stored_mask(context: PredictContext, job: PredictJob) -> np.ndarray:
         return np.asarray(mask)
 
 
-def decode(context: PredictContext, job: PredictJob) -> tuple[bytes, Photo]:
-    """Return the photo's file and its pixels."""
-    file = job.source.photo_file()
-    return file, context.segmenter.read(file, job.source.location)
+def decode(context: PredictContext, job: PredictJob) -> tuple[Camera, Photo]:
+    """Return what the photo's tags say, and its pixels as the model takes them."""
+    file, name = job.source.photo_file(), job.source.location
+    with open_imagery(file, name, context.settings, band_names(context.segmenter.info.bands)) as image:
+        camera = image.camera
+    return camera, context.segmenter.read(file, name, context.settings)
 
 
 def _write_mask(
     context: PredictContext,
     job: PredictJob,
-    file: bytes,
+    camera: Camera,
     photo: Photo,
     ids: np.ndarray,
     confidence: np.ndarray,
@@ -66,13 +71,14 @@ def _write_mask(
     uncertainty = 1 - confidence.sum(dtype=np.int64) / (255 * pixels.sum()) if pixels.any() else 0
     result = PhotoResult(
         size=(ids.shape[1], ids.shape[0]),
-        position=read_position(file, job.source.location),
+        position=(camera.latitude, camera.longitude, camera.altitude),
+        metres_per_pixel=context.settings.metres_per_pixel or camera.metres_per_pixel,
         class_pixels=pixels.tolist(),
         uncertainty=round(float(uncertainty), 6),
         thumbnail=f"{STATE}/thumbnails/{short_digest(job.stem)}",
     )
     small = overlay_mask(thumbnail(photo.rgb), thumbnail(ids), context.classes)
-    small = resize_rgb(small, *(max(1, round(side * THUMBNAIL_SCALE)) for side in small.shape[1::-1]))
+    small = resize_pixels(small, *(max(1, round(side * THUMBNAIL_SCALE)) for side in small.shape[1::-1]))
     files = {
         job.outputs["mask"]: encode_png(ids, context.classes),
         result.thumbnail: data_uri(small).encode(),
@@ -109,13 +115,13 @@ def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
     with write_behind() as submit:
         for job, decoding in track(decoded, "Photos", len(missing)):
             with context.skip_on_error(job):
-                file, photo = decoding.result()
-                photo = Photo(photo.rgb, photo.valid, context.resolution(job, photo.metres_per_pixel))
+                camera, photo = decoding.result()
+                photo = replace(photo, metres_per_pixel=context.resolution(job, photo.metres_per_pixel))
             if job.source.location in context.failures:
                 continue
             if stored_result(context, job):
                 submit(_write_overlay, context, job, photo, stored_mask(context, job))
             else:
-                confidence = np.empty(photo.rgb.shape[:2], np.uint8)
+                confidence = np.empty(photo.pixels.shape[:2], np.uint8)
                 ids = context.segmenter.mask(photo, confidence)
-                submit(_write_mask, context, job, file, photo, ids, confidence)
+                submit(_write_mask, context, job, camera, photo, ids, confidence)

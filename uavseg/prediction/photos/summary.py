@@ -12,7 +12,18 @@ from uavseg.prediction.tables import shares, write_table
 from uavseg.reports.html import render
 
 MAX_THUMBNAILS = 2000
-_HEADER = ("photo", "mask", "width", "height", "latitude", "longitude", "altitude_m", "uncertainty", "rank")
+_HEADER = (
+    "photo",
+    "mask",
+    "width",
+    "height",
+    "latitude",
+    "longitude",
+    "altitude_m",
+    "uncertainty",
+    "rank",
+    "metres_per_pixel",
+)
 
 Ranking = list[tuple[PredictJob, PhotoResult]]
 
@@ -34,6 +45,7 @@ def write_summary(context: PredictContext, ranking: Ranking) -> None:
             *r.position,
             r.uncertainty,
             rank,
+            r.metres_per_pixel,
             *shares(r.class_pixels),
         )
         for rank, (job, r) in enumerate(ranking, 1)

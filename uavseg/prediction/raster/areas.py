@@ -9,7 +9,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from uavseg.classes import LabelClass, nodata_id
-from uavseg.imaging import rasters
+from uavseg.imaging.grid import metres_per_pixel, pixel_sides
 from uavseg.imaging.overlay import count_class_pixels
 from uavseg.imaging.types import Box
 from uavseg.prediction.raster.cog import grid_boxes
@@ -31,9 +31,9 @@ def pixel_areas(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) ->
     A projection that is true to scale at the raster's centre, such as UTM or a national grid, gives the grid
     areas that surveyors work with. With any other, and with degrees, they are measured on the ellipsoid.
     """
-    if not rasters.metres_per_pixel(raster):
+    if not metres_per_pixel(raster):
         return np.full(len(columns), np.nan)
-    sides = rasters.pixel_sides(raster, np.r_[raster.width / 2, columns], np.r_[raster.height / 2, rows])
+    sides = pixel_sides(raster, np.r_[raster.width / 2, columns], np.r_[raster.height / 2, rows])
     measured = np.linalg.norm(np.cross(*sides), axis=1)
     if raster.crs.is_projected:
         on_grid = abs(raster.transform.determinant) * raster.crs.linear_units_factor[1] ** 2

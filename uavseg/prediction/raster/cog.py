@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio.shutil
-from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from uavseg.classes import LabelClass, nodata_id
 from uavseg.imaging import rasters
 from uavseg.imaging.encode import MAKER, MAKER_TAG, palette
+from uavseg.imaging.grid import Placed, georeferencing
 from uavseg.imaging.types import Box
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
@@ -32,7 +32,7 @@ def grid_boxes(width: int, height: int, block_width: int, block_height: int) -> 
 
 def write(
     path: Path,
-    like: DatasetReader,
+    like: Placed,
     blocks: Iterable[tuple[Box, np.ndarray]],
     count: int,
     classes: Sequence[LabelClass] | None,
@@ -40,7 +40,7 @@ def write(
     """Write class ids, or without `classes` a confidence, on the grid of `like`. A draft stays beside it."""
     draft = path.with_name("draft.tif")
     with rasters.writing(draft), rasters.open_dataset(
-        draft, "w", "GTiff", like.width, like.height, 1, dtype="uint8", **rasters.georeferencing(like),
+        draft, "w", "GTiff", like.width, like.height, 1, dtype="uint8", **georeferencing(like),
         nodata=nodata_id(classes) if classes else 0, photometric="palette" if classes else "minisblack",
         tiled=True, blockxsize=TILE, blockysize=TILE, compress="zstd", zstd_level=1, bigtiff="if_safer",
     ) as file:  # fmt: skip

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from uavseg.classes import nodata_id
 from uavseg.errors import write_error
-from uavseg.imaging import rasters
+from uavseg.imaging.grid import metres_per_pixel
 from uavseg.imaging.vectors import GDAL_ERRORS, plainly_named
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.raster.areas import pixel_areas
@@ -51,7 +51,7 @@ def _write_geopackage(path: Path, layer: str, context: PredictContext, mask: Dat
         mask.width,
         mask.height,
         nodata_id(context.classes),
-        context.settings.simplify / (rasters.metres_per_pixel(mask) or 1),
+        context.settings.simplify / (metres_per_pixel(mask) or 1),
         round(context.settings.min_area / pixel_areas(mask, *np.array([mask.shape[::-1]]).T / 2)[0], 6),
     )
     for polygons, values in _batches(found):

@@ -1,10 +1,8 @@
 """A raster's mask, made block by block so that work can be resumed and sharded, and what derives from it."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rasterio.io import DatasetReader
@@ -12,8 +10,11 @@ from rasterio.io import DatasetReader
 from uavseg.errors import UserError
 from uavseg.imaging import rasters
 from uavseg.imaging.encode import encode_jpeg
+from uavseg.imaging.grid import metres_per_pixel
+from uavseg.imaging.layers.layer import both_valid
 from uavseg.imaging.overlay import overlay_mask
-from uavseg.imaging.types import Box, Photo
+from uavseg.imaging.reader import Imagery, open_imagery
+from uavseg.imaging.types import Box
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.prediction.context import PredictContext
@@ -25,14 +26,11 @@ from uavseg.prediction.settings import PredictSettings
 from uavseg.progress import Progress
 from uavseg.threads import write_behind
 
-if TYPE_CHECKING:
-    from uavseg.prediction.raster.zones import ZoneFile
-
 BLOCK_ROWS = 1024
 OVERLAY_SIDE = 4096
 
 
-def predict_raster(context: PredictContext, job: PredictJob, zone_file: "ZoneFile | None") -> None:
+def predict_raster(context: PredictContext, job: PredictJob) -> None:
     """Write the outputs that a raster does not have yet. Asking for one more does not run the model again."""
     settings, classes, outputs, write = (
         context.settings,
@@ -41,7 +39,7 @@ def predict_raster(context: PredictContext, job: PredictJob, zone_file: "ZoneFil
         context.output.write_once,
     )
     with open_checked(job, context.segmenter.info, settings) as raster:
-        zones = zone_file.project_onto(raster) if zone_file else None
+        zones = context.plan.zones and context.plan.zones.project_onto(raster)
         if zones and not zones.intersect(raster.width, raster.height):
             context.note(f"No zone of {settings.zones} lies on {job.source.name}.")
         writer = MaskWriter(context, job, raster)
@@ -60,7 +58,7 @@ def predict_raster(context: PredictContext, job: PredictJob, zone_file: "ZoneFil
                 write(key, outputs["polygons"], lambda path: write_polygons(path, job.stem, context, mask))
 
 
-def plan_blocks(raster: DatasetReader, info: BundleInfo, resolution: float | None) -> list[Box]:
+def plan_blocks(raster: Imagery, info: BundleInfo, resolution: float | None) -> list[Box]:
     """Return a raster's blocks down one stripe after another, since consecutive blocks share their tiles."""
     width, height = (
         max(1, int(side) // cog.TILE) * cog.TILE
@@ -70,20 +68,15 @@ def plan_blocks(raster: DatasetReader, info: BundleInfo, resolution: float | Non
 
 
 @contextmanager
-def open_checked(job: PredictJob, info: BundleInfo, settings: PredictSettings) -> Iterator[DatasetReader]:
+def open_checked(job: PredictJob, info: BundleInfo, settings: PredictSettings) -> Iterator[Imagery]:
     """Open a job's raster, refusing it if the model cannot read it or an output cannot be made of it."""
     name = job.source.location
-    with job.source.open_raster() as raster:
-        rasters.read_window(raster, name, (0, 0, 1, 1), info.normalisation.white_level)
-        if len(rasters.colour_bands(raster, name)) == 1 and not settings.allow_grey:
+    with open_imagery(job.source.paths, name, settings, info.bands) as raster:
+        settings.check_image(raster)
+        if (settings.polygons or settings.zones or settings.boundary) and not metres_per_pixel(raster):
             raise UserError(
-                f"{name} has one band, and the model takes red, green and blue. Give the RGB orthomosaic, or "
-                "use --set allow_grey=true if the model learnt on such images."
-            )
-        if (settings.polygons or settings.zones) and not rasters.metres_per_pixel(raster):
-            raise UserError(
-                f"{name} has no grid in a reference system on Earth, which polygons and zones need. "
-                "Give it one, e.g. with gdalwarp."
+                f"{name} has no grid in a reference system on Earth, which polygons, zones and a boundary "
+                "need. Give it one, e.g. with a .prj file or gdalwarp."
             )
         yield raster
 
@@ -91,14 +84,15 @@ def open_checked(job: PredictJob, info: BundleInfo, settings: PredictSettings) -
 class MaskWriter:
     """Segments a raster into stored blocks, and assembles those into the mask and the confidence."""
 
-    def __init__(self, context: PredictContext, job: PredictJob, raster: DatasetReader) -> None:
-        self._context, self._job, self._raster, self._lock = context, job, raster, threading.Lock()
-        self._resolution = context.resolution(job, rasters.metres_per_pixel(raster))
+    def __init__(self, context: PredictContext, job: PredictJob, raster: Imagery) -> None:
+        self._context, self._job, self._raster = context, job, raster
+        self._resolution = context.resolution(job, raster.metres_per_pixel)
         self._blocks = plan_blocks(raster, context.segmenter.info, self._resolution)
         self._layers = [job.outputs[kind] for kind in ("mask", "confidence") if kind in job.outputs]
-        # A sidecar file can move a raster without changing it.
-        grid = str(rasters.georeferencing(raster).get("transform")), str(raster.crs)
-        self.key = context.cache_key(job, grid, self._resolution)
+        self._boundary = context.plan.boundary and context.plan.boundary.project_onto(raster)
+        # A world file can move a raster, and a sheet can change a VRT, while the file itself stays the same.
+        versions = [file.info() for file in raster.files]
+        self.key = context.cache_key(job, versions, self._boundary and self._boundary.digest)
 
     def write(self) -> None:
         """Write the mask, and the confidence if it is wanted, unless they are there."""
@@ -121,7 +115,7 @@ class MaskWriter:
         """Write a small JPEG of the raster, tinted by its `mask`."""
         shrink = max(1, max(mask.shape) / OVERLAY_SIDE)
         shape = max(1, round(mask.height / shrink)), max(1, round(mask.width / shrink))
-        photo = self._read(None, shape)
+        photo = self._raster.read(None, shape)
         tinted = overlay_mask(photo.rgb, mask.read(1, out_shape=shape), self._context.classes)
         if photo.valid is not None:
             tinted[~photo.valid] = 255
@@ -135,7 +129,11 @@ class MaskWriter:
         if done := len(blocks) - len(missing):
             context.note(f"Resuming {name}: {done} of {len(blocks)} blocks are done.")
         with Progress(name, len(blocks), done) as progress, write_behind() as submit:
-            for run in _contiguous_runs(missing):
+            outside = {box for box in missing if self._boundary and not self._boundary.columns_in(box)}
+            for box in outside:
+                submit(self._store, parts, box, np.zeros((len(self._layers), box[3], box[2]), np.uint8))
+                progress.advance()
+            for run in _contiguous_runs([box for box in missing if box not in outside]):
                 for box, planes in self._segment_run(run):
                     submit(self._store, parts, box, planes)
                     progress.advance()
@@ -154,25 +152,24 @@ class MaskWriter:
             (left, top, width, sum(box[3] for box in run)),
             (self._raster.width, self._raster.height),
         )
+        first, _, columns, _ = part = (self._boundary and self._boundary.columns_in(whole)) or whole
         layers, segmenter = len(self._layers), self._context.segmenter
-        with closing(segmenter.strips(self._read, size, whole, self._resolution, layers > 1)) as strips:
-            strip = np.empty((layers, 0, width), np.uint8)
+        with closing(segmenter.strips(self._raster.read, size, part, self._resolution, layers > 1)) as strips:
+            strip = np.empty((layers, 0, columns), np.uint8)
             for box in run:
-                planes, filled = np.empty((layers, box[3], width), np.uint8), 0
+                planes, filled = np.zeros((layers, box[3], width), np.uint8), 0
+                wanted = planes[..., first - left :][..., :columns]
                 while filled < box[3]:
                     taken, strip = np.split(strip if strip.size else next(strips), [box[3] - filled], axis=1)
-                    planes[:, filled : filled + taken.shape[1]] = taken
+                    wanted[:, filled : filled + taken.shape[1]] = taken
                     filled += taken.shape[1]
                 yield box, planes
 
-    def _read(self, box: Box | None, out_shape: tuple[int, int] | None = None) -> Photo:
-        white_level = self._context.segmenter.info.normalisation.white_level
-        with self._lock:
-            return rasters.read_window(self._raster, self._job.source.location, box, white_level, out_shape)
-
     def _store(self, parts: Path, box: Box, planes: np.ndarray) -> None:
-        with self._lock:
-            valid = rasters.validity(self._raster, self._job.source.location, box)
+        inside = self._boundary.mask(box) if self._boundary else None
+        valid = (
+            inside if inside is not None and not inside.any() else both_valid(inside, self._raster.valid(box))
+        )
         planes[0] = self._context.segmenter.ids(planes[0], valid, planes[1] if len(planes) > 1 else None)
         write_part(_part(parts, box), planes.reshape(-1, box[2]))
 

@@ -1,5 +1,6 @@
-"""A user's polygons, such as fields or plots, laid on a raster's grid."""
+"""A user's polygons, such as fields or a site's boundary, laid on a raster's grid."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +9,22 @@ from typing import Self
 import numpy as np
 import shapely
 from rasterio import features
-from rasterio.io import DatasetReader
 
 from uavseg.errors import UserError, unknown_name_error
+from uavseg.imaging.grid import Placed
 from uavseg.imaging.types import Box
-from uavseg.imaging.vectors import SHAPEFILE_PARTS, Layer, in_pixels, parts_within, read_layers, texts
+from uavseg.imaging.vectors import (
+    SHAPEFILE_PARTS,
+    VECTOR_SUFFIXES,
+    Layer,
+    in_pixels,
+    parts_within,
+    read_layers,
+    texts,
+)
 from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import S3Path, is_s3_uri, storage_path
-
-SUFFIXES = (".gpkg", ".geojson", ".json", ".shp")
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,23 @@ class Zones:
                 inside = features.rasterize(parts, (height, width), dtype="uint8") > 0
                 yield int(zone), (left, top, width, height), inside
 
+    def mask(self, box: Box) -> np.ndarray:
+        """Return which pixels of `box` have their centre in any zone."""
+        mask = np.zeros((box[3], box[2]), bool)
+        for _, (left, top, width, height), inside in self.rasterize(box):
+            mask[top - box[1] :, left - box[0] :][:height, :width] |= inside
+        return mask
+
+    def columns_in(self, box: Box) -> Box | None:
+        """Return `box` narrowed to the columns that zones reach into, or None if there are none."""
+        left, top, width, height = box
+        area = shapely.box(left, top, left + width, top + height)
+        parts = shapely.intersection(self.index.geometries[self.index.query(area)], area)
+        if not len(parts := parts[shapely.area(parts) > 0]):
+            return None
+        first, _, last, _ = shapely.total_bounds(parts)
+        return math.floor(first), top, math.ceil(last) - math.floor(first), height
+
     def covered_share(self, zone: int, pixels: int) -> float:
         """Return the share of a zone that so many pixels make up."""
         return round(min(1, pixels / max(1, self.index.geometries[zone].area)), 3)
@@ -63,13 +87,11 @@ class ZoneFile:
     @classmethod
     def read(cls, location: str, field: str | None) -> Self:
         """Read a file with one layer of polygons, named by the attribute `field`."""
-        if Path(location).suffix.lower() not in SUFFIXES:
-            raise UserError(
-                f"The zones {location} are no GeoPackage, GeoJSON or Shapefile. Export them as one."
-            )
+        if Path(location).suffix.lower() not in VECTOR_SUFFIXES:
+            raise UserError(f"{location} is no {', '.join(VECTOR_SUFFIXES)}. Export its polygons as one.")
         layers = read_layers(_local_copy(location), location)
         if len(layers) != 1:
-            raise UserError(f"{location} has {len(layers)} layers with shapes. Export the zones alone.")
+            raise UserError(f"{location} has {len(layers)} layers with shapes. Export the right one alone.")
         layer = layers[0]
         if not len(layer.shapes) or not layer.is_polygon.all():
             raise UserError(f"{location} must hold polygons and nothing else. Remove its other features.")
@@ -79,7 +101,7 @@ class ZoneFile:
         names = texts(fields.get((field or "name").casefold(), layer.ids))
         return cls(layer, [name or str(number) for name, number in zip(names, layer.ids, strict=True)])
 
-    def project_onto(self, raster: DatasetReader) -> Zones:
+    def project_onto(self, raster: Placed) -> Zones:
         """Return the zones on a raster's grid."""
         polygons = in_pixels(self.layer.projected(raster.crs.to_wkt()), raster.transform)
         return Zones(self.names, shapely.STRtree(polygons))
@@ -87,8 +109,8 @@ class ZoneFile:
 
 def _local_copy(location: str) -> Path:
     path = local_path(location)
-    if not path.is_file():
-        raise UserError(f"There is no file {location}. Check the path of the zones.")
+    if not path.exists():
+        raise UserError(f"There is no file {location}. Check the path.")
     if is_s3_uri(location) and path.suffix.lower() == ".shp":
         for name in S3Path(location).sidecars().keys() - {path.name}:
             if Path(name).suffix.lower() in SHAPEFILE_PARTS:

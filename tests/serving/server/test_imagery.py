@@ -1,0 +1,92 @@
+"""Tensors of any bands, and what a caller can say about an image."""
+
+import base64
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from kserve import InferInput, InferRequest
+from kserve.protocol.grpc import grpc_predict_v2_pb2 as messages
+
+from tests.prediction.fakes import IDS, blobs, colour_model
+from tests.registry.painted import encode, pixels
+from uavseg import api
+from uavseg.imaging.bands import RGB, Band
+from uavseg.imaging.types import Photo
+from uavseg_serving.server import grpc
+from uavseg_serving.server.rest import build_app
+from uavseg_serving.server.run import data_plane, load_predictor
+
+PREDICT, INFER = "/v1/models/uavseg:predict", "/v2/models/uavseg/infer"
+NAMES = ("red", "green", "blue", "nir")
+PIXELS = np.dstack([blobs(1, 64, 64), blobs(2, 64, 64)[..., 0]])
+
+
+def serve(folder, bands):
+    predictor = load_predictor(colour_model(folder, 0.1, bands=bands))
+    return predictor, TestClient(build_app(predictor, data_plane(predictor)))
+
+
+def tensor(array, datatype, **parameters):
+    given = {"name": "image", "datatype": datatype, "shape": array.shape, "data": array.ravel().tolist()}
+    return {"inputs": [given], "parameters": parameters}
+
+
+@pytest.mark.parametrize(
+    ("datatype", "dtype", "unit"),
+    [("UINT8", "uint8", 1), ("UINT16", "uint16", 16), ("FP32", "float32", 1 / 256)],
+)
+def test_a_tensor_holds_the_sensors_own_values(tmp_path, datatype, dtype, unit):
+    predictor, http = serve(
+        tmp_path / "m", tuple(Band(name=name, dtype=dtype, high=255 * unit) for name in NAMES)
+    )
+    array = (PIXELS.astype(float) * unit).astype(dtype)
+    truth = IDS[api.load_model(tmp_path / "m").class_indices(PIXELS if unit == 1 else np.float32(PIXELS))]
+    for request in (tensor(array, datatype), tensor(array[..., ::-1], datatype, bands="nir,blue,green,red")):
+        assert http.post(INFER, json=request).json()["outputs"][0]["data"] == truth.ravel().tolist()
+    assert "height x width x bands" in http.post(INFER, json=tensor(array[..., :3], datatype)).json()["error"]
+    assert [band["name"] for band in http.get("/v2/models/uavseg").json()["bands"]] == list(NAMES)
+
+    (given := InferInput("image", list(array.shape), datatype)).set_data_from_numpy(array[..., ::-1].copy())
+    message = InferRequest("uavseg", [given], parameters={"bands": "nir,blue,green,red"}).to_grpc()
+    with predictor.admission.admit() as held:
+        reply = grpc._respond(predictor, message.SerializeToString(), lambda *a: predictor._segment(held, *a))
+    assert messages.ModelInferResponse.FromString(reply).raw_output_contents == [truth.tobytes()]
+
+
+def test_null_in_a_float_tensor_is_no_data(tmp_path):
+    request = tensor(PIXELS / 255, "FP32")
+    request["inputs"][0]["data"][3] = None
+    _, http = serve(tmp_path / "m", tuple(Band(name=name, dtype="float32", high=1) for name in NAMES))
+    assert [value == 255 for value in http.post(INFER, json=request).json()["outputs"][0]["data"][:2]] == [
+        True,
+        False,
+    ]
+
+
+def test_normalised_floats_are_not_taken_for_eight_bits(tmp_path):
+    reply = serve(tmp_path / "m", RGB)[1].post(INFER, json=tensor(PIXELS[..., :3] / 64 - 2, "FP32"))
+    assert (reply.status_code, "UINT8" in reply.text) == (400, True)
+
+
+def test_a_caller_states_a_photos_resolution_in_any_form(tmp_path):
+    http, rgb, stated = serve(tmp_path / "m", RGB)[1], blobs(3, 256, 256, 6), {"metres_per_pixel": 0.025}
+    truth, file = api.load_model(tmp_path / "m").mask(Photo(rgb, None, 0.025)), encode(rgb)
+    instances = {"instances": [{"b64": base64.b64encode(file).decode()}], "parameters": stated}
+    for mask in (
+        pixels(http.post(PREDICT, content=file, params=stated).content),
+        pixels(http.post(PREDICT, files={"file": ("a.png", file)}, data=stated).content),
+        pixels(base64.b64decode(http.post(PREDICT, json=instances).json()["predictions"][0]["mask"]["b64"])),
+        np.reshape(
+            http.post(INFER, json=tensor(rgb, "UINT8", **stated)).json()["outputs"][0]["data"], (256, 256)
+        ),
+    ):
+        np.testing.assert_array_equal(mask, truth)
+    assert (pixels(http.post(PREDICT, content=file, params={"key": "x"}).content) != truth).mean() > 0.2
+    for wrong in (
+        {"meters_per_pixel": 1},
+        {"metres_per_pixel": "0,1"},
+        {"metres_per_pixel": "nan"},
+        {"metres_per_pixel": 99},
+    ):
+        assert http.post(PREDICT, content=file, params=wrong).status_code == 400
