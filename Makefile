@@ -38,7 +38,7 @@ $(BIN)/python:
 
 # The protobuf packages of older Kubeflow Pipelines backends, under which compiled YAML must parse.
 .venv/.backends: | $(BIN)/python
-	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/backends/2.5 kfp-pipeline-spec==0.6.0 kfp-kubernetes==1.4.0
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/backends/2.5 kfp-pipeline-spec==0.6.0 kfp-kubernetes==1.5.0
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/backends/2.14 kfp-pipeline-spec==2.14.0 kfp-kubernetes==2.14.0
 	touch $@
 
