@@ -55,8 +55,8 @@ deploymentSpec:
           \  from pathlib import Path\n\n    from uavseg.errors import UserError\n\
           \    from uavseg.prediction.sharding import Batch, merge\n    from uavseg_components.runtime.step\
           \ import report_outputs, step\n\n    with step():\n        predictions =\
-          \ merge(Path(plan.path), [Path(each.path) for each in results])\n      \
-          \  if predictions.failures:\n            raise UserError(\"\\n\".join(predictions.failures))\n\
+          \ merge(Path(plan.path), [Path(each.path).read_text() for each in results])\n\
+          \        if predictions.failures:\n            raise UserError(\"\\n\".join(predictions.failures))\n\
           \    batch = Batch.read(Path(plan.path))\n    report_outputs(model=batch.model,\
           \ masks=len(predictions.masks), out=batch.out)\n    return batch.model,\
           \ len(predictions.masks)\n\n"

@@ -54,8 +54,9 @@ deploymentSpec:
           \ gpus: str = \"0\") -> None:\n    \"\"\"Segment one shard's photos, videos\
           \ and raster blocks.\"\"\"\n    from pathlib import Path\n\n    from uavseg.prediction.sharding\
           \ import run_shard\n    from uavseg_components.runtime.step import step\n\
-          \n    with step(gpus):\n        run_shard(Path(plan.path), int(shard), Path(result.path))\n\
-          \n"
+          \n    with step(gpus):\n        # Kubeflow's own store is small and shared,\
+          \ so it gets only the address.\n        Path(result.path).write_text(run_shard(Path(plan.path),\
+          \ int(shard)))\n\n"
         image: uavseg-train:0.1.0
 pipelineInfo:
   name: predict-shard

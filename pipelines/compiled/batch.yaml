@@ -166,8 +166,8 @@ deploymentSpec:
           \  from pathlib import Path\n\n    from uavseg.errors import UserError\n\
           \    from uavseg.prediction.sharding import Batch, merge\n    from uavseg_components.runtime.step\
           \ import report_outputs, step\n\n    with step():\n        predictions =\
-          \ merge(Path(plan.path), [Path(each.path) for each in results])\n      \
-          \  if predictions.failures:\n            raise UserError(\"\\n\".join(predictions.failures))\n\
+          \ merge(Path(plan.path), [Path(each.path).read_text() for each in results])\n\
+          \        if predictions.failures:\n            raise UserError(\"\\n\".join(predictions.failures))\n\
           \    batch = Batch.read(Path(plan.path))\n    report_outputs(model=batch.model,\
           \ masks=len(predictions.masks), out=batch.out)\n    return batch.model,\
           \ len(predictions.masks)\n\n"
@@ -249,8 +249,9 @@ deploymentSpec:
           \ gpus: str = \"0\") -> None:\n    \"\"\"Segment one shard's photos, videos\
           \ and raster blocks.\"\"\"\n    from pathlib import Path\n\n    from uavseg.prediction.sharding\
           \ import run_shard\n    from uavseg_components.runtime.step import step\n\
-          \n    with step(gpus):\n        run_shard(Path(plan.path), int(shard), Path(result.path))\n\
-          \n"
+          \n    with step(gpus):\n        # Kubeflow's own store is small and shared,\
+          \ so it gets only the address.\n        Path(result.path).write_text(run_shard(Path(plan.path),\
+          \ int(shard)))\n\n"
         image: uavseg-train:0.1.0
         resources:
           accelerator:

@@ -21,7 +21,7 @@ from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import __version__
 from uavseg.storage.workspace import workspace
-from uavseg_components.runtime.site import Site, TrainerSettings
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines import local, local_runner
 from uavseg_pipelines.catalog import COMPONENTS
 
@@ -29,7 +29,7 @@ ENGINE = os.environ.get("UAVSEG_CONTAINERS")
 pytestmark = pytest.mark.skipif(not ENGINE, reason="UAVSEG_CONTAINERS names no container engine")
 PASSED_ON = ("AWS_ACCESS", "AWS_SECRET", "AWS_ENDPOINT", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")
 PASSED_ON += ("UAVSEG_STORAGE", "UAVSEG_ERROR", "UAVSEG_THREADS", "OMP_", "KUBECONFIG", "GLOO_")
-SETTINGS = words(TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 4})
+SETTINGS = words(TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 120})
 
 
 def in_pod(image, command, *folders):
@@ -62,7 +62,7 @@ def steps_in_images(cluster, profile, services, tmp_path, monkeypatch):
 
 
 def test_every_step_runs_in_its_image(
-    cli, steps_in_images, cluster, profile, services, scenes, towns, monkeypatch
+    cli, steps_in_images, cluster, profile, services, scenes, towns, tmp_path, monkeypatch
 ):
     main, auxiliary = uploaded(scenes, f"{services}/scenes"), uploaded(towns, f"{services}/towns")
     form = (
@@ -78,25 +78,35 @@ def test_every_step_runs_in_its_image(
     assert profile in cluster.kubectl("get", "isvc", "-n", profile)
 
     def complete_the_train_job():
-        """Its run is finished already. test_train_job.py runs a job's own command."""
+        """Its run is finished already. test_trainjob.py runs a job's own command."""
         name = wait_until(
             lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 600
         ).strip()
         set_status(cluster, profile, name, "Complete")
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as controller:
-        patch.setattr(local, "run_locally", partial(local.run_locally, site=Site(trainer=TrainerSettings())))
+        patch.setattr(
+            local,
+            "run_locally",
+            partial(
+                local.run_locally,
+                site=Site(retries=0, trainer={}, gpu_steps={"node_selector": {"pool": "gpu"}}),
+            ),
+        )
         controller.submit(complete_the_train_job)
         assert cli("run", "csn", *form, "--json").json["model"] == first["model"]
 
     student = f"teacher={first['model']}", f"source={main}", "preset=csn-2", f"settings={SETTINGS}", "gpus=0"
     assert cli("run", "compress", *student, "--json").json["teacher_miou"] == pytest.approx(first["miou"])
 
-    (path := workspace() / "study.yaml").write_text(
-        json.dumps({"title": "Tiny", "variants": [{"name": "a"}]})
-    )
+    broken = {"name": "b", "settings": {"backbone": "resnet81", "pretrained": False}}
+    study = {"title": "Tiny", "variants": [{"name": "a"}, broken]}
+    (path := workspace() / "study.yaml").write_text(json.dumps(study))
     trials = f"study={path}", f"datasets=a={main}", "seeds=1", f"settings=preset=csn-2 {SETTINGS}", "gpus=0"
-    assert cli("run", "study", *trials, "--json").json["failed_trials"] == 0
+    with pytest.raises(RuntimeError, match="fail-study"):
+        cli("run", "study", *trials)
+    (report,) = tmp_path.glob("*/report-study*/report.html")
+    assert "resnet81" in report.read_text()
     survey = f"inputs={main}/images", f"out={services}/masks", f"model={first['model']}", "shards=1", "gpus=0"
     assert cli("run", "batch", *survey, "--json").json["masks"] == 12
     assert steps_in_images == COMPONENTS.keys()
