@@ -83,6 +83,12 @@ def test_a_second_run_does_only_what_is_missing(model, tiles, tmp_path, out):
     assert len(list((tmp_path / out).glob("*.overlay.jpg"))) == 3
 
 
+def test_the_overlay_of_another_photo_does_not_stay_beside_its_successors_mask(model, tmp_path):
+    api.predict(model, save(tmp_path / "a.jpg", blobs(1, 70, 70)), tmp_path / "out", overlay=True)
+    api.predict(model, save(tmp_path / "a.jpg", blobs(2, 70, 70)), tmp_path / "out")
+    assert outputs(tmp_path / "out") == {"a.png"}
+
+
 def test_the_table_and_the_sheet(model, tmp_path):
     gps = {1: "S", 2: (33.0, 51.0, 36.0), 3: "W", 4: (70.0, 30.0, 0.0), 5: b"\x01", 6: 12.5}
     odd_name = os.fsdecode(b"caf\xe9.png")

@@ -17,6 +17,7 @@ from tests.prediction.fakes import CLASSES, UTM, band, blobs, outputs, rows_of, 
 from uavseg import api
 from uavseg.prediction.raster import polygons as vectors
 from uavseg.prediction.raster import regions
+from uavseg.storage.paths import storage_path
 
 ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
@@ -144,13 +145,18 @@ def test_polygon_areas_agree_with_pixel_counts_in_both_formats(
     assert [feature["properties"]["class"] for feature in collection["features"]] == names.tolist()
 
 
-def test_polygons_of_an_earlier_mask_are_pointed_out(model, tmp_path):
-    path = save_mosaic(tmp_path / "a.tif", blobs(3, 70, 70))
-    api.predict(model, [path], tmp_path / "out", polygons="gpkg")
-    assert not api.predict(model, [path], tmp_path / "out", confidence=True).notes
-    assert (
-        "mask: a.confidence.tif, a.gpkg" in api.predict(model, [path], tmp_path / "out", flip=True).notes[0]
-    )
+@pytest.mark.parametrize("in_s3", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_outputs_of_an_earlier_mask_do_not_stay_beside_a_new_one(model, request, tmp_path, in_s3):
+    out = f"s3://{request.getfixturevalue('s3_server').bucket}/outdated" if in_s3 else tmp_path / "out"
+    path, folder = save_mosaic(tmp_path / "a.tif", blobs(3, 70, 70)), storage_path(out)
+    api.predict(model, [path], out, polygons="gpkg", overlay=True)
+    assert not api.predict(model, [path], out, confidence=True).notes
+    (folder / "a.overlay.jpg").write_text("edited")
+    polygons = (folder / "a.gpkg").read_bytes()
+    assert "mask: a.confidence.tif, a.gpkg" in api.predict(model, [path], out, flip=True).notes[0]
+    visible = {name for name in folder.list_files() if not name.startswith(".")}
+    assert visible == {"a.tif", "a.tif.aux.xml", "a.areas.csv", "a.overlay.jpg"}
+    assert (folder / ".uavseg-predict/outdated/a.gpkg").read_bytes() == polygons
 
 
 def test_minimum_area_and_simplification(model, small_blocks, tmp_path):

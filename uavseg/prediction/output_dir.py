@@ -5,7 +5,7 @@ path and content), the journal of finished work, and the finished blocks and fra
 """
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -24,6 +24,7 @@ from uavseg.storage.workspace import workspace
 
 STATE = ".uavseg-predict"
 MARKERS, SCRATCH, JOURNAL, PARTS = (f"{STATE}/{name}" for name in ("written", "scratch", "journal", "parts"))
+OUTDATED = f"{STATE}/outdated"
 
 
 def short_digest(value: object) -> str:
@@ -50,10 +51,14 @@ def find_predictions(paths: Collection[PurePosixPath]) -> set[PurePosixPath]:
 class OutputDir:
     """A prediction's output folder. One in S3 is filled in a local `folder`, and uploaded at the end.
 
-    Files are named by their path inside the folder.
+    Files are named by their path inside the folder. `derived` names, for each mask, the outputs that an
+    earlier command may have made of it and this one will not renew. If the mask changes, they are moved away.
     """
 
-    def __init__(self, out: Location) -> None:
+    def __init__(self, out: Location, derived: Mapping[str, list[str]] | None = None) -> None:
+        self._derived, self.outdated = derived or {}, set[str]()
+        self.superseded: set[str] = set()
+        """Masks that count as changed whatever their content, as another model or setting makes them."""
         self.target = storage_path(out)
         self._is_local = isinstance(self.target, LocalPath)
         staging = workspace() / "predictions" / short_digest(self.target.uri)
@@ -98,7 +103,8 @@ class OutputDir:
         """Yield a path, in a scratch folder of its own, that becomes `name` only if the block succeeds."""
         with TemporaryDirectory(dir=self.folder / SCRATCH) as folder:
             yield (scratch := Path(folder, f"file{Path(name).suffix}"))
-            (self.folder / _marker(name, file_digest(scratch))).touch()
+            (self.folder / _marker(name, digest := file_digest(scratch))).touch()
+            self._move_outdated(storage_path(self.folder), name, digest)
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             scratch.replace(self.folder / name)
 
@@ -159,11 +165,26 @@ class OutputDir:
 
         def upload_file(name: str) -> None:
             digest = file_digest(self.folder / name)
-            if name not in listing or (self.target / name).digest() != digest:
+            if name not in listing or name in self.superseded or (self.target / name).digest() != digest:
+                self._move_outdated(self.target, name, digest)
                 (self.target / _marker(name, digest)).write_text("")
                 (self.target / name).upload(self.folder / name)
 
         transfer_all(upload_file, names, "Uploading")
+
+    def _move_outdated(self, root: StoragePath, mask: str, new_digest: str) -> None:
+        if mask not in self._derived or not (root / mask).info():
+            return
+        if mask not in self.superseded and (root / mask).digest() == new_digest:
+            return
+        for name in self._derived[mask]:
+            # A file that the user has edited is theirs.
+            if (file := root / name).info() and (root / _marker(name, file.digest())).info():
+                with TemporaryDirectory(dir=self.folder / SCRATCH) as folder:
+                    file.download(copy := Path(folder, "file"))
+                    (root / OUTDATED / name).upload(copy)
+                file.unlink()
+                self.outdated.add(name)
 
 
 def resolve(path: StoragePath) -> StoragePath:

@@ -52,13 +52,6 @@ class PredictJob:
     outputs: dict[str, str]
     """The names of its outputs, by what they hold."""
 
-    def unrequested_outputs(self) -> list[str]:
-        """Return the names of the outputs that other settings would give."""
-        suffixes = {
-            end.format(polygons=kind) for end in _SUFFIXES[self.kind].values() for kind in ("gpkg", "geojson")
-        }
-        return sorted({self.stem + suffix for suffix in suffixes} - {*self.outputs.values()})
-
 
 @dataclass(frozen=True)
 class PredictPlan:
@@ -87,6 +80,20 @@ class PredictPlan:
         """Return the name of every file that will be written."""
         names = [name for job in self.jobs for name in job.outputs.values()]
         return names + [TABLE_FILE, SHEET_FILE] * self.with_summary + [CVAT_FILE] * bool(self.settings.cvat)
+
+    def unrequested_outputs(self) -> dict[str, list[str]]:
+        """Return, by mask, the names of the outputs that other settings would give."""
+        requested = set(self.output_names())
+
+        def names(job: PredictJob) -> set[str]:
+            suffixes = _SUFFIXES[job.kind].values()
+            return {
+                job.stem + each.format(polygons=kind) for each in suffixes for kind in ("gpkg", "geojson")
+            }
+
+        return {
+            job.outputs["mask"]: sorted(names(job) - requested) for job in self.jobs if "mask" in job.outputs
+        }
 
     def input_locations(self) -> list[str]:
         """Return every file that will be read."""

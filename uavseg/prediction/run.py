@@ -10,7 +10,7 @@ from uavseg.imaging.grid import metres_per_pixel
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.output_dir import OutputDir
+from uavseg.prediction.output_dir import OUTDATED, OutputDir
 from uavseg.prediction.photos.cvat import check_class_names, write_cvat
 from uavseg.prediction.photos.predict import predict_photos
 from uavseg.prediction.photos.summary import rank_by_uncertainty, write_summary
@@ -83,7 +83,7 @@ def predict(
 
     What is in `out` already, or in the output folders of `shards`, is not done again.
     """
-    output, summaries = OutputDir(out), []
+    output, summaries = OutputDir(out, plan.unrequested_outputs()), []
     check_plan(plan, segmenter.info, output)
     context, photos = PredictContext(segmenter, plan, output), plan.jobs_of("photo")
     for reason in dict.fromkeys(plan.skipped.values()):
@@ -110,6 +110,10 @@ def predict(
         names = [name for job in done for name in job.outputs.values()] + summaries
         names += [job.outputs["mask"] + SIDECAR_SUFFIX for job in done if job.kind == "raster"]
         output.upload(names)
+    if output.outdated:
+        context.note(
+            f"Moved to {OUTDATED}, as they show an earlier mask: {format_list(sorted(output.outdated))}."
+        )
     return Predictions(
         masks=[output.location(job.outputs["mask"]) for job in done if "mask" in job.outputs],
         files=[output.location(name) for name in names],

@@ -98,7 +98,8 @@ class MaskWriter:
         """Write the mask, and the confidence if it is wanted, unless they are there."""
         output, classes = self._context.output, self._context.classes
         if not all(output.lookup([self.key, name]) for name in self._layers):
-            self._note_outdated()
+            if (output.folder / (mask := self._layers[0])).exists() and not output.lookup([self.key, mask]):
+                output.superseded.add(mask)
             parts = self.segment(self._blocks)
             for plane, name in enumerate(self._layers):
                 with output.writing(name) as scratch:
@@ -138,12 +139,6 @@ class MaskWriter:
                     submit(self._store, parts, box, planes)
                     progress.advance()
         return parts
-
-    def _note_outdated(self) -> None:
-        output, mask = self._context.output, self._layers[0]
-        kept = [name for name in self._job.unrequested_outputs() if (output.folder / name).exists()]
-        if kept and (output.folder / mask).exists() and not output.lookup([self.key, mask]):
-            self._context.note(f"Not asked for, and so still those of the earlier mask: {', '.join(kept)}.")
 
     def _segment_run(self, run: list[Box]) -> Iterator[tuple[Box, np.ndarray]]:
         """Segment blocks that lie below each other in one pass, and cut its strips into those blocks."""
