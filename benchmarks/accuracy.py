@@ -1,123 +1,141 @@
-"""The presets beside the peer on real imagery, with three seeds and equal steps, crop and batch.
+"""Compare presets, pairing, example polygons and run lengths on real imagery, over several seeds.
 
-    python benchmarks/accuracy.py FIRST SECOND THIRD --related RELATED --photo PHOTO --work FOLDER
+    python benchmarks/accuracy.py SDD DRONEDEPLOY DUBAI --work FOLDER [--only TABLE...] [--bands DATASET]
 
-The arguments are ingested datasets. Choices were made on FIRST; RELATED is its imagery under other classes.
-Finished trials are kept in the work folder, so an interrupted comparison goes on.
+The arguments are the public sets' own folders. Finished trials are kept in the work folder, so an interrupted
+run goes on. docs/accuracy.md describes the method.
 """
 
 import argparse
-import json
+import logging
 import multiprocessing
 import os
-import sys
-from collections.abc import Sequence
+import statistics
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from accuracy_report import report
-from accuracy_splits import three_way, unlabelled_rest, without
-from accuracy_trials import PEER, PEER_BACKBONE, Trial, run_trial, seconds_a_step
-from training import LIKE_THE_PEER, forking_loaders
+from accuracy_data import prepare
+from accuracy_trials import DEVICE, GAINS, SMP, Trial, run_trial, seconds_a_step
+from ratios import markdown
+from training import forking_loaders
 
-from uavseg.data.dataset import Dataset
-from uavseg.data.pairing import pair
 from uavseg.resources import cpu_budget
 
-SEEDS, PEER_RATES, FEW = (0, 1, 2), (3e-4, 1e-3, 3e-3), 40
-SETS = "first", "second", "third"
-PAIRS = ("first-few", "second"), ("second-few", "first"), ("third-few", "second"), ("first-few", "related")
+logger = logging.getLogger(__name__)
+
+SETS = "sdd", "dronedeploy", "dubai"
+SMALL = {"crop_size": 128}
+# The paper's batch, schedule and augmentation, on a narrower network.
+SMALL_CSN = SMALL | {"width": 16, "steps": 3000, "batch_size": 10, "augmentation": "csn"}
 
 
-def prepare(options: argparse.Namespace) -> None:
-    work, datasets = options.work, [Dataset.open(folder) for folder in options.datasets]
-    for name, dataset in zip(SETS, datasets, strict=True):
-        three_way(dataset, work / name)
-        three_way(dataset, work / f"{name}-few", FEW)
-    whole, few = Dataset.open(work / "first"), Dataset.open(work / "first-few")
-    without(Dataset.open(options.related), few, work / "related")
-    unlabelled_rest(whole, few, work / "unlabelled")
-    for main, auxiliary in PAIRS:
-        pair(work / main, [work / auxiliary], work / f"{main}+{auxiliary}")
+class Row(NamedTuple):
+    name: str
+    data: str
+    """Datasets joined by `+`, main first. `{seed}` stands for the trial's seed."""
+    preset: str
+    changes: dict[str, object] = {}
 
-
-class Comparison:
-    def __init__(self, options: argparse.Namespace, pool: ProcessPoolExecutor) -> None:
-        self.options, self.pool, self.trials = options, pool, []
-
-    def row(self, name: str, data: str, preset: str, part: float = 1, **changes: object) -> list[Trial]:
-        """A trial for each seed, with `part` of the steps. A value that is a row gives that seed's model."""
-        options, steps = self.options, round(self.options.steps * part)
+    def trials(self, work: Path, seeds: int) -> list[Trial]:
         return [
-            Trial(
-                *(options.work, name, data, preset, steps, options.crop, seed),
-                {key: str(v[seed].run) if isinstance(v, list) else v for key, v in changes.items()},
-            )
-            for seed in SEEDS
+            Trial(work, tuple(self.data.format(seed=seed).split("+")), self.preset, seed, self.changes)
+            for seed in range(seeds)
         ]
 
-    def run(self, *rows: Sequence[Trial]) -> None:
-        trials = [trial for row in rows for trial in row]
-        self.trials += [trial for trial in trials if trial not in self.trials]
-        waiting = {self.pool.submit(run_trial, trial): trial for trial in trials if not trial.file.exists()}
-        for future, trial in waiting.items():
-            if error := future.exception():
-                print(f"{trial.run.name} failed, and is left out: {error!r}", file=sys.stderr)
 
-    def compare(self) -> None:
-        row = self.row
-        peers = [[row(f"{PEER} at {r:g}", s, PEER, learning_rate=r) for r in PEER_RATES] for s in SETS]
-        accurate, fast = ([row(preset, name, preset) for name in SETS] for preset in ("accurate", "fast"))
-        alone = [row("accurate", f"{name}-few", "accurate", 1 / 2) for name in SETS]
-        self.run(*accurate, *fast, *(rate[:1] for rates in peers for rate in rates), *alone)
-        self.run(
-            *(max(rates, key=lambda rate: rate[0].scores()["val"]) for rates in peers),
-            row("accurate, a quarter of the steps", "first", "accurate", 1 / 4),
-            *(row("accurate", f"{main}+{auxiliary}", "accurate", 1 / 2) for main, auxiliary in PAIRS),
-            row("fast, taught", "first", "fast", teacher=accurate[0]),
-            row("deeplab-enhanced", "first", "deeplab-enhanced", backbone=PEER_BACKBONE),
-            row("deeplab, like the peer", "first", "deeplab", backbone=PEER_BACKBONE, **LIKE_THE_PEER),
-            row("fast", "first-few", "fast", 2),
-            row(
-                *("fast, taught on unlabelled photos too", "first-few", "fast", 2),
-                teacher=alone[0],
-                unlabelled=str(self.options.work / "unlabelled"),
-            ),
-            row(
-                "fast, pruned by half",
-                "first",
-                "fast",
-                1 / 2,
-                start_from=fast[0],
-                teacher=fast[0],
-                prune=0.5,
-            ),
+def tables(bands: Path | None) -> dict[str, tuple[list[Row], list[str]]]:
+    """Return each table's rows, and the scores that it shows besides mIoU."""
+    presets = [Row(preset, data, preset) for data in SETS for preset in (SMP, "accurate", "fast")]
+    pairing = [
+        Row(f"{preset}, {name}", data, preset, SMALL | changes)
+        for preset in ("fast", "accurate")
+        for name, data, changes in (
+            ("alone", "sdd-few", {}),
+            ("separate heads", "sdd-few+sdd-coarse", {"link_weight": 0, "main_weight": 0.8}),
+            ("linked", "sdd-few+sdd-coarse", {}),
+            ("linked to an unrelated set", "sdd-few+dubai", {}),
+            ("all images in all classes", "sdd-small", {}),
         )
-        if not (file := self.options.work / "paces.json").exists():
-            timed = {each.preset: each for each in (peers[0][0][0], accurate[0][0], fast[0][0])}
-            paces = {
-                preset: self.pool.submit(seconds_a_step, each).result() for preset, each in timed.items()
-            }
-            file.write_text(json.dumps(paces))
+    ]
+    examples = [
+        Row(f"{preset}, {name}", f"{data}-examples-{{seed}}", preset, {"steps": 300} | changes)
+        for preset in ("fast", "accurate")
+        for data in SETS[1:]
+        for name, changes in (("as dense labels", {"sparse_labels": False}), ("as examples", {}))
+    ]
+    length = [
+        Row(
+            "fast",
+            "sdd-small",
+            "fast",
+            SMALL | {"steps": n, "validate_every": n // 2, "validation_patches": 160},
+        )
+        for n in (200, 900, 3600)
+    ]
+    csn = [
+        Row("csn-2", data, "csn-2", SMALL_CSN) for data in ("sdd-few", "sdd-few+sdd-coarse", "sdd-few+dubai")
+    ]
+    four_bands = [
+        Row(SMP, str(bands), SMP),
+        Row("accurate", str(bands), "accurate"),
+        Row("accurate, on RGB", str(bands), "accurate", {"bands": "red,green,blue"}),
+    ]
+    return {
+        "presets": (presets, ["tile 2", "tile 6", *(f"% changed by {name}" for name in GAINS)]),
+        "pairing": (pairing, []),
+        "examples": (examples, ["rarest class, times its area"]),
+        "length": (length, ["steps", "gain in the second half"]),
+        "csn": (csn, []),
+        "bands": (four_bands if bands else [], []),
+    }
+
+
+def _cells(trials: list[Trial], columns: list[str]) -> list[str]:
+    """Give the means over the finished trials, and the range of the test scores."""
+    found = [trial.scores() for trial in trials if trial.file.exists()]
+    cells = [str(len(found))]
+    for column in ("val", "test", *columns):
+        values = [scores[column] for scores in found if column in scores]
+        spread = f" ({min(values):.1f} to {max(values):.1f})" if values and column == "test" else ""
+        cells.append(f"{statistics.mean(values):.1f}{spread}" if values else "")
+    return cells
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("datasets", nargs=3, type=Path)
-    parser.add_argument("--related", type=Path, required=True)
-    parser.add_argument("--photo", type=Path, help="Time each model on this, on the CPU, and draw the plot.")
+    parser.add_argument("sets", nargs=3, type=Path, metavar="FOLDER")
     parser.add_argument("--work", type=lambda text: Path(text).absolute(), required=True)
-    parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--crop", type=int, default=256)
+    parser.add_argument("--only", nargs="+", choices=tables(None), default=list(tables(None)))
+    parser.add_argument("--preset", help="Run only the rows of this preset.")
+    parser.add_argument(
+        "--bands", type=lambda text: Path(text).absolute(), help="An ingested multi-band set."
+    )
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=max(1, cpu_budget() // 2), help="Trials at a time.")
-    options, cores = parser.parse_args(), str(cpu_budget())
-    prepare(options)
-    os.environ["UAVSEG_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(max(1, int(cores) // options.jobs))
+    options = parser.parse_args()
+    prepare(*options.sets, options.work, options.seeds)
+    chosen = {
+        name: ([row for row in rows if options.preset in (None, row.preset)], columns)
+        for name, (rows, columns) in tables(options.bands).items()
+        if name in options.only
+    }
+    by_row = (row.trials(options.work, options.seeds) for rows, _ in chosen.values() for row in rows)
+    waiting = {t.file: t for trials in zip(*by_row, strict=True) for t in trials if not t.file.exists()}
+    os.environ["UAVSEG_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(max(1, cpu_budget() // options.jobs))
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), forking_loaders) as pool:
-        comparison = Comparison(options, pool)
-        comparison.compare()
-    os.environ["UAVSEG_THREADS"] = cores
-    report([trial for trial in comparison.trials if trial.file.exists()], options.photo)
+        for trial, future in [(trial, pool.submit(run_trial, trial)) for trial in waiting.values()]:
+            if error := future.exception():
+                logger.error(f"{trial} failed, and is left out: {error!r}")
+        for rows, columns in chosen.values():
+            lines = [[r.data, r.name, *_cells(r.trials(options.work, options.seeds), columns)] for r in rows]
+            print(
+                markdown(["Data", "Model", "Seeds", "mIoU, val", "mIoU, test", *columns], lines), end="\n\n"
+            )
+        for row in chosen["presets"][0] if "presets" in chosen and DEVICE == "cuda" else ():
+            if row.data == SETS[0]:
+                seconds = pool.submit(seconds_a_step, *row.trials(options.work, 1)).result()
+                print(f"{row.name}: {1000 * seconds:.1f} ms a step")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, RandomSampler
 
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
+from uavseg.networks.network import IMAGENET_MEAN, IMAGENET_STD
 from uavseg.resources import cpu_budget
 from uavseg.training.cuda_graph import CudaGraphStep
 
@@ -43,10 +44,10 @@ class Recipe:
     workers: int = max(1, cpu_budget() - 1)
 
 
-def network(backbone: str, classes: int, pretrained: bool = False) -> nn.Module:
+def network(backbone: str, classes: int, pretrained: bool = False, bands: int = 3) -> nn.Module:
     """Takes float NCHW images normalised as for ImageNet, and gives full-size scores."""
     weights = pretrained or None
-    return smp.DeepLabV3Plus(f"tu-{backbone}", encoder_weights=weights, classes=classes)
+    return smp.DeepLabV3Plus(f"tu-{backbone}", encoder_weights=weights, classes=classes, in_channels=bands)
 
 
 def readers_of(dataset: Dataset) -> list[Reader]:
@@ -54,15 +55,18 @@ def readers_of(dataset: Dataset) -> list[Reader]:
 
 
 class Crops(torch.utils.data.Dataset):
-    def __init__(self, readers: Sequence[Reader], size: int) -> None:
+    def __init__(self, readers: Sequence[Reader], size: int, bands: int) -> None:
         self.readers = readers
+        self.mean, self.std = (
+            [*each, *[np.mean(each)] * (bands - 3)] for each in (IMAGENET_MEAN, IMAGENET_STD)
+        )
         self.transform = A.Compose(
             [
                 A.RandomCrop(size, size, pad_if_needed=True, fill_mask=IGNORE),
                 A.D4(),
                 A.RandomBrightnessContrast(0.2, 0.2, p=0.7),
-                A.RGBShift(12, 12, 12, p=0.5),
-                A.Normalize(),
+                *([A.RGBShift(12, 12, 12, p=0.5)] if bands == 3 else []),
+                A.Normalize(self.mean, self.std),
                 ToTensorV2(),
             ]
         )
@@ -86,7 +90,8 @@ class Training:
         cv2.setNumThreads(0)
         self.recipe, self.device = recipe, device
         self.layout = torch.channels_last if recipe.mixed else torch.contiguous_format
-        self.network = network(recipe.backbone, classes, recipe.pretrained)
+        bands = readers[0]()[0].shape[2]
+        self.network = network(recipe.backbone, classes, recipe.pretrained, bands)
         self.network.to(device, memory_format=self.layout)
         self.forward = torch.compile(self.network) if recipe.compiled else self.network
         rate = torch.tensor(recipe.learning_rate, device=device) if recipe.replayed else recipe.learning_rate
@@ -101,7 +106,7 @@ class Training:
             nn.CrossEntropyLoss(ignore_index=IGNORE),
             smp.losses.DiceLoss("multiclass", ignore_index=IGNORE),
         )
-        crops = Crops(readers, recipe.crop_size)
+        self.crops = crops = Crops(readers, recipe.crop_size, bands)
         self.loader = DataLoader(
             crops,
             recipe.batch_size,
@@ -127,6 +132,14 @@ class Training:
         self.optimiser.step()
         self.optimiser.zero_grad()
         return loss.detach()
+
+    def logits(self, tiles: Tensor) -> Tensor:
+        """Run the network on tiles with values from 0 to 255 and the bands last."""
+        mean, std = (
+            torch.tensor(each, dtype=torch.float32).to(self.device)
+            for each in (self.crops.mean, self.crops.std)
+        )
+        return self.network(((tiles / 255 - mean) / std).permute(0, 3, 1, 2))
 
     def fit(self) -> float:
         """Train to the end, and give the seconds that it took."""

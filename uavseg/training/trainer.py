@@ -46,7 +46,7 @@ class Trainer:
         teacher: Teacher | None = None,
         unlabelled: Dataset | None = None,
     ) -> None:
-        self.settings, self.hardware = settings, Hardware(settings)
+        self.datasets, self.settings, self.hardware = datasets, settings, Hardware(settings)
         self.network = network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.objective = Objective(datasets, settings, teacher)
         self.objective.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
