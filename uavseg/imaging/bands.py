@@ -72,6 +72,11 @@ def source_dtype(bands: Sequence[Band]) -> np.dtype:
     return np.result_type(*(band.dtype for band in bands))
 
 
+def are_bytes(values: np.ndarray) -> bool:
+    """Return whether values of a deeper type are whole numbers from 0 to 255."""
+    return bool(((values >= 0) & (values <= 255) & (values % 1 == 0)).all())
+
+
 def colour_channels(names: Sequence[str]) -> list[int]:
     """Return the channels that stand for red, green and blue, in pictures and for pretrained weights."""
     spectral = [index for index, name in enumerate(names) if name != HEIGHT] or [0]

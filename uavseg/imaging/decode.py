@@ -92,11 +92,6 @@ def detect_format(head: bytes, name: str) -> str:
     raise unreadable(name, "it is no JPEG, PNG, TIFF, JPEG 2000, VRT, WebP or BMP")
 
 
-def is_tiff(source: ImageFile, name: str) -> bool:
-    """Return whether a file is a TIFF, whatever its suffix."""
-    return bool(re.match(_SIGNATURES["GTiff"], read_head(source, name)))
-
-
 def needs_gdal(head: bytes, name: str) -> bool:
     """Return whether Pillow would misread a file: it drops 16-bit colour's low byte, and extra bands."""
     driver = detect_format(head, name)
@@ -196,9 +191,3 @@ def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 def _raw_file(name: str) -> UserError:
     return UserError(f"{name} is a raw camera file. Develop it into a JPEG or TIFF first.")
-
-
-def __getattr__(name: str) -> object:  # LEGACY
-    if name not in ("read_photo", "read_header"):
-        raise AttributeError(name)
-    return getattr(__import__("uavseg.imaging.reader").imaging.reader, name)

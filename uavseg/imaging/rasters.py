@@ -8,12 +8,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import cv2
 import numpy as np
 import rasterio
-from rasterio import warp
 from rasterio.crs import CRS
-from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.session import DummySession
@@ -22,9 +19,9 @@ from rasterio.windows import Window
 from uavseg.errors import UserError, write_error
 from uavseg.imaging import vrt
 from uavseg.imaging.decode import detect_format, open_file, read_head, unreadable
-from uavseg.imaging.grid import Grid, georeferencing, is_on_earth, metres_per_pixel, pixel_sides  # noqa: F401
+from uavseg.imaging.grid import Grid
 from uavseg.imaging.s3_raster import S3Folder
-from uavseg.imaging.types import Box, ImageFile, Photo
+from uavseg.imaging.types import Box, ImageFile  # noqa: F401
 from uavseg.storage.paths import LocalPath, S3Path, StoragePath, storage_path
 
 # GDAL's default is 5% of the machine's memory, whatever the container may use.
@@ -222,84 +219,3 @@ def read_grid(raster: DatasetReader, source: ImageFile) -> Grid:
 def palette_of(raster: DatasetReader) -> np.ndarray:
     """Return a table from a paletted raster's values to RGB."""
     return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)
-
-
-# LEGACY
-_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-
-
-def read_window(
-    raster: DatasetReader,
-    name: str,
-    box: Box | None = None,
-    white_level: int | None = None,
-    out_shape: tuple[int, int] | None = None,
-) -> Photo:
-    """The raster's `box`, or all of it, resampled if `out_shape` (height, width) is given.
-
-    Alpha, nodata and mask bands become `Photo.valid`.
-    """
-    bands = colour_bands(raster, name)
-    depth = raster.dtypes[0]
-    if depth not in ("uint8", "uint16"):
-        raise UserError(f"{name} holds {depth} values. Export it as 8-bit or unsigned 16-bit RGB.")
-    if depth == "uint16" and white_level is None:
-        raise UserError(
-            f"{name} is a 16-bit image, and no white level says how to scale it. Export it as 8-bit, "
-            "or use a model trained on 16-bit images, which carries their white level."
-        )
-    window = Window(*box) if box else None
-    paletted = raster.colorinterp[0] == ColorInterp.palette
-    resampling = warp.Resampling.nearest if paletted else warp.Resampling.average
-    with decoding(name):
-        planes = raster.read(bands, window=window, out_shape=out_shape, resampling=resampling)
-        valid = _validity(raster, bands, window, out_shape)
-    if paletted:
-        return Photo(palette_of(raster)[planes[0]], valid)
-    if depth == "uint16" and white_level:
-        scale = np.minimum(np.arange(2**16) * 255 / white_level + 0.5, 255).astype(np.uint8)
-        planes = [scale[plane] for plane in planes]
-    return Photo(cv2.merge(list(planes) * (3 // len(bands))), valid)
-
-
-def brightest(raster: DatasetReader, name: str, box: Box | None = None) -> int:
-    """The largest valid colour value."""
-    bands, window = colour_bands(raster, name), Window(*box) if box else None
-    with decoding(name):
-        valid = _validity(raster, bands, window, None)
-        where = True if valid is None else valid
-        return int(raster.read(bands, window=window).max(initial=0, where=where))
-
-
-def validity(raster: DatasetReader, name: str, box: Box) -> np.ndarray | None:
-    """`read_window(...).valid` without the colours."""
-    with decoding(name):
-        return _validity(raster, colour_bands(raster, name), Window(*box), None)
-
-
-def colour_bands(raster: DatasetReader, name: str) -> list[int]:
-    meanings = dict(enumerate(raster.colorinterp, 1))
-    bands = [band for band, meaning in meanings.items() if meaning != ColorInterp.alpha]
-    if len(bands) not in (1, 3):
-        raise UserError(
-            f"{name} has {len(bands)} bands besides alpha, and only RGB or grey can be read. "
-            "Keep the red, green and blue bands, e.g. with `gdal_translate -b 1 -b 2 -b 3`."
-        )
-    if {meanings[band] for band in bands} == set(_COLOURS):
-        bands.sort(key=lambda band: _COLOURS.index(meanings[band]))
-    return bands
-
-
-def _validity(
-    raster: DatasetReader, bands: list[int], window: Window | None, out_shape: tuple[int, int] | None
-) -> np.ndarray | None:
-    valid = None
-    flags = raster.mask_flag_enums[bands[0] - 1]
-    if MaskFlags.all_valid not in flags and MaskFlags.alpha not in flags:
-        # Pure red has nodata's 0 in two bands and is still data.
-        valid = raster.read_masks(bands, window=window, out_shape=out_shape).any(axis=0)
-    if ColorInterp.alpha in raster.colorinterp:
-        alpha = raster.colorinterp.index(ColorInterp.alpha) + 1
-        opaque = raster.read(alpha, window=window, out_shape=out_shape) > 0
-        valid = opaque if valid is None else valid & opaque
-    return None if valid is None or valid.all() else valid

@@ -25,6 +25,7 @@ from uavseg.imaging.bands import (
     Band,
     Bands,
     DType,
+    are_bytes,
     band_names,
     find_channels,
     require_in_range,
@@ -33,7 +34,6 @@ from uavseg.imaging.bands import (
     scale_pixels,
     source_dtype,
     take_channels,
-    white_level_bands,
 )
 from uavseg.imaging.camera import Camera
 from uavseg.imaging.grid import Grid, metres_per_pixel
@@ -291,7 +291,9 @@ def _fit_to_model(
         if (band := bands[at]).dtype != "uint8":
             continue
         if not white_level:
-            values = sample(at)
+            # One file or array has one type, so a deeper one may also carry the model's 8-bit bands.
+            if are_bytes(values := sample(at)) and dtypes[at] in ("float32", source_dtype(bands).name):
+                continue
             example = f", such as {float(f'{np.quantile(values, 0.999):.3g}'):g}" if values.size else ""
             raise UserError(
                 f"{name} is a {'16-bit' if dtypes[at] == 'uint16' else 'float'} image, and the model learnt "
@@ -300,7 +302,7 @@ def _fit_to_model(
             )
         low, high = band.low * white_level / 255, band.high * white_level / 255
         fitted[at] = Band(name=band.name, dtype=dtypes[at], low=low, high=high, rounded=True)
-    checked = [at for at in deep if bands[at].name != HEIGHT]
+    checked = [at for at in deep if bands[at].name != HEIGHT and fitted[at].dtype != "uint8"]
     require_in_range([sample(at) for at in checked], tuple(fitted[at] for at in checked), name)
     return tuple(fitted)
 
@@ -357,8 +359,6 @@ def read_photo(
     gpu_decoder: decode.JpegDecoder | None = None,
 ) -> Photo:
     """Read a whole image. The arguments are those of `open_imagery`."""
-    if not isinstance(settings, ReadSettings):  # LEGACY
-        settings, bands = DEFAULT_SETTINGS, white_level_bands(settings)
     with open_imagery(source, name, settings, bands, gpu_decoder) as image:
         image.require_within_limit()
         return image.read()
@@ -388,10 +388,7 @@ def photo_from_array(
         valid = np.isfinite(pixels).all(axis=2)
     step = max(1, max(pixels.shape[:2]) // 256)
     sample = pixels[::step, ::step][True if valid is None else valid[::step, ::step]].reshape(-1, len(bands))
-    # An array has one type, so a deeper one also carries the model's 8-bit bands.
-    top = sample[:, [band.dtype == "uint8" for band in bands]].max(initial=0)
-    carries_bytes = (top == 0 or 1 < top <= 255) and pixels.dtype in (np.float32, source_dtype(bands))
-    dtypes = ["uint8" if carries_bytes and band.dtype == "uint8" else pixels.dtype.name for band in bands]
+    dtypes = [pixels.dtype.name] * len(bands)
     fitted = _fit_to_model(bands, dtypes, lambda at: sample[:, at], name, white_level)
     return Photo(*_finish(np.ascontiguousarray(pixels), valid, dtypes, fitted), None, wanted)
 

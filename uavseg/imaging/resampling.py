@@ -36,9 +36,6 @@ def resize_pixels(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=method).reshape(height, width, *pixels.shape[2:])
 
 
-resize_rgb = resize_pixels  # LEGACY
-
-
 def pad_pixels(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     """Mirror an image at its right and lower edges up to this size."""
     if pixels.shape[:2] == (height, width):

@@ -110,9 +110,3 @@ class S3Folder(FileContainer):
 
     def rm(self, path: str) -> None:
         raise PermissionError(errno.EACCES, "Inputs are only read", path)
-
-
-def open_remote(address: str) -> Any:  # LEGACY
-    import importlib
-
-    return importlib.import_module("uavseg.imaging.rasters").open_raster(S3Path(address), address)

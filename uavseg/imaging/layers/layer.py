@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from uavseg.imaging.bands import DType, take_channels
+from uavseg.imaging.bands import DType, are_bytes, take_channels
 from uavseg.imaging.camera import Camera
 from uavseg.imaging.grid import NO_GRID, Grid
 from uavseg.imaging.layers import borders
@@ -95,7 +95,7 @@ class Layer(ABC):
             return False
         values = self._sample_values(range(len(self.tags)))
         values = values[(values > LOWEST_VALUE) & (values != self.nodata)]
-        return bool(values.size and values.min() >= 0 and 1 < values.max() <= 255 and not (values % 1).any())
+        return bool(values.max(initial=0) > 1 and are_bytes(values))
 
     def _patches(self) -> Iterator[tuple[Box, Shape | None]]:
         width, height = self.size
