@@ -3,6 +3,7 @@
 A lease is a copy of the manifest in the dataset's folder. Ingest removes no pixel file that a lease names.
 """
 
+import logging
 import os
 import shutil
 from contextlib import suppress
@@ -11,6 +12,8 @@ from pathlib import Path
 from uavseg.data.dataset import Dataset, Manifest
 from uavseg.storage.documents import json_digest
 from uavseg.storage.paths import is_s3_uri
+
+logger = logging.getLogger(__name__)
 
 LEASES = "in-use"
 _HOLDER = "run.txt"
@@ -36,6 +39,7 @@ def leased_version(dataset: Dataset, digest: str) -> Dataset:
     if dataset.manifest.digest != digest:
         for manifest in leased_manifests(dataset.folder):
             if manifest.digest == digest:
+                logger.info(f"{dataset.folder} was ingested again. The run keeps the version that it began with.")
                 return Dataset(dataset.folder, manifest)
     return dataset
 
