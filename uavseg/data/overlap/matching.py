@@ -14,15 +14,18 @@ import numpy as np
 
 from uavseg.data.overlap.fingerprints import DESCRIPTOR_BYTES, KEYPOINTS, THUMBNAIL_SIDE
 from uavseg.resources import cpu_budget
+from uavseg.union_find import UnionFind
 
-MIN_INLIERS = 8
+MIN_INLIERS = 6
+_MANY_INLIERS = 20
 _MIN_VOTES = 2
-_CANDIDATES = 3
+_CANDIDATES = (2, 3, 3)
+"""How many more of each image's best pairs are verified in each round."""
 _SORTED_NEIGHBOURS = 3
-_VOTING_BITS, _MATCHING_BITS = 11, 21
+_VOTING_BITS, _MATCHING_BITS = 14, 21
 """By how many bits two descriptors may differ."""
 _MAX_SCALE = 2.5
-_RANSAC_TOLERANCE = 0.015
+_RANSAC_TOLERANCE = 0.025
 _FAR_IN_SEQUENCE = 16
 
 
@@ -42,9 +45,20 @@ def match_images(fingerprints: np.ndarray) -> list[Match]:
     def verify(pairs: np.ndarray) -> list[Match]:
         return [match for first, second in pairs.tolist() if (match := _verify(fingerprints, first, second))]
 
+    pairs, votes = _vote(fingerprints)
+    pairs, votes = pairs[votes >= _MIN_VOTES], votes[votes >= _MIN_VOTES]
+    matches: list[Match] = []
     with ThreadPoolExecutor(threads := cpu_budget()) as pool:
-        batches = pool.map(verify, np.array_split(_candidate_pairs(fingerprints), threads))
-        return [match for batch in batches for match in batch]
+        for count in _CANDIDATES:
+            best = _best_pairs(pairs, votes, count)
+            for batch in pool.map(verify, np.array_split(pairs[best], threads)):
+                matches += batch
+            # Later rounds only look for links between what is still apart.
+            sets = UnionFind(match[:2] for match in matches)
+            labels = np.array([sets.find(image) for image in range(len(fingerprints))])
+            left = ~best & (labels[pairs[:, 0]] != labels[pairs[:, 1]])
+            pairs, votes = pairs[left], votes[left]
+    return matches
 
 
 def half_edges(aspect: np.ndarray) -> np.ndarray:
@@ -53,18 +67,16 @@ def half_edges(aspect: np.ndarray) -> np.ndarray:
     return np.stack([width / 2, 0.5j / width], axis=-1)
 
 
-def _candidate_pairs(fingerprints: np.ndarray) -> np.ndarray:
-    """Each image with those that got most of its votes, among the near and among the far in the sequence.
+def _best_pairs(pairs: np.ndarray, votes: np.ndarray, count: int) -> np.ndarray:
+    """Flag each image's `count` best pairs with images near in the sequence, and as many with far ones.
 
     Frames of one video would otherwise crowd out another strip or flight over the same ground.
     """
-    pairs, votes = _vote(fingerprints)
-    pairs, votes = pairs[votes >= _MIN_VOTES], votes[votes >= _MIN_VOTES]
     ballots = 2 * pairs + (pairs[:, 1:] - pairs[:, :1] > _FAR_IN_SEQUENCE)
     order = np.lexsort((-votes.repeat(2), ballots.ravel()))
     ranked = ballots.ravel()[order]
     rank = np.arange(len(order)) - np.searchsorted(ranked, ranked)
-    return pairs[np.unique(order[rank < _CANDIDATES] // 2)]
+    return np.bincount(order[rank < count] // 2, minlength=len(pairs)) > 0
 
 
 def _vote(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +122,7 @@ def _verify(fingerprints: np.ndarray, first: int, second: int) -> Match | None:
         return None
     match = Match(first, second, rotation, shift)
     # Few keypoints can agree by chance, and many leave room for another season's colours.
-    needed = 0.7 if inliers.sum() < 2.5 * MIN_INLIERS else 0.4
+    needed = 0.7 if inliers.sum() < _MANY_INLIERS else 0.4
     is_spread = _is_spread(target[inliers[:, 0] > 0], points, rotation * their_points + shift)
     return match if is_spread and _correlation(fingerprints, match) >= needed else None
 

@@ -108,15 +108,18 @@ class OverlapGraph:
     def places(self, flags: np.ndarray) -> dict[int, int]:
         """Map each flagged image to the first image of its place, the unit over which scores are resampled.
 
-        A unit that stays whole is one place. In another, a place is an image with all that overlap it.
+        A scene that stays whole is one place, and so is a small set of overlapping images. In a large set,
+        a place is an image with all that overlap it.
         """
         places: dict[int, int] = {}
         leaders: dict[tuple[bool, int], int] = {}
+        sizes = np.bincount(self._overlaps[flags], minlength=len(flags))
+        is_large = self.is_divisible & (sizes[self._overlaps] > flags.sum() / 4)
+        whole = np.where(self.is_divisible, self._overlaps, self.units)
         for image in (image for image in self._order if flags[image]):
-            divisible = bool(self.is_divisible[image])
-            key = divisible, int(self.copies[image] if divisible else self.units[image])
+            key = bool(is_large[image]), int(self.copies[image] if is_large[image] else whole[image])
             places[image] = leaders.setdefault(key, image)
-            if divisible and places[image] == image:
+            if is_large[image] and places[image] == image:
                 for copy in self.copies[self._edges[image][0]].tolist():
                     leaders.setdefault((True, copy), image)
         return places
