@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 
 class UnionFind:
     """Merges sets. Each set is known by its smallest member, and an unknown item is a set of its own."""
@@ -26,3 +28,9 @@ class UnionFind:
         """Free the memory of these items, which must make up whole sets."""
         for item in items:
             self._parents.pop(item, None)
+
+
+def label_components(count: int, pairs: Iterable[tuple[int, int]]) -> np.ndarray:
+    """Return, for each number below `count`, the smallest number that a chain of `pairs` joins it to."""
+    sets = UnionFind(pairs)
+    return np.array([sets.find(item) for item in range(count)], int)

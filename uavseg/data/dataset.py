@@ -132,10 +132,6 @@ class Manifest(Document):
         return fields
 
     @property
-    def white_level(self) -> int | None:
-        return int(self.bands[0].high) if self.bands[0].rounded else None
-
-    @property
     def files(self) -> set[str]:
         """All that the dataset keeps in the pixel store."""
         return {sample.file for sample in self.samples} | (
@@ -206,13 +202,6 @@ class Dataset:
     def held_out(self) -> list[Sample]:
         """The val and test samples."""
         return [sample for sample in self.manifest.samples if sample.is_held_out]
-
-    def require_white_level(self, of_model: int | None) -> None:
-        if of_model and (own := self.manifest.white_level) not in (None, of_model):
-            raise UserError(
-                f"{self.folder} was scaled from 16 bits with white_level={own}, unlike the model's data. "
-                f"Ingest it with --set white_level={of_model}."
-            )
 
     def split(self, name: str) -> list[Sample]:
         """Return the samples of a split, which must have some."""

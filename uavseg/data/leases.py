@@ -6,7 +6,8 @@ A lease is a copy of the manifest in the dataset's folder. Ingest removes no pix
 import logging
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from uavseg.data.dataset import Dataset, Manifest
@@ -19,27 +20,29 @@ LEASES = "in-use"
 _HOLDER = "run.txt"
 
 
-def take_lease(dataset: Dataset, run: str) -> None:
-    """Keep this version for the run at the folder or URI `run`, until `release_lease`."""
-    if dataset.has_own_store:
-        with suppress(OSError):  # A dataset on a read-only volume is not ingested again either.
-            holder = f"{run}\n{_relative(dataset, run)}"
-            dataset.manifest.write(_lease_folder(dataset, run), {_HOLDER: holder})
+@contextmanager
+def leased(datasets: Sequence[Dataset], run: str) -> Iterator[None]:
+    """Keep these versions for the run at the folder or URI `run`. A block that fails leaves them kept."""
+    folders = []
+    for dataset in datasets:
+        if dataset.has_own_store:
+            relative = _relative(dataset, run)
+            folders.append(dataset.folder / LEASES / json_digest(relative)[:16])
+            with suppress(OSError):  # A dataset on a read-only volume is not ingested again either.
+                dataset.manifest.write(folders[-1], {_HOLDER: f"{run}\n{relative}"})
+    yield
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            folder.parent.rmdir()
 
 
-def release_lease(dataset: Dataset, run: str) -> None:
-    """Let the next ingest remove the pixels that only this run needed."""
-    shutil.rmtree(_lease_folder(dataset, run), ignore_errors=True)
-    with suppress(OSError):
-        (dataset.folder / LEASES).rmdir()
-
-
-def leased_version(dataset: Dataset, digest: str) -> Dataset:
-    """Return the version of the dataset that has `digest` if a run holds it, or else `dataset` itself."""
-    if dataset.manifest.digest != digest:
+def leased_version(dataset: Dataset, digests: Collection[str]) -> Dataset:
+    """Return the leased version of `dataset` that has one of these digests, or else `dataset` itself."""
+    if digests and dataset.manifest.digest not in digests:
         for manifest in leased_manifests(dataset.folder):
-            if manifest.digest == digest:
-                logger.info(f"{dataset.folder} was ingested again. The run keeps the version that it began with.")
+            if manifest.digest in digests:
+                logger.info(f"{dataset.folder} was ingested again. The run keeps the version it began with.")
                 return Dataset(dataset.folder, manifest)
     return dataset
 
@@ -56,7 +59,3 @@ def leased_manifests(folder: Path) -> list[Manifest]:
 def _relative(dataset: Dataset, run: str) -> str:
     """The run's path from the dataset's folder, which still holds when both are moved together."""
     return run if is_s3_uri(run) else os.path.relpath(Path(run).resolve(), dataset.folder.resolve())
-
-
-def _lease_folder(dataset: Dataset, run: str) -> Path:
-    return dataset.folder / LEASES / json_digest(_relative(dataset, run))[:16]

@@ -8,6 +8,8 @@ import numpy as np
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset, Manifest
+from uavseg.data.leases import leased_version
+from uavseg.data.lineage import find_shared
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.reports.html import render
 from uavseg.settings import NONE
@@ -103,16 +105,15 @@ def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
         raise UserError("A pairing needs a second dataset. Give at least one auxiliary dataset.")
     require_own_folder(out, Pairing.FILE)
     datasets = [Dataset.open(folder) for folder in (main, *auxiliaries)]
-    held_out = {sample.image_digest for sample in datasets[0].held_out}
     for index, dataset in enumerate(datasets):
         training = dataset.split("train")
         if any(dataset.manifest.digest == earlier.manifest.digest for earlier in datasets[:index]):
             raise UserError(f"{dataset.folder} is given twice, or is a copy of another. Give each once.")
-        leaked = [sample.name for sample in training if sample.image_digest in held_out]
-        if index and leaked:
+        if index and (leaked := list(find_shared(dataset, training, datasets[0], datasets[0].held_out))):
             raise UserError(
-                f"{dataset.folder} trains on {len(leaked)} images that the main dataset holds out, such as "
-                f"{leaked[0]}, which would inflate its scores. Remove them from the auxiliary source."
+                f"{dataset.folder} trains on {len(leaked)} images that the main dataset holds out, or on "
+                f"their ground, such as {leaked[0]}, which would inflate its scores. "
+                "Remove them from the auxiliary source."
             )
     pairing = Pairing.of(datasets)
     pairing.write(out, {PAIRING_PAGE: pairing.report()})
@@ -144,8 +145,10 @@ def _locate(member: Member, pairing: Path) -> Dataset:
     parts = Path(member.folder).parts
     moved = (root.joinpath(*parts[start:]) for root in pairing.parents for start in range(1, len(parts)))
     for folder in (Path(member.folder), *moved):
-        if (folder / Manifest.FILE).is_file() and Manifest.read(folder).digest == member.manifest.digest:
-            return Dataset(folder, member.manifest)
+        if (folder / Manifest.FILE).is_file():
+            found = leased_version(Dataset.open(folder), [member.manifest.digest])
+            if found.manifest.digest == member.manifest.digest:
+                return Dataset(folder, member.manifest)
     if Path(member.folder, Manifest.FILE).is_file():
         raise UserError(f"{member.folder} has changed since it was paired. Run `uavseg pair` again.")
     # A pipeline step has the pairing alone, whose manifests point at the shared pixel store.

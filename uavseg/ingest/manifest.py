@@ -17,11 +17,12 @@ from uavseg.imaging.bands import RGB, Bands, fit_bands
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.splits.assign import assign_splits
-from uavseg.ingest.splits.graph import label_components, members_by_label
+from uavseg.ingest.splits.graph import members_by_label
 from uavseg.ingest.splits.history import SplitHistory
 from uavseg.ingest.store import Store
 from uavseg.ingest.validate import ValidatedSamples
 from uavseg.storage.documents import json_digest
+from uavseg.union_find import label_components
 
 
 def build_manifest(

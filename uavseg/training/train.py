@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from uavseg.data.leases import leased, leased_version
 from uavseg.data.lineage import record_training_images
 from uavseg.data.pairing import PAIRING_PAGE, Pairing, open_training_data
 from uavseg.imaging.bands import RGB
@@ -70,10 +71,12 @@ def train(
     Under torchrun, only rank 0 reads and writes `out`, and all ranks return its result.
     """
     datasets, sources = open_training_data(data), SourceModels.open(settings, locate)
-    datasets = sources.choose_bands(datasets, settings)
-    sources.check(datasets[0], settings)
     settings.batch_share(world_size())
     with distributed.process_group(resolve_device(settings.device)), tempfile.TemporaryDirectory() as scratch:
+        digests = distributed.broadcast_object(_digests_to_resume(out) if rank() == 0 else None)
+        datasets = [leased_version(dataset, digests) for dataset in datasets]
+        datasets = sources.choose_bands(datasets, settings)
+        sources.check(datasets[0], settings)
         unlabelled = None
         if settings.unlabelled != NONE:
             unlabelled = store_unlabelled(settings.unlabelled, datasets[0], Path(scratch))
@@ -82,6 +85,12 @@ def train(
             return distributed.broadcast_object(_train_as_rank_0(inputs, out, settings, tracker))
         _train_as_other_rank(inputs)
         return distributed.broadcast_object(None)
+
+
+def _digests_to_resume(out: str | Path) -> list[str]:
+    """The digests of the datasets with which the run in `out` began, if it has a checkpoint."""
+    earlier, resuming = run_folder(out).earlier_run()
+    return [head.dataset.digest for head in earlier.heads] if earlier and resuming else []
 
 
 def _train_as_other_rank(inputs: TrainingInputs) -> None:
@@ -112,10 +121,13 @@ def _train_as_rank_0(
     if not len(trainer.validation[0]):
         logger.info("The dataset has no validation split, so the last weights will be kept.")
 
-    with folder.lock():
+    with folder.lock(), leased(datasets, folder.address):
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
         folder.write_info(run)
-        record_training_images(folder.path, datasets, [each.folder for each in inputs.sources.given.values()])
+        learnt_from = [*datasets, *filter(None, [inputs.unlabelled])]
+        record_training_images(
+            folder.path, learnt_from, [each.folder for each in inputs.sources.given.values()]
+        )
         with tracker(run) as (run_id, log):
             folder.write_info(run.model_copy(update={"mlflow_run_id": run_id}))
             if checkpoint := distributed.broadcast_object(Checkpoint.read(folder.path) if resuming else None):

@@ -6,6 +6,7 @@ with RANSAC, so time grows linearly with the number of images.
 Points are complex numbers. An image is centred on 0 and has the area 1.
 """
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -14,12 +15,12 @@ import numpy as np
 
 from uavseg.data.overlap.fingerprints import DESCRIPTOR_BYTES, KEYPOINTS, THUMBNAIL_SIDE
 from uavseg.resources import cpu_budget
-from uavseg.union_find import UnionFind
+from uavseg.union_find import label_components
 
 MIN_INLIERS = 6
 _MANY_INLIERS = 20
 _MIN_VOTES = 2
-_CANDIDATES = (2, 3, 3)
+_CANDIDATES = (2, 4, 3)
 """How many more of each image's best pairs are verified in each round."""
 _SORTED_NEIGHBOURS = 3
 _VOTING_BITS, _MATCHING_BITS = 14, 21
@@ -42,23 +43,32 @@ class Match(NamedTuple):
 def match_images(fingerprints: np.ndarray) -> list[Match]:
     """Matches that connect the images which overlap. Not every overlapping pair is among them."""
 
-    def verify(pairs: np.ndarray) -> list[Match]:
-        return [match for first, second in pairs.tolist() if (match := _verify(fingerprints, first, second))]
+    def verify(pairs: list[list[int]]) -> list[Match]:
+        return [match for first, second in pairs if (match := _verify(fingerprints, first, second))]
 
     pairs, votes = _vote(fingerprints)
     pairs, votes = pairs[votes >= _MIN_VOTES], votes[votes >= _MIN_VOTES]
     matches: list[Match] = []
+    links: dict[int, set[int]] = defaultdict(set)
     with ThreadPoolExecutor(threads := cpu_budget()) as pool:
-        for count in _CANDIDATES:
+        for round_number, count in enumerate(_CANDIDATES):
             best = _best_pairs(pairs, votes, count)
-            for batch in pool.map(verify, np.array_split(pairs[best], threads)):
+            wanted = [pair for pair in pairs[best].tolist() if not _are_chained(links, *pair)]
+            for batch in pool.map(verify, (wanted[start::threads] for start in range(threads))):
                 matches += batch
-            # Later rounds only look for links between what is still apart.
-            sets = UnionFind(match[:2] for match in matches)
-            labels = np.array([sets.find(image) for image in range(len(fingerprints))])
-            left = ~best & (labels[pairs[:, 0]] != labels[pairs[:, 1]])
-            pairs, votes = pairs[left], votes[left]
-    return matches
+                for first, second, *_ in batch:
+                    links[first].add(second)
+                    links[second].add(first)
+            if round_number:  # What is left can still connect images that lie wholly apart.
+                labels = label_components(len(fingerprints), (match[:2] for match in matches))
+                best |= labels[pairs[:, 0]] == labels[pairs[:, 1]]
+            pairs, votes = pairs[~best], votes[~best]
+    return sorted(matches, key=lambda match: match[:2])
+
+
+def _are_chained(links: dict[int, set[int]], first: int, second: int) -> bool:
+    """Whether a chain of up to three matches places one image on the other already."""
+    return any(not links[second].isdisjoint(links[near]) for near in (first, *links[first]))
 
 
 def half_edges(aspect: np.ndarray) -> np.ndarray:
@@ -107,24 +117,33 @@ def _verify(fingerprints: np.ndarray, first: int, second: int) -> Match | None:
         descriptors, theirs, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=1, crosscheck=True
     )
     alike = distances[:, 0] <= _MATCHING_BITS
-    if alike.sum() < MIN_INLIERS:
-        return None
     source, target = their_points[nearest[alike, 0]], points[alike]
+    # A timestamp or logo stays where it is in the frame, and can outvote the ground.
+    has_moved = abs(source - target) > _RANSAC_TOLERANCE
+    for kept in (has_moved, ~has_moved):
+        if (fit := _fit(source[kept], target[kept])) is None:
+            continue
+        rotation, shift, inliers = fit
+        match = Match(first, second, rotation, shift)
+        # Few keypoints can agree by chance, and many leave room for another season's colours.
+        needed = 0.85 if kept is not has_moved else 0.7 if len(inliers) < _MANY_INLIERS else 0.4
+        is_spread = _is_spread(inliers, points, rotation * their_points + shift)
+        if is_spread and _correlation(fingerprints, match) >= needed:
+            return match
+    return None
+
+
+def _fit(source: np.ndarray, target: np.ndarray) -> tuple[complex, complex, np.ndarray] | None:
+    """The rotation and shift that take most `source` points to their `target`, and those targets."""
+    if len(source) < MIN_INLIERS:
+        return None
+    as_pairs = (each.view(np.float32).reshape(-1, 2) for each in (source, target))
     fit, inliers = cv2.estimateAffinePartial2D(
-        *(each.view(np.float32).reshape(-1, 2) for each in (source, target)),
-        ransacReprojThreshold=_RANSAC_TOLERANCE,
-        maxIters=300,
+        *as_pairs, ransacReprojThreshold=_RANSAC_TOLERANCE, maxIters=300
     )
-    if fit is None or inliers.sum() < MIN_INLIERS:
+    if fit is None or inliers.sum() < MIN_INLIERS or not 1 / _MAX_SCALE < np.hypot(*fit[:, 0]) < _MAX_SCALE:
         return None
-    rotation, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
-    if not 1 / _MAX_SCALE < abs(rotation) < _MAX_SCALE:
-        return None
-    match = Match(first, second, rotation, shift)
-    # Few keypoints can agree by chance, and many leave room for another season's colours.
-    needed = 0.7 if inliers.sum() < _MANY_INLIERS else 0.4
-    is_spread = _is_spread(target[inliers[:, 0] > 0], points, rotation * their_points + shift)
-    return match if is_spread and _correlation(fingerprints, match) >= needed else None
+    return complex(*fit[:, 0]), complex(*fit[:, 2]), target[inliers[:, 0] > 0]
 
 
 def _is_spread(inliers: np.ndarray, points: np.ndarray, their_points: np.ndarray) -> bool:

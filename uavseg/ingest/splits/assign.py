@@ -14,10 +14,11 @@ from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.names import natural_order, shared_depth, split_of
 from uavseg.ingest.splits import leaks
 from uavseg.ingest.splits.footprints import chip_offsets
-from uavseg.ingest.splits.graph import OverlapGraph, label_components, tie
+from uavseg.ingest.splits.graph import OverlapGraph, tie
 from uavseg.ingest.splits.groups import find_groups, identity
 from uavseg.ingest.splits.history import SplitHistory
 from uavseg.ingest.splits.holdout import apply_val_groups, fractions_to_hold_out, hold_out
+from uavseg.union_find import label_components
 
 LARGEST_CHIP = 1024
 """Up to this side, a file that borders held-out ground joins the buffer whole."""

@@ -10,7 +10,7 @@ import numpy as np
 from uavseg.data.overlap.ground import Ground
 from uavseg.data.overlap.layouts import Accuracy
 from uavseg.ingest.splits.groups import LARGEST_SHARE, Group
-from uavseg.union_find import UnionFind
+from uavseg.union_find import label_components
 
 _EDGES_PER_IMAGE = 48
 _GAP_DISTANCE = 2.0
@@ -50,7 +50,7 @@ class OverlapGraph:
         self.has_edges = bool(self._is_linked.any())
         self._sources = np.arange(len(groups)).repeat([len(others) for others, _ in self._edges])
         self._targets = np.concatenate([others for others, _ in self._edges])
-        self._overlaps = label_components(len(groups), [*copies, *self._spanning_edges()])
+        self._overlaps = self._connect()
         scenes = [(group.name, image) for image, group in enumerate(groups) if group.kind == "scene"]
         self.units = label_components(len(groups), [*enumerate(self._overlaps.tolist()), *tie(scenes)])
         """Labels the images that overlaps, copies and scene names connect."""
@@ -159,18 +159,14 @@ class OverlapGraph:
             if sum(second in self._edges[first][0] for first, second in pairs) > len(pairs) / 2:
                 yield from pairs
 
-    def _spanning_edges(self) -> Iterator[tuple[int, int]]:
-        """Few edges that connect what all edges connect."""
-        sets, labels = UnionFind(), np.arange(len(self.groups))
-        sources, targets = self._sources, self._targets
-        while len(sources):
-            chosen = np.unique(labels[sources], return_index=True)[1]
-            for pair in zip(sources[chosen].tolist(), targets[chosen].tolist(), strict=True):
-                sets.union(*pair)
-                yield pair
-            labels = np.array([sets.find(image) for image in range(len(labels))])
-            apart = labels[sources] != labels[targets]
-            sources, targets = sources[apart], targets[apart]
+    def _connect(self) -> np.ndarray:
+        """Label the connected components. Each pass takes one edge a component, not the millions in a crowd."""
+        pairs, labels = list(self._copy_pairs), self.copies
+        while (apart := np.flatnonzero(labels[self._sources] != labels[self._targets])).size:
+            chosen = apart[np.unique(labels[self._sources[apart]], return_index=True)[1]]
+            pairs += zip(self._sources[chosen].tolist(), self._targets[chosen].tolist(), strict=True)
+            labels = label_components(len(labels), pairs)
+        return labels
 
     def _find_divisible(self) -> np.ndarray:
         """Units without a scene's name can be cut, and so can overlapping images that are nearly all."""
@@ -180,12 +176,6 @@ class OverlapGraph:
         if largest.mean() > LARGEST_SHARE and self.with_copies(self._is_linked)[largest].mean() > 0.5:
             divisible |= largest
         return divisible
-
-
-def label_components(count: int, pairs: Iterable[tuple[int, int]]) -> np.ndarray:
-    """Return, for each position, the smallest position that a chain of `pairs` joins it to."""
-    sets = UnionFind(pairs)
-    return np.array([sets.find(position) for position in range(count)])
 
 
 def members_by_label(labels: np.ndarray, images: Iterable[int]) -> dict[int, list[int]]:

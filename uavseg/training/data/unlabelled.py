@@ -9,12 +9,12 @@ import numpy as np
 
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.lineage import find_shared
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
 from uavseg.imaging.bands import Band, Bands, input_dtype
 from uavseg.imaging.reader import read_photo
 from uavseg.ingest.source.names import MASK_WORDS, words
-from uavseg.ingest.splits.duplicates import clusters, find_duplicates, signature
 from uavseg.prediction.sources import InputFile, find_sources
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
@@ -22,10 +22,10 @@ from uavseg.resources import cpu_budget
 logger = logging.getLogger(__name__)
 
 MOST_DECODED_AT_ONCE = 4
-LEFT_OUT = "videos, georeferenced rasters, masks, empty photos and those that the dataset holds out"
+LEFT_OUT = "videos, georeferenced rasters, masks, empty photos and those of ground that the dataset holds out"
 
 
-def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> tuple[Sample, str]:
+def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> Sample:
     """The labels only tell pixels with data, class 0, from the rest."""
     photo = read_photo(source.photo_file(), source.location, bands=bands)
     height, width, channels = photo.pixels.shape
@@ -34,7 +34,7 @@ def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> tuple[
         labels[~photo.valid] = IGNORE
     with pixel_writer(folder / f"{number}.tif", width, height, channels, photo.pixels.dtype) as write:
         write(photo.pixels, labels)
-    sample = Sample(
+    return Sample(
         name=source.name,
         file=f"{number}.tif",
         image_digest=pixel_digest(photo.pixels),
@@ -44,7 +44,6 @@ def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> tuple[
         group="",
         class_pixels=(np.count_nonzero(labels == 0),),
     )
-    return sample, signature(photo.rgb)
 
 
 def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
@@ -62,18 +61,13 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
     with ThreadPoolExecutor(min(cpu_budget(), MOST_DECODED_AT_ONCE)) as pool:
         storing = pool.map(partial(_store, folder, labelled.bands), range(len(sources)), sources)
         stored = list(track(storing, "Reading unlabelled photos", len(sources)))
-        every = [*pool.map(lambda sample: (sample, signature(labelled.read_rgb(sample))), held_out), *stored]
-    links = find_duplicates([sample.image_digest for sample, _ in every], [looks for _, looks in every])
-    firsts = clusters(len(every), links)
-    samples = tuple(
-        sample
-        for (sample, _), first in zip(every, firsts, strict=True)
-        if first >= len(held_out) and sample.class_pixels[0]
-    )
+    # The photos are stored as they were scaled.
+    scaled = tuple(Band(name=band.name, dtype=input_dtype(labelled.bands).name) for band in labelled.bands)
+    changes = {"samples": stored, "pixel_store": ".", "bands": scaled, "fingerprints": None}
+    manifest = labelled.manifest.model_copy(update=changes)
+    shared = find_shared(Dataset(folder, manifest), stored, labelled, held_out)
+    samples = tuple(sample for sample in stored if sample.name not in shared and sample.class_pixels[0])
     if not samples:
         raise UserError(f"{address} has nothing but {LEFT_OUT}. Give a folder of other photos.")
     logger.info(f"Using {len(samples)} of the {len(found)} unlabelled files. Any {LEFT_OUT} are left out.")
-    # The photos are stored as they were scaled.
-    scaled = tuple(Band(name=band.name, dtype=input_dtype(labelled.bands).name) for band in labelled.bands)
-    changes = {"samples": samples, "pixel_store": ".", "bands": scaled}
-    return Dataset(folder, labelled.manifest.model_copy(update=changes))
+    return Dataset(folder, manifest.model_copy(update={"samples": samples}))

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from affine import Affine
+from PIL import Image
+
+from tests.data.sites import fly
+from tests.ingest.fakes import LABELS, photo, save, save_raster
+from uavseg import api
+from uavseg.data.dataset import Dataset
+from uavseg.data.lineage import TRAINED_ON_FILE, find_seen, record_training_images, untraced_images
+from uavseg.errors import UserError
+
+
+def ingest_flight(folder, columns, **flight):
+    fly(folder / "source", "test" if flight else "train", columns, 1, 0.5, **flight)
+    return api.ingest(folder / "source", folder / "dataset", val_fraction=0)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """Four photos that span the site from x = 22 to 462."""
+    return ingest_flight(tmp_path_factory.mktemp("trained"), 4)
+
+
+@pytest.fixture(scope="module")
+def later(tmp_path_factory):
+    """Another flight, whose first two photos reach back into that."""
+    return ingest_flight(tmp_path_factory.mktemp("later"), 5, start=(402, 120))
+
+
+def digests(*datasets):
+    return {sample.image_digest for dataset in datasets for sample in dataset.split("train")}
+
+
+def seen_in(dataset, model, trained_on, others=()):
+    return list(find_seen(model, trained_on, dataset, dataset.manifest.samples, others).values())
+
+
+def test_shared_ground_is_known_through_the_whole_lineage(trained, later, dataset, tmp_path):
+    record_training_images(tmp_path / "teacher", [trained], [])
+    record_training_images(tmp_path / "student", [dataset], [tmp_path / "teacher"])
+    seen = seen_in(later, tmp_path / "student", digests(trained, dataset))
+    assert [each.kind for each in seen] == ["shared ground"] * 2
+    np.testing.assert_allclose([each.share for each in seen], [0.78, 0.31], atol=0.06)
+    assert not find_seen(tmp_path / "student", digests(trained, dataset), dataset, dataset.held_out)
+
+
+def test_copies_are_known_however_they_were_saved(trained, tmp_path):
+    record_training_images(tmp_path / "model", [trained], [])
+    first, *rest = (Image.fromarray(trained.read(sample)[0]) for sample in trained.manifest.samples)
+    flipped = rest[2].transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    for name, image in {
+        "0.png": first,
+        "1.jpg": rest[0],
+        "2.png": rest[1].reduce(2),
+        "3.png": flipped,
+    }.items():
+        save(tmp_path / "copies/test/images" / name, np.asarray(image))
+        save(tmp_path / "copies/test/masks" / f"{name[0]}.png", np.resize(LABELS, image.size[::-1]))
+    seen = seen_in(api.ingest(tmp_path / "copies", tmp_path / "out"), tmp_path / "model", digests(trained))
+    assert [each.kind for each in seen] == ["identical", *["near-duplicate"] * 3]
+
+
+def test_rasters_are_compared_by_their_footprints(tmp_path):
+    for name, left in {"may/train/a": 0, "june/test/a": 45, "june/test/b": -60}.items():
+        place = {"crs": "EPSG:32633", "transform": Affine(1, 0, 500_000 + left, 0, -1, 5_000_000)}
+        save_raster(tmp_path / f"{name}.tif", photo(name).transpose(2, 0, 1), **place)
+        save(tmp_path / f"{name}_mask.png", LABELS)
+    may, june = (api.ingest(tmp_path / month, tmp_path / f"{month} dataset") for month in ("may", "june"))
+    record_training_images(tmp_path / "model", [may], [])
+    assert seen_in(june, tmp_path / "model", digests(may)) == [("shared ground", 0.25)]
+
+
+def test_without_stored_fingerprints_the_datasets_at_hand_stand_in(trained, later, tmp_path):
+    old = [Dataset(d.folder, d.manifest.model_copy(update={"fingerprints": None})) for d in (trained, later)]
+    assert not seen_in(old[1], tmp_path, digests(trained))
+    assert untraced_images(tmp_path, digests(trained), old[1:]) == digests(trained)
+    assert len(seen_in(old[1], tmp_path, digests(trained), others=old[:1])) == 2
+    assert not untraced_images(tmp_path, digests(trained), old)
+
+
+def test_a_damaged_record_is_refused_by_name(trained, later, tmp_path):
+    record_training_images(tmp_path, [trained], [])
+    (tmp_path / TRAINED_ON_FILE).write_bytes((tmp_path / TRAINED_ON_FILE).read_bytes()[:500])
+    with pytest.raises(UserError, match=f"{TRAINED_ON_FILE} is missing or damaged"):
+        seen_in(later, tmp_path, digests(trained))
+
+
+def test_pairing_refuses_an_auxiliary_dataset_on_held_out_ground(trained, tmp_path):
+    fly(tmp_path / "main", "train", 2, 1, 0.5, start=(900, 600))
+    fly(tmp_path / "main", "val", 2, 1, 0.5, start=(402, 120))
+    main = api.ingest(tmp_path / "main", tmp_path / "dataset")
+    with pytest.raises(UserError, match="or on their ground"):
+        api.pair(main.folder, [trained.folder], tmp_path / "pairing")
