@@ -35,7 +35,7 @@ def test_a_run_survives_another_ingest_and_resumes_on_the_version_it_began_with(
     from uavseg.training.train import train
 
     first, run = api.ingest(source, source.parent / "dataset"), source.parent / "run"
-    settings = resolve_settings("csn-2", TINY | {"steps": 6, "validate_every": 2})
+    settings = resolve_settings("csn-2", TINY | {"steps": 6, "validate_every": 2, "checkpoint_steps": 2})
     with pytest.raises(KeyboardInterrupt):
         train(first.folder, run, settings, interrupting_at(4))
     second = relabel_and_ingest(source)

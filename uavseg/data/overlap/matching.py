@@ -26,6 +26,8 @@ _SORTED_NEIGHBOURS = 3
 _VOTING_BITS, _MATCHING_BITS = 14, 21
 """By how many bits two descriptors may differ."""
 _MAX_SCALE = 2.5
+_MIN_OVERLAP = 0.18
+"""Smaller overlaps are found through chains of matches, which is safer."""
 _RANSAC_TOLERANCE = 0.025
 _FAR_IN_SEQUENCE = 16
 
@@ -159,7 +161,7 @@ def _correlation(fingerprints: np.ndarray, match: Match) -> float:
     steps = (np.arange(THUMBNAIL_SIDE) + 0.5) * 2 / THUMBNAIL_SIDE - 1
     points = (steps * across + steps[:, None] * down - match.shift) / match.rotation
     grid = np.stack([points.real / their_across.real, points.imag / their_down.imag], axis=2)
-    if (inside := abs(grid).max(axis=2) < 1).sum() < THUMBNAIL_SIDE:
+    if (inside := abs(grid).max(axis=2) < 1).mean() < _MIN_OVERLAP:
         return 0
     pixels = ((grid + 1) * THUMBNAIL_SIDE / 2 - 0.5).astype(np.float32)
     warped = cv2.remap(pair["thumbnail"][1], *cv2.split(pixels), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)

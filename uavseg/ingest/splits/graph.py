@@ -160,7 +160,7 @@ class OverlapGraph:
                 yield from pairs
 
     def _connect(self) -> np.ndarray:
-        """Label the connected components. Each pass takes one edge a component, not the millions in a crowd."""
+        """Label the connected components. Each pass takes just one edge for each of them."""
         pairs, labels = list(self._copy_pairs), self.copies
         while (apart := np.flatnonzero(labels[self._sources] != labels[self._targets])).size:
             chosen = apart[np.unique(labels[self._sources[apart]], return_index=True)[1]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from uavseg.data.dataset import Split
-from uavseg.imaging.decode import IMAGE_SUFFIXES
+from uavseg.imaging.scenes import IMAGE_SUFFIXES
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import SPLIT_WORDS, words

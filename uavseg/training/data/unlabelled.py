@@ -12,7 +12,7 @@ from uavseg.data.dataset import Dataset, Sample
 from uavseg.data.lineage import find_shared
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
-from uavseg.imaging.bands import Band, Bands, input_dtype
+from uavseg.imaging.bands import Band, input_dtype
 from uavseg.imaging.reader import read_photo
 from uavseg.ingest.source.names import MASK_WORDS, words
 from uavseg.prediction.sources import InputFile, find_sources
@@ -25,9 +25,9 @@ MOST_DECODED_AT_ONCE = 4
 LEFT_OUT = "videos, georeferenced rasters, masks, empty photos and those of ground that the dataset holds out"
 
 
-def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> Sample:
+def _store(folder: Path, labelled: Dataset, number: int, source: InputFile) -> Sample:
     """The labels only tell pixels with data, class 0, from the rest."""
-    photo = read_photo(source.photo_file(), source.location, bands=bands)
+    photo = read_photo(source.photo_file(), source.location, bands=labelled.bands)
     height, width, channels = photo.pixels.shape
     labels = np.zeros((height, width), np.uint8)
     if photo.valid is not None:
@@ -42,7 +42,7 @@ def _store(folder: Path, bands: Bands, number: int, source: InputFile) -> Sample
         height=height,
         split="train",
         group="",
-        class_pixels=(np.count_nonzero(labels == 0),),
+        class_pixels=(np.count_nonzero(labels == 0), *[0] * (len(labelled.manifest.classes) - 1)),
     )
 
 
@@ -59,7 +59,7 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
         and PurePosixPath(source.name).name not in cut
     ]
     with ThreadPoolExecutor(min(cpu_budget(), MOST_DECODED_AT_ONCE)) as pool:
-        storing = pool.map(partial(_store, folder, labelled.bands), range(len(sources)), sources)
+        storing = pool.map(partial(_store, folder, labelled), range(len(sources)), sources)
         stored = list(track(storing, "Reading unlabelled photos", len(sources)))
     # The photos are stored as they were scaled.
     scaled = tuple(Band(name=band.name, dtype=input_dtype(labelled.bands).name) for band in labelled.bands)
