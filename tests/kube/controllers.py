@@ -85,6 +85,7 @@ class Platform:
         self.api, self.version, self.history = Api(namespace), (0, 15, 2), []
         self.kubelet = Kubelet(self.api, fork_server, folder)
         self.knative_fields, self.url, self.denies_callers = set(), None, False
+        self.injects_token = None
         self.revisions, self._routes, self._turns = {}, [], itertools.count()
         namespace.cluster.admit(namespace.name, "InferenceService", self._admit)
         namespace.cluster.admit(
@@ -225,8 +226,11 @@ def _gateway(platform):
             if platform.denies_callers:
                 status, headers, content = 403, [], b"RBAC: access denied"
             elif address := platform.route():
+                token = (
+                    {"Authorization": f"Bearer {platform.injects_token}"} if platform.injects_token else {}
+                )
                 pod = HTTPConnection(address.removeprefix("http://"))
-                pod.request("POST", self.path, body, dict(self.headers))
+                pod.request("POST", self.path, body, dict(self.headers) | token)
                 reply = pod.getresponse()
                 status, content = reply.status, reply.read()
                 headers = [each for each in reply.getheaders() if each[0].startswith("x-")]

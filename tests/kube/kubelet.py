@@ -53,6 +53,8 @@ class Kubelet:
         """While this is set, scheduled pods do not start."""
         self.damaged_versions = set()
         """Pods of these versions get other files than the pinned ones."""
+        self.runs_predictors = True
+        """Without this, pods get ready with no process behind them."""
         self.running = {}
         """The address and the version of each ready pod, by name."""
 
@@ -98,10 +100,17 @@ class Kubelet:
     def _start(self, name, container):
         if "uavseg-serve" not in container["image"]:
             return _waiting("ImagePullBackOff", f'Back-off pulling image "{container["image"]}"')
+        version = int(container["args"][container["args"].index("--model-version") + 1])
+        if not self.runs_predictors:
+            return (
+                _waiting("CrashLoopBackOff")
+                if version in self.damaged_versions
+                else self._ready(name, "", version)
+            )
         (home := self._folder / name).mkdir()
         command = [*container["command"], *container["args"], "--host", "127.0.0.1", "--port", "0"]
         command += ["--device", "cpu", "--json"]
-        if int(command[command.index("--model-version") + 1]) in self.damaged_versions:
+        if version in self.damaged_versions:
             command += ["--digest", "0" * 64]
         (stdout := home / "stdout").touch()
         (stderr := home / "stderr").touch()
@@ -119,7 +128,10 @@ class Kubelet:
             return _waiting("CrashLoopBackOff", lastState=ended)
         address = json.loads(stdout.read_text())["page"].rstrip("/")
         probe = httpx.get(address + container["readinessProbe"]["httpGet"]["path"], timeout=120, verify=False)
-        self.running[name] = address, int(probe.raise_for_status().headers["x-model-version"])
+        return self._ready(name, address, int(probe.raise_for_status().headers["x-model-version"]))
+
+    def _ready(self, name, address, version):
+        self.running[name] = address, version
         conditions = [_condition("PodScheduled", True), _condition("Ready", True)]
         return {"phase": "Running", "conditions": conditions, "containerStatuses": []}
 

@@ -6,7 +6,7 @@ from uavseg.errors import UserError
 from uavseg_serving.deploy.cluster import Cluster, RefusedError
 from uavseg_serving.deploy.endpoint import SERVICES, Endpoint
 from uavseg_serving.deploy.manifest import SCALER, Manifest, build_service
-from uavseg_serving.deploy.settings import Autoscaler
+from uavseg_serving.deploy.settings import Autoscaler, DeploySettings
 
 API_GROUPS = {"knative": "serving.knative.dev", "keda": "keda.sh"}
 # The pod fields that Knative refuses until its feature flag kubernetes.podspec-FIELD is enabled.
@@ -46,10 +46,11 @@ def _installed_autoscalers(cluster: Cluster) -> tuple[Autoscaler, ...]:
     return tuple(each for each in every if each == "hpa" or API_GROUPS[each] in groups)
 
 
-def choose_autoscaler(cluster: Cluster, wanted: Autoscaler | None, existing: Endpoint | None) -> Autoscaler:
+def choose_autoscaler(cluster: Cluster, settings: DeploySettings, existing: Endpoint | None) -> Autoscaler:
     """Return the wanted autoscaler, else the existing endpoint's, else the cluster's default."""
     installed = _installed_autoscalers(cluster)
-    chosen = wanted or (existing.autoscaler if existing else installed[0])
+    default = existing.autoscaler if existing else installed[0]
+    chosen = default if settings.autoscaler == "auto" else settings.autoscaler
     if chosen not in installed:
         raise UserError(
             f"This cluster has no {API_GROUPS[chosen]}. Install it, or set autoscaler={installed[0]}."
@@ -60,6 +61,7 @@ def choose_autoscaler(cluster: Cluster, wanted: Autoscaler | None, existing: End
             f"KServe cannot move an endpoint from {existing.autoscaler} to {chosen}. Deploy under another "
             f"name, or run `uavseg undeploy {existing.name}` first."
         )
+    settings.require_used_by(chosen)
     return chosen
 
 
@@ -92,11 +94,11 @@ def check_pods(cluster: Cluster, name: str, predictor: Manifest, autoscaler: Aut
 
     KServe's webhook does not check a pod's fields, and its controller reports their refusal only in an event.
     """
-    labels = predictor.get("labels", {}) | {"app": name}
-    template = {
-        "metadata": {"labels": labels},
-        "spec": {k: predictor[k] for k in POD_FIELDS if k in predictor},
-    }
+    labels = predictor["labels"] | {"app": name}
+    # KServe puts this one on the Knative Service alone.
+    labels.pop("networking.knative.dev/visibility", None)
+    pod = {key: predictor[key] for key in POD_FIELDS if key in predictor}
+    template = {"metadata": {"labels": labels, "annotations": predictor["annotations"]}, "spec": pod}
     spec: Manifest = {"template": template}
     if autoscaler == "knative":
         version, kind = "serving.knative.dev/v1", "Service"

@@ -11,7 +11,7 @@ from typing import Literal
 
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import Endpoint, Template
-from uavseg_serving.deploy.manifest import START_SECONDS, STRATEGY, TIME_LIMIT, Manifest, container_of
+from uavseg_serving.deploy.manifest import START_SECONDS, TIME_LIMIT, Manifest, container_of
 
 # The reasons for which a container waits until someone mends the cause.
 FATAL_WAITS = {
@@ -49,9 +49,8 @@ READY = Progress("Current", ready=True)
 
 
 def _condition(resource: Manifest, kind: str) -> Manifest:
-    return next(
-        (each for each in resource.get("status", {}).get("conditions", []) if each["type"] == kind), {}
-    )
+    conditions = resource.get("status", {}).get("conditions", [])
+    return next((each for each in conditions if each["type"] == kind), {})
 
 
 def _describe(report: Manifest) -> str:
@@ -90,15 +89,14 @@ def _from_revisions(endpoint: Endpoint, revisions: list[Manifest], pods: list[Ma
         traffic[Template.of(by_name[target["revisionName"]]["spec"]).version] += target.get("percent", 0)
 
     latest = by_name.get(name := status.get("latestCreatedRevision"))
+    share = sum(each.get("percent", 0) for each in targets if each["revisionName"] == name)
     if not latest or Template.of(latest["spec"]) != endpoint.template:
         progress = Progress("Rolling", "KServe has not made a revision of the new spec yet.")
     elif (ready := _condition(latest, "Ready")).get("status") == "False":
         progress = _from_pods(endpoint, pods) or _from_failed_condition(ready)
     elif status.get("latestReadyRevision") != name:
         progress = _from_pods(endpoint, pods) or STARTING
-    elif sum(each.get("percent", 0) for each in targets if each["revisionName"] == name) != (
-        100 if endpoint.percent is None else endpoint.percent
-    ):
+    elif share != (100 if endpoint.percent is None else endpoint.percent):
         progress = Progress("Rolling", "Knative is moving the traffic.", ready=True)
     else:
         progress = READY
@@ -106,9 +104,8 @@ def _from_revisions(endpoint: Endpoint, revisions: list[Manifest], pods: list[Ma
 
 
 def _from_deployment(endpoint: Endpoint, deployment: Manifest, pods: list[Manifest]) -> Progress:
-    serving = [
-        Template.of(pod["spec"]).version for pod in pods if _condition(pod, "Ready").get("status") == "True"
-    ]
+    ready = [pod for pod in pods if _condition(pod, "Ready").get("status") == "True"]
+    serving = [Template.of(pod["spec"]).version for pod in ready]
     traffic = {version: round(100 * count / len(serving)) for version, count in Counter(serving).items()}
 
     status, progressing = deployment.get("status", {}), _condition(deployment, "Progressing")
@@ -136,11 +133,8 @@ def _from_status(endpoint: Endpoint, seconds: float) -> Progress:
     is_stale = created and endpoint.rollout.started and created == endpoint.rollout.replaced_revision
     ready = _condition(endpoint.service, "Ready")
     has_failed = transition in ("BlockedByFailedLoad", "InvalidSpec")
-    if (
-        (has_failed or ready.get("reason") == "ProgressDeadlineExceeded")
-        and not is_stale
-        and seconds > STALE_SECONDS
-    ):
+    has_timed_out = ready.get("reason") == "ProgressDeadlineExceeded"
+    if (has_failed or has_timed_out) and not is_stale and seconds > STALE_SECONDS:
         progress = Progress("Failed", _describe(model.get("lastFailureInfo") or ready))
     elif is_stale or transition != "UpToDate" or created != status.get("latestReadyRevision"):
         progress = STARTING
@@ -175,12 +169,9 @@ def read_progress(cluster: Cluster, endpoint: Endpoint) -> Progress:
         progress = replace(progress, state="Rolling", cause=f"It is not Ready ({causes}).")
     elif progress.state == "Current" and endpoint.rollout.next_percent and endpoint.percent is not None:
         progress = replace(progress, state="Rolling", cause="The new pods are ready, and wait for traffic.")
-    if lacks_gpu(endpoint, progress):
-        remedy = "Free a GPU" + ("." if is_knative else ", or deploy with rollout=replace.")
-        if endpoint.annotations.get(STRATEGY) != "replace":
-            progress = replace(
-                progress, cause=f"{progress.cause} New pods start beside the old ones. {remedy}"
-            )
+    if lacks_gpu(endpoint, progress) and "deploymentStrategy" not in endpoint.predictor:
+        remedy = "Free a GPU for it" + ("." if is_knative else ", or deploy with rollout=replace.")
+        progress = replace(progress, cause=f"{progress.cause} {remedy}")
     if progress.state == "Rolling" and not progress.ready and started and 0 < limit < seconds:
         return replace(progress, state="Failed", cause=f"It is not ready after {limit} s. {progress.cause}")
     return progress

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import tenacity
 
-from uavseg_serving.deploy.cluster import Cluster, RefusedError
+from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, RolloutState, Template
 from uavseg_serving.deploy.kserve import mode_of
 from uavseg_serving.deploy.manifest import (
@@ -35,9 +35,7 @@ T = TypeVar("T")
 def retry_on_conflict(change: Callable[[], T]) -> T:
     """Return `change()`, which reads an endpoint and writes it, repeating it if someone wrote in between."""
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: isinstance(error, RefusedError) and error.status == 409
-        ),
+        retry=tenacity.retry_if_exception(lambda error: getattr(error, "status", None) == 409),
         stop=tenacity.stop_after_attempt(20),
         wait=tenacity.wait_random(0, 0.5),
         reraise=True,
@@ -56,9 +54,8 @@ def create(cluster: Cluster, name: str, mode: str, release: Release, dry_run: bo
     """Create the InferenceService of a new endpoint."""
     records = _records(release, RolloutState(started=datetime.now(UTC)))
     service = build_service(name, cluster.namespace, mode, release.predictor, records)
-    return Endpoint(
-        cluster.request("post", cluster.path(*SERVICES), service, dry_run="All" if dry_run else None)
-    )
+    stored = cluster.request("post", cluster.path(*SERVICES), service, dry_run="All" if dry_run else None)
+    return Endpoint(stored)
 
 
 def write(
@@ -104,21 +101,19 @@ def start(
     failure: str | None = None,
 ) -> Endpoint:
     """Begin to roll `release` out to an existing endpoint, for all requests or for `canary_percent`."""
-    release, progress, status = (
-        release.model_copy(deep=True),
-        read_progress(cluster, live),
-        live.predictor_status,
-    )
+    release = release.model_copy(deep=True)
+    progress, status = read_progress(cluster, live), live.predictor_status
     new, created = Template.of(release.predictor), status.get("latestCreatedRevision")
     is_same = (new.settings_id, new.arguments) == (live.template.settings_id, live.template.arguments)
     keeps_pods = is_same and progress.state != "Failed" and not (canary_percent and live.percent is None)
-    holds = live.percent is not None or status.get("latestRolledoutRevision", created) != created
+    # Whether Knative could send requests to a canary, or to a revision that is still starting.
+    needs_hold = live.percent is not None or status.get("latestRolledoutRevision", created) != created
     if keeps_pods:
         set_spec_id(release.predictor, live.template.spec_id)
         percent = live.percent
     else:
-        percent = 0 if holds else canary_percent
-        if holds or is_same:
+        percent = 0 if needs_hold else canary_percent
+        if needs_hold or is_same:
             # The pods must be new: a failed revision never starts again, and KServe takes a split of the
             # revision that has all traffic as the order to go back to the one before it.
             set_spec_id(release.predictor, f"{new.settings_id}.{live.service['metadata']['generation']}")
@@ -142,7 +137,6 @@ def advance(cluster: Cluster, live: Endpoint) -> Progress:
     progress, state, release = read_progress(cluster, live), live.rollout, live.release
     if not state.started:
         return progress
-    is_automatic = STRATEGY not in live.annotations
     if state.next_percent and live.percent is not None:
         if progress.ready and progress.state != "Failed":
             percent = None if state.next_percent == 100 else state.next_percent
@@ -153,7 +147,7 @@ def advance(cluster: Cluster, live: Endpoint) -> Progress:
             release.predictor.pop("deploymentStrategy", None)
         over = RolloutState(previous=state.previous if live.is_canary else None, failure=state.failure)
         write(cluster, live, release, over, live.percent)
-    elif is_automatic and _may_take_old_gpu(live) and lacks_gpu(live, progress):
+    elif _may_take_old_gpu(live) and lacks_gpu(live, progress):
         release.predictor["deploymentStrategy"] = REPLACE_PODS
         write(cluster, live, release, state, None)
         return replace(progress, state="Rolling", cause="No GPU is free, so an old pod gives up its own.")
@@ -163,7 +157,8 @@ def advance(cluster: Cluster, live: Endpoint) -> Progress:
 def _may_take_old_gpu(live: Endpoint) -> bool:
     """With equal settings, the new pod fits exactly where an old one runs, and its image is known to work."""
     previous = live.rollout.previous
-    if live.autoscaler == "knative" or "deploymentStrategy" in live.predictor or live.rollout.failure:
+    is_automatic = STRATEGY not in live.annotations and "deploymentStrategy" not in live.predictor
+    if live.autoscaler == "knative" or not is_automatic or live.rollout.failure:
         return False
     return previous is not None and Template.of(previous.predictor).settings_id == live.template.settings_id
 

@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 2
 # How long the test call may fail once the new pods are ready, while a gateway learns of them.
 TEST_SECONDS = 60
+# How long `abort` waits for new pods, before it leaves the rest to the reconciler.
+ABORT_SECONDS = 60
 DNS_LABEL_LENGTH = 63
 
 
@@ -54,9 +56,8 @@ def _require_stable(cluster: Cluster, live: Endpoint | None, pin: ResolvedVersio
     if not live or live.release.stable == version_key(pin):
         raise UserError("A canary needs another version to share traffic with. Deploy the champion first.")
     # Until a revision has had all traffic, KServe ignores the split and gives the canary everything.
-    has_stable = live.is_canary or (
-        live.rollout.failure and "latestRolledoutRevision" in live.predictor_status
-    )
+    was_restored = live.rollout.failure and "latestRolledoutRevision" in live.predictor_status
+    has_stable = live.is_canary or was_restored
     if live.status and not has_stable and (progress := read_progress(cluster, live)).state != "Current":
         raise UserError(f"A canary must wait until {live.stable_address} is rolled out. {progress.cause}")
     return live.release
@@ -74,10 +75,7 @@ def _apply(
             f"KServe would name the endpoint's host {host}, which is over {DNS_LABEL_LENGTH} characters. "
             "Give a shorter name with --set name=NAME."
         )
-    autoscaler = choose_autoscaler(
-        cluster, None if settings.autoscaler == "auto" else settings.autoscaler, live
-    )
-    settings.require_used_by(autoscaler)
+    autoscaler = choose_autoscaler(cluster, settings, live)
 
     stable = version_key(pin)
     if settings.canary_percent:
@@ -107,12 +105,9 @@ def _poll(cluster: Cluster, applied: Endpoint) -> tuple[Endpoint, Progress]:
         raise UserError(live.rollout.failure or f"Another change to {live.name} has replaced this one.")
     progress = rollout.advance(cluster, live)
     if progress.state == "Failed":
-        undone = rollout.undo(cluster, live, progress.cause)
-        outcome = (
-            "The endpoint is back on its previous version and settings."
-            if undone
-            else _see_status(cluster, live)
-        )
+        outcome = "The endpoint is back on its previous version and settings."
+        if not rollout.undo(cluster, live, progress.cause):
+            outcome = _see_status(cluster, live)
         raise UserError(f"The rollout of {live.name} failed. {progress.cause}\n{outcome}")
     return live, progress
 
@@ -136,13 +131,9 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
             except (AccessError, UnprotectedError) as error:
                 raise type(error)(f"{live.name} is rolled out, but the test call failed. {error}") from error
             except UserError as error:
-                problem = (
-                    f"The test call failed. {error} For another route to it, set test_url and test_host."
-                )
+                problem = f"The test call failed. {error} To call by another route, set test_url."
         if time.monotonic() >= deadline:
-            raise UserError(
-                f"{live.name} is applied, but not confirmed. {problem} {_see_status(cluster, live)}"
-            )
+            raise UserError(f"{live.name} is applied, but untested. {problem} {_see_status(cluster, live)}")
         if problem != logged:
             logger.info(f"Waiting for {live.name}. {(logged := problem)}")
         time.sleep(POLL_SECONDS)
@@ -186,10 +177,8 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool = False) -> Deplo
 
 def check_endpoint(model_name: str, settings: DeploySettings) -> None:
     """Send the InferenceService as a dry run, with a made-up version."""
-    pin, cluster = (
-        ResolvedVersion(name=model_name, version=1, digest="0" * 64, source=""),
-        Cluster(settings.namespace),
-    )
+    cluster = Cluster(settings.namespace)
+    pin = ResolvedVersion(name=model_name, version=1, digest="0" * 64, source="")
     rollout.retry_on_conflict(lambda: _apply(cluster, pin, None, settings, dry_run=True))
 
 
@@ -207,7 +196,7 @@ def abort(name: str, namespace: str | None) -> EndpointStatus:
 
     rollout.retry_on_conflict(change)
     logger.info("The canary gets no more requests. Waiting for the stable version's new pods.")
-    deadline = time.monotonic() + TEST_SECONDS
+    deadline = time.monotonic() + ABORT_SECONDS
     while time.monotonic() < deadline:
         progress = _advance(cluster, name)
         if progress.state != "Rolling" or progress.blocked or not progress.observed:

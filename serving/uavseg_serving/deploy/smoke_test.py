@@ -62,7 +62,11 @@ def measure_share(
 def _require_refusal(url: str, image: bytes, host: str | None, timeout: float) -> None:
     try:
         reply = requests.post(
-            url, image, headers={"Host": host}, timeout=(CONNECT_SECONDS, timeout), allow_redirects=False
+            url,
+            image,
+            headers={"Host": host} if host else {},
+            timeout=(CONNECT_SECONDS, timeout),
+            allow_redirects=False,
         )
     except requests.RequestException as error:
         raise UserError(f"Cannot reach {url} ({error}).") from error

@@ -7,6 +7,7 @@ from uavseg.registry.lookup import resolve
 from uavseg.registry.names import ResolvedVersion
 from uavseg_serving.deploy.cluster import EVENT_SOURCE, Cluster
 from uavseg_serving.deploy.endpoint import Endpoint, endpoint_name, get_endpoint, version_key
+from uavseg_serving.deploy.manifest import Manifest
 from uavseg_serving.deploy.progress import read_progress
 from uavseg_serving.deploy.results import EndpointStatus
 from uavseg_serving.deploy.versions import registry_server
@@ -27,7 +28,7 @@ def _why_behind(cluster: Cluster, live: Endpoint) -> str:
     """Return the reconciler's latest event about this endpoint, if that is a warning."""
     selector = f"involvedObject.uid={live.service['metadata']['uid']},source={EVENT_SOURCE}"
     events = cluster.find(cluster.path("v1", "events"), field_selector=selector).get("items", [])
-    latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default={})
+    latest: Manifest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default={})
     if latest.get("type") == "Warning":
         return latest["message"]
     return "The alias has moved, and no reconciler has followed it yet."

@@ -5,7 +5,10 @@ are the doubles of tests/kube. `platform.take_history()` is every split that the
 """
 
 import os
+import random
 import sys
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -15,14 +18,18 @@ from tests.processes import running, wait_until
 from tests.serving.deploy.registry import (
     IMAGE,
     MANIFESTS,
+    NO_WAIT,
     add_version,
     container,
     move_alias,
     options,
     pinned_version,
 )
+from uavseg.errors import UserError
 from uavseg.registry.lookup import resolve
 from uavseg_serving import api
+from uavseg_serving.deploy import run as commands
+from uavseg_serving.deploy import smoke_test
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("champion")]
 
@@ -55,13 +62,20 @@ def reconcile(platform):
     return run
 
 
-def test_a_canary_its_abort_a_promotion_and_a_rollback(cli, shelf, namespace, platform, deploy, reconcile):
+def test_a_canary_its_abort_a_promotion_and_a_rollback(
+    cli, shelf, namespace, platform, deploy, reconcile, monkeypatch
+):
     assert deploy(image=IMAGE, max_replicas=5)["url"] == f"{platform.url}/v1/models/{shelf.name}:predict"
     assert platform.take_history() == [{}, {1: 100}]
     assert "has no canary" in cli("abort", shelf.name, expect=2).err
 
     canary = deploy(add_version(shelf), canary_percent=10, image=IMAGE, memory="9Gi")
     assert canary["share_of_test_calls"] == 0.1
+    with monkeypatch.context() as patch:
+        patch.setattr(platform, "route", lambda: list(platform.kubelet.running.values())[-1][0])
+        patch.setattr(smoke_test, "CANARY_CALLS", 20)
+        error = deploy(2, canary_percent=10, wait_seconds=1, expect=2)
+    assert "answered 100% of 20 test calls, not 10%" in error
     assert "is pinned" in reconcile()
     assert platform.take_history() == [{1: 100}, {1: 90, 2: 10}]
     status = cli("status", shelf.name).out
@@ -125,6 +139,64 @@ def test_no_replaced_canary_or_withdrawn_version_gains_traffic(cli, shelf, platf
     assert platform.take_history() == [{1: 50, 3: 50}, {1: 100}]
     status = cli("status", shelf.name, "--json").json
     assert (status["state"], status["alias_version"], status["traffic"]) == ("Failed", 2, {"1": 100})
+
+
+def test_in_any_order_only_the_pinned_or_the_stable_version_gains_traffic(
+    shelf, platform, reconcile, monkeypatch
+):
+    draw, kubelet, versions = (
+        random.Random(0),
+        platform.kubelet,
+        [1, add_version(shelf), add_version(shelf)],
+    )
+    kubelet.runs_predictors = False
+    monkeypatch.setattr(commands, "ABORT_SECONDS", 0)
+    api.deploy(shelf.name, NO_WAIT)
+    reconcile()
+    platform.take_history()
+    stable, most = 1, 100
+
+    def start_canary():
+        nonlocal most
+        percent = draw.choice([10, 50])
+        api.deploy(f"models:/{shelf.name}/{draw.choice(versions)}", NO_WAIT | {"canary_percent": percent})
+        most = percent
+
+    def move():
+        move_alias(shelf, draw.choice(versions))
+        api.reconcile()
+
+    def abort():
+        api.abort(shelf.name)
+
+    def redeploy():
+        api.deploy(shelf.name, NO_WAIT | {"cpu": draw.choice([1, 2])})
+
+    def damage():
+        kubelet.damaged_versions = set(draw.sample(versions, draw.choice([0, 0, 1])))
+
+    actions = [start_canary, move, api.reconcile] * 2 + [platform.tick] * 6 + [abort, redeploy, damage]
+    for action in draw.choices(actions, k=40):
+        with suppress(UserError):
+            action()
+        platform.sync()
+        (service,) = platform.api.list("inferenceservices")
+        pinned = pinned_version(service)
+        limit = 100 if f"/{pinned} " in service["metadata"]["annotations"]["uavseg/stable"] else most
+        for before, after in pairwise(platform.take_history()):
+            assert sum(after.values()) == 100
+            for version in (each for each in after if after[each] > before.get(each, 0)):
+                assert version == stable or (version == pinned and after[version] <= limit), (
+                    action,
+                    before,
+                    after,
+                )
+            stable = max(after, key=after.get) if len(after) == 1 else stable
+
+    kubelet.damaged_versions = set()
+    api.deploy(shelf.name, NO_WAIT | {"cpu": 3})
+    reconcile()
+    assert platform.history[-1] == {resolve(f"models:/{shelf.name}@champion").version: 100}
 
 
 def test_an_endpoint_of_the_first_release_is_taken_over(cli, shelf, namespace, platform, reconcile):
@@ -203,21 +275,29 @@ def test_the_only_gpu_changes_hands_for_a_new_version_but_not_for_new_settings(
 
 
 @pytest.mark.usefixtures("deployment_controllers")
-def test_with_a_spare_gpu_no_request_goes_unanswered(shelf, platform, deploy, reconcile):
-    platform.kubelet.gpus = 2
-    deploy(autoscaler="hpa", gpus=1, max_replicas=1)
+def test_a_spare_gpu_avoids_the_pause_and_rollout_replace_needs_none(shelf, platform, deploy, reconcile):
+    platform.kubelet.gpus, platform.kubelet.runs_predictors = 2, False
+    settings = {"autoscaler": "hpa", "gpus": 1, "max_replicas": 1, "wait_seconds": 0}
+    deploy(**settings)
+    reconcile()
     platform.take_history()
     move_alias(shelf, add_version(shelf))
     reconcile()
     history = platform.take_history()
     assert (history[0], history[-1], {} in history) == ({1: 100}, {2: 100}, False)
 
+    platform.kubelet.gpus = 1
+    deploy(**settings, cpu=3, rollout="replace")
+    reconcile()
+    assert platform.take_history() == [{2: 100}, {}, {2: 100}]
+
 
 def test_the_installed_reconciler_reports_a_rollout_that_has_no_gpu(
     shelf, namespace, platform, deploy, reconcile, tmp_path, monkeypatch
 ):
-    platform.kubelet.gpus = 1
-    deploy(gpus=1)
+    platform.kubelet.gpus, platform.kubelet.runs_predictors = 1, False
+    deploy(gpus=1, wait_seconds=0)
+    reconcile()
     move_alias(shelf, add_version(shelf))
     namespace.kubectl("apply", "-k", MANIFESTS / "reconciler")
     (installed,) = namespace.items("deployments")[0]["spec"]["template"]["spec"]["containers"]
@@ -244,6 +324,10 @@ def test_the_test_call_brings_the_token_and_explains_a_refusal(
     result = deploy(**settings)
     assert (result["share_of_test_calls"], platform.last_host) == (1, "fields.example.com")
     assert "open-sesame" not in str(result)
+
+    # As an image from before the token would.
+    platform.injects_token = "open-sesame-0123456789"
+    assert "answers without a token" in deploy(**settings, expect=2)
 
     platform.denies_callers = True
     assert "uavseg-endpoints" in deploy(**settings, expect=2)

@@ -29,7 +29,7 @@ from uavseg.registry.lookup import resolve
 from uavseg_components.deploy import deploy as deploy_step
 from uavseg_serving.api import check_endpoint, deploy, reconcile, status
 from uavseg_serving.client import Client
-from uavseg_serving.deploy import run
+from uavseg_serving.deploy import progress, run
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.kserve import KServeInstall, detect_kserve
 
@@ -44,9 +44,9 @@ def refusal(function, *arguments):
     return str(error.value)
 
 
-def set_status(namespace, name, status):
+def set_status(namespace, name, status, kind="inferenceservice"):
     patch = json.dumps({"status": status})
-    namespace.kubectl("patch", "inferenceservice", name, "--subresource=status", "--type=merge", "-p", patch)
+    namespace.kubectl("patch", kind, name, "--subresource=status", "--type=merge", "-p", patch)
 
 
 @pytest.mark.usefixtures("champion")
@@ -219,6 +219,48 @@ def test_the_step_deploys_the_champion_once_there_is_one(shelf, platform):
     assert deploy_step.python_func(address, {"pull_secrets": ["one", "two"]}) == (url, address)
     rgb, truth = paint(0)
     assert Client(url).predict(encode(rgb)).array().tolist() == truth.tolist()
+
+
+@pytest.mark.usefixtures("champion")
+def test_a_failure_is_read_from_kserve_or_from_the_deployment(shelf, namespace, monkeypatch):
+    monkeypatch.setattr(progress, "STALE_SECONDS", 0)
+    service = deploy(shelf.name, NO_WAIT | {"autoscaler": "hpa", "gpus": 1, "max_replicas": 1}).manifest
+    failure = {"reason": "ModelLoadFailed", "message": "Error: There is no GPU."}
+    set_status(
+        namespace,
+        shelf.name,
+        {"modelStatus": {"transitionStatus": "BlockedByFailedLoad", "lastFailureInfo": failure}},
+    )
+    assert status(shelf.name).cause == "ModelLoadFailed: Error: There is no GPU."
+
+    name, labels = f"{shelf.name}-predictor", {"app": "predictor"}
+    template = {
+        "metadata": {"labels": labels},
+        "spec": {key: service["spec"]["predictor"][key] for key in ("containers", "volumes")},
+    }
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    namespace.cluster.apply(
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": name, "namespace": namespace.name},
+            "spec": spec,
+        }
+    )
+    quota = {
+        "type": "ReplicaFailure",
+        "status": "True",
+        "message": "exceeded quota: requests.nvidia.com/gpu=1",
+    }
+    late = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
+    for conditions, state in (([quota], "Rolling"), ([quota, late], "Failed")):
+        set_status(namespace, name, {"observedGeneration": 1, "conditions": conditions}, "deployment")
+        found = status(shelf.name)
+        assert (found.state, "exceeded quota" in found.cause, "Free a GPU" in found.cause) == (
+            state,
+            True,
+            True,
+        )
 
 
 def test_the_dry_run_needs_no_model_and_brings_the_clusters_refusal(namespace):
