@@ -135,7 +135,7 @@ def read_layers(path: Path, name: str) -> list[Layer]:
 
 def _read_kml(path: Path, name: str) -> list[Layer]:
     """Each folder is a layer."""
-    folders = defaultdict(dict[int, Placemark])
+    folders: dict[str, dict[int, Placemark]] = defaultdict(dict)
     for number, placemark in enumerate(read_placemarks(path, Path(name).stem, MAX_TEXT_BYTES), 1):
         folders[placemark.folder][number] = placemark
     layers = []

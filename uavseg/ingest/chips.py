@@ -67,7 +67,7 @@ def align_and_cut(listing: Listing, source: SourceFiles) -> None:
 
 
 def _is_raster(source: SourceFiles, name: RelPath) -> bool:
-    return name.suffix.lower() in RASTER_SUFFIXES or bool(rasters.side_files(source.paths[name]))
+    return name.suffix.lower() in RASTER_SUFFIXES or bool(source.side_files(name))
 
 
 def _needs_cutting(source: SourceFiles, name: RelPath, grid: Grid) -> bool:

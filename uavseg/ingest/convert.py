@@ -220,9 +220,8 @@ class Converter:
         return [vars(shape) for shape in labels.shapes], labels.size, raster
 
     def _digest(self, name: RelPath) -> list[str]:
-        """Of a file, a VRT's sheets, and the side files that give their place and their gaps."""
-        files = [path := self.source.paths[name]]
+        """Of a file, its side files, and the sheets of a VRT."""
+        files = [path := self.source.paths[name], *self.source.side_files(name)]
         if name.suffix.lower() == ".vrt":
             files += [path.parent / sheet for sheet in rasters.vrt_sources(path, str(name))]
-        files += [file.parent / side.name for file in files for side in rasters.side_files(file)]
         return [self.store.digest(file, name.parent / file.name) for file in files]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from uavseg.data.dataset import Skipped, Split
 from uavseg.errors import UserError, format_list
-from uavseg.imaging.rasters import Box
+from uavseg.imaging.types import Box
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.types import Annotation, MaskFile, label_errors
 from uavseg.ingest.settings import IngestSettings

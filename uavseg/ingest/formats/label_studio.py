@@ -10,7 +10,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from uavseg.imaging.decode import IMAGE_SUFFIXES
+from uavseg.imaging.scenes import IMAGE_SUFFIXES
 from uavseg.ingest.formats.annotations import AnnotationCollector
 from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points, rotate_points
 from uavseg.ingest.labels.types import Annotation, Shape, label_errors
@@ -19,7 +19,9 @@ from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
 
 _AREAS = ("polygon", "brush", "rectangle", "ellipse")
-_IMAGE_PATH = re.compile(rf"([^=]*(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:$|[?&])", re.IGNORECASE)
+_IMAGE_PATH = re.compile(
+    rf"([^=]*(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:$|[?&])", re.IGNORECASE
+)
 
 
 def _files(source: SourceFiles) -> list[RelPath]:

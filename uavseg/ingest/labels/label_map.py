@@ -10,7 +10,7 @@ import numpy as np
 from uavseg.classes import IGNORE, LabelClass, distinct_colour, is_void_name, name_key
 from uavseg.errors import UserError, format_list, unknown_name_error
 from uavseg.imaging import decode
-from uavseg.imaging.rasters import Box
+from uavseg.imaging.types import Box
 from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.class_table import LABELME_IGNORE, ClassTable
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskEncoding, MaskHistogram, class_keys, lookup_key

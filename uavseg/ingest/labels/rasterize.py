@@ -148,7 +148,7 @@ def _cvat_mask(data: dict[str, Any], width: int, height: int) -> Patch:
 
 def _embedded_png(data: dict[str, Any], width: int, height: int) -> Patch:
     with decode.open_image(base64.b64decode(data["png"]), "An embedded mask") as image:
-        return data["left"], data["top"], np.asarray(image.convert("RGB")).any(axis=2)
+        return data["left"], data["top"], np.asarray(image.convert("RGB")).max(axis=2) > 0
 
 
 def _zipped_png(data: dict[str, Any], width: int, height: int) -> Patch:

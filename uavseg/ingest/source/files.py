@@ -6,6 +6,7 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,6 +16,7 @@ from pydantic_core import from_json
 
 from uavseg.data.dataset import AUDIT_PAGE, Manifest
 from uavseg.errors import UserError
+from uavseg.imaging import rasters
 from uavseg.imaging.decode import TooLargeError
 from uavseg.imaging.reader import IMAGE
 from uavseg.imaging.scenes import HEIGHT_ROLES, IMAGE_SUFFIXES, UNREAD_SUFFIXES
@@ -105,6 +107,18 @@ class SourceFiles:
     def scene_paths(self, name: RelPath) -> dict[str, Path]:
         """Return the files of an image as `open_imagery` takes them."""
         return {role: self.paths[file] for role, file in self.scene_files(name).items()}
+
+    def side_files(self, name: RelPath) -> list[Path]:
+        """Return the files beside an image that give its place or its gaps. Call it once all is unpacked."""
+        if (name.parent, name.name.partition(".")[0]) not in self._side_stems:
+            return []
+        return [self.paths[name].with_name(side.name) for side in rasters.side_files(self.paths[name])]
+
+    @cached_property
+    def _side_stems(self) -> set[tuple[RelPath, str]]:
+        """Most images have no side files, and this spares asking the disk for each one's."""
+        others = (name for name in self.paths if name.suffix.lower() not in IMAGE_SUFFIXES)
+        return {(name.parent, name.name.partition(".")[0]) for name in others}
 
     def data_files(self) -> list[RelPath]:
         """Return all files that look like imagery or labels, whether or not ingest can read them."""

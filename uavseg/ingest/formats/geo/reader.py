@@ -59,6 +59,9 @@ def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
             split, untouched = split_of(name.parts[depth:-1]), untouched + len(boxes) - len(annotations)
             listing.items += [Item(name, labels, split, box=box) for box, labels in annotations.items()]
     labelled = {item.image for item in listing.items}
+    defective = {defect.file for defect in listing.defects}
+    bare = [name for name in photos if name not in labelled and str(name) not in defective]
+    listing.leave_out("Rasters that polygons touch only at their edge, which are left out", bare)
     for layer in layers:
         if not layer.is_used and labelled & (owners[layer.file] or labelled):
             raise UserError(
