@@ -17,6 +17,7 @@ from uavseg.api.prediction import plan_batch
 from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Band
 from uavseg.prediction.sharding import merge, run_shard
+from uavseg.storage.paths import storage_path
 from uavseg_serving.server.run import load_predictor
 
 SHEET = ground(5, side=128)
@@ -235,3 +236,17 @@ def test_a_photos_tags_give_its_resolution(models, run_on, tiles, tmp_path):
     assert tiles == [(96, 128, 3)]
     assert rows_of(tmp_path / "out/photos.csv")[0]["metres_per_pixel"] == "0.05"
     np.testing.assert_array_equal(over_rest(models["rgb"], path), Image.open(mask))
+
+
+@pytest.mark.slow
+def test_images_of_several_files_are_read_from_s3(models, s3_server, tmp_path):
+    for make in (world_file, vrt, band_files):
+        (folder := tmp_path / "in" / make.__name__).mkdir(parents=True)
+        make(folder)
+    stored = storage_path(f"s3://{s3_server.bucket}/forms")
+    for name in outputs(tmp_path / "in"):
+        (stored / name).upload(tmp_path / "in" / name)
+    masks = api.predict(models["rgb"], stored.uri, tmp_path / "out").masks
+    assert [area(mask) for mask in masks] == pytest.approx([SHEET_M2] * 3)
+    (mask,) = api.predict(models["nir"], f"{stored}/band_files/a_red.tif", tmp_path / "out").masks
+    np.testing.assert_array_equal(band(mask), expected(models["nir"], SHEET[..., :4]))

@@ -1,15 +1,20 @@
 """A real `uavseg serve`, and requests to it."""
 
+import contextvars
 import json
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
+import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.processes import free_port, wait_until
 
 PATIENCE = 120
 
@@ -26,6 +31,27 @@ def started(*arguments, **options):
                 yield SimpleNamespace(url=told["url"], base=told["page"][:-1], http=http, process=process)
         finally:
             process.kill()
+
+
+@contextmanager
+def serving(predictor, token=None):
+    """The REST routes in a thread of this process."""
+    from uavseg_serving.server.rest import build_app
+    from uavseg_serving.server.run import data_plane
+
+    port = free_port()
+    app = build_app(predictor, data_plane(predictor), token)
+    server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
+    with (
+        ThreadPoolExecutor(1) as pool,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE) as http,
+    ):
+        pool.submit(contextvars.copy_context().run, server.run)
+        try:
+            wait_until(lambda: server.started)
+            yield http
+        finally:
+            server.should_exit = True
 
 
 @contextmanager

@@ -1,25 +1,23 @@
 """Many callers at once. An engine that waits for leave to run makes the order of events certain."""
 
 import asyncio
-import contextvars
 import gc
 import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import grpc
 import httpx
 import numpy as np
 import pytest
-import uvicorn
 from kserve.protocol.grpc import grpc_predict_v2_pb2 as messages
 from kserve.protocol.grpc.grpc_predict_v2_pb2_grpc import GRPCInferenceServiceStub
 
-from tests.processes import free_port, wait_until
+from tests.processes import wait_until
 from tests.registry.painted import encode, paint, pixels
-from tests.serving.endpoints import PATIENCE, metric, upload_begun
+from tests.serving.endpoints import PATIENCE, metric, serving, upload_begun
 from uavseg import api
 from uavseg.classes import LabelClass
 from uavseg.imaging.types import Photo
@@ -30,8 +28,6 @@ from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import gpu_driver_present
 from uavseg_serving.server import admission, handler
 from uavseg_serving.server.predictor import Predictor, _logit_bytes
-from uavseg_serving.server.rest import build_app
-from uavseg_serving.server.run import data_plane
 
 pytestmark = pytest.mark.slow
 
@@ -51,24 +47,6 @@ class HeldEngine(Engine):
 
     def free(self):
         self.leave.release(10_000)
-
-
-@contextmanager
-def serving(predictor):
-    """The REST routes in a thread of this process."""
-    port = free_port()
-    app = build_app(predictor, data_plane(predictor))
-    server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
-    with (
-        ThreadPoolExecutor(1) as pool,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE) as http,
-    ):
-        pool.submit(contextvars.copy_context().run, server.run)
-        try:
-            wait_until(lambda: server.started)
-            yield http
-        finally:
-            server.should_exit = True
 
 
 PREDICT = "/v1/models/held:predict"

@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver import Keys
+from selenium.webdriver.support.expected_conditions import alert_is_present
+from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.processes import program, wait_until
 from tests.registry.painted import CLASSES, encode, paint, pixels
+from tests.serving.endpoints import PATIENCE, serving
+from uavseg_serving.server.run import load_predictor
 
 pytestmark = pytest.mark.slow
 
@@ -78,3 +82,16 @@ def test_a_chosen_file_that_is_no_photo_is_explained(part, tmp_path):
     part("file").send_keys(str(tmp_path / "notes.jpg"))
     wait_until(lambda: "not a readable image" in part("status").text)
     assert not part("result").is_displayed()
+
+
+def test_the_page_asks_for_the_token_once(browser, bundle):
+    predictor = load_predictor(bundle, "fields")
+    with serving(predictor, "sesame") as http:
+        browser.get(str(http.base_url))
+        prompt = WebDriverWait(browser, PATIENCE).until(alert_is_present())
+        prompt.send_keys("sesame")
+        prompt.accept()
+        wait_until(lambda: browser.find_element("id", "model").text == "fields")
+        browser.execute_script(DROP, base64.b64encode(encode(paint(0)[0])).decode(), "a.png")
+        wait_until(lambda: browser.find_element("id", "result").is_displayed())
+        browser.get("about:blank")
