@@ -39,6 +39,7 @@ def fitted(path, **settings):
         (4, None, ("Blue-444", "Blue", "Green", "Red"), "", {"red": 3, "green": 2, "blue": 1, "blue444": 0}),
         (4, None, None, "", {"band1": 0, "band2": 1, "band3": 2, "band4": 3}),
         (4, None, None, "green,skip,red,nir", {"red": 2, "green": 0, "nir": 3}),
+        (2, None, ("Band 1 (842 Nanometers)", "668 nm"), "", {"red": 1, "nir": 0}),
         (1, None, None, "thermal", {"thermal": 0}),
     ],
 )

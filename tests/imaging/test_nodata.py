@@ -85,3 +85,9 @@ def test_a_cameras_frame_and_a_kept_border_are_whole(tmp_path):
     )
     assert read_photo(tmp_path / "map.png", "a", ReadSettings(keep_borders=True)).valid is None
     np.testing.assert_array_equal(read_photo(tmp_path / "map.png", "a").valid, SHEET)
+
+
+def test_noise_in_a_compressed_alpha_band_is_no_ground(tmp_path):
+    pixels = np.dstack([sheet(0), SHEET * np.uint8(255)])
+    path = save(tmp_path / "a.tif", pixels, compress="jpeg", photometric="rgb", alpha="yes")
+    assert (read_photo(path, "a").valid != SHEET).sum() < 0.005 * SHEET.sum()

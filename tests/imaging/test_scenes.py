@@ -23,6 +23,7 @@ WITH_HEIGHT = ReadSettings(bands="red,green,blue,height")
         ("", "DJI_1_MS_G DJI_1_MS_RE", {"DJI_1_MS": "green rededge"}),
         ("east west", "dsm", {"east": "dsm image", "west": "dsm image"}),
         ("red_car green_car ortho dsm", "", dict.fromkeys(["red_car", "green_car", "ortho", "dsm"], "image")),
+        ("", "height_50m_1", {"height_50m_1": "image"}),
         ("", "a_1 a_2 a_r a_g", dict.fromkeys(["a_1", "a_2", "a_r", "a_g"], "image")),
     ],
 )

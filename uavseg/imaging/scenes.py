@@ -57,6 +57,7 @@ HEIGHT_ROLES = (DSM, DTM, CHM)
 _BAND_ROLES = (*COLOURS, "nir", "rededge", "thermal", *HEIGHT_ROLES)
 # DJI's multispectral cameras write _MS_G and _MS_R. Other single letters are not taken for bands.
 _WORD = re.compile(r"red[ _-]edge|near[ _-]infrared|(?<=_ms_)[gr](?![^\W_])|[^\W_]+", re.IGNORECASE)
+_HEIGHT_FILE = re.compile(r"dsm|dem|dtm|chm|(height|elevation|terrain)\.\w+$", re.IGNORECASE)
 # What programs add to the names of a survey's products.
 _FILLERS = {
     "rgb",
@@ -124,8 +125,9 @@ def find_scenes(files: Mapping[str, Path | StoragePath]) -> list[Scene]:
 
     def role_of(name: str) -> str:
         role, key, _ = parsed[name]
-        has_company = len(by_key[key]) > 1 or role in HEIGHT_ROLES
-        return role if role and has_company and has_one_band(files[name], name) else IMAGE
+        # A thermal photo may well be called height_50m_1.tif.
+        is_band = len(by_key[key]) > 1 or (role in HEIGHT_ROLES and _HEIGHT_FILE.search(name))
+        return role if role and is_band and has_one_band(files[name], name) else IMAGE
 
     roles, scenes = {name: role_of(name) for name in names}, []
     for group in by_key.values():

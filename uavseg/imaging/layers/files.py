@@ -70,7 +70,10 @@ class RasterLayer(Layer):
                 f"{name} does not hold 1 to {MAX_BANDS_IN_A_FILE} bands of real numbers. Export the bands "
                 "that you need as 8-bit, 16-bit or float."
             )
-        self.tags, self.descriptions = [tag.name for tag in raster.colorinterp], raster.descriptions
+        self.tags = [tag.name for tag in raster.colorinterp]
+        self.descriptions = [
+            f"{text or ''} {_wavelength(raster, at)}" for at, text in enumerate(raster.descriptions, 1)
+        ]
         self.stored_dtype, self.nodata = np.result_type(*raster.dtypes).name, raster.nodata
         scales = [
             0.3048 * scale if (unit or "").lower() in _FEET else scale
@@ -135,6 +138,16 @@ def open_layer(
                 parse_camera(exif, xmp, layer.size),
             )
         yield layer
+
+
+def _wavelength(raster: DatasetReader, band: int) -> str:
+    """A band's wavelength tag, as a description would give it."""
+    text = raster.tags(band).get("wavelength") or raster.tags(band, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM")
+    try:
+        length = float(text)
+    except (TypeError, ValueError):
+        return ""
+    return f"({length * 1000 if length < 100 else length:g} nm)"
 
 
 def _is_lossy(raster: DatasetReader) -> bool:

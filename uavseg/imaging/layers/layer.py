@@ -160,7 +160,8 @@ class Layer(ABC):
         """Return the validity by the alpha band and the mask."""
         valid = self.mask(box, shape)
         if ALPHA in self.band_names:
-            valid = both_valid(valid, self.values([self.band_names.index(ALPHA)], box, shape)[..., 0] > 0)
+            alpha = self.values([self.band_names.index(ALPHA)], box, shape)[..., 0]
+            valid = both_valid(valid, alpha > borders.NOISE * self.is_lossy)
         return valid
 
     @property

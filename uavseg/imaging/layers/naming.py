@@ -28,7 +28,13 @@ _SYNONYMS = {
 }
 _STANDARD = {word: name for name, words in _SYNONYMS.items() for word in (name, *words.split())}
 _ORDER = (*COLOURS, "nir", "rededge", "thermal")
-_NUMBERED = re.compile(r"(band|layer|channel)?\d*")
+_NANOMETRES = {
+    "blue": (450, 510),
+    "green": (520, 590),
+    "red": (630, 690),
+    "rededge": (700, 750),
+    "nir": (760, 1000),
+}
 _TAGS_WITH_A_MEANING = {*COLOURS, ALPHA, "nir", "rededge", "lwir", "tir", "pan", "coastal", "swir", "mwir"}
 
 
@@ -127,9 +133,13 @@ def name_bands(
 
 
 def _described(text: str) -> str | None:
-    """A description as a name. 'Band 3' says nothing, and 'Band 3: Red (668 nm)' says red."""
+    """A description as a name. 'Band 3' says nothing, and both 'Band 3: Red' and '668 nm' say red."""
     name = standard_name(re.sub(r"\(.*?\)|^\s*band[\s_]*\d+", "", text, flags=re.IGNORECASE))[:32]
-    return None if _NUMBERED.fullmatch(name) else name
+    if name and not re.fullmatch(r"(band|layer|channel)?\d*(nm)?", name):
+        return name
+    found = re.search(r"(\d+(?:\.\d+)?)\s*(?:nm|nanomet)", text, re.IGNORECASE)
+    bands = (band for band, (low, high) in _NANOMETRES.items() if found and low <= float(found[1]) < high)
+    return next(bands, None)
 
 
 def _names_a_band(name: str | None) -> bool:
@@ -141,7 +151,7 @@ def apply_names(own: Sequence[str], given: Sequence[str]) -> list[str]:
     """Return the user's names in place of a file's `own`, if each band but transparency has one."""
     data = [name for name in own if name != ALPHA]
     # The same names in another order correct only what GDAL tags by default.
-    if sorted(given) == sorted(data) and tuple(data[:3]) != COLOURS and not _NUMBERED.fullmatch(data[0]):
+    if sorted(given) == sorted(data) and tuple(data[:3]) != COLOURS and data[0] != "band1":
         return list(own)
     if len(given) == len(own) and all(
         new in (ALPHA, SKIP) for old, new in zip(own, given, strict=True) if old == ALPHA
