@@ -15,12 +15,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
 from accuracy_data import prepare
 from accuracy_trials import DEVICE, GAINS, SMP, Trial, run_trial, seconds_a_step
 from ratios import markdown
 from training import forking_loaders
 
 from uavseg.resources import cpu_budget
+from uavseg.settings import parse_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -111,12 +113,17 @@ def main() -> None:
     parser.add_argument(
         "--bands", type=lambda text: Path(text).absolute(), help="An ingested multi-band set."
     )
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="Change every row.")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=max(1, cpu_budget() // 2), help="Trials at a time.")
     options = parser.parse_args()
     prepare(*options.sets, options.work, options.seeds)
+    changes = {key: yaml.safe_load(value) for key, value in parse_pairs(options.set).items()}
     chosen = {
-        name: ([row for row in rows if options.preset in (None, row.preset)], columns)
+        name: (
+            [r._replace(changes=r.changes | changes) for r in rows if options.preset in (None, r.preset)],
+            columns,
+        )
         for name, (rows, columns) in tables(options.bands).items()
         if name in options.only
     }

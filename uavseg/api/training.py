@@ -42,7 +42,6 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
     from uavseg.training.presets import resolve_settings, unused_setting_error
     from uavseg.training.run.info import RunInfo
 
-    # Mistakes are named before the seconds that importing torch takes.
     stored = storage_path(out) / RunInfo.FILE
     earlier = RunInfo.read(local_path(stored.uri).parent) if stored.info() else None
     # Presets have changed since format version 1.
@@ -52,6 +51,7 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
     # A run that began with such a setting must still resume.
     if unused and not earlier:
         raise unused
+    # Imported only now, so that mistakes are named before the seconds that torch takes to load.
     from uavseg.training.train import train, untracked
 
     if not find_spec("mlflow"):

@@ -73,8 +73,8 @@ class SourceModels(NamedTuple):
             if leaked := list(find_seen(bundle.folder, others, dataset, dataset.held_out)):
                 raise UserError(
                     f"{role}={getattr(settings, role)} trained on {len(leaked)} images that this dataset "
-                    f"holds out, or on their ground,"
-                    f" such as {leaked[0]}, which would inflate its scores. Hold out other images."
+                    f"holds out, or on their ground, such as {leaked[0]}. That would inflate its scores. "
+                    "Hold out other images."
                 )
         if self.teacher:
             teacher_order(self.teacher, dataset)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
+from uavseg.imaging.bands import input_dtype
 from uavseg.networks.network import Network
 from uavseg.progress import Progress
 from uavseg.resources import rank, world_size
@@ -59,7 +60,8 @@ class Trainer:
             ValidationBatches(dataset, share, scale)
             for dataset, scale in zip(datasets, self.batches.scales, strict=True)
         ]
-        self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * 4)
+        pixel_bytes = len(datasets[0].bands) * input_dtype(datasets[0].bands).itemsize + 1
+        self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * pixel_bytes)
         self._forward: torch.nn.Module = self.network
         self._loss: Step = self._batch_loss
         if acceleration == "compile":

@@ -12,7 +12,7 @@ from uavseg.data.dataset import Dataset, Sample
 from uavseg.data.lineage import find_shared
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
-from uavseg.imaging.bands import Band, input_dtype
+from uavseg.imaging.bands import Band, band_names, input_dtype
 from uavseg.imaging.reader import read_photo
 from uavseg.ingest.source.names import MASK_WORDS, words
 from uavseg.prediction.sources import InputFile, find_sources
@@ -48,7 +48,7 @@ def _store(folder: Path, labelled: Dataset, number: int, source: InputFile) -> S
 
 def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
     """Store the photos at `address` as a dataset in `folder`, without those that `labelled` holds out."""
-    found, held_out = find_sources(address)[0], labelled.held_out
+    found, held_out = find_sources(address, bands=band_names(labelled.bands))[0], labelled.held_out
     # An image that was cut into blocks looks like none of them.
     cut = {PurePosixPath(sample.name.rpartition("#")[0]).name for sample in held_out}
     sources = [

@@ -11,7 +11,6 @@ from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Bands, white_level_bands
 from uavseg.inference.bundle import DatasetOrigin
 from uavseg.storage.documents import Document, Record
-from uavseg.training.cache_key import code_version, training_key  # noqa: F401
 from uavseg.training.settings import TrainSettings
 
 
