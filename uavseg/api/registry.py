@@ -55,7 +55,9 @@ def promote(
     from uavseg.registry.promotion import GateTest, promote
 
     settings, rules = validate(GateSettings, limits or {}), choose("protocol", protocol, PROTOCOLS)
-    if force == (dataset is not None) or (force and (limits or split or protocol != "standard")):
+    if force == (dataset is not None) or (
+        force and (limits or split or protocol != "standard" or device != "auto")
+    ):
         raise UserError("Give a dataset to compare on, or --force alone to promote without a comparison.")
     test = (
         None

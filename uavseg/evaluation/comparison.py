@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uavseg.data.dataset import Dataset, Sample
-from uavseg.evaluation.intervals import gain_interval
+from uavseg.evaluation.intervals import gain_interval, score_places
 from uavseg.evaluation.metrics import Interval, Scores
 from uavseg.evaluation.protocols import Protocol
 from uavseg.evaluation.scoring import score_samples
@@ -21,6 +21,9 @@ class ModelComparison(NamedTuple):
     """Each model's scores and speed, and the interval of the first model's gain in mIoU over the second."""
 
     scores: list[Scores]
+    shown_class_scores: list[Scores]
+    """The scores with means over the classes that the images show. The gain is between these, or a model
+    would gain by never predicting a class that the images happen to lack."""
     seconds_per_megapixel: list[float]
     images: int
     gain_interval: Interval | None
@@ -32,10 +35,18 @@ def compare_models(
     """Score and time one or two models on the same samples."""
     protocol = protocol.skipping_void(dataset.manifest.classes, *(each.info.classes for each in segmenters))
     results = [score_samples(segmenter, dataset, samples, protocol) for segmenter in segmenters]
-    unscored = [protocol.unscored_indices(segmenter.info.classes) for segmenter in segmenters]
+    unscored = [
+        [index for index, row in enumerate(result.scores.per_class) if not (row.in_mean and row.pixels)]
+        for result in results
+    ]
+    shown = [
+        score_places(result.place_counts, [row.name for row in result.scores.per_class], skipped)
+        for result, skipped in zip(results, unscored, strict=True)
+    ]
     largest = max(samples, key=lambda sample: sample.width * sample.height)
     return ModelComparison(
         [result.scores for result in results],
+        shown,
         _seconds_per_megapixel(segmenters, dataset, largest),
         results[0].images,
         gain_interval([result.place_counts for result in results], unscored) if len(results) == 2 else None,

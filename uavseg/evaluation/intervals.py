@@ -48,11 +48,7 @@ def score_places(counts: np.ndarray, names: Sequence[str], unscored: Collection[
             else _jackknife(whole[name][index], without_each[name][:, index], true[:, index])
             for name in CLASS_METRICS
         }
-        per_class.append(
-            row.model_copy(
-                update={"places": int(places), "thin": thin and index not in unscored, "intervals": intervals}
-            )
-        )
+        per_class.append(row.model_copy(update={"places": int(places), "thin": thin, "intervals": intervals}))
     intervals = {
         name: _jackknife(whole[name], without_each[name], true.sum(1), -1 if name == "kappa" else 0)
         for name in METRICS

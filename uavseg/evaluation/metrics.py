@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from uavseg.classes import IGNORE
+from uavseg.classes import IGNORE, is_void_name
 from uavseg.storage.documents import Record
 
 PIXELS_AT_ONCE = 1 << 20
@@ -64,7 +64,7 @@ class Scores(_WithIntervals):
     @property
     def thin_classes(self) -> list[str]:
         """The names of the classes of which the data holds too little to judge them."""
-        return [row.name for row in self.per_class if row.thin]
+        return [row.name for row in self.per_class if row.thin and (row.pixels or not is_void_name(row.name))]
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -142,7 +142,7 @@ def commonest_class_miou(scores: Scores) -> float:
     return commonest / max(1, len(shares))
 
 
-def beats_random_guess(scores: Scores) -> bool:
-    """Return whether the classes that occur have a higher mean IoU than a guess by their shares."""
-    ious = [row.iou or 0 for row in scores.per_class if row.in_mean and row.pixels]
-    return sum(ious) > sum(share / (2 - share) for share in _class_shares(scores)[1])
+def random_guess_miou(scores: Scores) -> float:
+    """Return the mIoU of drawing each pixel's class at random, by the classes' shares behind `scores`."""
+    _, shares = _class_shares(scores)
+    return sum(share / (2 - share) for share in shares) / max(1, len(shares))

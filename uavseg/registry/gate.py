@@ -9,7 +9,7 @@ from uavseg.classes import is_void_name, name_key
 from uavseg.data.dataset import Sample
 from uavseg.data.lineage import Seen
 from uavseg.evaluation.intervals import MIN_PLACES, describe_uncertainty
-from uavseg.evaluation.metrics import ClassScore, Interval, Scores, beats_random_guess, commonest_class_miou
+from uavseg.evaluation.metrics import ClassScore, Interval, Scores, commonest_class_miou, random_guess_miou
 from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import BundleInfo
 from uavseg.registry.names import CHALLENGER, SERVED_ALIAS, version_address
@@ -168,13 +168,15 @@ def leak_failures(samples: Sequence[Sample], seen: Sequence[Mapping[str, Seen]])
 def gate_failures(comparison: GateComparison, limits: GateSettings) -> Iterator[str]:
     """Yield each limit that the challenger fails."""
     new, old = comparison.challenger, comparison.champion
-    if new.scores.miou <= (guess := commonest_class_miou(new.scores)):
-        yield (
-            f"Its mIoU of {percent(new.scores.miou)}% does not beat the {percent(guess)}% of guessing the "
-            "commonest class everywhere. Train it for longer, or on more images."
+    commonest, random = commonest_class_miou(new.scores), random_guess_miou(new.scores)
+    if new.scores.miou <= max(commonest, random):
+        how, miou = (
+            ("the commonest class", commonest) if new.scores.miou <= commonest else ("at random", random)
         )
-    elif not beats_random_guess(new.scores):
-        yield "It does not beat guessing classes at random. Train it for longer, or on more images."
+        yield (
+            f"Its mIoU of {percent(new.scores.miou)}% does not beat the {percent(miou)}% of guessing {how}. "
+            "Train it for longer, or on more images."
+        )
     if new.scores.miou < limits.min_miou:
         yield f"Its mIoU of {percent(new.scores.miou)}% is under min_miou={limits.min_miou:g}."
     if new.seconds_per_megapixel > (budget := limits.max_seconds_per_megapixel or float("inf")):

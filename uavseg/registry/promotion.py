@@ -67,7 +67,7 @@ def _run_gate(
     new, *old = (
         gate.ModelResult(version=each.version, scores=scores, seconds_per_megapixel=seconds)
         for each, scores, seconds in zip(
-            contenders, measured.scores, measured.seconds_per_megapixel, strict=True
+            contenders, measured.shown_class_scores, measured.seconds_per_megapixel, strict=True
         )
     )
     comparison = gate.GateComparison(
