@@ -8,10 +8,11 @@ import mlflow
 import numpy as np
 import pytest
 from mlflow.exceptions import MlflowException
+from PIL import Image
 
 import uavseg
 from tests.models import TINY
-from tests.registry.painted import FIELD, IDS, POND, paint, write_bundle
+from tests.registry.painted import FIELD, IDS, POND, paint, write_bundle, write_dataset
 from uavseg import api
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.card import description
@@ -111,6 +112,24 @@ def test_a_version_loads_through_pyfunc_without_pickles(shelf, request, monkeypa
     with pytest.raises(MlflowException, match="dtype"):
         model.predict(rgb[None].astype(np.float32))
     assert api.evaluate(version.address, shelf.dataset.folder)[0].miou == 1
+
+
+def test_a_thermal_model_is_scored_and_loaded_with_its_own_band(shelf, tmp_path):
+    source = write_dataset(tmp_path, {"train": range(2), "val": [2]}).folder.with_name("source")
+    for photo in source.glob("*/images/*.png"):
+        kelvin = 29_000 + 3 * np.asarray(Image.open(photo))[..., 0].astype(np.uint16)
+        Image.fromarray(kelvin).save(photo)
+    dataset = api.ingest(source, tmp_path / "thermal", bands="thermal")
+    model = api.train(dataset.folder, tmp_path / "run", "csn-2", **TINY, steps=15).bundle.folder
+    result = api.evaluate(model, dataset.folder)
+    assert ">thermal<" in result.report.read_text()
+
+    loaded = mlflow.pyfunc.load_model(api.register(model, shelf.name).address)
+    (signature,) = loaded.metadata.get_input_schema().inputs
+    assert (signature.type, signature.shape) == (np.uint16, (-1, -1, -1, 1))
+    mask = loaded.predict(np.asarray(Image.open(source / "val/images/val2.png"))[None, ..., None])[0]
+    assert len(np.unique(mask)) > 1
+    assert (mask == paint(2)[1]).mean() == pytest.approx(result.evaluation.pixel_accuracy)
 
 
 def test_racing_runs_add_one_version(shelf, monkeypatch):

@@ -29,7 +29,10 @@ def _limits(info: BundleInfo, evaluation: Evaluation) -> Iterator[str]:
             "is resampled to that; other photos should be taken at it."
         )
     else:
-        yield "The ground resolution of its data is unknown. Fly at the height at which that was taken."
+        yield (
+            "The ground resolution of its data is unknown. Fly at the height at which that was taken, or "
+            "state it with uavseg export --metres-per-pixel."
+        )
     bands = ", ".join(band_names(info.bands))
     yield f"It takes the bands {bands}, and photos of up to {MAX_PIXELS // 10**6} megapixels."
     if weak := [row.name for row in evaluation.per_class if row.pixels and (row.iou or 0) < WEAK_IOU]:

@@ -10,7 +10,7 @@ from mlflow.types import Schema, TensorSpec
 
 import uavseg
 from uavseg.errors import UserError
-from uavseg.imaging.bands import source_dtype
+from uavseg.imaging.bands import band_names, source_dtype
 from uavseg.imaging.reader import photo_from_array
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
@@ -56,7 +56,8 @@ class _MaskModel:
         if not images.size:
             raise UserError(f"An array of shape {images.shape} has no pixels. Give at least one image.")
         bands = self._segmenter.info.bands
-        return np.stack([self._segmenter.mask(photo_from_array(image, bands)) for image in images])
+        photos = (photo_from_array(image, bands, band_names(bands)) for image in images)
+        return np.stack([self._segmenter.mask(photo) for photo in photos])
 
 
 def _load_pyfunc(path: str) -> _MaskModel:
