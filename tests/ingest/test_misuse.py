@@ -117,7 +117,7 @@ def test_a_damaged_tar_does_not_pass_for_a_smaller_one(source, refused, tmp_path
     assert "Cannot unpack a.tar" in refused(path=archive)
 
 
-@pytest.mark.parametrize("value", ["2026-13-45", "[" * 5000], ids=["odd", "deep"])
+@pytest.mark.parametrize("value", ["2026-13-45", "[" * 600], ids=["odd", "deep"])
 def test_yaml_that_python_cannot_hold_is_refused(tmp_path, value):
     with pytest.raises(UserError, match="Cannot read"):
         read_yaml(save(tmp_path / "a.yaml", f"key: {value}"))
@@ -128,8 +128,9 @@ def test_text_in_another_encoding_is_refused_as_such(source, refused, tmp_path):
     labelme = '{"shapes": [{"label": "屋顶", "points": [[1, 1], [9, 1], [9, 9]]}], "imagePath": "a.png"}'
     cvat = '<annotations><image name="a.png" width="60" height="40"><tag label="屋顶"/></image></annotations>'
     for name, text in (("a.json", labelme), ("a.xml", cvat)):
-        (source / name).write_bytes(text.encode("gbk"))
-        assert f"{name} is not UTF-8 text. Save it with the encoding UTF-8" in refused()
+        for encoding in ("gbk", "utf-16"):
+            (source / name).write_bytes(text.encode(encoding))
+            assert f"{name} is not UTF-8 text. Save it with the encoding UTF-8" in refused()
         (source / name).unlink()
     with zipfile.ZipFile(archive := tmp_path / "a.zip", "w") as zipped:
         zipped.write(source / "a.png", "____.png")

@@ -39,7 +39,8 @@ class IngestSettings(ReadSettings):
     ignore: ClassNames = Field((), description="Classes whose pixels are neither learnt nor scored.")
     keep: Names = Field((), description="Classes to learn although they are named unlabeled, void or ignore.")
     uncovered: Annotated[Literal["background", "ignore"] | None, BeforeValidator(_optional)] = Field(
-        None, description="What the pixels outside all polygons are: the class background, or not labelled."
+        None,
+        description="What the pixels outside all polygons are, or those of a mask's no-data 0.",
     )
     seed: int = Field(0, ge=0, description="Chooses the places that are held out.")
     val_fraction: float = Field(

@@ -16,7 +16,7 @@ from uavseg.imaging.scenes import HEIGHT_ROLES, UNREAD_SUFFIXES
 from uavseg.ingest.convert import Converter, ImageInfo, InspectedSample, StoredSample
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskHistogram
-from uavseg.ingest.labels.label_map import LabelMap, format_pixel_counts
+from uavseg.ingest.labels.label_map import LabelMap, format_pixel_counts, uncovered_error
 from uavseg.ingest.labels.masks import MaskStats
 from uavseg.ingest.labels.types import Annotation, MaskFile
 from uavseg.ingest.listing import Item, Listing
@@ -58,10 +58,8 @@ def validate_and_store(
     rotated = find_stored_labels(inspected, converter, label_map, settings.labels_drawn_on)
     listing.note_files("EXIF-rotated photos whose labels were turned upright with them", sorted(rotated))
 
-    samples = []
-    for (item, info, _), stored in zip(
-        inspected, _store_all(inspected, converter, label_map, rotated), strict=True
-    ):
+    samples, results = [], _store_all(inspected, converter, label_map, rotated)
+    for (item, info, _), stored in zip(inspected, results, strict=True):
         if isinstance(stored, UserError):
             listing.add_defect(item.name, stored)
         else:
@@ -171,15 +169,12 @@ def _map_labels(
 def _mask_notes(label_map: LabelMap, histogram: MaskHistogram) -> Iterator[str]:
     if "threshold" in label_map.encodings.values():
         yield "The masks are black and white: two classes, divided at the grey value 128."
-    ignored, zeros = histogram.nodata_pixels / histogram.pixels, histogram.nodata_zeros / histogram.pixels
+    ignored = histogram.nodata_pixels
     if label_map.nodata_zero_index != IGNORE:
-        name, ignored, zeros = label_map.classes[label_map.nodata_zero_index].name, ignored - zeros, 0
+        name, ignored = label_map.classes[label_map.nodata_zero_index].name, ignored - histogram.nodata_zeros
         yield f"The masks mark 0 as no-data, as GIS and paint programs do unasked. It is read as '{name}'."
-    if ignored > 1e-9:
-        remedy = (
-            " To learn their no-data value 0, give it a class with --classes." if zeros >= ignored else ""
-        )
-        yield f"The masks have no data for {ignored:.1%} of the pixels, which are ignored.{remedy}"
+    if ignored:
+        yield f"The masks have no data for {ignored / histogram.pixels:.1%} of the pixels, which are ignored."
 
 
 def _check_uncovered(
@@ -190,11 +185,7 @@ def _check_uncovered(
     names = {shape.label for item in listing.items for shape in getattr(item.labels, "shapes", ())}
     drawn = {label_map.by_name.get(name_key(name), IGNORE) for name in names} - {IGNORE}
     if share > 0.5 and len(drawn) > 1 and not settings.uncovered:
-        raise UserError(
-            f"The polygons leave {share:.1%} of the ground around them uncovered. If they outline every "
-            "object of their classes, give --set uncovered=background to learn the rest as the class "
-            "background. If they are only examples, give --set uncovered=ignore."
-        )
+        raise uncovered_error(f"The polygons leave {share:.1%} of the ground around them uncovered")
     if share:
         listing.notes.append(f"What no polygon covers is the class background: {share:.1%} of the pixels.")
 

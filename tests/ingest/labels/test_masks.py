@@ -195,3 +195,14 @@ def test_what_a_shifted_mask_does_not_reach_is_ignored(source, ingested, refused
     np.testing.assert_array_equal(ingested().labels("images/a.tif"), expected)
     save_raster(path, colours, driver, crs=CRS, transform=TO_MAP @ Affine.translation(400, 0))
     assert "does not lie on images/a.tif" in refused()
+
+
+@pytest.mark.parametrize("table", ["id,name\n1,crop\n2,weed", BY_COLOUR.replace("soil,120,70,20\n", "")])
+def test_a_table_without_the_nodata_zero_raises_the_question(source, ingested, refused, table):
+    save(source / "images/a.jpg", photo(1))
+    mask = LABELS[None] if "id" in table else (COLOURS[LABELS] * (LABELS[..., None] > 0)).transpose(2, 0, 1)
+    save_raster(source / "masks/a.tif", mask, nodata=0)
+    save(source / "classes.csv", table)
+    assert "79.2% of their pixels as the no-data 0" in refused()
+    assert ingested(uncovered="background").pixels == counts(["background", "crop", "weed"], LABELS)
+    assert ingested(uncovered="ignore").pixels == {"crop": 300, "weed": 200}

@@ -70,6 +70,7 @@ def detect_format(source: SourceFiles, settings: IngestSettings, origin: str) ->
             f"Choose one, e.g. with --format {fitting[0]}."
         )
     if not fitting:
+        source.refuse_utf16()
         found = format_list(sorted({str(name.parent) for name in source.images()})) or "no folder"
         if others := sorted({*source.data_files()} - {*source.images()}):
             found += f"; and these files cannot be read with them: {format_list(others)}"

@@ -85,6 +85,8 @@ class AnnotationCollector:
     def finish(self, declared: Iterable[ClassRow] = (), numbers_are_ids: bool = False) -> Listing:
         """Return the listing. Its classes are `declared`, or else a class file's or the shapes' names."""
         listing, rows = self.listing, tuple(declared)
+        with listing.collect_defects("the labels"):
+            self.source.refuse_utf16()
         for name in self.source.with_suffix(".json", ".xml", ".yaml"):
             if not self.source.head(name).strip():
                 listing.add_defect(name, f"{name} is empty. Export it again, or remove it.")

@@ -83,7 +83,7 @@ def _classify(names: Sequence[RelPath], chosen: str | None) -> list[_File]:
     if any(file.is_mask for file in files):
         return files
     # The plainest layout has a.png beside a.jpg.
-    jpegs = {(name.parent, name.stem) for name in names if name.suffix.lower() in (".jpg", ".jpeg")}
+    jpegs = {(name.parent, name.stem) for name in names if name.suffix.lower() in (".jpg", ".jpeg", ".jfif")}
     return [
         _File(
             file.name,
@@ -238,5 +238,5 @@ def _read_roboflow(source: SourceFiles, settings: IngestSettings) -> Listing:
     return listing
 
 
-FORMAT = Format(_detect, _read, settings=("masks",))
+FORMAT = Format(_detect, _read, settings=("masks", "uncovered"))
 ROBOFLOW = Format(lambda source: bool(_roboflow_tables(source)), _read_roboflow, overrides=("folders",))

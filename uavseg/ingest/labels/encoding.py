@@ -110,7 +110,7 @@ class MaskHistogram:
             mode: max(options[mode], key=lambda encoding: explained(mode, encoding)) for mode in self._pixels
         }
 
-    def infer_table(self) -> tuple[ClassTable, dict[MaskMode, MaskEncoding]]:
+    def infer_table(self, nodata_may_be_class: bool) -> tuple[ClassTable, dict[MaskMode, MaskEncoding]]:
         """Make up a class table, and choose encodings, for masks that come without one."""
         origin = "the values found in the masks"
         if self._is_black_and_white():
@@ -126,7 +126,11 @@ class MaskHistogram:
             keys |= {key for key in found if 0 <= key <= len(found)}
             if max(keys - {IGNORE}, default=0) < MAX_UNNAMED_CLASSES:
                 keys.discard(IGNORE)
-        if self.nodata_zeros and (len(keys) == 1 or self.nodata_zeros > self.pixels / 2):
+        if (
+            nodata_may_be_class
+            and self.nodata_zeros
+            and (len(keys) == 1 or self.nodata_zeros > self.pixels / 2)
+        ):
             keys.add(0)
         if self._lossy or len(found) > MAX_UNNAMED_CLASSES or not keys:
             cause = "JPEG compression has blurred them; save them as PNG" if self._lossy else "Give --classes"

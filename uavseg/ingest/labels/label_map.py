@@ -71,8 +71,7 @@ class LabelMap:
     def for_annotations(cls, table: ClassTable, settings: IngestSettings) -> "LabelMap":
         """Map the names on shapes. Uncovered pixels are `background`, unless `settings` ignores them."""
         if all(name_key(row.name) != BACKGROUND for row in table.rows):
-            free = None if table.rows[0].id is None else min({*range(len(table.rows) + 1)} - {*table.ids})
-            table = replace(table, rows=(ClassRow(BACKGROUND, free, (0, 0, 0)), *table.rows))
+            table = _with_background(table)
             if settings.uncovered == "ignore":
                 settings = settings.model_copy(update={"ignore": (*settings.ignore, BACKGROUND)})
         label_map = cls.for_names(table, settings)
@@ -86,7 +85,11 @@ class LabelMap:
         cls, table: ClassTable | None, histogram: MaskHistogram, settings: IngestSettings
     ) -> "LabelMap":
         """Map the values of masks. Without a table, each value becomes a class."""
-        table, encodings = (table, histogram.encodings(table)) if table else histogram.infer_table()
+        table, encodings = (
+            (table, histogram.encodings(table))
+            if table
+            else histogram.infer_table(settings.uncovered != "ignore")
+        )
         label_map = cls.for_names(table, settings)
         indices = [label_map.by_name[name_key(row.name)] for row in table.rows]
         by_key = {}
@@ -97,7 +100,14 @@ class LabelMap:
             known = zip(class_keys(table, encoding), indices, strict=True)
             by_key[encoding] = dict.fromkeys(void, IGNORE) | {key: at for key, at in known if key is not None}
         nodata_zero_index = IGNORE
-        if histogram.nodata_zeros and not histogram.counts(encodings)[0]:
+        if settings.uncovered and not histogram.nodata_zeros:
+            raise UserError("The setting uncovered does not apply to masks without no-data. Leave it out.")
+        if histogram.nodata_zeros and not histogram.counts(encodings)[0] and settings.uncovered != "ignore":
+            if not any(0 in lookup for lookup in by_key.values()):
+                if settings.uncovered:
+                    return cls.for_masks(_with_background(table), histogram, settings)
+                if (share := histogram.nodata_zeros / histogram.pixels) > 0.5:
+                    raise uncovered_error(f"The masks leave {share:.1%} of their pixels as the no-data 0")
             nodata_zero_index = min(lookup.get(0, IGNORE) for lookup in by_key.values())
         return replace(label_map, encodings=encodings, by_key=by_key, nodata_zero_index=nodata_zero_index)
 
@@ -163,6 +173,11 @@ class LabelMap:
         return self.by_key[encoding].get(lookup_key(encoding, code, colour))
 
 
+def _with_background(table: ClassTable) -> ClassTable:
+    free = None if table.rows[0].id is None else min({*range(len(table.rows) + 1)} - {*table.ids})
+    return replace(table, rows=(ClassRow(BACKGROUND, free, (0, 0, 0)), *table.rows))
+
+
 def _ignored_keys(table: ClassTable, settings: IngestSettings) -> set[str]:
     names = {name_key(row.name): row.name for row in table.rows}
     void = {key for key in names if is_void_name(key)}
@@ -177,6 +192,14 @@ def _ignored_keys(table: ClassTable, settings: IngestSettings) -> set[str]:
             "alone, such as unlabeled or void. Leave it out."
         )
     return ignore | (void - keep)
+
+
+def uncovered_error(finding: str) -> UserError:
+    """Return the error that asks what the ground without labels is."""
+    return UserError(
+        f"{finding}. If the labels outline every object of their classes, give --set uncovered=background to "
+        "learn the rest as the class background. If they are only examples, give --set uncovered=ignore."
+    )
 
 
 def format_pixel_counts(pixels: Counter[str]) -> str:

@@ -48,6 +48,7 @@ _LABEL_SUFFIXES = (
         ".7z",
     ),
 )
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _GEODATABASE_CATALOG = "a00000001.gdbtable"
 _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
 
@@ -135,6 +136,12 @@ class SourceFiles:
         """Replace each archive by a folder of its name."""
         for name in archives:
             self._add_archive(self.paths.pop(name), name.parent / without_archive_suffix(name.name))
+
+    def refuse_utf16(self) -> None:
+        """Refuse label files that Windows saved as 'Unicode', in which no format would be recognised."""
+        for name in self.data_files():
+            if name.suffix.lower() in (".json", ".xml", ".txt") and self.head(name, 2) in _UTF16_MARKS:
+                self.read_text(name)
 
     def head(self, name: RelPath, size: int = 4096) -> bytes:
         """Return the first bytes of a file."""

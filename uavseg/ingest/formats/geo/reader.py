@@ -139,4 +139,4 @@ FORMAT = Format(
     _read_polygons,
     settings=("label_field", "uncovered"),
 )
-CLASS_RASTER = Format(_has_class_raster, _read_class_rasters)
+CLASS_RASTER = Format(_has_class_raster, _read_class_rasters, settings=("uncovered",))
