@@ -88,6 +88,12 @@ def test_a_wrong_line_is_named(source, refused, text, cause):
     assert f"labels/a.txt holds malformed labels ({cause}" in refused()
 
 
+def test_a_repeated_class_number_is_refused(source, refused):
+    labelled(source, "images/a.jpg")
+    save(source / "data.yaml", "names:\n  0: crop\n  1: weed\n  1: rock")
+    assert "data.yaml: a key is repeated from line 2 on" in refused()
+
+
 def test_labels_for_detection_and_lost_images_are_refused(source, refused):
     labelled(source, "images/a.jpg", "0 0.5 0.5 0.2 0.2")
     assert "only bounding boxes" in refused()

@@ -43,10 +43,17 @@ def parse_rows(text: str) -> list[ClassRow]:
     )
 
 
+class _TextLoader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        if len(mapping := super().construct_mapping(node, deep)) < len(node.value):
+            raise ValueError(f"a key is repeated from line {node.start_mark.line + 1} on")
+        return mapping
+
+
 def parse_yaml(text: str) -> Any:
     """Parse YAML with every value as text, so that a class named `no` or `010` keeps its name."""
     try:
-        return yaml.load(text, yaml.BaseLoader)
+        return yaml.load(text, _TextLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(short_error(error)) from error
 
