@@ -39,9 +39,12 @@ def encode_fingerprint(rgb: np.ndarray, valid: np.ndarray | None = None) -> str:
     grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
     record["thumbnail"] = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
     if min(size) > 4 * _MARGIN:
+        # No keypoint lies in the margin, which would take much of a small image.
+        zoom = min(2, math.sqrt(_WORKING_PIXELS / grey.size))
+        grey = cv2.resize(grey, None, fx=zoom, fy=zoom) if zoom > 1 else grey
         points, descriptors = _detect_keypoints(grey, valid)
         record["count"] = count = len(points)
-        record["points"][:count], record["descriptors"][:count] = points * 256 / size, descriptors
+        record["points"][:count], record["descriptors"][:count] = points * 256 / grey.shape[::-1], descriptors
     return base64.b64encode(record.tobytes()).decode()
 
 
@@ -56,8 +59,12 @@ def _detect_keypoints(grey: np.ndarray, valid: np.ndarray | None) -> tuple[np.nd
         # The outline of the no-data looks alike in images of different ground.
         mask = cv2.resize(valid.astype(np.uint8), grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
         mask = 255 * cv2.erode(mask, np.ones((_MARGIN, _MARGIN), np.uint8))
-    orb = cv2.ORB.create(KEYPOINTS, nlevels=4, edgeThreshold=_MARGIN, fastThreshold=8)
-    keypoints, descriptors = orb.detectAndCompute(cv2.GaussianBlur(grey, (0, 0), 0.8), mask)
+    grey = cv2.GaussianBlur(grey, (0, 0), 0.8)
+    for threshold in (8, 2):  # Water and sand have faint corners only.
+        orb = cv2.ORB.create(KEYPOINTS, nlevels=4, edgeThreshold=_MARGIN, fastThreshold=threshold)
+        keypoints, descriptors = orb.detectAndCompute(grey, mask)
+        if len(keypoints) >= KEYPOINTS:
+            break
     if not keypoints:
         return np.zeros((0, 2)), np.zeros((0, DESCRIPTOR_BYTES))
     points = np.array([keypoint.pt for keypoint in keypoints[:KEYPOINTS]])

@@ -17,8 +17,8 @@ from uavseg.data.overlap.fingerprints import DESCRIPTOR_BYTES, KEYPOINTS, THUMBN
 from uavseg.resources import cpu_budget
 from uavseg.union_find import label_components
 
-MIN_INLIERS = 6
-_MANY_INLIERS = 20
+MIN_INLIERS = 8
+_CORRELATION_BY_INLIERS = (8, 16, 40), (0.9, 0.8, 0.4)
 _MIN_VOTES = 2
 _CANDIDATES = (2, 4, 3)
 """How many more of each image's best pairs are verified in each round."""
@@ -128,7 +128,7 @@ def _verify(fingerprints: np.ndarray, first: int, second: int) -> Match | None:
         rotation, shift, inliers = fit
         match = Match(first, second, rotation, shift)
         # Few keypoints can agree by chance, and many leave room for another season's colours.
-        needed = 0.85 if kept is not has_moved else 0.7 if len(inliers) < _MANY_INLIERS else 0.4
+        needed = np.interp(len(inliers), *_CORRELATION_BY_INLIERS) if kept is has_moved else 0.85
         is_spread = _is_spread(inliers, points, rotation * their_points + shift)
         if is_spread and _correlation(fingerprints, match) >= needed:
             return match
