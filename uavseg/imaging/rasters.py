@@ -8,10 +8,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import affine
 import numpy as np
 import rasterio
 from rasterio.crs import CRS
-from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.session import DummySession
 from rasterio.windows import Window
@@ -203,17 +204,18 @@ def writing(path: Path) -> Iterator[None]:
 
 def read_grid(raster: DatasetReader, source: ImageFile) -> Grid:
     """Return a raster's grid. GDAL reads a world file, but not the .prj that comes with it."""
-    crs = raster.crs
-    if not crs and not raster.transform.is_identity:
-        for file in side_files(source):
-            if file.name.lower().endswith(".prj"):
-                try:
-                    crs = CRS.from_wkt(
-                        (file.read_text() or "").lstrip("\ufeff"), morph_from_esri_dialect=True
-                    )
-                except CRSError as error:
-                    raise UserError(f"{file} names no reference system. Export it again.") from error
-    return Grid(raster.width, raster.height, crs, raster.transform, raster.gcps)
+    crs, transform = raster.crs, raster.transform
+    # Through rasterio's opener, GDAL takes a world file in S3 to be empty.
+    in_s3 = isinstance(source, S3Path) and transform.is_identity and not raster.gcps[0]
+    for file in side_files(source) if in_s3 or not (crs or transform.is_identity) else ():
+        try:
+            if in_s3 and file.name.lower().endswith(("w", ".wld")):
+                transform = affine.loadsw(file.read_text() or "")
+            elif file.name.lower().endswith(".prj") and not crs and not transform.is_identity:
+                crs = CRS.from_wkt((file.read_text() or "").lstrip("\ufeff"), morph_from_esri_dialect=True)
+        except ValueError as error:
+            raise UserError(f"{file} is no valid world file or reference system. Export it again.") from error
+    return Grid(raster.width, raster.height, crs, transform, raster.gcps)
 
 
 def palette_of(raster: DatasetReader) -> np.ndarray:
