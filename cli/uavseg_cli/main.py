@@ -3,7 +3,9 @@
 import errno
 import functools
 import inspect
+import io
 import logging
+import os
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -53,8 +55,19 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
         print(__version__)
 
 
+def _use_utf8_paths() -> None:
+    """Restart in Python's UTF-8 mode under another locale, since GDAL and JSON take only UTF-8 names."""
+    if sys.getfilesystemencoding() != "utf-8":
+        variables = {"PYTHONUTF8": "1", "PYTHONIOENCODING": sys.stdout.encoding}
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | variables)
+
+
 def main() -> None:
     """Run the command line. A user's mistake exits with 2 and a message, not with a traceback."""
+    _use_utf8_paths()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class name that the terminal cannot show is no reason to lose the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with explain_missing_extras():
             app(prog_name="uavseg")

@@ -91,7 +91,7 @@ def test_a_wrong_line_is_named(source, refused, text, cause):
 def test_a_repeated_class_number_is_refused(source, refused):
     labelled(source, "images/a.jpg")
     save(source / "data.yaml", "names:\n  0: crop\n  1: weed\n  1: rock")
-    assert "data.yaml: a key is repeated from line 2 on" in refused()
+    assert "data.yaml: the key 1 is repeated on line 4" in refused()
 
 
 def test_labels_for_detection_and_lost_images_are_refused(source, refused):

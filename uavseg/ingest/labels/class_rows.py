@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from uavseg.classes import MAX_CLASSES, Colour, name_key
 from uavseg.errors import short_error
+from uavseg.settings import StrictLoader
 
 MALFORMED = (ValueError, TypeError, AttributeError, csv.Error)
 
@@ -43,11 +44,8 @@ def parse_rows(text: str) -> list[ClassRow]:
     )
 
 
-class _TextLoader(yaml.BaseLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        if len(mapping := super().construct_mapping(node, deep)) < len(node.value):
-            raise ValueError(f"a key is repeated from line {node.start_mark.line + 1} on")
-        return mapping
+class _TextLoader(StrictLoader):
+    yaml_implicit_resolvers = {}
 
 
 def parse_yaml(text: str) -> Any:
