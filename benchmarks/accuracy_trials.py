@@ -71,7 +71,7 @@ class Trial:
 
     def smp(self, **changes: object) -> peer.Training:
         (dataset,) = self.datasets()
-        recipe = peer.Recipe(**{"backbone": "resnet50"} | self.values() | changes)
+        recipe = peer.Recipe(**{"backbone": "resnet50", "mixed": DEVICE == "cuda"} | self.values() | changes)
         held = [read() for read in peer.readers_of(dataset)]
         readers = [lambda pair=pair: pair for pair in held]
         return peer.Training(readers, len(dataset.manifest.classes), recipe, DEVICE)
@@ -87,7 +87,7 @@ def _segment(logits: Logits, pixels: np.ndarray, tile: int) -> np.ndarray:
         )
 
     windows = [np.s_[y : y + tile, x : x + tile] for y, x in product(*map(starts, image.shape[:2]))]
-    with torch.inference_mode(), torch.autocast(DEVICE, torch.bfloat16):
+    with torch.inference_mode(), torch.autocast(DEVICE, torch.bfloat16, DEVICE == "cuda"):
         tiles = logits(torch.stack([image[window] for window in windows])).permute(0, 2, 3, 1)
         total = tiles.new_zeros(*image.shape[:2], tiles.shape[3], dtype=torch.float32)
         for window, each in zip(windows, tiles, strict=True):

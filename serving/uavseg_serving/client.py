@@ -101,7 +101,7 @@ class Client:
         if reply.status_code == 403 and reply.text.startswith("RBAC: access denied"):
             raise AccessError(
                 f"{self._url} answered 403: Istio refuses this caller. Apply the AuthorizationPolicy "
-                "uavseg-endpoints (serving/manifests/mesh) in the endpoint's namespace. Through Kubeflow's "
+                "uavseg-endpoints (serving/manifests/istio) in the endpoint's namespace. Through Kubeflow's "
                 "gateway, a token is needed too."
             )
         if reply.is_redirect or reply.status_code in (401, 403):

@@ -13,7 +13,7 @@ import numpy as np
 from uavseg.classes import Colour, LabelClass, distinct_colour, nodata_id
 from uavseg.errors import UserError
 from uavseg.imaging.encode import palette
-from uavseg.imaging.reader import IMAGE, read_header
+from uavseg.imaging.reader import IMAGE, open_imagery
 from uavseg.imaging.types import Photo
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.photos.predict import decode, stored_mask
@@ -56,9 +56,10 @@ def _image(job: PredictJob, photo: Photo) -> tuple[str, bytes]:
     """Return a suffix and a file. Tools disagree on rotated and 16-bit images, so those become PNGs."""
     path = job.source.paths.get(IMAGE)
     if path and (file := path.read_bytes()).startswith(_JPEG_AND_PNG_SIGNATURES):
-        header, suffix = read_header(file, job.source.location), PurePosixPath(job.source.name).suffix.lower()
-        if header.orientation == 1 and not header.sixteen_bit:
-            return suffix if suffix == ".jpeg" else ".png" if file.startswith(b"\x89") else ".jpg", file
+        suffix = PurePosixPath(job.source.name).suffix.lower()
+        with open_imagery(file, job.source.location) as image:
+            if image.orientation == 1 and set(image.dtypes) == {"uint8"}:
+                return suffix if suffix == ".jpeg" else ".png" if file.startswith(b"\x89") else ".jpg", file
     return ".png", _png(photo.rgb)
 
 
