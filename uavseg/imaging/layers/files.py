@@ -24,7 +24,6 @@ from uavseg.storage.paths import storage_path
 MAX_BANDS_IN_A_FILE = 1000
 
 _FEET = ("ft", "foot", "feet", "us survey foot", "ftus")
-_LOSSY = ("JPEG", "WEBP", "JP2", "JXL")
 
 
 class PhotoLayer(Layer):
@@ -151,7 +150,9 @@ def _wavelength(raster: DatasetReader, band: int) -> str:
 
 
 def _is_lossy(raster: DatasetReader) -> bool:
+    # GDAL can loop forever when it is asked whether a damaged JPEG 2000 is lossless.
+    if raster.driver in ("JP2OpenJPEG", "JPEG"):
+        return True
     structure = raster.tags(ns="IMAGE_STRUCTURE")
-    if structure.get("COMPRESSION_REVERSIBILITY", "").startswith("LOSSLESS"):
-        return False
-    return any(name in f"{raster.driver} {structure.get('COMPRESSION')}" for name in _LOSSY)
+    lossless = structure.get("COMPRESSION_REVERSIBILITY", "").startswith("LOSSLESS")
+    return not lossless and structure.get("COMPRESSION", "").endswith(("JPEG", "WEBP", "JXL"))
