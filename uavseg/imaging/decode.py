@@ -17,8 +17,6 @@ from uavseg.imaging.s3_raster import open_object
 from uavseg.imaging.types import ImageFile
 from uavseg.storage.paths import S3Path
 
-TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
-IMAGE_SUFFIXES = TIFF_SUFFIXES | {".jpg", ".jpeg", ".mpo", ".png", ".bmp", ".webp"}  # LEGACY
 MAX_PIXELS = 120_000_000
 
 JpegDecoder = Callable[[bytes], np.ndarray | None]
@@ -59,9 +57,13 @@ def unreadable(name: str, cause: object) -> UserError:
 def require_within_limit(width: int, height: int, name: str) -> None:
     """Refuse an image that is too large to be held whole."""
     if width * height > MAX_PIXELS:
-        raise TooLargeError(
-            f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
-        )
+        raise _too_large(name)
+
+
+def _too_large(name: str) -> TooLargeError:
+    return TooLargeError(
+        f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
+    )
 
 
 def open_file(source: ImageFile, name: str) -> BinaryIO:
@@ -110,6 +112,8 @@ def open_image(source: ImageFile, name: str) -> Iterator[Image.Image]:
             image = _PILLOW_READERS[driver](file)
             require_within_limit(image.width, image.height, name)
             yield image
+        except Image.DecompressionBombError as error:
+            raise _too_large(name) from error
         except _DECODING_ERRORS as error:
             raise unreadable(name, error) from error
 

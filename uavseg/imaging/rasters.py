@@ -22,7 +22,7 @@ from uavseg.imaging import vrt
 from uavseg.imaging.decode import detect_format, open_file, read_head, unreadable
 from uavseg.imaging.grid import Grid
 from uavseg.imaging.s3_raster import S3Folder
-from uavseg.imaging.types import Box, ImageFile  # noqa: F401
+from uavseg.imaging.types import ImageFile
 from uavseg.storage.paths import LocalPath, S3Path, StoragePath, storage_path
 
 # GDAL's default is 5% of the machine's memory, whatever the container may use.
