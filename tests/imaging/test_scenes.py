@@ -75,3 +75,9 @@ def test_height_is_read_only_where_it_is_asked_for(tmp_path):
     assert read_photo(files, "a").pixels.shape == (192, 192, 3)
     with pytest.raises(UserError, match="does not lie on"):
         read_photo(files, "a", WITH_HEIGHT, None)
+
+
+def test_a_chip_of_nothing_but_roof_takes_the_ground_from_its_site(tmp_path):
+    on_roof = GRID["transform"] @ Affine.translation(350, 330)
+    files = site(tmp_path, 500) | {"image": save(tmp_path / "chip.tif", ground(3), transform=on_roof)}
+    np.testing.assert_allclose(read_photo(files, "a", WITH_HEIGHT, None).pixels[..., 3], 8, atol=0.15)

@@ -236,16 +236,22 @@ class Imagery:
         if DTM in self._layers:
             terrain, known = self._read_layer(DTM, [0], box, shape)
             return terrain[..., 0], known
-        return height.ground_under(self._ground, self._main.size, box, shape or (box[3], box[2])), None
+        ground, (left, top, *size) = self._ground
+        within = box[0] - left, box[1] - top, box[2], box[3]
+        return height.ground_under(ground, size, within, shape or (box[3], box[2])), None
 
     @computed_once
-    def _ground(self) -> np.ndarray:
-        role, index, _ = next(channel for channel in self._channels if channel.kind == DSM)
-        size, resolution = self._main.size, self.metres_per_pixel or USUAL_METRES_PER_PIXEL
-        shape = height.ground_shape(size, resolution)
-        values, valid = self._read_layer(role, [index], (0, 0, *size), shape)
+    def _ground(self) -> tuple[np.ndarray, Box]:
+        """An overview of the ground, and the box that it covers."""
+        role, number, _ = next(channel for channel in self._channels if channel.kind == DSM)
+        resolution = self.metres_per_pixel or USUAL_METRES_PER_PIXEL
+        # A chip may show nothing but roof, while its site's surface model shows the ground around it.
+        margin = round(height.WIDEST_OBJECT / resolution) if role in self._warped else 0
+        box = -margin, -margin, self._main.size[0] + 2 * margin, self._main.size[1] + 2 * margin
+        shape = height.ground_shape(box[2:], resolution)
+        values, valid = self._read_layer(role, [number], box, shape)
         surface = np.where(True if valid is None else valid, values[..., 0], np.nan)
-        return height.estimate_ground(surface, resolution * size[0] / shape[1])
+        return height.estimate_ground(surface, resolution * box[2] / shape[1]), box
 
     def _sample(self, at: int) -> np.ndarray:
         role, index, _ = self._channels[at]

@@ -1,5 +1,7 @@
 """The ground under a surface model, so that a model sees heights and not a site's altitude."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -55,7 +57,7 @@ def _lower_plane(surface: np.ndarray, known: np.ndarray) -> np.ndarray:
     return slope[0] * down + slope[1] * across + slope[2]
 
 
-def ground_under(ground: np.ndarray, size: tuple[int, int], box: Box, shape: tuple[int, int]) -> np.ndarray:
+def ground_under(ground: np.ndarray, size: Sequence[int], box: Box, shape: tuple[int, int]) -> np.ndarray:
     """Interpolate the overview `ground` at the pixels of `box`, alike in any window."""
     for axis, i in ((0, 1), (1, 0)):
         cells = ground.shape[axis]
