@@ -7,7 +7,7 @@ window of it.
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
@@ -190,10 +190,8 @@ class Imagery:
     def require_within_limit(self) -> None:
         """Refuse an image that is too large to be read whole."""
         decode.require_within_limit(self.width, self.height, self.name)
-        if (
-            self.width * self.height * len(self.dtypes) * (1 if set(self.dtypes) == {"uint8"} else 4)
-            > MAX_BYTES
-        ):
+        pixel_bytes = len(self.dtypes) * (1 if set(self.dtypes) == {"uint8"} else 4)
+        if self.width * self.height * pixel_bytes > MAX_BYTES:
             raise decode.TooLargeError(
                 f"{self.name} has too many pixels for its {len(self.dtypes)} bands to be read whole. "
                 "Run `uavseg predict` on it as a GeoTIFF, or cut it into smaller parts."
@@ -254,8 +252,8 @@ class Imagery:
         return height.estimate_ground(surface, resolution * box[2] / shape[1]), box
 
     def _sample(self, at: int) -> np.ndarray:
-        role, index, _ = self._channels[at]
-        return self._layers[role].sample([index]).ravel()
+        role, number, _ = self._channels[at]
+        return self._layers[role].sample([number]).ravel()
 
 
 def _offered_channels(
@@ -265,9 +263,9 @@ def _offered_channels(
     others = {
         model_name(role): _Channel(role, 0, role) for role in sorted(roles[1:], key=CHM.__eq__) if role != DTM
     }
-    if not wants_height and HEIGHT not in given:
+    if not wants_height and HEIGHT not in map(model_name, given):
         others.pop(HEIGHT, None)
-    for_main = [DSM if band == HEIGHT else band for band in given if band not in others]
+    for_main = [DSM if band == HEIGHT else band for band in given if model_name(band) not in others]
     main.band_names = apply_names(main.band_names, for_main if roles[0] == IMAGE else roles[:1])
     own = [
         _Channel(roles[0], at, kind) for at, kind in enumerate(main.band_names) if kind not in (ALPHA, SKIP)
@@ -291,6 +289,10 @@ def _fit_to_model(
     white_level: float | None,
 ) -> Bands:
     """Refuse values that a model cannot take, and return the bands by which to scale them."""
+    if white_level and all(band.dtype != "uint8" for band in bands):
+        raise UserError(
+            "The model carries the ranges of its bands, so white_level has no effect. Leave it out."
+        )
     require_same_depth(dtypes, bands, name)
     fitted, deep = list(bands), [at for at, dtype in enumerate(dtypes) if dtype != "uint8"]
     for at in deep:
@@ -414,22 +416,3 @@ def has_one_band(source: ImageFile, name: str) -> bool:
         raise
     except UserError:  # Reading it will name the fault.
         return False
-
-
-@dataclass(frozen=True)
-class Header:
-    """What a file says before its pixels are decoded. The size is as stored, before any turning."""
-
-    width: int
-    height: int
-    orientation: int
-    """The EXIF code, 1 to 8; 1 is upright."""
-    sixteen_bit: bool
-    metres_per_pixel: float | None = None
-
-
-def read_header(source: ImageFile, name: str) -> Header:
-    """Return a file's size, orientation and ground resolution."""
-    with open_layer(source, name) as layer:
-        resolution = metres_per_pixel(layer.grid) or layer.camera.metres_per_pixel
-        return Header(*layer.size, layer.orientation, layer.stored_dtype == "uint16", resolution)
