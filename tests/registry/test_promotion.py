@@ -96,6 +96,9 @@ def test_a_held_out_image_refuses_a_challenger_that_saw_it_and_is_left_out_for_a
     shelf.add()
     comparison = cli(*gate, "--json").json["comparison"]
     assert (comparison["images"], comparison["images_left_out"], champion(shelf)) == (11, 1, 3)
+    crown(shelf, {POND: FIELD}, trained_on=[each.image_digest for each in shelf.dataset.split("test")])
+    shelf.add()
+    assert "The champion has seen 12 of the scored images" in cli(*gate).out
 
 
 def test_jpeg_copies_of_held_out_images_are_known_with_and_without_fingerprints(cli, shelf, tmp_path):

@@ -1,6 +1,6 @@
 """The promotion gate: when a challenger may replace the champion. Importing this does not load MLflow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -12,7 +12,7 @@ from uavseg.evaluation.intervals import MIN_PLACES, describe_uncertainty
 from uavseg.evaluation.metrics import ClassScore, Interval, Scores, commonest_class_miou, random_guess_miou
 from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import BundleInfo
-from uavseg.registry.names import CHALLENGER, SERVED_ALIAS, version_address
+from uavseg.registry.names import SERVED_ALIAS, version_address
 from uavseg.reports.html import percent
 from uavseg.reports.markdown import escape, table
 from uavseg.storage.documents import Record
@@ -60,6 +60,7 @@ class GateComparison(Record):
     images: int
     images_left_out: int = 0
     """How many more the split has, which copy or overlap images that either model trained on."""
+    images_seen_by_champion: int = 0
     challenger: ModelResult
     champion: ModelResult | None = None
     gain: float | None = None
@@ -93,7 +94,10 @@ class GateComparison(Record):
     @property
     def notes(self) -> list[str]:
         """Sentences on how far the scores can be trusted."""
-        return describe_uncertainty(self.challenger.scores)
+        notes = describe_uncertainty(self.challenger.scores)
+        if count := self.images_seen_by_champion:
+            notes.append(f"The champion has seen {count} of the scored images, which favours it.")
+        return notes
 
 
 class Decision(Record):
@@ -142,27 +146,32 @@ def interface_changes(challenger: BundleInfo, champion: BundleInfo) -> Iterator[
         yield f"It needs bands that the champion's callers may not send: {', '.join(added)}. {remedy}"
 
 
-def leak_failures(samples: Sequence[Sample], seen: Sequence[Mapping[str, Seen]]) -> Iterator[str]:
-    """Yield each reason not to compare on `samples`, given those that the challenger and the champion saw."""
+def leak_failures(samples: Sequence[Sample], seen: Mapping[str, Seen]) -> Iterator[str]:
+    """Yield each reason not to judge a challenger on `samples`, of which it has `seen` some."""
     # A supplied split's own overlaps are only left out. Copies from elsewhere hint at more that were missed.
-    copies = [
-        sample.name
-        for sample in samples
-        if sample.name in seen[0]
-        and seen[0][sample.name].kind != "shared ground"
-        and not sample.shared_ground
-    ]
-    if copies:
+    foreign = [sample.name for sample in samples if sample.name in seen and not sample.shared_ground]
+    if copies := [name for name in foreign if seen[name].kind != "shared ground"]:
         yield (
             f"The challenger trained on {len(copies)} of the {len(samples)} held-out images, such as "
             f"{copies[0]}, or on copies of them. Compare on images that it has not seen."
         )
-    elif all(any(sample.name in names for names in seen) for sample in samples):
-        role = CHALLENGER if len(seen[0]) == len(samples) else "champion or the challenger"
+    elif len(seen) == len(samples):
         yield (
-            f"All {len(samples)} held-out images show ground that the {role} trained on. Compare on a "
+            f"All {len(samples)} held-out images show ground that the challenger trained on. Compare on a "
             "dataset of other places."
         )
+
+
+def fair_samples(
+    samples: Sequence[Sample], by_challenger: Container[str], by_champion: Container[str]
+) -> list[Sample]:
+    """Return the samples to compare on, given the names of those that each model has seen.
+
+    Those that only the champion has seen favour it, so they are kept if too few places would remain.
+    """
+    allowed = [sample for sample in samples if sample.name not in by_challenger]
+    unseen = [sample for sample in allowed if sample.name not in by_champion]
+    return unseen if len({sample.place for sample in unseen}) >= MIN_PLACES else allowed
 
 
 def gate_failures(comparison: GateComparison, limits: GateSettings) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """Moving the `champion` alias: forward through the gate, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.dataset import Dataset
 from uavseg.data.lineage import find_seen, untraced_images
 from uavseg.errors import UserError
 from uavseg.evaluation.comparison import compare_models
@@ -30,25 +30,14 @@ class GateTest(NamedTuple):
     device: str
 
 
-def _unseen_samples(bundles: Sequence[Bundle], split: str, test: GateTest) -> tuple[list[Sample], list[str]]:
-    """Return the split's samples that no model has seen, and any reasons not to compare on them."""
-    samples, challenger = test.dataset.split(split), bundles[0]
-    others = [Dataset.open(local_path(location)) for location in test.settings.trained_on]
-    seen = [
-        find_seen(each.folder, each.info.lineage.trained_on, test.dataset, samples, others)
-        for each in bundles
-    ]
-    untraced = untraced_images(challenger.folder, challenger.info.lineage.trained_on, [test.dataset, *others])
-    unseen = [sample for sample in samples if not any(sample.name in names for names in seen)]
-    reasons = list(gate.leak_failures(samples, seen))
-    if untraced and not reasons and not test.settings.allow_untraced:
-        reasons.append(
-            f"{len(untraced):,} of the images that it learnt from have no fingerprints, as in models of "
-            "uavseg 0.1.0, and may be copies of the held-out ones. Name the datasets that it, its starting "
-            "model and its teacher trained on with --set trained_on=DATASET,DATASET, or accept the risk "
-            "with --set allow_untraced=true."
+def _untraced_failures(challenger: Bundle, datasets: Sequence[Dataset]) -> Iterator[str]:
+    if untraced := untraced_images(challenger.folder, challenger.info.lineage.trained_on, datasets):
+        yield (
+            f"It learnt from {len(untraced):,} images that have no fingerprints, as in models of uavseg "
+            "0.1.0, and may be copies of the held-out ones. Name the datasets that it, its starting model "
+            "and its teacher trained on with --set trained_on=DATASET,DATASET, or accept the risk with "
+            "--set allow_untraced=true."
         )
-    return unseen, reasons
 
 
 def _run_gate(
@@ -59,9 +48,15 @@ def _run_gate(
     if reasons := list(gate.interface_changes(bundles[0].info, bundles[-1].info)):
         return None, reasons
     split = test.split or default_split(test.dataset)
-    samples, reasons = _unseen_samples(bundles, split, test)
+    held_out = test.dataset.split(split)
+    others = [Dataset.open(local_path(location)) for location in test.settings.trained_on]
+    seen = [find_seen(b.folder, b.info.lineage.trained_on, test.dataset, held_out, others) for b in bundles]
+    reasons = list(gate.leak_failures(held_out, seen[0]))
+    if not reasons and not test.settings.allow_untraced:
+        reasons += _untraced_failures(bundles[0], [test.dataset, *others])
     if reasons:
         return None, reasons
+    samples = gate.fair_samples(held_out, seen[0], seen[-1])
     segmenters = [Segmenter.open(bundle.folder, test.device) for bundle in bundles]
     measured = compare_models(segmenters, test.dataset, samples, test.protocol)
     new, *old = (
@@ -73,7 +68,8 @@ def _run_gate(
     comparison = gate.GateComparison(
         conditions=f"{test.dataset.manifest.name} {split}, protocol {test.protocol.name}",
         images=measured.images,
-        images_left_out=len(test.dataset.split(split)) - len(samples),
+        images_left_out=len(held_out) - len(samples),
+        images_seen_by_champion=sum(sample.name in seen[-1] for sample in samples),
         challenger=new,
         champion=old[0] if old else None,
         gain=new.scores.miou - old[0].scores.miou if old else None,
