@@ -60,15 +60,9 @@ def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
         )
     if settings.metres_per_pixel and len(on_earth) == len(plan.jobs):
         raise UserError("Every input states its resolution, so metres_per_pixel has no effect. Leave it out.")
-    if plan.zones and on_earth:
+    if on_earth and plan.zones:  # A reference system that does not fit shows only in projecting.
         plan.zones.project_onto(next(iter(on_earth.values())))
-    if (
-        plan.boundary
-        and on_earth
-        and not any(
-            plan.boundary.project_onto(grid).intersect(grid.width, grid.height) for grid in on_earth.values()
-        )
-    ):
+    if on_earth and plan.boundary and not any(map(plan.boundary.lies_on, on_earth.values())):
         raise UserError(
             f"The boundary {settings.boundary} lies on none of the rasters. Check that it is of this site, "
             "and its reference system."

@@ -14,7 +14,8 @@ from kserve.errors import ModelNotFound
 
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.imaging.bands import band_names, source_dtype
-from uavseg.imaging.decode import MAX_PIXELS, TooLargeError
+from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, require_within_limit
+from uavseg.imaging.layers.files import open_layer
 from uavseg.imaging.reader import open_imagery, photo_from_array
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
@@ -53,6 +54,9 @@ def _inspect(image: Image, info: BundleInfo, settings: InputSettings) -> tuple[i
         if image.dtype.kind == "f" and source_dtype(info.bands) == np.uint8 and not settings.white_level:
             raise UserError("The model learnt on 8-bit values. Send them as UINT8, without normalising them.")
         return image.shape[1], image.shape[0], settings.resolution(info, IMAGE_NAME)
+    # Naming the bands reads a sample of the pixels, so the size is checked before that.
+    with open_layer(image, IMAGE_NAME) as layer:
+        require_within_limit(layer.size[0], layer.size[1], IMAGE_NAME)
     with open_imagery(image, IMAGE_NAME, settings, band_names(info.bands)) as opened:
         settings.check_image(opened)
         opened.require_within_limit()

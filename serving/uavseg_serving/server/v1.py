@@ -24,8 +24,8 @@ def _image(instance: Any) -> bytes:
 
 def _instances(body: bytes) -> tuple[list[bytes], dict[str, Any]]:
     match parse_json(body):
-        case {"instances": list(instances), **rest} if isinstance(rest.setdefault("parameters", {}), dict):
-            return [_image(instance) for instance in instances], rest["parameters"]
+        case {"instances": list(instances), **rest} if isinstance(given := rest.get("parameters", {}), dict):
+            return [_image(instance) for instance in instances], given
     raise UserError(USAGE)
 
 

@@ -4,6 +4,7 @@ import base64
 
 import numpy as np
 import pytest
+import rasterio
 from fastapi.testclient import TestClient
 from kserve import InferInput, InferRequest
 from kserve.protocol.grpc import grpc_predict_v2_pb2 as messages
@@ -90,3 +91,12 @@ def test_a_caller_states_a_photos_resolution_in_any_form(tmp_path):
         {"metres_per_pixel": 99},
     ):
         assert http.post(PREDICT, content=file, params=wrong).status_code == 400
+
+
+def test_a_huge_raster_is_refused_before_its_bands_are_sampled(tmp_path):
+    profile = {"dtype": "uint16", "sparse_ok": True, "compress": "deflate", "blockysize": 20_000}
+    rasterio.open(tmp_path / "a.tif", "w", "GTiff", 20_000, 20_000, 4, **profile).close()
+    assert (
+        serve(tmp_path / "m", RGB)[1].post(PREDICT, content=(tmp_path / "a.tif").read_bytes()).status_code
+        == 413
+    )

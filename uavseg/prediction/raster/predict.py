@@ -40,7 +40,7 @@ def predict_raster(context: PredictContext, job: PredictJob) -> None:
     )
     with open_checked(job, context.segmenter.info, settings) as raster:
         zones = context.plan.zones and context.plan.zones.project_onto(raster)
-        if zones and not zones.intersect(raster.width, raster.height):
+        if zones and not zones.columns_in((0, 0, raster.width, raster.height)):
             context.note(f"No zone of {settings.zones} lies on {job.source.name}.")
         writer = MaskWriter(context, job, raster)
         writer.write()

@@ -39,10 +39,6 @@ class Zones:
     def digest(self) -> str:
         return json_digest([self.names, shapely.to_wkb(self.index.geometries, hex=True).tolist()])
 
-    def intersect(self, width: int, height: int) -> bool:
-        """Return whether any zone lies on a raster of this size."""
-        return bool(len(self.index.query(shapely.box(0, 0, width, height), predicate="intersects")))
-
     def rasterize(self, box: Box) -> Iterator[tuple[int, Box, np.ndarray]]:
         """Yield each zone in `box`: its number, its bounds there, and a mask of the pixel centres in it."""
         corners = np.array([box[:2], np.add(box[:2], box[2:])])
@@ -100,6 +96,10 @@ class ZoneFile:
             raise unknown_name_error(f"attribute of {location}", field, layer.fields)
         names = texts(fields.get((field or "name").casefold(), layer.ids))
         return cls(layer, [name or str(number) for name, number in zip(names, layer.ids, strict=True)])
+
+    def lies_on(self, raster: Placed) -> bool:
+        """Return whether any polygon covers some of a raster."""
+        return bool(self.project_onto(raster).columns_in((0, 0, raster.width, raster.height)))
 
     def project_onto(self, raster: Placed) -> Zones:
         """Return the zones on a raster's grid."""
