@@ -1,6 +1,6 @@
 """The one segmenter behind evaluation, batch prediction and REST."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,9 @@ class Segmenter:
         bundle = Bundle.open(folder)
         return cls(bundle.info, open_engine(bundle, device), views)
 
-    def read(self, file: ImageFile, name: str, settings: ReadSettings = DEFAULT_SETTINGS) -> Photo:
+    def read(
+        self, file: ImageFile | Mapping[str, ImageFile], name: str, settings: ReadSettings = DEFAULT_SETTINGS
+    ) -> Photo:
         """Read a whole image with the bands and scaling of this model, and on its GPU if it has one."""
         on_gpu = self.engine.arrays.device != "cpu"
         return read_photo(file, name, settings, self.info.bands, self.engine.decode_jpeg if on_gpu else None)
