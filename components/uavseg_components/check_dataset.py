@@ -12,7 +12,7 @@ def check_dataset(
     baseline: str = "false",
     revision: str = "none",
 ) -> None:
-    """Find out before the training that the dataset can be scored, and fits any teacher or starting model.
+    """Find out before the training that a dataset or pairing can be scored, and fits the settings.
 
     Args:
         protocol: Which pixels and classes count.
@@ -23,18 +23,18 @@ def check_dataset(
     """
     from pathlib import Path
 
-    from uavseg.data import dataset as stored
+    from uavseg.data.pairing import open_training_data
     from uavseg.errors import UserError, choose
     from uavseg.evaluation.evaluate import default_split
     from uavseg.evaluation.protocols import PROTOCOLS
     from uavseg.model_uri import model_folder
-    from uavseg.training.presets import resolve_settings
+    from uavseg.training.presets import resolve_settings, unused_setting_error
     from uavseg.training.source_models import SourceModels
     from uavseg_components.runtime.baseline import CHOOSING_SPLIT, parse_baseline
     from uavseg_components.runtime.step import restore_integers, step
 
     with step():
-        data = stored.Dataset.open(Path(dataset.path))
+        data, *paired = open_training_data(Path(dataset.path))
         data.split("train")
         data.split(default_split(data))
         choose("protocol", protocol, PROTOCOLS).check(data.manifest.classes)
@@ -44,7 +44,9 @@ def check_dataset(
                 "are compared. Give it one, or set baseline=false."
             )
         resolved = resolve_settings(preset, restore_integers(settings), model_folder)
+        if unused := unused_setting_error(resolved, [data, *paired]):
+            raise unused
         sources = SourceModels.open(resolved, model_folder)
-        sources.check(data, resolved)
+        sources.check(sources.choose_bands([data, *paired], resolved)[0], resolved)
         for bundle in sources.given.values():
             bundle.verify(bundle.info.digest)

@@ -548,29 +548,32 @@ deploymentSpec:
           \ *\n\ndef check_dataset(\n    dataset: Input[Dataset],\n    protocol: str\
           \ = \"standard\",\n    preset: str = \"accurate\",\n    settings: dict =\
           \ {},  # noqa: B006\n    baseline: str = \"false\",\n    revision: str =\
-          \ \"none\",\n) -> None:\n    \"\"\"Find out before the training that the\
-          \ dataset can be scored, and fits any teacher or starting model.\n\n   \
-          \ Args:\n        protocol: Which pixels and classes count.\n        preset:\
-          \ The training's preset.\n        settings: The training's changes to it.\n\
-          \        baseline: `true` if two trainings are to be compared, which takes\
-          \ a validation split.\n        revision: The check step's `training_revision`,\
-          \ for Kubeflow's cache key.\n    \"\"\"\n    from pathlib import Path\n\n\
-          \    from uavseg.data import dataset as stored\n    from uavseg.errors import\
-          \ UserError, choose\n    from uavseg.evaluation.evaluate import default_split\n\
-          \    from uavseg.evaluation.protocols import PROTOCOLS\n    from uavseg.model_uri\
-          \ import model_folder\n    from uavseg.training.presets import resolve_settings\n\
+          \ \"none\",\n) -> None:\n    \"\"\"Find out before the training that a dataset\
+          \ or pairing can be scored, and fits the settings.\n\n    Args:\n      \
+          \  protocol: Which pixels and classes count.\n        preset: The training's\
+          \ preset.\n        settings: The training's changes to it.\n        baseline:\
+          \ `true` if two trainings are to be compared, which takes a validation split.\n\
+          \        revision: The check step's `training_revision`, for Kubeflow's\
+          \ cache key.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.pairing\
+          \ import open_training_data\n    from uavseg.errors import UserError, choose\n\
+          \    from uavseg.evaluation.evaluate import default_split\n    from uavseg.evaluation.protocols\
+          \ import PROTOCOLS\n    from uavseg.model_uri import model_folder\n    from\
+          \ uavseg.training.presets import resolve_settings, unused_setting_error\n\
           \    from uavseg.training.source_models import SourceModels\n    from uavseg_components.runtime.baseline\
           \ import CHOOSING_SPLIT, parse_baseline\n    from uavseg_components.runtime.step\
-          \ import restore_integers, step\n\n    with step():\n        data = stored.Dataset.open(Path(dataset.path))\n\
-          \        data.split(\"train\")\n        data.split(default_split(data))\n\
-          \        choose(\"protocol\", protocol, PROTOCOLS).check(data.manifest.classes)\n\
-          \        if parse_baseline(baseline) and CHOOSING_SPLIT not in data.manifest.split_sizes:\n\
-          \            raise UserError(\n                \"The main dataset has no\
-          \ validation split, on which the paired and the unpaired training \"\n \
-          \               \"are compared. Give it one, or set baseline=false.\"\n\
-          \            )\n        resolved = resolve_settings(preset, restore_integers(settings),\
-          \ model_folder)\n        sources = SourceModels.open(resolved, model_folder)\n\
-          \        sources.check(data, resolved)\n        for bundle in sources.given.values():\n\
+          \ import restore_integers, step\n\n    with step():\n        data, *paired\
+          \ = open_training_data(Path(dataset.path))\n        data.split(\"train\"\
+          )\n        data.split(default_split(data))\n        choose(\"protocol\"\
+          , protocol, PROTOCOLS).check(data.manifest.classes)\n        if parse_baseline(baseline)\
+          \ and CHOOSING_SPLIT not in data.manifest.split_sizes:\n            raise\
+          \ UserError(\n                \"The main dataset has no validation split,\
+          \ on which the paired and the unpaired training \"\n                \"are\
+          \ compared. Give it one, or set baseline=false.\"\n            )\n     \
+          \   resolved = resolve_settings(preset, restore_integers(settings), model_folder)\n\
+          \        if unused := unused_setting_error(resolved, [data, *paired]):\n\
+          \            raise unused\n        sources = SourceModels.open(resolved,\
+          \ model_folder)\n        sources.check(sources.choose_bands([data, *paired],\
+          \ resolved)[0], resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
         image: uavseg-steps:0.1.0
         resources:

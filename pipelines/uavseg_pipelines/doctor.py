@@ -49,7 +49,8 @@ class Doctor:
     def __init__(self, site: Site, host: str | None, namespace: str | None) -> None:
         self._site, self._host, self._namespace = site, host, namespace
         self._for_cluster = bool(host or site.model_fields_set)
-        self._connected, self._backend = False, None
+        self._connected = False
+        self._backend: str | None = None
 
     def run(self, gpus: int, write: Path | None, registry: str | None) -> list[CheckResult]:
         """Return every check's result. With `write`, a site file is first written there, and then checked."""
@@ -58,7 +59,7 @@ class Doctor:
             "mlflow": partial(self._service, check_mlflow, "MLFLOW_TRACKING_URI"),
             "pipelines": self._pipelines,
             # The overlay holds the Secrets, and is not applied yet.
-            "site file" if write else "secrets": partial(self._write, write, registry)
+            "site file" if write else "secrets": partial(self._write, write, str(registry))
             if write
             else self._secrets,
             "kserve": self._kserve,

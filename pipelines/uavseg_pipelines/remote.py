@@ -100,7 +100,8 @@ def _read_steps(client: KfpClient, run_id: str | None) -> tuple[dict[str, Any], 
             f"The run's outputs are shown only in the Kubeflow UI, as its pods are unreadable: {error}"
         )
         return {}, []
-    outputs, errors = {}, []
+    outputs: dict[str, Any] = {}
+    errors = []
     for pod in sorted(pods["items"], key=lambda pod: pod["metadata"]["creationTimestamp"]):
         for container in pod["status"].get("containerStatuses", []):
             ended = container["state"].get("terminated", {})

@@ -212,6 +212,13 @@ def test_a_dataset_that_cannot_be_scored_is_found_before_the_training(refusal, d
     assert "no 'val' samples" in refusal(check_dataset, dsl.Dataset(uri=str(tmp_path)))
 
 
+@pytest.mark.parametrize(
+    ("setting", "named"), [({"bands": ["nir"]}, "nir"), ({"main_weight": 0.3}, "a pairing")]
+)
+def test_a_setting_that_the_data_rules_out_is_refused_on_a_cpu(refusal, dataset, setting, named):
+    assert named in refusal(check_dataset, dsl.Dataset(uri=str(dataset.folder)), settings=setting)
+
+
 def test_a_baseline_is_never_compared_on_the_test_split(refusal, painted, tmp_path):
     samples = tuple(sample for sample in painted.manifest.samples if sample.split != "val")
     painted.manifest.model_copy(update={"samples": samples}).write(tmp_path)

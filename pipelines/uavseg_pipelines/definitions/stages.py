@@ -56,10 +56,10 @@ class Stages:
         return on_cpu(self.site, ingest(source=self.inputs[source], **outputs)).outputs["dataset"]
 
     def add_train_task(self, data: dsl.Dataset) -> dsl.PipelineTask:
-        """Train on a dataset or a pairing, once a CPU step has found that the main dataset fits the run."""
+        """Train on a dataset or a pairing, once a CPU step has found that it fits the run."""
         settings, revision = self.checked["training_settings"], self.checked["training_revision"]
         given = {key: self.inputs[key] for key in ("protocol", "preset", "baseline") if key in self.inputs}
-        fits = check_dataset(dataset=self.dataset, settings=settings, revision=revision, **given)
+        fits = check_dataset(dataset=data, settings=settings, revision=revision, **given)
         return self._train("training_gpus", data=data, settings=settings).after(on_cpu(self.site, fits))
 
     def add_baseline_tasks(self, paired: dsl.PipelineTask) -> dsl.PipelineTask:
@@ -87,8 +87,8 @@ class Stages:
             with dsl.If(release == "deploy", "deploy"):
                 task = deploy(model=version, settings=self.checked["endpoint_settings"])
                 on_cpu(site, task).set_caching_options(False).after(gate)
-        score, run = (scores[name] for name in ("miou", "scored_on", "summary")), training.outputs["run"]
-        return Outputs(version, *score, run, self.dataset, scores["report"])
+        shown = {name: scores[name] for name in ("miou", "scored_on", "summary", "report")}
+        return Outputs(model=version, run=training.outputs["run"], dataset=self.dataset, **shown)
 
     def _train(self, gpus: str, **inputs: Any) -> dsl.PipelineTask:
         site, count = self.site, self.checked[gpus]
