@@ -5,10 +5,9 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
+import uuid
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from uavseg.errors import UserError
@@ -26,8 +25,8 @@ def run_locally(name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     kfp.local replaces `print` and the root logger's handlers, and cannot be interrupted in a loop, so it gets
     a process of its own. All that it prints is kept in `steps.log`, and uavseg's own lines are also logged.
     """
-    (runs := workspace() / "pipelines").mkdir(parents=True, exist_ok=True)
-    root = Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=runs))
+    root = workspace() / "pipelines" / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
+    root.mkdir(parents=True)
     (root / "request.json").write_text(json.dumps([name, dict(parameters)], default=str))
     command = [sys.executable, "-P", "-u", "-m", "uavseg_pipelines.local_runner", str(root)]
     variables = os.environ | {LIFELINE_VARIABLE: str(root / "lifeline")}
