@@ -49,6 +49,10 @@ if __name__ == "__main__":
     _name_interpreter_by_variable()
     with exit_on_user_error():
         pipeline_name, given = json.loads((folder / "request.json").read_bytes())
-        # Nothing takes this machine away, so a retry would only repeat a mistake.
-        result = execute(pipeline_name, given, Site(retries=0), folder)
+        try:
+            # Nothing takes this machine away, so a retry would only repeat a mistake.
+            result = execute(pipeline_name, given, Site(retries=0), folder)
+        except RuntimeError as error:
+            # The step's own traceback, above this in the log, is the one to read.
+            sys.exit(str(error))
         write_text(folder / "outputs.json", json.dumps(result))

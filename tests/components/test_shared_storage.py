@@ -10,6 +10,7 @@ import pytest
 from uavseg.errors import UserError
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.shared_store import ingest_shared
+from uavseg.logging import configure_logging
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import storage_path
 from uavseg.storage.workspace import workspace
@@ -27,7 +28,9 @@ def cached():
 
 
 def test_a_small_cache_stays_small_and_gives_the_right_pixels(stored, dataset, services, monkeypatch, capfd):
-    limit = 4 * max(storage_path(f"{services}/pixels").list_files().values())
+    configure_logging()
+    stored_files = storage_path(f"{services}/pixels").list_files()
+    limit = 4 * max(info.size for name, info in stored_files.items() if name.endswith(".tif"))
     monkeypatch.setenv("UAVSEG_CACHE_GB", str(limit / 1e9))
     stored.prefetch("train", "val")
     assert "raise UAVSEG_CACHE_GB" in capfd.readouterr().err

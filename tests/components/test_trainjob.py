@@ -74,7 +74,7 @@ def run_on_two_cpu_nodes(job, folder):
     module, worker, _gpus, *arguments = spec["args"]
     command = [Path(sys.executable).with_name(*spec["command"]), module, worker, "0", *arguments]
     shared = {
-        "PET_NSITE": "2",
+        "PET_NNODES": "2",
         "PET_NPROC_PER_NODE": "1",
         "PET_MASTER_ADDR": "127.0.0.1",
         "PET_MASTER_PORT": str(port),
