@@ -122,7 +122,7 @@ class DeploySettings(Record):
     )
     rollout_seconds: int | None = Field(
         None,
-        ge=2,
+        ge=10,
         description="How long new pods may take to get ready. By default 1200 with Knative, and otherwise "
         "600 without progress.",
     )

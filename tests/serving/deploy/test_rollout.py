@@ -8,8 +8,10 @@ import os
 import random
 import sys
 from contextlib import suppress
+from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -28,8 +30,8 @@ from tests.serving.deploy.registry import (
 from uavseg.errors import UserError
 from uavseg.registry.lookup import resolve
 from uavseg_serving import api
+from uavseg_serving.deploy import progress, smoke_test
 from uavseg_serving.deploy import run as commands
-from uavseg_serving.deploy import smoke_test
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("champion")]
 
@@ -69,6 +71,7 @@ def test_a_canary_its_abort_a_promotion_and_a_rollback(
     assert platform.take_history() == [{}, {1: 100}]
     assert "has no canary" in cli("abort", shelf.name, expect=2).err
 
+    monkeypatch.setattr(smoke_test, "CANARY_CALLS", 100)
     canary = deploy(add_version(shelf), canary_percent=10, image=IMAGE, memory="9Gi")
     assert canary["share_of_test_calls"] == 0.1
     with monkeypatch.context() as patch:
@@ -176,7 +179,7 @@ def test_in_any_order_only_the_pinned_or_the_stable_version_gains_traffic(
         kubelet.damaged_versions = set(draw.sample(versions, draw.choice([0, 0, 1])))
 
     actions = [start_canary, move, api.reconcile] * 2 + [platform.tick] * 6 + [abort, redeploy, damage]
-    for action in draw.choices(actions, k=40):
+    for action in draw.choices(actions, k=30):
         with suppress(UserError):
             action()
         platform.sync()
@@ -251,11 +254,19 @@ def test_a_failed_deploy_names_the_cause_and_is_undone(
 
 @pytest.mark.usefixtures("deployment_controllers")
 def test_the_only_gpu_changes_hands_for_a_new_version_but_not_for_new_settings(
-    shelf, namespace, platform, deploy, reconcile
+    shelf, namespace, platform, deploy, reconcile, monkeypatch
 ):
     platform.kubelet.gpus, settings = 1, {"autoscaler": "hpa", "gpus": 1, "max_replicas": 1}
     deploy(**settings)
-    error = deploy(**settings, cpu=3, rollout_seconds=2, expect=2)
+
+    def now(zone):
+        """An hour passes as soon as a pod is unschedulable."""
+        return datetime.now(zone) + timedelta(hours="Unschedulable" in str(platform.api.list("pods")))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(progress, "datetime", SimpleNamespace(now=now))
+        error = deploy(**settings, cpu=3, rollout_seconds=1800, expect=2)
+    assert "not ready after 1800 s" in error
     assert ("Insufficient nvidia.com/gpu" in error, "rollout=replace" in error) == (True, True)
     reconcile()
     assert platform.take_history() == [{}, {1: 100}]

@@ -211,6 +211,19 @@ def test_the_pods_fit_a_shared_cluster(cli, shelf, namespace):
     }
 
 
+@pytest.mark.usefixtures("champion")
+def test_a_gpu_endpoint_takes_its_image_and_nodes_from_the_site_file(cli, shelf):
+    path = MANIFESTS.parents[1] / "manifests/site/site.yaml"
+    site = yaml.safe_load(path.read_text())
+    service = cli("deploy", shelf.name, "--site", path, "--set", "gpus=1", "--dry-run", "--json").json[
+        "manifest"
+    ]
+    predictor = service["spec"]["predictor"]
+    assert container(service)["image"] == f"{site['registry']}/uavseg-serve-gpu:{__version__}"
+    assert predictor["nodeSelector"] == site["gpu_steps"]["node_selector"]
+    assert predictor["tolerations"] == site["gpu_steps"]["tolerations"]
+
+
 def test_the_step_deploys_the_champion_once_there_is_one(shelf, platform):
     address = f"models:/{shelf.name}/{add_version(shelf)}"
     assert deploy_step.python_func(address) == ("none", "none")
