@@ -117,6 +117,7 @@ def test_a_deployment_that_would_be_refused_stops_the_first_step(refusal, servic
         "max_replicas": 1,
         "cpu": "3",
         "gpus": 1,
+        "accelerator": "nvidia.com/gpu",
         "image": f"own/uavseg-serve-gpu:{__version__}",
     }
     assert "manifests/base" in refusal(check, **inputs, release_settings="namespace=default")

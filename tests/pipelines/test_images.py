@@ -75,7 +75,7 @@ def test_every_step_runs_in_its_image(
         "baseline=false",
     )
     first = cli("run", "csn", *form, "release=deploy", "release_settings=wait_seconds=0", "--json").json
-    assert profile in cluster.kubectl("get", "isvc", "-n", profile)
+    assert profile in cluster.kubectl("get", "inferenceservices", "-n", profile)
 
     def complete_the_train_job():
         """Its run is finished already. test_trainjob.py runs a job's own command."""

@@ -58,7 +58,7 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     released = cli(*command, "release=deploy", "release_settings=wait_seconds=0 max_replicas=7", "--json")
     assert "Training" not in released.err
     assert released.json == resumed.json
-    (service,) = json.loads(cluster.kubectl("get", "isvc", "-n", profile, "-o", "json"))["items"]
+    (service,) = json.loads(cluster.kubectl("get", "inferenceservices", "-n", profile, "-o", "json"))["items"]
     assert service["spec"]["predictor"]["maxReplicas"] == 7
     assert f"models:/{name}/1" in json.dumps(service)
 
