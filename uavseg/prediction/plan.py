@@ -16,7 +16,7 @@ from uavseg.storage.paths import S3_SCHEME, Location
 from uavseg.storage.transfer import transfer_all
 
 if TYPE_CHECKING:
-    from uavseg.prediction.raster.zones import ZoneFile
+    from uavseg.prediction.zones import ZoneFile
 
 TABLE_FILE, SHEET_FILE, CVAT_FILE = "photos.csv", "photos.html", "cvat.zip"
 
@@ -104,7 +104,7 @@ class PredictPlan:
 def _read_polygons(location: str | None, name_field: str | None = None) -> "ZoneFile | None":
     if not location:
         return None
-    from uavseg.prediction.raster.zones import ZoneFile  # It needs the GIS libraries, which are optional.
+    from uavseg.prediction.zones import ZoneFile  # It needs the GIS libraries, which are optional.
 
     return ZoneFile.read(location, name_field)
 

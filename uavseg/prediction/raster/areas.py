@@ -17,7 +17,7 @@ from uavseg.prediction.tables import shares, write_table
 from uavseg.progress import track
 
 if TYPE_CHECKING:
-    from uavseg.prediction.raster.zones import Zones
+    from uavseg.prediction.zones import Zones
 
 BLOCK = 1024
 """Pixels within a block count as equally large."""
