@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -118,6 +119,18 @@ def test_georeferenced_chips_in_two_reference_systems_are_kept_apart(source, tmp
         save(source / f"masks/{number}.png", LABELS)
         outlines[name] = shapely.box(40 * place, 0, 40 * place + 60, 40)
     assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "out")), gap=5)
+
+
+def test_a_held_out_flight_is_divided_into_places_only_if_its_layout_is_known(source, tmp_path):
+    fly(source, "train", 2, 1, 0.5, seed=1)
+    outlines = fly(source, "val/north", 9, 1, 0.5)
+    for number in range(5):
+        pair(source, f"test/south/images/{number}.png", f"test/south/masks/{number}.png")
+    dataset = api.ingest(source, tmp_path / "out")
+    assert {sample.place for sample in dataset.split("test")} == {"south"}
+    places = {sample.place for sample in dataset.split("val")}
+    assert len(places) == 3
+    assert not any(outlines[one].intersects(outlines[other]) for one, other in combinations(places, 2))
 
 
 def test_the_shared_ground_of_a_supplied_split_is_measured(source, ingested, tmp_path):

@@ -60,6 +60,8 @@ class Ground:
         rasters = {image for image, footprint in placed.items() if footprint.kind == "raster"}
         found = match_images(fingerprints) if len(rasters) < len(footprints) else []
         matches = [match for match in found if not {match.first, match.second} <= rasters]
+        self.has_position = np.isin(np.arange(len(sizes)), [*placed, *(offsets or ())])
+        """Flags the images that have a footprint or an offset."""
         self._layouts = (
             *([FootprintLayouts(placed)] if placed else []),
             OffsetLayouts(offsets or {}),

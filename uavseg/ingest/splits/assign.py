@@ -17,7 +17,12 @@ from uavseg.ingest.splits.footprints import chip_offsets
 from uavseg.ingest.splits.graph import OverlapGraph, tie
 from uavseg.ingest.splits.groups import find_groups, identity
 from uavseg.ingest.splits.history import SplitHistory
-from uavseg.ingest.splits.holdout import apply_val_groups, fractions_to_hold_out, hold_out
+from uavseg.ingest.splits.holdout import (
+    PLACES_FOR_AN_INTERVAL,
+    apply_val_groups,
+    fractions_to_hold_out,
+    hold_out,
+)
 from uavseg.union_find import label_components
 
 LARGEST_CHIP = 1024
@@ -98,7 +103,7 @@ def _describe(
     """The samples in their new `splits`, with their places and what they share with training."""
     train = splits == "train"
     has_trained_copy = np.isin(duplicates, duplicates[train])
-    leaders = {at: first for split in set(splits) for at, first in graph.places(splits == split).items()}
+    leaders = {at: first for split in set(splits) for at, first in _places(graph, splits == split).items()}
     places_in_group = Counter((samples[first].group, splits[first]) for first in set(leaders.values()))
     described = []
     for at, (sample, split) in enumerate(zip(samples, splits.tolist(), strict=True)):
@@ -112,3 +117,9 @@ def _describe(
             update["buffer_boxes"] = graph.ground.buffer_boxes(at, train)
         described.append(sample.model_copy(update=update))
     return described
+
+
+def _places(graph: OverlapGraph, flags: np.ndarray) -> dict[int, int]:
+    """A split's scenes are its places. Where they are too few for an interval, their parts are."""
+    places = graph.places(flags)
+    return places if len(set(places.values())) >= PLACES_FOR_AN_INTERVAL else graph.places(flags, True)

@@ -105,17 +105,19 @@ class OverlapGraph:
                 cells += [self._grow(seed, free, size, copies) for seed in members if free[seed]]
         return [np.array(cell) for cell in cells if cell]
 
-    def places(self, flags: np.ndarray) -> dict[int, int]:
+    def places(self, flags: np.ndarray, divide_scenes: bool = False) -> dict[int, int]:
         """Map each flagged image to the first image of its place, the unit over which scores are resampled.
 
-        A scene that stays whole is one place, and so is a small set of overlapping images. In a large set,
-        a place is an image with all that overlap it.
+        A scene is one place, and so is a small set of overlapping images. In a large set, a place is an image
+        with all that overlap it. `divide_scenes` treats scenes like that too, if their layout is known.
         """
         places: dict[int, int] = {}
         leaders: dict[tuple[bool, int], int] = {}
+        is_known = self._is_linked | self.ground.has_position
+        divisible = self.is_divisible | (divide_scenes and is_known[flags].mean() > LARGEST_SHARE)
         sizes = np.bincount(self._overlaps[flags], minlength=len(flags))
-        is_large = self.is_divisible & (sizes[self._overlaps] > flags.sum() / 4)
-        whole = np.where(self.is_divisible, self._overlaps, self.units)
+        is_large = divisible & (sizes[self._overlaps] > flags.sum() / 4)
+        whole = np.where(divisible, self._overlaps, self.units)
         for image in (image for image in self._order if flags[image]):
             key = bool(is_large[image]), int(self.copies[image] if is_large[image] else whole[image])
             places[image] = leaders.setdefault(key, image)

@@ -61,10 +61,10 @@ def _neighbour_leaks(members: Sequence[tuple[str, Sample]]) -> list[str]:
     frames = [
         (match[1], int(match[2]), sample)
         for name, sample in members
-        if (match := re.fullmatch(r"(.*?)(\d{1,12})\D*", name))
+        if (match := re.fullmatch(r"(.*?)(\d{2,12})\D*", name))
     ]
     trained = {(sequence, number) for sequence, number, sample in frames if sample.split == "train"}
-    held = [frame for frame in frames if frame[2].split != "train"]
+    held = [frame for frame in frames if frame[2].is_held_out]
     close = [
         sample.name
         for sequence, number, sample in held
