@@ -40,7 +40,7 @@ def test_three_flights_over_one_site_share_no_ground_even_as_they_arrive_one_by_
         assert_apart(outlines, splits)
         assert earlier.items() <= splits.items()
         earlier = splits
-    assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "at once", seed=1)))
+    assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "week 2", seed=1)))
 
 
 @pytest.mark.slow
@@ -50,7 +50,7 @@ def test_one_flight_with_75_percent_overlap_shares_no_ground(source, tmp_path):
     assert_apart(outlines, splits_of(dataset))
     val = dataset.split("val")
     assert len({sample.place for sample in val}) <= len(val) / 4
-    assert api.ingest(source, tmp_path / "again").manifest.digest == dataset.manifest.digest
+    assert api.ingest(source, dataset.folder).manifest.digest == dataset.manifest.digest
 
 
 @pytest.mark.parametrize("settings", [{"metres_per_pixel": 0.8}, {}])

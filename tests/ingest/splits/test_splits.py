@@ -110,6 +110,14 @@ def test_as_a_site_grows_no_image_changes_sides_and_the_sides_never_overlap(flig
         earlier = splits
 
 
+@pytest.mark.slow
+def test_a_crowd_of_photos_over_a_small_site_keeps_half_for_training():
+    corners = np.random.default_rng(0).integers(0, 220, (600, 2)).tolist()
+    splits = split_scenes([(f"video {at // 20}", (1, 1)) for at in range(600)], corners=corners)
+    assert splits.count("train") >= 280
+    assert splits.count("val") >= 20
+
+
 @pytest.mark.parametrize(
     ("pattern", "step", "corner"),
     [

@@ -71,7 +71,7 @@ class Ground:
     def neighbours(self, image: int, among: np.ndarray, limit: int | None = None) -> Neighbours | None:
         """The image's neighbours among the flagged images. One that two kinds of evidence find comes twice.
 
-        With a `limit`, about that many are drawn evenly from a crowd, which bounds time and memory.
+        With a `limit`, the nearest and about that many others stand for a crowd, which bounds the work.
         """
         found = list(self._find(image, among, limit))
         return Neighbours(*map(np.concatenate, zip(*found, strict=True))) if found else None
@@ -104,8 +104,11 @@ class Ground:
             if limit and isinstance(layouts, MatchLayouts):  # which holds nothing far away
                 rows = _thinned(rows, 8 * limit, image)
             closeness = abs(layout.shapes[rows, 0] - own[0]) / (radius(own) + radius(layout.shapes[rows]))
-            if not len(rows := _thinned(rows[closeness < REACH], limit, image)):
+            rows = rows[np.argsort(closeness, kind="stable")[: np.count_nonzero(closeness < REACH)]]
+            if not len(rows):
                 continue
+            if limit:
+                rows = np.concatenate([rows[: limit // 3], _thinned(rows[limit // 3 :], limit, image)])
             shapes = layout.shapes[rows] - [own[0], 0, 0]
             accuracy = np.maximum(layout.accuracy[rows], layout.accuracy[row])
             near, overlapping = _compare(own, shapes, accuracy, self._sizes[image])
@@ -140,6 +143,6 @@ def _in_units_of(points: np.ndarray, across: np.ndarray, down: np.ndarray) -> np
     return ((points.conj() * down).imag + 1j * (across.conj() * points).imag) / area
 
 
-def _thinned(rows: np.ndarray, limit: int | None, phase: int) -> np.ndarray:
-    step = max(1, len(rows) // limit) if limit else 1
+def _thinned(rows: np.ndarray, limit: int, phase: int) -> np.ndarray:
+    step = max(1, round(len(rows) / limit))
     return rows[phase % step :: step]

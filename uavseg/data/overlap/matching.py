@@ -19,10 +19,11 @@ from uavseg.union_find import label_components
 
 MIN_INLIERS = 8
 _CORRELATION_BY_INLIERS = (8, 16, 40), (0.9, 0.8, 0.4)
+_ENOUGH_LINKS = 4
 _MIN_VOTES = 2
 _CANDIDATES = (2, 4, 3)
 """How many more of each image's best pairs are verified in each round."""
-_SORTED_NEIGHBOURS = 3
+_SORTED_NEIGHBOURS, _VOTES_PER_PASS = 3, 32
 _VOTING_BITS, _MATCHING_BITS = 14, 21
 """By how many bits two descriptors may differ."""
 _MAX_SCALE = 2.5
@@ -45,31 +46,38 @@ class Match(NamedTuple):
 def match_images(fingerprints: np.ndarray) -> list[Match]:
     """Matches that connect the images which overlap. Not every overlapping pair is among them."""
 
-    def verify(pairs: list[list[int]]) -> list[Match]:
+    def verify(pairs: list[tuple[int, int]]) -> list[Match]:
         return [match for first, second in pairs if (match := _verify(fingerprints, first, second))]
 
     pairs, votes = _vote(fingerprints)
     pairs, votes = pairs[votes >= _MIN_VOTES], votes[votes >= _MIN_VOTES]
     matches: list[Match] = []
     links: dict[int, set[int]] = defaultdict(set)
+    labels = np.arange(len(fingerprints))
     with ThreadPoolExecutor(threads := cpu_budget()) as pool:
         for round_number, count in enumerate(_CANDIDATES):
             best = _best_pairs(pairs, votes, count)
-            wanted = [pair for pair in pairs[best].tolist() if not _are_chained(links, *pair)]
+            wanted = [
+                (first, second)
+                for first, second in pairs[best].tolist()
+                if labels[first] != labels[second] or not _is_redundant(links, first, second)
+            ]
             for batch in pool.map(verify, (wanted[start::threads] for start in range(threads))):
                 matches += batch
                 for first, second, *_ in batch:
                     links[first].add(second)
                     links[second].add(first)
+            labels = label_components(len(fingerprints), (match[:2] for match in matches))
             if round_number:  # What is left can still connect images that lie wholly apart.
-                labels = label_components(len(fingerprints), (match[:2] for match in matches))
                 best |= labels[pairs[:, 0]] == labels[pairs[:, 1]]
             pairs, votes = pairs[~best], votes[~best]
     return sorted(matches, key=lambda match: match[:2])
 
 
-def _are_chained(links: dict[int, set[int]], first: int, second: int) -> bool:
-    """Whether a chain of up to three matches places one image on the other already."""
+def _is_redundant(links: dict[int, set[int]], first: int, second: int) -> bool:
+    """Whether both images are well placed already, or a chain of up to three matches joins them."""
+    if min(len(links[first]), len(links[second])) >= _ENOUGH_LINKS:
+        return True
     return any(not links[second].isdisjoint(links[near]) for near in (first, *links[first]))
 
 
@@ -108,7 +116,10 @@ def _vote(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             distance = np.bitwise_count(ordered[:, step:] ^ ordered[:, :-step]).sum(axis=0, dtype=np.uint8)
             alike = np.flatnonzero((distance <= _VOTING_BITS) & (owners[step:] != owners[:-step]))
             low, high = np.sort([owners[alike], owners[alike + step]], axis=0)
-            found.append(low.astype(np.int64) * total + high)
+            # Images with votes to spare keep only some, which bounds the memory.
+            received = np.bincount(np.concatenate([low, high]), minlength=total)
+            kept = alike % (1 + np.minimum(received[low], received[high]) // _VOTES_PER_PASS) == 0
+            found.append(low[kept].astype(np.int64) * total + high[kept])
     codes, votes = np.unique(np.concatenate(found), return_counts=True)
     return np.stack(np.divmod(codes, total), axis=1), votes
 

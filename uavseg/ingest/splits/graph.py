@@ -12,7 +12,7 @@ from uavseg.data.overlap.layouts import Accuracy
 from uavseg.ingest.splits.groups import LARGEST_SHARE, Group
 from uavseg.union_find import label_components
 
-_EDGES_PER_IMAGE = 48
+_EDGES_PER_IMAGE = 40
 _GAP_DISTANCE = 2.0
 
 
@@ -84,8 +84,8 @@ class OverlapGraph:
         return self.with_copies(reached)
 
     def adjacent(self, images: np.ndarray) -> np.ndarray:
-        """Return the neighbours of `images`, with repeats."""
-        return np.concatenate([self._edges[image][0] for image in images])
+        """Return the other images that are neighbours of these."""
+        return np.setdiff1d(np.concatenate([self._edges[image][0] for image in images]), images)
 
     def cells(self, flags: np.ndarray, size: int) -> list[np.ndarray]:
         """Divide the flagged images into compact patches of about `size`.
@@ -102,7 +102,9 @@ class OverlapGraph:
                     cells[0] = []
                 cells[0] += members
             else:
-                cells += [self._grow(seed, free, size, copies) for seed in members if free[seed]]
+                # Patches at the edge of a site need the least buffer, so they begin farthest away.
+                seeds = [*self._grow(members[0], free.copy(), len(members), copies)[::-1], *members]
+                cells += [self._grow(seed, free, size, copies) for seed in seeds if free[seed]]
         return [np.array(cell) for cell in cells if cell]
 
     def places(self, flags: np.ndarray, divide_scenes: bool = False) -> dict[int, int]:

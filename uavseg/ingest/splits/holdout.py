@@ -16,6 +16,7 @@ from uavseg.storage.documents import json_digest
 TEST_FRACTION = 0.15
 MIN_IMAGES_FOR_TEST, MIN_PLACES_FOR_TEST = 20, 5
 PLACES_FOR_AN_INTERVAL = 3
+MIN_TRAIN_SHARE = 0.4
 _ATTEMPTS = 24
 _CELLS_PER_SPLIT = (4, 2, 1)
 """More patches represent a site better, and fewer need less buffer."""
@@ -149,7 +150,7 @@ class _Splitter:
             self._pool.sum() >= MIN_IMAGES_FOR_TEST
             and places + val_places + train_places >= MIN_PLACES_FOR_TEST
             and not places < PLACES_FOR_AN_INTERVAL <= val_places
-            and train.sum() >= max(held.sum() + self._in("val").sum(), 0.4 * self._pool.sum())
+            and train.sum() >= max(held.sum() + self._in("val").sum(), MIN_TRAIN_SHARE * self._pool.sum())
             and (self._classes[train].any(axis=0) == trained_classes).all()
         )
 
@@ -200,7 +201,7 @@ class _Splitter:
             ]
             if members:
                 classes = np.array([self._classes[unit].any(axis=0) for unit in members])
-                yield _Units(members, names, classes, [np.unique(graph.adjacent(unit)) for unit in members])
+                yield _Units(members, names, classes, [graph.adjacent(unit) for unit in members])
 
     def _attempts(self, units: _Units, split: Split, fraction: float, min_units: int) -> Iterator[list[int]]:
         """Choices of units. Each takes a unit for every class, the rarest first, and then fills up."""
@@ -214,6 +215,7 @@ class _Splitter:
             np.array([len(unit) for unit in units.members]),
             min_units - self._count_places(held),
         )
+        least_left = max(train.sum() / 2, MIN_TRAIN_SHARE * self._pool.sum())
         for number in range(_ATTEMPTS):
             # Ranking by a hash of the name keeps most of the choice when units are added.
             ranks = [json_digest([self._settings.seed, number, name]) for name in units.names]
@@ -227,7 +229,10 @@ class _Splitter:
                         break
                     is_short = size + sizes[unit] / 2 < goal or len(chosen) < min_units
                     wanted = is_short if index is None else units.classes[unit, index]
-                    if wanted and unit not in chosen and (shown + 1 < spread)[units.classes[unit]].all():
+                    if not wanted or unit in chosen or not (shown + 1 < spread)[units.classes[unit]].all():
+                        continue
+                    buffer = left[units.neighbours[unit]].sum()
+                    if not buffer or left.sum() - buffer - sizes[unit] >= least_left:
                         chosen.append(unit)
                         shown, size = shown + units.classes[unit], size + sizes[unit]
                         left[units.members[unit]] = left[units.neighbours[unit]] = False
