@@ -8,27 +8,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-LIFELINE_VARIABLE = "UAVSEG_LIFELINE"
+PARENT_LOCK_VARIABLE = "UAVSEG_PARENT_LOCK"
 # Ctrl-C reaches the steps too, which then have this long to close their records.
 GRACE_SECONDS = 3
 
 
 @contextmanager
-def holding(lifeline: Path) -> Iterator[None]:
-    """The system lets go for a holder that is killed."""
-    with lifeline.open("w") as file:
+def hold_parent_lock(lock: Path) -> Iterator[None]:
+    """Hold the lock that child processes watch. The system releases it if this process is killed."""
+    with lock.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
 
-def end_with_holder() -> None:
-    """Exit once nothing holds the lifeline that the environment names, if it names one."""
+def exit_with_parent() -> None:
+    """Exit this process once the parent has released the lock that the environment names, if any."""
 
-    def wait(lifeline: Path) -> None:
-        with lifeline.open() as file:
+    def wait(lock: Path) -> None:
+        with lock.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH)
         time.sleep(GRACE_SECONDS)
         os._exit(1)
 
-    if path := os.environ.get(LIFELINE_VARIABLE):
+    if path := os.environ.get(PARENT_LOCK_VARIABLE):
         threading.Thread(target=wait, args=[Path(path)], daemon=True).start()

@@ -12,7 +12,7 @@ from typing import Any
 
 from uavseg.errors import UserError
 from uavseg.logging import PREFIX
-from uavseg.parent_watchdog import LIFELINE_VARIABLE, holding
+from uavseg.parent_watchdog import PARENT_LOCK_VARIABLE, hold_parent_lock
 from uavseg.storage.workspace import workspace
 from uavseg_pipelines.results import PipelineFailedError
 
@@ -29,10 +29,10 @@ def run_locally(name: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     root.mkdir(parents=True)
     (root / "request.json").write_text(json.dumps([name, dict(parameters)], default=str))
     command = [sys.executable, "-P", "-u", "-m", "uavseg_pipelines.local_runner", str(root)]
-    variables = os.environ | {LIFELINE_VARIABLE: str(root / "lifeline")}
+    variables = os.environ | {PARENT_LOCK_VARIABLE: str(root / "parent.lock")}
     with (
         (log := root / "steps.log").open("wb", buffering=0) as file,
-        holding(root / "lifeline"),
+        hold_parent_lock(root / "parent.lock"),
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=variables) as runner,
     ):
         try:

@@ -23,7 +23,7 @@ from uavseg.inference.engines.engine import resolve_device
 from uavseg.inference.segmenter import Segmenter
 from uavseg.logging import configure_logging
 from uavseg.model_uri import model_folder
-from uavseg.parent_watchdog import end_with_holder
+from uavseg.parent_watchdog import exit_with_parent
 from uavseg.registry.tracking import store_result, stored_result, track_training
 from uavseg.reports.html import data_uri
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
@@ -109,7 +109,7 @@ def _run(plan_folder: Path, key: str, trial: Trial, result_key: str, run: str) -
 
 def _start_child() -> None:
     configure_logging()
-    end_with_holder()
+    exit_with_parent()
 
 
 def run_isolated(plan_folder: Path, key: str) -> TrialResult:

@@ -16,7 +16,7 @@ from kfp.dsl import HTML
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.logging import configure_logging
-from uavseg.parent_watchdog import end_with_holder
+from uavseg.parent_watchdog import exit_with_parent
 from uavseg.retry import UnavailableError, no_retry
 from uavseg.settings import parse_count
 from uavseg_components.runtime.service_checks import check_gpus
@@ -72,7 +72,7 @@ def _restore_mlflow_variables() -> None:
 def exit_on_user_error() -> Iterator[None]:
     """End the process on a user's mistake with its message and exit code 2, not with a traceback."""
     configure_logging()
-    end_with_holder()
+    exit_with_parent()
     try:
         with explain_missing_extras():
             yield
