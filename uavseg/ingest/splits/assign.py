@@ -121,5 +121,4 @@ def _describe(
 
 def _places(graph: OverlapGraph, flags: np.ndarray) -> dict[int, int]:
     """A split's scenes are its places. Where they are too few for an interval, their parts are."""
-    places = graph.places(flags)
-    return places if len(set(places.values())) >= PLACES_FOR_AN_INTERVAL else graph.places(flags, True)
+    return graph.places(flags, divide_scenes=graph.count_places(flags) < PLACES_FOR_AN_INTERVAL)

@@ -13,7 +13,9 @@ from uavseg.ingest.splits.groups import LARGEST_SHARE, Group
 from uavseg.union_find import label_components
 
 _EDGES_PER_IMAGE = 40
-_GAP_DISTANCE = 2.0
+_GAP_DISTANCE = 8.0
+"""Four sides of an image, so that a patch grows across a gap last."""
+_MOSTLY = 0.75
 
 
 class OverlapGraph:
@@ -45,12 +47,12 @@ class OverlapGraph:
             self.neighbours(image, everything, _EDGES_PER_IMAGE)[:2] for image in range(len(groups))
         ]
         self._is_linked = np.array([len(others) > 0 for others, _ in self._edges])
-        if buffered:
-            self._bridge_gaps()
         self.has_edges = bool(self._is_linked.any())
-        self._sources = np.arange(len(groups)).repeat([len(others) for others, _ in self._edges])
-        self._targets = np.concatenate([others for others, _ in self._edges])
-        self._overlaps = self._connect()
+        self.is_unplaced = ~self._is_linked & ~ground.has_position & (self._is_linked.mean() > _MOSTLY)
+        """Flags photos that match none where most do, as over water. They probably overlap unseen."""
+        self._connect()
+        if buffered and self._bridge_gaps():
+            self._connect()
         scenes = [(group.name, image) for image, group in enumerate(groups) if group.kind == "scene"]
         self.units = label_components(len(groups), [*enumerate(self._overlaps.tolist()), *tie(scenes)])
         """Labels the images that overlaps, copies and scene names connect."""
@@ -87,25 +89,25 @@ class OverlapGraph:
         """Return the other images that are neighbours of these."""
         return np.setdiff1d(np.concatenate([self._edges[image][0] for image in images]), images)
 
-    def cells(self, flags: np.ndarray, size: int) -> list[np.ndarray]:
+    def patches(self, flags: np.ndarray, size: int) -> list[np.ndarray]:
         """Divide the flagged images into compact patches of about `size`.
 
         Small sets of overlapping images stay whole, and follow each other in the order of their names.
         """
         components = members_by_label(self._overlaps, (image for image in self._order if flags[image]))
         copies, free = members_by_label(self.copies, np.flatnonzero(flags).tolist()), flags.copy()
-        cells: list[list[int]] = [[]]
+        patches: list[list[int]] = [[]]
         for members in components.values():
             if len(members) <= size:
-                if len(cells[0]) + len(members) / 2 > size:
-                    cells.append(cells[0])
-                    cells[0] = []
-                cells[0] += members
+                if len(patches[0]) + len(members) / 2 > size:
+                    patches.append(patches[0])
+                    patches[0] = []
+                patches[0] += members
             else:
                 # Patches at the edge of a site need the least buffer, so they begin farthest away.
                 seeds = [*self._grow(members[0], free.copy(), len(members), copies)[::-1], *members]
-                cells += [self._grow(seed, free, size, copies) for seed in seeds if free[seed]]
-        return [np.array(cell) for cell in cells if cell]
+                patches += [self._grow(seed, free, size, copies) for seed in seeds if free[seed]]
+        return [np.array(patch) for patch in patches if patch]
 
     def places(self, flags: np.ndarray, divide_scenes: bool = False) -> dict[int, int]:
         """Map each flagged image to the first image of its place, the unit over which scores are resampled.
@@ -128,29 +130,36 @@ class OverlapGraph:
                     leaders.setdefault((True, copy), image)
         return places
 
+    def count_places(self, flags: np.ndarray) -> int:
+        return len(set(self.places(flags).values()))
+
     def _grow(self, seed: int, free: np.ndarray, size: int, copies: dict[int, list[int]]) -> list[int]:
         """Take the `size` free images nearest to `seed`, by Dijkstra's algorithm."""
-        cell: list[int] = []
+        patch: list[int] = []
         queue, best = [(0.0, seed)], np.full(len(free), np.inf)
-        while queue and len(cell) < size:
+        while queue and len(patch) < size:
             distance, image = heapq.heappop(queue)
             for member in copies[self.copies[image]] if free[image] else ():
-                cell.append(member)
+                patch.append(member)
                 free[member] = False
                 others, steps = self._edges[member]
                 closer = free[others] & (distance + steps < best[others])
                 best[others[closer]] = distance + steps[closer]
                 for other in others[closer].tolist():
                     heapq.heappush(queue, (best[other], other))
-        return cell
+        return patch
 
-    def _bridge_gaps(self) -> None:
-        """Where frames overlap as a rule, one without matches, as over water, overlaps the next ones too."""
-        for pair in self._consecutive_pairs():
-            if not self._is_linked[list(pair)].all():
-                for image, other in (pair, pair[::-1]):
-                    others, distances = self._edges[image]
-                    self._edges[image] = np.append(others, other), np.append(distances, _GAP_DISTANCE)
+    def _bridge_gaps(self) -> bool:
+        """Where frames overlap as a rule, join the consecutive ones that are apart, and say if any were."""
+        gaps = [
+            pair
+            for pair in map(list, self._consecutive_pairs())
+            if np.ptp(self._overlaps[pair]) and not self.ground.has_position[pair].all()
+        ]
+        for image, other in [*gaps, *(pair[::-1] for pair in gaps)]:
+            others, distances = self._edges[image]
+            self._edges[image] = np.append(others, other), np.append(distances, _GAP_DISTANCE)
+        return bool(gaps)
 
     def _consecutive_pairs(self) -> Iterator[tuple[int, int]]:
         """Consecutive images of the sequences in which most images overlap the next."""
@@ -163,14 +172,16 @@ class OverlapGraph:
             if sum(second in self._edges[first][0] for first, second in pairs) > len(pairs) / 2:
                 yield from pairs
 
-    def _connect(self) -> np.ndarray:
+    def _connect(self) -> None:
         """Label the connected components. Each pass takes just one edge for each of them."""
+        self._sources = np.arange(len(self.groups)).repeat([len(others) for others, _ in self._edges])
+        self._targets = np.concatenate([others for others, _ in self._edges])
         pairs, labels = list(self._copy_pairs), self.copies
         while (apart := np.flatnonzero(labels[self._sources] != labels[self._targets])).size:
             chosen = apart[np.unique(labels[self._sources[apart]], return_index=True)[1]]
             pairs += zip(self._sources[chosen].tolist(), self._targets[chosen].tolist(), strict=True)
             labels = label_components(len(labels), pairs)
-        return labels
+        self._overlaps = labels
 
     def _find_divisible(self) -> np.ndarray:
         """Units without a scene's name can be cut, and so can overlapping images that are nearly all."""
