@@ -96,6 +96,20 @@ def test_a_jpeg_that_decoders_would_fill_in_is_refused(damage):
             read_photo(data[:third] + rest, "holed", gpu_decoder=gpu_decoder)
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("padding", [bytes(1), bytes(500), b"\x55" * 40])
+def test_padding_in_a_jpeg_is_no_damage_and_hides_none(padding, progressive):
+    for seed in range(10):
+        pixels = np.random.default_rng(seed).integers(256, size=(64, 64, 3), dtype=np.uint8)
+        data = encoded(pixels, "JPEG", progressive=progressive)
+        at_end = data[:-2] + padding + data[-2:]
+        in_header, in_both = (each.replace(b"\xff\xdb", padding + b"\xff\xdb", 1) for each in (data, at_end))
+        for padded in (at_end, in_header, in_both):
+            assert np.array_equal(read_photo(padded, "a").pixels, read_photo(data, "a").pixels)
+        with pytest.raises(UserError, match="not a readable image"):
+            read_photo(in_header[:-900] + in_header[-300:], "a")
+
+
 @pytest.mark.parametrize("tags", [{50706: bytes([1, 4, 0, 0])}, {254: 1, 330: 8}])
 def test_a_raw_file_is_not_read_from_its_thumbnail(tags):
     with pytest.raises(UserError, match="a is a raw camera file"):

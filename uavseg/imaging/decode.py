@@ -40,6 +40,8 @@ _PILLOW_READERS: dict[str, Callable[[BinaryIO], Image.Image]] = {
     "BMP": BmpImagePlugin.BmpImageFile,
 }
 _PNG_DEPTH_OFFSET = 24
+_JPEG_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")
+_START_OF_SCAN, _END_OF_IMAGE = b"\xda", b"\xff\xd9"
 _RAW_SIGNATURE = rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILM|....ftypcrx"
 _PHOTOMETRIC_OF_RAW = (32803, 34892)
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error)
@@ -144,10 +146,29 @@ def _decode_jpeg(file: bytes, mode: str, gpu_decoder: JpegDecoder | None) -> np.
                 return pixels
         return simplejpeg.decode_jpeg(file, "RGB" if mode == "RGB" else "GRAY")
     except ValueError as error:
+        if "extraneous bytes" in str(error):
+            # Cameras pad their files, but damage leaves bytes over too. A sound file does without them.
+            for unpadded in _without_padding(file):
+                with suppress(ValueError):
+                    return simplejpeg.decode_jpeg(unpadded, "RGB" if mode == "RGB" else "GRAY")
         # What is not damage, such as an odd subsampling or an unknown JFIF version, is left to Pillow.
         if re.search("corrupt|premature", str(error), re.IGNORECASE):
             raise
         return None
+
+
+def _without_padding(file: bytes) -> Iterator[bytes]:
+    """Yield a JPEG without the bytes between its header's segments, and the repeated byte before its end."""
+    segments, at = [file[:2]], 2
+    while (marker := _JPEG_SEGMENT.search(file, at)) and marker[1] != _START_OF_SCAN:
+        at = marker.end() + int.from_bytes(file[marker.end() : marker.end() + 2])
+        segments.append(file[marker.start() : at])
+    if marker:
+        scans = file[marker.start() :].partition(_END_OF_IMAGE)[0].rstrip(b"\xff")
+        end = len(scans.rstrip(scans[-1:]))
+        # The data's own last bytes may equal the padding.
+        for kept in (scans[:end], scans[: end + 1], scans[: end + 2]):
+            yield b"".join([*segments, kept, _END_OF_IMAGE])
 
 
 def read_tags(source: ImageFile, name: str) -> tuple[Image.Exif, bytes]:
