@@ -62,7 +62,7 @@ class Ground:
         matches = [match for match in found if not {match.first, match.second} <= rasters]
         self.has_position = np.isin(np.arange(len(sizes)), [*placed, *(offsets or ())])
         """Flags the images that have a footprint or an offset."""
-        self._layouts = (
+        self._layouts: tuple[FootprintLayouts | OffsetLayouts | MatchLayouts, ...] = (
             *([FootprintLayouts(placed)] if placed else []),
             OffsetLayouts(offsets or {}),
             MatchLayouts(matches, half_edges(fingerprints["aspect"])),

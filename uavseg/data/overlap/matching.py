@@ -130,7 +130,7 @@ def _verify(fingerprints: np.ndarray, first: int, second: int) -> Match | None:
         descriptors, theirs, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=1, crosscheck=True
     )
     alike = distances[:, 0] <= _MATCHING_BITS
-    source, target = their_points[nearest[alike, 0]], points[alike]
+    source, target = their_points[nearest[alike, 0].astype(int)], points[alike]
     # A timestamp or logo stays where it is in the frame, and can outvote the ground.
     has_moved = abs(source - target) > _RANSAC_TOLERANCE
     for kept in (has_moved, ~has_moved):
@@ -150,9 +150,9 @@ def _fit(source: np.ndarray, target: np.ndarray) -> tuple[complex, complex, np.n
     """The rotation and shift that take most `source` points to their `target`, and those targets."""
     if len(source) < MIN_INLIERS:
         return None
-    as_pairs = (each.view(np.float32).reshape(-1, 2) for each in (source, target))
+    before, after = (each.view(np.float32).reshape(-1, 2) for each in (source, target))
     fit, inliers = cv2.estimateAffinePartial2D(
-        *as_pairs, ransacReprojThreshold=_RANSAC_TOLERANCE, maxIters=300
+        before, after, ransacReprojThreshold=_RANSAC_TOLERANCE, maxIters=300
     )
     if fit is None or inliers.sum() < MIN_INLIERS or not 1 / _MAX_SCALE < np.hypot(*fit[:, 0]) < _MAX_SCALE:
         return None
@@ -175,7 +175,7 @@ def _correlation(fingerprints: np.ndarray, match: Match) -> float:
     if (inside := abs(grid).max(axis=2) < 1).mean() < _MIN_OVERLAP:
         return 0
     pixels = ((grid + 1) * THUMBNAIL_SIDE / 2 - 0.5).astype(np.float32)
-    warped = cv2.remap(pair["thumbnail"][1], *cv2.split(pixels), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    warped = cv2.remap(pair["thumbnail"][1], pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     ours, theirs = (grey[inside] - grey[inside].mean() for grey in (pair["thumbnail"][0], warped))
     return float(ours @ theirs / max(1, np.linalg.norm(ours) * np.linalg.norm(theirs)))
 

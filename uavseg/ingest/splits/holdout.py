@@ -57,9 +57,11 @@ def hold_out(
     """
     fractions = fractions_to_hold_out(samples, settings)
     splits = _Splitter(samples, graph, settings, earlier).run(fractions)
-    if "val" in fractions and "val" not in splits and graph.has_edges:
+    is_poor = "val" not in splits or splits.count("train") < splits.count("buffer") / 2
+    if is_poor and "val" in fractions and graph.has_edges:
         # A site too small for a buffer may still have images that do not overlap.
-        return _Splitter(samples, graph.unbuffered(), settings, earlier).run(fractions)
+        closer = _Splitter(samples, graph.unbuffered(), settings, earlier).run(fractions)
+        return max(splits, closer, key=lambda each: ("val" in each, each.count("train")))
     return splits
 
 
