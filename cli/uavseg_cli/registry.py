@@ -59,11 +59,8 @@ def rollback(name: Name, as_json: AsJson = False) -> None:
 def history(name: Name, as_json: AsJson = False) -> None:
     """List every move of the champion alias, and who made it."""
     moves = api.history(name)
-    show(
-        [move.model_dump(mode="json") for move in moves],
-        as_json,
-        *list(map(str, moves)) or ["No promotion is recorded."],
-    )
+    lines = list(map(str, moves)) or ["No promotion is recorded."]
+    show([move.model_dump(mode="json") for move in moves], as_json, *lines)
 
 
 COMMANDS = (register, promote, rollback, history)

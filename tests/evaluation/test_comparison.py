@@ -30,6 +30,6 @@ def test_a_stray_pixel_of_a_class_that_the_images_lack_does_not_decide_the_gain(
     mislabel(better, 1, len(CLASSES))
     compared = compare_models([worse, better], dataset, dataset.split("test"), PROTOCOLS["standard"])
     assert compared.scores[0].miou > compared.scores[1].miou
-    assert compared.shown_class_scores[0].miou < compared.shown_class_scores[1].miou
+    assert compared.present_class_scores[0].miou < compared.present_class_scores[1].miou
     assert compared.gain_interval[1] < 0
-    assert compared.shown_class_scores[0].thin_classes == ["car"]
+    assert compared.present_class_scores[0].thin_classes == ["car"]

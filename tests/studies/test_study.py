@@ -116,8 +116,10 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
     other = scored.lines[0].model_copy(
         update={"trained_with": {"steps": [5], "crop_size": [64], "batch_size": [4]}}
     )
-    assert scored.chosen_unequally == []
-    assert scored.model_copy(update={"lines": (scored.lines[0], other)}).chosen_unequally == ["crop_size"]
+    assert scored.unequal_auto_settings == []
+    assert scored.model_copy(update={"lines": (scored.lines[0], other)}).unequal_auto_settings == [
+        "crop_size"
+    ]
 
     second = cli(*command, "variants=<b>paired</b>")
     assert second.err.count("finished earlier") == 2

@@ -12,12 +12,12 @@ from uavseg.storage.paths import Location
 if TYPE_CHECKING:
     from uavseg.registry.gate import Decision
     from uavseg.registry.history import AliasChange
-    from uavseg.registry.versions import Registered
+    from uavseg.registry.versions import RegisteredVersion
 
 
 def register(
     model: Location, name: str, evaluation: Location | None = None, *, selection: str | None = None
-) -> "Registered":
+) -> "RegisteredVersion":
     """Add a model to the registry as the challenger version of `name`, with its held-out scores.
 
     `evaluation` is a folder written by `evaluate`; by default, the model's test scores in the workspace, or
@@ -28,9 +28,8 @@ def register(
     from uavseg.registry.versions import register
 
     bundle = Bundle.open(model_folder(model))
-    return register(
-        bundle, name, find_evaluation(bundle, local_path(evaluation) if evaluation else None), selection
-    )
+    scored = find_evaluation(bundle, local_path(evaluation) if evaluation else None)
+    return register(bundle, name, scored, selection)
 
 
 def promote(
@@ -52,19 +51,16 @@ def promote(
     from uavseg.data.dataset import Dataset
     from uavseg.evaluation.protocols import PROTOCOLS
     from uavseg.registry.gate import GateSettings
-    from uavseg.registry.promotion import GateTest, promote
+    from uavseg.registry.promotion import GateInputs, promote
 
     settings, rules = validate(GateSettings, limits or {}), choose("protocol", protocol, PROTOCOLS)
-    if force == (dataset is not None) or (
-        force and (limits or split or protocol != "standard" or device != "auto")
-    ):
+    has_gate_options = limits or split or protocol != "standard" or device != "auto"
+    if force == (dataset is not None) or (force and has_gate_options):
         raise UserError("Give a dataset to compare on, or --force alone to promote without a comparison.")
-    test = (
-        None
-        if dataset is None
-        else GateTest(Dataset.open(local_path(dataset)), split, rules, settings, device)
-    )
-    return promote(model, test, unattended)
+    if dataset is None:
+        return promote(model, None, unattended)
+    inputs = GateInputs(Dataset.open(local_path(dataset)), split, rules, settings, device)
+    return promote(model, inputs, unattended)
 
 
 def rollback(name: str) -> "AliasChange":

@@ -21,9 +21,9 @@ class ModelComparison(NamedTuple):
     """Each model's scores and speed, and the interval of the first model's gain in mIoU over the second."""
 
     scores: list[Scores]
-    shown_class_scores: list[Scores]
-    """The scores with means over the classes that the images show. The gain is between these, or a model
-    would gain by never predicting a class that the images happen to lack."""
+    present_class_scores: list[Scores]
+    """The scores averaged over the classes present in the labels. The gain is measured on these: otherwise
+    a model would gain by never predicting a class that the images happen to lack."""
     seconds_per_megapixel: list[float]
     images: int
     gain_interval: Interval | None
@@ -39,14 +39,14 @@ def compare_models(
         [index for index, row in enumerate(result.scores.per_class) if not (row.in_mean and row.pixels)]
         for result in results
     ]
-    shown = [
+    present = [
         score_places(result.place_counts, [row.name for row in result.scores.per_class], skipped)
         for result, skipped in zip(results, unscored, strict=True)
     ]
     largest = max(samples, key=lambda sample: sample.width * sample.height)
     return ModelComparison(
         [result.scores for result in results],
-        shown,
+        present,
         _seconds_per_megapixel(segmenters, dataset, largest),
         results[0].images,
         gain_interval([result.place_counts for result in results], unscored) if len(results) == 2 else None,

@@ -97,17 +97,17 @@ class EvaluationResult(NamedTuple):
         return self.folder.absolute() / REPORT_FILE
 
 
-def evaluations_of(bundle_digest: str) -> Path:
+def _evaluations_folder(bundle_digest: str) -> Path:
     """Return the workspace folder for a model's evaluations."""
     return workspace() / "evaluations" / bundle_digest[:12]
 
 
 def find_evaluation(bundle: Bundle, folder: Path | None = None) -> EvaluationResult:
-    """Return the evaluation by which the model is to be known: that in `folder`, or the workspace's best.
+    """Return the evaluation to register with the model: that in `folder`, or the best in the workspace.
 
-    The best is on unseen images, then on a test split, then with the single view that is served, then newest.
+    In order, it prefers unseen images, a test split, no test-time augmentation, and the newest.
     """
-    files = evaluations_of(bundle.info.digest).glob(f"*/{Evaluation.FILE}")
+    files = _evaluations_folder(bundle.info.digest).glob(f"*/{Evaluation.FILE}")
     newest_first = [file.parent for file in sorted(files, key=lambda file: -file.stat().st_mtime_ns)]
     found = [EvaluationResult(Evaluation.read(each), each) for each in ([folder] if folder else newest_first)]
     if any(each.bundle_digest != bundle.info.digest for each, _ in found):
@@ -160,7 +160,7 @@ def evaluate(
     conditions = json_digest(
         [manifest.digest, protocol.model_dump(), segmenter.views.model_dump(), include_seen]
     )
-    out = out or evaluations_of(info.digest) / f"{split}-{protocol.name}-{conditions[:8]}"
+    out = out or _evaluations_folder(info.digest) / f"{split}-{protocol.name}-{conditions[:8]}"
     require_own_folder(out, Evaluation.FILE)
 
     scored, seen = samples_to_score(bundle, dataset, split, include_seen)

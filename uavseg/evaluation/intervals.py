@@ -21,7 +21,7 @@ _T_QUANTILES = {np.inf: 1.960, 30: 2.042, 10: 2.228, 6: 2.447, 5: 2.571, 4: 2.77
 def _jackknife(
     estimate: np.ndarray, replicates: np.ndarray, sizes: np.ndarray, lowest: int = 0
 ) -> Interval | None:
-    """`replicates` are the estimate without each place in turn, and `sizes` the places' true pixels."""
+    """Return the interval of `estimate`, given its leave-one-out `replicates` and the places' `sizes`."""
     if np.count_nonzero(sizes) < MIN_PLACES or np.isnan(replicates).any():
         return None
     # Places of unequal size count as fewer: this is Kish's effective sample size.
@@ -77,9 +77,10 @@ def describe_uncertainty(scores: Scores) -> list[str]:
 
 def gain_interval(counts: Sequence[np.ndarray], unscored: Sequence[Collection[int]]) -> Interval | None:
     """Return the interval of one model's mIoU minus another's, from their counts on the same places."""
-    new, old = (
-        compute_metrics(each.sum(0) - np.concatenate([0 * each[:1], each]), skipped)["miou"]
-        for each, skipped in zip(counts, unscored, strict=True)
-    )
-    gains = new - old
-    return _jackknife(gains[0], gains[1:], counts[0][:, 1].sum(1), -1)
+    new, old = counts
+
+    def gain(of_new: np.ndarray, of_old: np.ndarray) -> np.ndarray:
+        return compute_metrics(of_new, unscored[0])["miou"] - compute_metrics(of_old, unscored[1])["miou"]
+
+    whole, without_each = gain(new.sum(0), old.sum(0)), gain(new.sum(0) - new, old.sum(0) - old)
+    return _jackknife(whole, without_each, new[:, 1].sum(1), lowest=-1)

@@ -17,7 +17,7 @@ class Protocol(Record):
     name: str
     description: str
     needs: tuple[str, ...] = ()
-    """Classes that show the dataset to be the one meant."""
+    """The classes that a dataset must have for this protocol to apply."""
     class_count: int | None = None
     ignored: tuple[str, ...] = ()
     """Pixels of these classes are skipped."""
@@ -26,6 +26,7 @@ class Protocol(Record):
     erosion: int = 0
     """Pixels this near to another class are skipped."""
     distorted_crops: int = 0
+    """If above 0, this many distorted crops are scored in place of the whole images."""
 
     def check(self, classes: Sequence[LabelClass]) -> None:
         """Refuse a dataset whose classes are not those that the protocol was made for."""

@@ -9,12 +9,12 @@ from uavseg.inference.bundle import BundleInfo
 from uavseg.reports.markdown import escape, table
 
 CARD_FILE = "model-card.md"
-SOURCES = {
+SOURCE_SETTINGS = {
     "start_from": "Fine-tuned from",
     "teacher": "Taught by",
     "unlabelled": "On the unlabelled photos of",
 }
-"""The settings that name what else a model learnt from."""
+"""The settings that name what a model learnt from beside its datasets, and the card's words for each."""
 WEAK_IOU = 0.5
 # The width of the column in MLflow's database.
 MAX_DESCRIPTION = 5000
@@ -41,7 +41,7 @@ def _limits(info: BundleInfo, evaluation: Evaluation) -> Iterator[str]:
 
 
 def _sources(tags: Mapping[str, str]) -> Iterator[str]:
-    for role, words in SOURCES.items():
+    for role, words in SOURCE_SETTINGS.items():
         if role in tags:
             digest = tags.get(f"{role}_digest")
             yield f"{words} {escape(tags[role])}" + (f" (digest {escape(digest[:12])})." if digest else ".")
@@ -50,7 +50,7 @@ def _sources(tags: Mapping[str, str]) -> Iterator[str]:
 def model_card(
     name: str, info: BundleInfo, evaluation: Evaluation, sources: Mapping[str, str], selection: str | None
 ) -> str:
-    """Write the card as Markdown. `sources` are the version's tags for `SOURCES`."""
+    """Write the card as Markdown. `sources` are the version's tags for `SOURCE_SETTINGS`."""
     lineage = info.lineage
     classes = [
         (label.name, label.id, f"{row.pixels:,}", *map(row.format, ("iou", "precision", "recall")))

@@ -55,9 +55,8 @@ def connect() -> Iterator[MlflowClient]:
             remedy = "Istio refuses this pod. Allow it with a policy like those in manifests/istio."
         # An address can hold a password, and MLflow quotes it.
         message = redact_credentials(error.message)
-        raise (UnavailableError if _is_outage(error) else UserError)(
-            f"MLflow failed: {message}\n{remedy}"
-        ) from None
+        kind = UnavailableError if _is_outage(error) else UserError
+        raise kind(f"MLflow failed: {message}\n{remedy}") from None
 
 
 def _is_outage(error: MlflowException) -> bool:

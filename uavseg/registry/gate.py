@@ -12,7 +12,7 @@ from uavseg.evaluation.intervals import MIN_PLACES, describe_uncertainty
 from uavseg.evaluation.metrics import ClassScore, Interval, Scores, commonest_class_miou, random_guess_miou
 from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import BundleInfo
-from uavseg.registry.names import SERVED_ALIAS, version_address
+from uavseg.registry.names import CHAMPION, version_address
 from uavseg.reports.html import percent
 from uavseg.reports.markdown import escape, table
 from uavseg.storage.documents import Record
@@ -59,7 +59,7 @@ class GateComparison(Record):
     conditions: str
     images: int
     images_left_out: int = 0
-    """How many more the split has, which copy or overlap images that either model trained on."""
+    """How many of the split's images were not scored, as they copy or overlap a model's training images."""
     images_seen_by_champion: int = 0
     challenger: ModelResult
     champion: ModelResult | None = None
@@ -106,7 +106,7 @@ class Decision(Record):
     name: str
     version: int
     previous: int | None
-    """The champion that the version met."""
+    """The version that was the champion before."""
     promoted: bool
     """Whether the version is the champion now."""
     reasons: tuple[str, ...] = ()
@@ -115,7 +115,7 @@ class Decision(Record):
 
     @property
     def verdict(self) -> str:
-        outcome = f"is the {SERVED_ALIAS}." if self.promoted else "is not promoted."
+        outcome = f"is the {CHAMPION}." if self.promoted else "is not promoted."
         return " ".join([version_address(self.name, self.version), outcome, *self.reasons])
 
     def markdown(self) -> str:
@@ -147,8 +147,8 @@ def interface_changes(challenger: BundleInfo, champion: BundleInfo) -> Iterator[
 
 
 def leak_failures(samples: Sequence[Sample], seen: Mapping[str, Seen]) -> Iterator[str]:
-    """Yield each reason not to judge a challenger on `samples`, of which it has `seen` some."""
-    # A supplied split's own overlaps are only left out. Copies from elsewhere hint at more that were missed.
+    """Yield each way in which the challenger's training data leaks into the held-out `samples`."""
+    # Overlaps that ingest found in a user's split are just left out. Other copies suggest undetected ones.
     foreign = [sample.name for sample in samples if sample.name in seen and not sample.shared_ground]
     if copies := [name for name in foreign if seen[name].kind != "shared ground"]:
         yield (
@@ -179,9 +179,9 @@ def gate_failures(comparison: GateComparison, limits: GateSettings) -> Iterator[
     new, old = comparison.challenger, comparison.champion
     commonest, random = commonest_class_miou(new.scores), random_guess_miou(new.scores)
     if new.scores.miou <= max(commonest, random):
-        how, miou = (
-            ("the commonest class", commonest) if new.scores.miou <= commonest else ("at random", random)
-        )
+        how, miou = "at random", random
+        if new.scores.miou <= commonest:
+            how, miou = "the commonest class", commonest
         yield (
             f"Its mIoU of {percent(new.scores.miou)}% does not beat the {percent(miou)}% of guessing {how}. "
             "Train it for longer, or on more images."

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import champion_of, find_model
-from uavseg.registry.names import PIPELINE_RUN_VARIABLE, SERVED_ALIAS, ResolvedVersion
+from uavseg.registry.names import CHAMPION, PIPELINE_RUN_VARIABLE, ResolvedVersion
 from uavseg.storage.documents import Record, json_digest
 
 TAG_PREFIX = "promotion."
@@ -70,11 +70,8 @@ def champion_history(moves: Sequence[AliasChange]) -> list[int]:
     versions: list[int] = []
     for move in moves:
         goes_back = move.version in versions or move.version < (move.previous or 0)
-        if (
-            move.action in ("rolled back", "moved in MLflow")
-            and goes_back
-            and versions[-1:] == [move.previous]
-        ):
+        withdraws = goes_back and move.action in ("rolled back", "moved in MLflow")
+        if withdraws and versions[-1:] == [move.previous]:
             versions.pop()
             while move.version in versions and versions[-1] != move.version:
                 versions.pop()
@@ -117,7 +114,7 @@ def _finish(client: MlflowClient, name: str, move: AliasChange) -> AliasChange:
 def move_champion(
     resolved: ResolvedVersion, previous: int | None, action: Action, evidence: str = ""
 ) -> AliasChange | None:
-    """Give the version the champion alias. Return None, and move nothing, if `previous` has lost it."""
+    """Move the champion alias to the version. Return None if `previous` is no longer the champion."""
     sync_history(resolved.name)
     move = AliasChange(
         action=action,
@@ -131,7 +128,7 @@ def move_champion(
         if champion_of(find_model(client, resolved.name)) != previous:
             return None
         client.set_registered_model_tag(resolved.name, PENDING_TAG, move.model_dump_json())
-        client.set_registered_model_alias(resolved.name, SERVED_ALIAS, str(resolved.version))
+        client.set_registered_model_alias(resolved.name, CHAMPION, str(resolved.version))
         return _finish(client, resolved.name, move)
 
 

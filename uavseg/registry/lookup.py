@@ -17,7 +17,7 @@ from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.client import connect
 from uavseg.registry.names import (
-    SERVED_ALIAS,
+    CHAMPION,
     ResolvedVersion,
     check_model_name,
     parse_address,
@@ -49,7 +49,7 @@ def find_model(client: MlflowClient, name: str) -> RegisteredModel:
 
 def champion_of(model: RegisteredModel) -> int | None:
     """Return the number of the version that has the champion alias, if any has."""
-    return int(model.aliases[SERVED_ALIAS]) if SERVED_ALIAS in model.aliases else None
+    return int(model.aliases[CHAMPION]) if CHAMPION in model.aliases else None
 
 
 def _find_version(client: MlflowClient, address: str) -> ModelVersion:

@@ -6,9 +6,9 @@ from uavseg.errors import UserError
 from uavseg.storage.documents import Record
 
 CHALLENGER = "challenger"
-SERVED_ALIAS = "champion"
+CHAMPION = "champion"
 PIPELINE_RUN_VARIABLE = "UAVSEG_PIPELINE_RUN"
-MODEL_ADDRESS = r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<version>\d+))"
+_MODEL_URI = r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<version>\d+))"
 
 
 class ResolvedVersion(Record):
@@ -39,7 +39,7 @@ def check_model_name(name: str) -> None:
 
 def parse_address(address: str) -> re.Match[str]:
     """Split a models:/ URI into its `name`, and its `alias` or `version`."""
-    if parts := re.fullmatch(MODEL_ADDRESS, address):
+    if parts := re.fullmatch(_MODEL_URI, address):
         return parts
     raise UserError(f"Cannot read '{address}'. Write models:/NAME@ALIAS or models:/NAME/VERSION.")
 

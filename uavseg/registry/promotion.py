@@ -13,15 +13,15 @@ from uavseg.inference.bundle import Bundle
 from uavseg.inference.segmenter import Segmenter
 from uavseg.registry import gate, history, lookup
 from uavseg.registry.client import connect
-from uavseg.registry.names import CHALLENGER, SERVED_ALIAS, ResolvedVersion, as_address, version_address
+from uavseg.registry.names import CHALLENGER, CHAMPION, ResolvedVersion, as_address, version_address
 from uavseg.storage.mirror import local_path
 
 VERDICT_TAG = "gate"
 MAX_TAG_LENGTH = 5000
 
 
-class GateTest(NamedTuple):
-    """The images on which, and the rules by which, a challenger is judged."""
+class GateInputs(NamedTuple):
+    """The dataset, protocol and limits with which the gate judges a challenger."""
 
     dataset: Dataset
     split: str | None
@@ -41,32 +41,32 @@ def _untraced_failures(challenger: Bundle, datasets: Sequence[Dataset]) -> Itera
 
 
 def _run_gate(
-    contenders: Sequence[ResolvedVersion], test: GateTest
+    versions: Sequence[ResolvedVersion], inputs: GateInputs
 ) -> tuple[gate.GateComparison | None, list[str]]:
     """Compare the challenger, which comes first, with any champion, and list the reasons to refuse it."""
-    bundles = [Bundle.open(lookup.download(each.address)) for each in contenders]
+    bundles = [Bundle.open(lookup.download(each.address)) for each in versions]
     if reasons := list(gate.interface_changes(bundles[0].info, bundles[-1].info)):
         return None, reasons
-    split = test.split or default_split(test.dataset)
-    held_out = test.dataset.split(split)
-    others = [Dataset.open(local_path(location)) for location in test.settings.trained_on]
-    seen = [find_seen(b.folder, b.info.lineage.trained_on, test.dataset, held_out, others) for b in bundles]
+    split = inputs.split or default_split(inputs.dataset)
+    held_out = inputs.dataset.split(split)
+    others = [Dataset.open(local_path(location)) for location in inputs.settings.trained_on]
+    seen = [find_seen(b.folder, b.info.lineage.trained_on, inputs.dataset, held_out, others) for b in bundles]
     reasons = list(gate.leak_failures(held_out, seen[0]))
-    if not reasons and not test.settings.allow_untraced:
-        reasons += _untraced_failures(bundles[0], [test.dataset, *others])
+    if not reasons and not inputs.settings.allow_untraced:
+        reasons += _untraced_failures(bundles[0], [inputs.dataset, *others])
     if reasons:
         return None, reasons
     samples = gate.fair_samples(held_out, seen[0], seen[-1])
-    segmenters = [Segmenter.open(bundle.folder, test.device) for bundle in bundles]
-    measured = compare_models(segmenters, test.dataset, samples, test.protocol)
+    segmenters = [Segmenter.open(bundle.folder, inputs.device) for bundle in bundles]
+    measured = compare_models(segmenters, inputs.dataset, samples, inputs.protocol)
     new, *old = (
         gate.ModelResult(version=each.version, scores=scores, seconds_per_megapixel=seconds)
         for each, scores, seconds in zip(
-            contenders, measured.shown_class_scores, measured.seconds_per_megapixel, strict=True
+            versions, measured.present_class_scores, measured.seconds_per_megapixel, strict=True
         )
     )
     comparison = gate.GateComparison(
-        conditions=f"{test.dataset.manifest.name} {split}, protocol {test.protocol.name}",
+        conditions=f"{inputs.dataset.manifest.name} {split}, protocol {inputs.protocol.name}",
         images=measured.images,
         images_left_out=len(held_out) - len(samples),
         images_seen_by_champion=sum(sample.name in seen[-1] for sample in samples),
@@ -75,11 +75,11 @@ def _run_gate(
         gain=new.scores.miou - old[0].scores.miou if old else None,
         interval=measured.gain_interval,
     )
-    return comparison, list(gate.gate_failures(comparison, test.settings))
+    return comparison, list(gate.gate_failures(comparison, inputs.settings))
 
 
-def promote(model: str, test: GateTest | None, unattended: bool) -> gate.Decision:
-    """Move the champion alias to `model` if it passes `test`. Without a test, the move is forced."""
+def promote(model: str, inputs: GateInputs | None, unattended: bool) -> gate.Decision:
+    """Move the champion alias to `model` if it passes the gate. Without `inputs`, the move is forced."""
     challenger = lookup.resolve(as_address(model, CHALLENGER))
     history.finish_interrupted_move(challenger.name)
     champion = lookup.resolve_champion(challenger.name)
@@ -91,17 +91,17 @@ def promote(model: str, test: GateTest | None, unattended: bool) -> gate.Decisio
         reason = f"It was rolled back. To try it again, run `uavseg promote {challenger.address} DATASET`."
         return gate.Decision(**subject, promoted=False, reasons=[reason])
 
-    comparison, reasons = _run_gate([challenger, *filter(None, [champion])], test) if test else (None, [])
+    comparison, reasons = _run_gate([challenger, *filter(None, [champion])], inputs) if inputs else (None, [])
     evidence = ""
-    if test and comparison:
-        evidence = f"{comparison.summary} Dataset digest {test.dataset.manifest.digest[:12]}."
+    if inputs and comparison:
+        evidence = f"{comparison.summary} Dataset digest {inputs.dataset.manifest.digest[:12]}."
     if not reasons:
         lookup.require_servable(challenger)
-        if not history.move_champion(challenger, previous, "promoted" if test else "forced", evidence):
+        if not history.move_champion(challenger, previous, "promoted" if inputs else "forced", evidence):
             reasons = ["The champion changed during the comparison. Promote it again."]
 
     decision = gate.Decision(**subject, promoted=not reasons, reasons=reasons, comparison=comparison)
-    note = " ".join(["Refused." if reasons else "Passed." if test else "Forced.", evidence, *reasons])
+    note = " ".join(["Refused." if reasons else "Passed." if inputs else "Forced.", evidence, *reasons])
     with connect() as client:
         client.set_model_version_tag(
             challenger.name, str(challenger.version), VERDICT_TAG, note.strip()[:MAX_TAG_LENGTH]
@@ -122,11 +122,11 @@ def rollback(name: str) -> history.AliasChange:
     earlier = [version for version in versions if version in kept and version != champion]
     if not earlier:
         raise UserError(
-            f"{name} has no earlier {SERVED_ALIAS} to go back to. Choose a version with "
+            f"{name} has no earlier {CHAMPION} to go back to. Choose a version with "
             f"`uavseg promote models:/{name}/VERSION --force`."
         )
     target = lookup.resolve(version_address(name, earlier[-1]))
     lookup.require_servable(target)
     if move := history.move_champion(target, champion, "rolled back"):
         return move
-    raise UserError(f"The {SERVED_ALIAS} of {name} changed meanwhile. See `uavseg history {name}`.")
+    raise UserError(f"The {CHAMPION} of {name} changed meanwhile. See `uavseg history {name}`.")

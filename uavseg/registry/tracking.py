@@ -1,15 +1,13 @@
-"""Runs in MLflow: a training's curves and scores, and a study's parent run with a nested run per trial."""
+"""A training's run in MLflow: its settings, curves and scores."""
 
 import logging
 import re
-import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
@@ -25,7 +23,6 @@ logger = logging.getLogger(__name__)
 
 KEY_TAG = "run_key"
 STEPS_PER_REQUEST = 50
-RESULT_FILE = "result.json"
 
 
 def origin_tags(datasets: tuple[DatasetOrigin, ...], code_version: str) -> dict[str, str]:
@@ -72,7 +69,7 @@ def _open_run(run: RunInfo, name: str | None, tags: Mapping[str, str]) -> tuple[
 
 
 class _MetricLogger:
-    """Sends metrics in the background, and holds them for as long as MLflow is away."""
+    """Sends metrics in the background, and holds them while MLflow is down."""
 
     def __init__(self, run_id: str, known_steps: set[int]) -> None:
         self._run_id, self._known_steps = run_id, known_steps
@@ -137,34 +134,3 @@ def log_evaluation(client: MlflowClient, run_id: str, evaluation: Evaluation) ->
     for name, interval in evaluation.intervals.items():
         scores |= dict(zip((f"{prefix}/{name}_low", f"{prefix}/{name}_high"), interval or (), strict=False))
     client.log_batch(run_id, _points(0, scores))
-
-
-def parent_run(name: str, key: str) -> str:
-    """Return the id of a study table's run, creating it if need be."""
-    with connect() as client:
-        return find_run(client, "study_key", key) or start_run(client, name, {"study_key": key}, {})
-
-
-def stored_result(key: str) -> str | None:
-    """Return the JSON result of the finished trial with this key, if there is one."""
-    with connect() as client, tempfile.TemporaryDirectory() as scratch:
-        if run_id := find_run(client, "trial_key", key):
-            return Path(client.download_artifacts(run_id, RESULT_FILE, scratch)).read_text("utf-8")
-    return None
-
-
-def store_result(run_id: str, key: str, result: str, evaluations: list[Evaluation]) -> None:
-    """Attach a trial's scores and JSON result to its run."""
-    with connect() as client:
-        for evaluation in evaluations:
-            log_evaluation(client, run_id, evaluation)
-        client.log_text(run_id, result, RESULT_FILE)
-        # Set last: this tag is what marks the trial as finished.
-        client.set_tag(run_id, "trial_key", key)
-
-
-def finish_study(parent: str, report: Path, complete: bool) -> None:
-    """Attach the report to a table's run, and end the run."""
-    with connect() as client:
-        client.log_artifact(parent, str(report))
-        client.set_terminated(parent, "FINISHED" if complete else "FAILED")

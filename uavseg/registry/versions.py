@@ -14,7 +14,7 @@ from uavseg.evaluation.evaluate import Evaluation, EvaluationResult
 from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import Bundle, BundleInfo, Lineage
 from uavseg.inference.segmenter import require_runnable
-from uavseg.registry.card import CARD_FILE, SOURCES, description, model_card
+from uavseg.registry.card import CARD_FILE, SOURCE_SETTINGS, description, model_card
 from uavseg.registry.client import connect, has_run, ignore_already_exists
 from uavseg.registry.lookup import DIGEST_TAG
 from uavseg.registry.names import CHALLENGER, check_model_name, version_address
@@ -27,7 +27,7 @@ from uavseg.storage.documents import Record
 logger = logging.getLogger(__name__)
 
 
-class Registered(Record):
+class RegisteredVersion(Record):
     """A version in the registry: its models:/ URI, the alias that it was given, and its MLflow run."""
 
     name: str
@@ -37,19 +37,21 @@ class Registered(Record):
     run_id: str
 
 
-def _upload(client: MlflowClient, run_id: str, place: str, bundle: Bundle, card: str) -> None:
+def _upload(client: MlflowClient, run_id: str, artifact_path: str, bundle: Bundle, card: str) -> None:
     for file in (BundleInfo.FILE, *bundle.info.hashes, TRAINED_ON_FILE):
         if (bundle.folder / file).exists():
-            client.log_artifact(run_id, str(bundle.folder / file), place)
+            client.log_artifact(run_id, str(bundle.folder / file), artifact_path)
     with tempfile.TemporaryDirectory() as scratch:
         write_flavor(Path(scratch), run_id, bundle.info)
         write_text(Path(scratch, CARD_FILE), card)
-        client.log_artifacts(run_id, scratch, place)
+        client.log_artifacts(run_id, scratch, artifact_path)
 
 
 def _source_tags(client: MlflowClient, run_id: str, lineage: Lineage) -> dict[str, str]:
     """Return tags for what else the model learnt from: URIs from the bundle, digests from its run."""
-    given = {role: address for role in SOURCES if (address := lineage.settings.get(role, NONE)) != NONE}
+    given = {
+        role: address for role in SOURCE_SETTINGS if (address := lineage.settings.get(role, NONE)) != NONE
+    }
     recorded = client.get_run(run_id).data.tags
     return given | {key: recorded[key] for role in given if (key := f"{role}_digest") in recorded}
 
@@ -72,15 +74,15 @@ def _create_version(
         client.set_terminated(run_id)
     sources = _source_tags(client, run_id, lineage)
     card = model_card(name, info, evaluation, sources, selection)
-    # A place of its own: a version's files must never change, not even when a racing run writes the same.
-    place = f"models/{info.digest[:12]}-{uuid.uuid4().hex[:6]}"
-    _upload(client, run_id, f"{place}/bundle", bundle, card)
-    client.log_artifacts(run_id, str(scored.folder), f"{place}/evaluation")
+    # A folder of its own: a version's files must never change, not even when a racing run writes the same.
+    artifact_path = f"models/{info.digest[:12]}-{uuid.uuid4().hex[:6]}"
+    _upload(client, run_id, f"{artifact_path}/bundle", bundle, card)
+    client.log_artifacts(run_id, str(scored.folder), f"{artifact_path}/evaluation")
     if not evaluation.images_trained_on:
         log_evaluation(client, run_id, evaluation)
     return client.create_model_version(
         name,
-        f"{client.get_run(run_id).info.artifact_uri}/{place}/bundle",
+        f"{client.get_run(run_id).info.artifact_uri}/{artifact_path}/bundle",
         run_id,
         description=description(card),
         tags={
@@ -99,7 +101,9 @@ def _oldest_version(client: MlflowClient, name: str, digest: str) -> ModelVersio
     return min(found, key=lambda version: int(version.version), default=None)
 
 
-def register(bundle: Bundle, name: str, scored: EvaluationResult, selection: str | None = None) -> Registered:
+def register(
+    bundle: Bundle, name: str, scored: EvaluationResult, selection: str | None = None
+) -> RegisteredVersion:
     """Add the bundle as the challenger version of `name`. The same bundle is never added twice."""
     check_model_name(name)
     digest = bundle.info.digest
@@ -119,7 +123,7 @@ def register(bundle: Bundle, name: str, scored: EvaluationResult, selection: str
             # Also on a version that was there before this comparison.
             client.set_model_version_tag(name, version.version, "selection", selection)
         client.set_registered_model_alias(name, CHALLENGER, version.version)
-    return Registered(
+    return RegisteredVersion(
         name=name,
         version=version.version,
         address=version_address(name, version.version),

@@ -9,7 +9,7 @@ from uavseg.evaluation.metrics import Interval
 from uavseg.evaluation.protocols import Protocol
 from uavseg.storage.documents import Document, Record
 from uavseg.studies.definition import PaperResults
-from uavseg.studies.request import Row
+from uavseg.studies.request import PlannedRow
 from uavseg.studies.trial import TrialResult
 from uavseg.training.settings import AUTOMATIC
 
@@ -60,7 +60,11 @@ class ResultRow(Record):
 
     @classmethod
     def of(
-        cls, row: Row, results: Mapping[str, TrialResult], protocol: int, cost: Callable[[], NetworkCost]
+        cls,
+        row: PlannedRow,
+        results: Mapping[str, TrialResult],
+        protocol: int,
+        cost: Callable[[], NetworkCost],
     ) -> Self:
         finished = [results[key] for key in row.trials if not results[key].error]
         runs = [result.evaluations[protocol] for result in finished]
@@ -99,8 +103,8 @@ class ScoredTable(Record):
     lines: tuple[ResultRow, ...]
 
     @property
-    def chosen_unequally(self) -> list[str]:
-        """The settings that were left to the training, and came out differently among the trials."""
+    def unequal_auto_settings(self) -> list[str]:
+        """The automatically chosen settings whose values differ between the trials."""
         return [
             key
             for key in AUTOMATIC

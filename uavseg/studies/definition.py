@@ -33,9 +33,9 @@ class Variant(Record):
     settings: dict[str, Any] = {}
     small: dict[str, Any] = {}
     paired: bool = False
-    """One row for each auxiliary dataset."""
+    """Whether it trains on a pairing. It then gets one row for each auxiliary dataset."""
     paper: dict[str, PaperResults] = {}
-    """By dataset, or by `main+auxiliary`."""
+    """The paper's figures, by the dataset's name or by `main+auxiliary`."""
 
 
 class PaperDataset(Record):
@@ -53,10 +53,10 @@ class Study(Record):
     """The paper's main datasets, each of which gets a table if it is given."""
     auxiliary: tuple[str, ...] = ()
     protocols: tuple[str, ...] = Field(("standard",), min_length=1)
-    """For any other dataset."""
+    """The protocols for a dataset that is not one of the paper's."""
     settings: dict[str, Any] = {}
     small: dict[str, Any] = {}
-    """Changes for `size=small`."""
+    """The settings that change with `size=small`."""
     variants: tuple[Variant, ...] = Field(min_length=1)
 
     @field_validator("variants")

@@ -9,9 +9,9 @@ from uavseg.data.pairing import pair
 from uavseg.evaluation.protocols import Protocol
 from uavseg.ingest.shared_store import ingest_shared
 from uavseg.model_uri import model_folder
-from uavseg.registry.tracking import parent_run
+from uavseg.registry.study_runs import parent_run
 from uavseg.storage.documents import Document, Record, json_digest
-from uavseg.studies.request import Request, Table, requested_tables
+from uavseg.studies.request import PlannedTable, Request, requested_tables
 from uavseg.training.cache_key import code_version, training_key
 from uavseg.training.settings import TrainSettings
 
@@ -25,13 +25,14 @@ class Trial(Record):
 
     name: str
     dataset: str
+    """The folder, inside the plan's, of the dataset to score on."""
     training_data: str
-    """This and `dataset` are folders inside the plan."""
+    """The folder of that dataset, or of its pairing."""
     settings: TrainSettings
     protocols: tuple[Protocol, ...]
     include_seen: bool
     training_keys: dict[str, str]
-    """By device, which is known only where the trial runs."""
+    """The training's cache key for each device, since the device is known only where the trial runs."""
     parent_run_id: str
 
 
@@ -41,7 +42,7 @@ class StudyPlan(Document):
     FILE: ClassVar[str] = "plan.json"
     MADE_BY: ClassVar[str] = "uavseg run study"
 
-    tables: tuple[Table, ...]
+    tables: tuple[PlannedTable, ...]
     trials: dict[str, Trial]
 
 
@@ -56,17 +57,19 @@ def make_plan(request: Request, out: Path) -> StudyPlan:
         if name in used
     }
     trials: dict[str, Trial] = {}
-    filled = tuple(_with_trials(table, datasets, request.seeds, trials) for table in tables)
+    filled = tuple(_add_trials(table, datasets, request.seeds, trials) for table in tables)
     plan = StudyPlan(tables=filled, trials=trials)
     plan.write(out)
     logger.info(f"Trials to run or find finished: {len(trials)}.")
     return plan
 
 
-def _with_trials(table: Table, datasets: dict[str, Dataset], seeds: int, trials: dict[str, Trial]) -> Table:
-    """Add the table's trials to `trials`, by keys that are the same whenever the work is."""
+def _add_trials(
+    table: PlannedTable, datasets: dict[str, Dataset], seeds: int, trials: dict[str, Trial]
+) -> PlannedTable:
+    """Add the table's trials to `trials`, and return it with their keys. Equal work has equal keys."""
     main, rows = datasets[table.dataset], []
-    main.split("val")
+    main.split("val")  # This refuses a dataset without one.
     for protocol in table.protocols:
         protocol.check(main.manifest.classes)
     parent = parent_run(f"{table.title}: {table.dataset}", json_digest([table.title, main.manifest.digest]))

@@ -13,11 +13,11 @@ from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
 from uavseg.evaluation.evaluate import REPORT_FILE, default_split
 from uavseg.networks.settings import NetworkSettings
-from uavseg.registry.tracking import finish_study
+from uavseg.registry.study_runs import finish_study
 from uavseg.reports.html import render
 from uavseg.studies.comparison import Comparison, NetworkCost, ResultRow, ScoredTable
 from uavseg.studies.plan import StudyPlan
-from uavseg.studies.request import Table
+from uavseg.studies.request import PlannedTable
 from uavseg.studies.trial import TrialResult
 from uavseg.training import cost
 from uavseg.training.hardware import Hardware
@@ -49,8 +49,10 @@ def _plot(table: ScoredTable) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _side_by_side(table: Table, results: Mapping[str, TrialResult]) -> dict[str, list[tuple[str, str]]]:
-    """For each pictured sample: the image, the truth, and each variant's first finished seed."""
+def _side_by_side(
+    table: PlannedTable, results: Mapping[str, TrialResult]
+) -> dict[str, list[tuple[str, str]]]:
+    """Return the pictures of each sample: the image, the truth, and one prediction of each variant."""
     panels: dict[str, list[tuple[str, str]]] = {}
     for row in table.rows:
         pictures = next((results[key].pictures for key in row.trials if results[key].pictures), {})
@@ -117,7 +119,7 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
         timed_size=cost.TIMED_SIZE,
     )
     for scored in tables:
-        if unequal := scored.chosen_unequally:
+        if unequal := scored.unequal_auto_settings:
             logger.warning(f"The trials on {scored.dataset} differ in {', '.join(unequal)}; see the report.")
     comparison.write(out, {REPORT_FILE: page})
     for table in plan.tables:

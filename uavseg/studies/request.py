@@ -52,7 +52,7 @@ class Request:
         return {name: validate(IngestSettings, given) for name, given in values.items()}
 
 
-class Row(Record):
+class PlannedRow(Record):
     """A variant with its resolved settings, and the keys of its trials."""
 
     name: str
@@ -62,13 +62,13 @@ class Row(Record):
     trials: tuple[str, ...] = ()
 
 
-class Table(Record):
+class PlannedTable(Record):
     """The variants to compare on one dataset."""
 
     title: str
     dataset: str
     protocols: tuple[Protocol, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[PlannedRow, ...]
     is_paper_dataset: bool
     """A paper's dataset is scored on its whole split, as in the paper, even where that overlaps training."""
     mlflow_run_id: str = ""
@@ -77,7 +77,7 @@ class Table(Record):
 def _paper_results(
     variant: Variant, study: Study, main: str, auxiliary: str | None
 ) -> dict[str, PaperResults]:
-    """The paper's figures for this row; on other data, those for the paper's first dataset."""
+    """Return the paper's figures for this row or, on other data, those for the paper's first dataset."""
     if main in study.datasets:
         key = f"{main}+{auxiliary}" if auxiliary else main
         return {key: variant.paper[key]} if key in variant.paper else {}
@@ -96,7 +96,9 @@ def _require_distinct_variants(own: Mapping[str, Mapping[str, Any]], changes: Ma
             )
 
 
-def _tables(study: Study, variants: Sequence[Variant], names: list[str], request: Request) -> Iterator[Table]:
+def _tables(
+    study: Study, variants: Sequence[Variant], names: list[str], request: Request
+) -> Iterator[PlannedTable]:
     small = choose("size", request.size, {"full": False, "small": True})
     for main in [name for name in study.datasets if name in names] or names[:1]:
         others = [name for name in names if name != main]
@@ -113,7 +115,7 @@ def _tables(study: Study, variants: Sequence[Variant], names: list[str], request
                     f"The variant '{variant.name}' needs a second dataset. Add one to `datasets`."
                 )
             rows += [
-                Row(
+                PlannedRow(
                     name=f"{variant.name} with {auxiliary}" if auxiliary else variant.name,
                     auxiliary=auxiliary,
                     settings=resolve_settings(None, own[variant.name] | changes, model_folder),
@@ -122,7 +124,7 @@ def _tables(study: Study, variants: Sequence[Variant], names: list[str], request
                 for auxiliary in (auxiliaries if variant.paired else [None])
             ]
         protocols = tuple(choose("protocol", name, PROTOCOLS) for name in role.protocols)
-        yield Table(
+        yield PlannedTable(
             title=study.title,
             dataset=main,
             protocols=protocols,
@@ -132,13 +134,13 @@ def _tables(study: Study, variants: Sequence[Variant], names: list[str], request
 
 
 def _names(line: str, known: Sequence[str] = ()) -> list[str]:
-    """Words with spaces or commas between them. A single name or file needs no quotes."""
+    """Split a line at spaces and commas. A single name or file needs no quotes."""
     if line in known or os.path.isfile(line):  # noqa: PTH113 (Path raises on a long line)
         return [line]
     return split_words(line.replace(",", " "))
 
 
-def requested_tables(request: Request, names: list[str]) -> list[Table]:
+def requested_tables(request: Request, names: list[str]) -> list[PlannedTable]:
     """Return the tables that the request asks for, given the names of its datasets."""
     studies = [load_study(name) for name in _names(request.study)]
     if not studies or not names:

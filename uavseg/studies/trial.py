@@ -24,7 +24,8 @@ from uavseg.inference.segmenter import Segmenter
 from uavseg.logging import configure_logging
 from uavseg.model_uri import model_folder
 from uavseg.parent_watchdog import exit_with_parent
-from uavseg.registry.tracking import store_result, stored_result, track_training
+from uavseg.registry.study_runs import store_result, stored_result
+from uavseg.registry.tracking import track_training
 from uavseg.reports.html import data_uri
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
 from uavseg.retry import retry
@@ -49,7 +50,7 @@ class TrialResult(Document):
     key: str
     error: str | None = None
     evaluations: tuple[Evaluation, ...] = ()
-    """One for each protocol."""
+    """The scores under each of the trial's protocols."""
     pictures: dict[str, dict[str, str]] = {}
     """Image, truth and prediction as data URIs, by sample name."""
     bundle: str | None = None
@@ -120,7 +121,8 @@ def run_isolated(plan_folder: Path, key: str) -> TrialResult:
         device = resolve_device(trial.settings.device)
         result_key = json_digest([key, device])[:20]
         # Trials that differ only in their scoring share a run, where a lock can make them take turns.
-        run = storage_uri(f"studies/{result_key if in_pod() else f'{trial.training_keys[device]}-{device}'}")
+        run_name = result_key if in_pod() else f"{trial.training_keys[device]}-{device}"
+        run = storage_uri(f"studies/{run_name}")
         if stored := retry(partial(stored_result, result_key)):
             logger.info(f"{trial.name}: finished earlier.")
             result = TrialResult.model_validate_json(stored)
@@ -133,5 +135,5 @@ def run_isolated(plan_folder: Path, key: str) -> TrialResult:
         logger.warning(f"{trial.name}: failed. {reason}")
         return TrialResult(key=key, error=reason)
     logger.info(f"{trial.name}: {result.evaluations[0].summary}")
-    # The place is not stored with the result, since a workspace can be moved.
+    # The bundle's location is not stored with the result, since a workspace can be moved.
     return result.model_copy(update={"bundle": f"{run}/{FOLDER_IN_RUN}"})

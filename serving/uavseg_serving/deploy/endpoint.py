@@ -10,24 +10,24 @@ from uavseg.registry.names import ResolvedVersion, parse_address
 from uavseg.storage.documents import Record
 from uavseg_serving.deploy.cluster import Cluster, RefusedError
 from uavseg_serving.deploy.manifest import (
+    AUTOSCALER_CLASS,
     FOLLOWS,
     MANAGED_BY,
     MODE,
     ROLLOUT,
-    SCALER,
     SPEC_VARIABLE,
     STABLE,
     Manifest,
-    container_of,
-    variable_of,
+    env_entry,
+    predictor_container,
 )
 from uavseg_serving.deploy.settings import SERVICE_NAME, Autoscaler
 
 SERVICES = "serving.kserve.io/v1beta1", "inferenceservices"
 
 
-class Template(Record):
-    """What tells the pods of one rollout from those of another."""
+class PodTemplate(Record):
+    """The parts of a pod's spec that identify its rollout: the settings' digest and the version."""
 
     spec_id: str
     """A digest of the settings. A suffix after a dot makes otherwise equal pods differ."""
@@ -36,8 +36,8 @@ class Template(Record):
     @classmethod
     def of(cls, pod: Manifest) -> Self:
         """Read the spec of a predictor, a revision or a pod."""
-        spec_id = variable_of(pod, SPEC_VARIABLE).get("value", "")
-        return cls(spec_id=spec_id, arguments=container_of(pod)["args"])
+        spec_id = env_entry(pod, SPEC_VARIABLE).get("value", "")
+        return cls(spec_id=spec_id, arguments=predictor_container(pod)["args"])
 
     @property
     def settings_id(self) -> str:
@@ -53,7 +53,7 @@ class Template(Record):
 
 
 class Release(Record):
-    """What a rollout puts in place."""
+    """The desired state of an endpoint, which a rollout applies."""
 
     predictor: Manifest
     """The InferenceService's `spec.predictor`, without the traffic split."""
@@ -64,7 +64,7 @@ class Release(Record):
 
 
 class RolloutState(Record):
-    """Kept on the InferenceService, so that `deploy` or the reconciler can finish what the other began."""
+    """A rollout's state. It is stored in an annotation, so `deploy` and the reconciler can both go on."""
 
     started: datetime | None = None
     """None once the rollout is over."""
@@ -78,12 +78,12 @@ class RolloutState(Record):
     """Why the rollout before this one was undone."""
 
 
-def version_key(pin: ResolvedVersion) -> str:
+def version_key(resolved: ResolvedVersion) -> str:
     """Return the version's address and digest.
 
     Both are needed: a bundle can be registered anew, and a deleted model's numbers start again.
     """
-    return f"{pin.address} {pin.digest}"
+    return f"{resolved.address} {resolved.digest}"
 
 
 def endpoint_name(name: str) -> str:
@@ -105,7 +105,7 @@ class Endpoint:
         self.predictor_status: Manifest = self.status.get("components", {}).get("predictor", {})
         self.percent: int | None = self.predictor.get("canaryTrafficPercent")
         try:
-            self.template = Template.of(self.predictor)
+            self.template = PodTemplate.of(self.predictor)
             self.rollout = RolloutState.model_validate_json(self.annotations.get(ROLLOUT, "{}"))
             self.stable_address, _, stable_digest = self.annotations[STABLE].partition(" ")
             stable = int(parse_address(self.stable_address)["version"]), stable_digest
@@ -135,10 +135,10 @@ class Endpoint:
         # The status is what KServe really runs: it takes its default for a mode whose name it does not know.
         if (self.status.get("deploymentMode") or self.annotations.get(MODE)) in ("Knative", "Serverless"):
             return "knative"
-        return "keda" if self.annotations.get(SCALER) == "keda" else "hpa"
+        return "keda" if self.annotations.get(AUTOSCALER_CLASS) == "keda" else "hpa"
 
     def predict_url(self, base: str | None = None) -> str | None:
-        """Return where images go, at `base` or at the address that KServe reports for outside callers."""
+        """Return the prediction URL, at `base` or at the address that KServe reports for outside callers."""
         base = base or self.status.get("url")
         return base and f"{base.rstrip('/')}/v1/models/{self.name}:predict"
 

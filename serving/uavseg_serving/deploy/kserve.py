@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from uavseg.errors import UserError
 from uavseg_serving.deploy.cluster import Cluster, RefusedError
 from uavseg_serving.deploy.endpoint import SERVICES, Endpoint
-from uavseg_serving.deploy.manifest import SCALER, Manifest, build_service
+from uavseg_serving.deploy.manifest import AUTOSCALER_CLASS, CONTAINER, Manifest, build_service
 from uavseg_serving.deploy.settings import Autoscaler, DeploySettings
 
 API_GROUPS = {"knative": "serving.knative.dev", "keda": "keda.sh"}
@@ -29,9 +29,8 @@ def detect_kserve(cluster: Cluster | None = None) -> KServeInstall:
     cluster = cluster or Cluster()
     autoscalers = _installed_autoscalers(cluster)
     for namespace in ("kubeflow", "kserve"):
-        if found := cluster.find(
-            f"/apis/apps/v1/namespaces/{namespace}/deployments/kserve-controller-manager"
-        ):
+        path = f"/apis/apps/v1/namespaces/{namespace}/deployments/kserve-controller-manager"
+        if found := cluster.find(path):
             for container in found["spec"]["template"]["spec"]["containers"]:
                 if tag := container["image"].partition("kserve-controller:")[2]:
                     return KServeInstall(tag.partition("@")[0].removeprefix("v"), autoscalers)
@@ -61,11 +60,11 @@ def choose_autoscaler(cluster: Cluster, settings: DeploySettings, existing: Endp
             f"KServe cannot move an endpoint from {existing.autoscaler} to {chosen}. Deploy under another "
             f"name, or run `uavseg undeploy {existing.name}` first."
         )
-    settings.require_used_by(chosen)
+    settings.refuse_unused(chosen)
     return chosen
 
 
-def mode_of(endpoint: Endpoint) -> str:
+def deployment_mode(endpoint: Endpoint) -> str:
     """Return the mode annotation for an update. From 0.15.2 on, KServe insists on its status's spelling."""
     older = "Serverless" if endpoint.autoscaler == "knative" else "RawDeployment"
     return endpoint.status.get("deploymentMode") or older
@@ -78,8 +77,8 @@ def choose_mode(cluster: Cluster, name: str, autoscaler: Autoscaler) -> str:
     ones, and later versions take both. Only 0.16 refuses scaling by CPU under the old name.
     """
     older, newer = ("Serverless", "Knative") if autoscaler == "knative" else ("RawDeployment", "Standard")
-    containers = [{"name": "kserve-container", "image": "uavseg-serve"}]
-    predictor = {"annotations": {SCALER: "hpa"}, "scaleMetric": "cpu", "containers": containers}
+    containers = [{"name": CONTAINER, "image": "uavseg-serve"}]
+    predictor = {"annotations": {AUTOSCALER_CLASS: "hpa"}, "scaleMetric": "cpu", "containers": containers}
     probe = build_service(name, cluster.namespace, "RawDeployment", predictor, {})
     try:
         cluster.request("post", cluster.path(*SERVICES), probe, dry_run="All")

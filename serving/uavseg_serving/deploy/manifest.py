@@ -11,9 +11,9 @@ from uavseg_serving.server.limits import REQUEST_SECONDS
 Manifest = dict[str, Any]
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
-MODE, SCALER = "serving.kserve.io/deploymentMode", "serving.kserve.io/autoscalerClass"
+MODE, AUTOSCALER_CLASS = "serving.kserve.io/deploymentMode", "serving.kserve.io/autoscalerClass"
 FOLLOWS, STABLE, ROLLOUT = "uavseg/follows", "uavseg/stable", "uavseg/rollout"
-"""The annotations in which uavseg keeps its records. `Endpoint` reads them."""
+"""The annotations that hold the followed alias, the stable version and the `RolloutState`."""
 STRATEGY, TIME_LIMIT = "uavseg/strategy", "uavseg/rollout-seconds"
 """The annotations that pass the settings `rollout` and `rollout_seconds` on to later rollouts."""
 SPEC_VARIABLE = "UAVSEG_SPEC"
@@ -23,7 +23,7 @@ TOKEN_VARIABLE = "UAVSEG_SERVE_TOKEN"
 CONTAINER = "kserve-container"
 REST_PORT, GRPC_PORT = 8080, 8081
 START_SECONDS = 1200
-UNROUTING_SECONDS = 10
+PRE_STOP_SECONDS = 10
 REPLACE_PODS: Manifest = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 CONFINED: Manifest = {
     "runAsNonRoot": True,
@@ -34,22 +34,22 @@ CONFINED: Manifest = {
 }
 
 
-def container_of(pod: Manifest) -> Manifest:
+def predictor_container(pod: Manifest) -> Manifest:
     """Return the predictor's container in the spec of a predictor, a revision or a pod."""
     return next(each for each in pod["containers"] if each["name"] == CONTAINER)
 
 
-def variable_of(pod: Manifest, name: str) -> Manifest:
+def env_entry(pod: Manifest, name: str) -> Manifest:
     """Return that container's entry for an environment variable, which is empty if there is none."""
-    return next((each for each in container_of(pod).get("env", []) if each["name"] == name), {})
+    return next((each for each in predictor_container(pod).get("env", []) if each["name"] == name), {})
 
 
 def set_spec_id(predictor: Manifest, spec_id: str) -> None:
-    """Set the variable by which the pods of this spec are told from others."""
-    if entry := variable_of(predictor, SPEC_VARIABLE):
+    """Set the environment variable that identifies this spec's pods."""
+    if entry := env_entry(predictor, SPEC_VARIABLE):
         entry["value"] = spec_id
     elif spec_id:
-        container_of(predictor)["env"].append({"name": SPEC_VARIABLE, "value": spec_id})
+        predictor_container(predictor)["env"].append({"name": SPEC_VARIABLE, "value": spec_id})
 
 
 def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
@@ -101,11 +101,11 @@ def _container(name: str, settings: DeploySettings, tracking_uri: str) -> Manife
 
 
 def _scaling(
-    name: str, namespace: str, settings: DeploySettings, by: Autoscaler
+    name: str, namespace: str, settings: DeploySettings, autoscaler: Autoscaler
 ) -> tuple[Manifest, Manifest]:
     """Return the annotations and the predictor's fields that set up the autoscaler."""
     target = min(settings.target_requests, settings.max_requests)
-    if by == "knative":
+    if autoscaler == "knative":
         annotations = {
             # Knative's own deadline is ten minutes, which the start of a GPU node can exceed.
             "serving.knative.dev/progress-deadline": f"{settings.rollout_seconds or START_SECONDS}s",
@@ -118,8 +118,8 @@ def _scaling(
             "containerConcurrency": settings.max_requests,
         }
         return annotations, fields
-    annotations = {SCALER: by}
-    if by == "hpa":
+    annotations = {AUTOSCALER_CLASS: autoscaler}
+    if autoscaler == "hpa":
         return annotations, {"scaleMetric": "cpu", "scaleTarget": settings.target_cpu}
     # KEDA divides this sum by the number of pods before it compares it with the target.
     query = f'sum(avg_over_time(uavseg_requests_in_progress{{namespace="{namespace}",model="{name}"}}[1m]))'
@@ -147,8 +147,8 @@ def _pod_spec(name: str, settings: DeploySettings, autoscaler: Autoscaler, track
     }
     if autoscaler != "knative":
         # Knative drains by itself, and refuses both fields. Elsewhere requests still arrive for a moment.
-        container["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", str(UNROUTING_SECONDS)]}}}
-        pod["terminationGracePeriodSeconds"] = REQUEST_SECONDS + UNROUTING_SECONDS
+        container["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", str(PRE_STOP_SECONDS)]}}}
+        pod["terminationGracePeriodSeconds"] = REQUEST_SECONDS + PRE_STOP_SECONDS
     return pod | _without_empty(optional)
 
 
@@ -159,7 +159,7 @@ def _without_empty(fields: Manifest) -> Manifest:
 def build_predictor(
     name: str, namespace: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str
 ) -> Manifest:
-    """Return the InferenceService's `spec.predictor`, as yet without a version to serve."""
+    """Return the InferenceService's `spec.predictor`, without the arguments that name a version."""
     annotations, scaling = _scaling(name, namespace, settings, autoscaler)
     scaling |= {"minReplicas": settings.min_replicas, "maxReplicas": settings.max_replicas}
     annotations |= {
@@ -183,13 +183,15 @@ def build_predictor(
     return scaling | predictor
 
 
-def build_service(name: str, namespace: str, mode: str, predictor: Manifest, records: Manifest) -> Manifest:
-    """Return the InferenceService. `records` are the values of FOLLOWS, STABLE and ROLLOUT."""
+def build_service(
+    name: str, namespace: str, mode: str, predictor: Manifest, state_annotations: Manifest
+) -> Manifest:
+    """Return the InferenceService. `state_annotations` holds FOLLOWS, STABLE and ROLLOUT."""
     annotations = predictor.get("annotations", {})
-    # KServe copies a service's annotations to its pods, so a changed record would restart them all. The
-    # predictor's annotations win over the service's, and these constant ones keep the records off the pods.
-    masked = predictor | {"annotations": annotations | dict.fromkeys(records, "-")}
-    own = {key: value for key, value in annotations.items() if key not in records}
+    # KServe copies a service's annotations to its pods, so a changed state would restart them all. The
+    # predictor's annotations win over the service's, and these constant ones keep the state off the pods.
+    masked = predictor | {"annotations": annotations | dict.fromkeys(state_annotations, "-")}
+    own = {key: value for key, value in annotations.items() if key not in state_annotations}
     return {
         "apiVersion": "serving.kserve.io/v1beta1",
         "kind": "InferenceService",
@@ -197,7 +199,7 @@ def build_service(name: str, namespace: str, mode: str, predictor: Manifest, rec
             "name": name,
             "namespace": namespace,
             "labels": predictor.get("labels", {}) | {MANAGED_BY: "uavseg"},
-            "annotations": {MODE: mode} | own | _without_empty(records),
+            "annotations": {MODE: mode} | own | _without_empty(state_annotations),
         },
         "spec": {"predictor": masked},
     }

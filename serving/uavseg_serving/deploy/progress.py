@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.endpoint import Endpoint, Template
-from uavseg_serving.deploy.manifest import START_SECONDS, TIME_LIMIT, Manifest, container_of
+from uavseg_serving.deploy.endpoint import Endpoint, PodTemplate
+from uavseg_serving.deploy.manifest import START_SECONDS, TIME_LIMIT, Manifest, predictor_container
 
 # The reasons for which a container waits until someone mends the cause.
 FATAL_WAITS = {
@@ -28,7 +28,7 @@ STALE_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Progress:
+class RolloutProgress:
     """The state of an endpoint's latest spec."""
 
     state: Literal["Current", "Rolling", "Failed"]
@@ -41,11 +41,12 @@ class Progress:
     traffic: dict[int, int] = field(default_factory=dict)
     """The percent of requests that each version answers."""
     observed: bool = True
-    """False if this is only KServe's word, which may describe the old pods."""
+    """False if it comes only from KServe's status, which may describe the old pods."""
 
 
-STARTING = Progress("Rolling", "The new pods are starting.")
-READY = Progress("Current", ready=True)
+STARTING = RolloutProgress("Rolling", "The new pods are starting.")
+READY = RolloutProgress("Current", ready=True)
+MOVING_TRAFFIC = "Knative is moving the traffic."
 
 
 def _condition(resource: Manifest, kind: str) -> Manifest:
@@ -59,61 +60,61 @@ def _describe(report: Manifest) -> str:
     return ": ".join(filter(None, [report.get("reason"), message]))
 
 
-def _from_failed_condition(condition: Manifest) -> Progress:
+def _from_failed_condition(condition: Manifest) -> RolloutProgress:
     cause = _describe(condition)
     # A node autoscaler, a queue or a finished job may yet make room.
     if condition.get("reason") in ("Unschedulable", "SchedulingGated") or "exceeded quota" in cause:
-        return Progress("Rolling", f"A new pod has no room. {cause}", blocked=True)
-    return Progress("Failed", cause)
+        return RolloutProgress("Rolling", f"A new pod has no room. {cause}", blocked=True)
+    return RolloutProgress("Failed", cause)
 
 
-def _from_pods(endpoint: Endpoint, pods: list[Manifest]) -> Progress | None:
+def _from_pods(endpoint: Endpoint, pods: list[Manifest]) -> RolloutProgress | None:
     """Return what holds up a pod of the latest spec, if anything does."""
     blocked = None
-    for pod in (each for each in pods if Template.of(each["spec"]) == endpoint.template):
+    for pod in (each for each in pods if PodTemplate.of(each["spec"]) == endpoint.template):
         status = pod.get("status", {})
         for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
             if (waiting := container.get("state", {}).get("waiting", {})).get("reason") in FATAL_WAITS:
                 cause = _describe(container.get("lastState", {}).get("terminated") or waiting)
-                return Progress("Failed", f"The pod {pod['metadata']['name']} cannot start. {cause}")
+                return RolloutProgress("Failed", f"The pod {pod['metadata']['name']} cannot start. {cause}")
         if (scheduled := _condition(pod, "PodScheduled")).get("status") == "False":
             blocked = _from_failed_condition(scheduled | {"reason": "Unschedulable"})
     return blocked
 
 
-def _from_revisions(endpoint: Endpoint, revisions: list[Manifest], pods: list[Manifest]) -> Progress:
+def _from_revisions(endpoint: Endpoint, revisions: list[Manifest], pods: list[Manifest]) -> RolloutProgress:
     by_name = {each["metadata"]["name"]: each for each in revisions}
     status, traffic = endpoint.predictor_status, Counter[int]()
     targets = [each for each in status.get("traffic", []) if each.get("revisionName") in by_name]
     for target in targets:
-        traffic[Template.of(by_name[target["revisionName"]]["spec"]).version] += target.get("percent", 0)
+        traffic[PodTemplate.of(by_name[target["revisionName"]]["spec"]).version] += target.get("percent", 0)
 
     latest = by_name.get(name := status.get("latestCreatedRevision"))
     share = sum(each.get("percent", 0) for each in targets if each["revisionName"] == name)
-    if not latest or Template.of(latest["spec"]) != endpoint.template:
-        progress = Progress("Rolling", "KServe has not made a revision of the new spec yet.")
+    if not latest or PodTemplate.of(latest["spec"]) != endpoint.template:
+        progress = RolloutProgress("Rolling", "KServe has not made a revision of the new spec yet.")
     elif (ready := _condition(latest, "Ready")).get("status") == "False":
         progress = _from_pods(endpoint, pods) or _from_failed_condition(ready)
     elif status.get("latestReadyRevision") != name:
         progress = _from_pods(endpoint, pods) or STARTING
     elif share != (100 if endpoint.percent is None else endpoint.percent):
-        progress = Progress("Rolling", "Knative is moving the traffic.", ready=True)
+        progress = RolloutProgress("Rolling", MOVING_TRAFFIC, ready=True)
     else:
         progress = READY
     return replace(progress, traffic=dict(+traffic))
 
 
-def _from_deployment(endpoint: Endpoint, deployment: Manifest, pods: list[Manifest]) -> Progress:
+def _from_deployment(endpoint: Endpoint, deployment: Manifest, pods: list[Manifest]) -> RolloutProgress:
     ready = [pod for pod in pods if _condition(pod, "Ready").get("status") == "True"]
-    serving = [Template.of(pod["spec"]).version for pod in ready]
+    serving = [PodTemplate.of(pod["spec"]).version for pod in ready]
     traffic = {version: round(100 * count / len(serving)) for version, count in Counter(serving).items()}
 
     status, progressing = deployment.get("status", {}), _condition(deployment, "Progressing")
     if (
-        Template.of(deployment["spec"]["template"]["spec"]) != endpoint.template
+        PodTemplate.of(deployment["spec"]["template"]["spec"]) != endpoint.template
         or status.get("observedGeneration", 0) < deployment["metadata"]["generation"]
     ):
-        progress = Progress("Rolling", "KServe has not passed the new spec on yet.")
+        progress = RolloutProgress("Rolling", "KServe has not passed the new spec on yet.")
     elif status.get("availableReplicas") and status.get("updatedReplicas") == status["replicas"]:
         progress = READY
     else:
@@ -126,8 +127,8 @@ def _from_deployment(endpoint: Endpoint, deployment: Manifest, pods: list[Manife
     return replace(progress, traffic=traffic)
 
 
-def _from_status(endpoint: Endpoint, seconds: float) -> Progress:
-    """Take KServe's word, before it has made anything or for an account that may read nothing else."""
+def _from_status(endpoint: Endpoint, seconds: float) -> RolloutProgress:
+    """Read KServe's status alone: no workload exists yet, or this account may not read it."""
     status, model = endpoint.predictor_status, endpoint.status.get("modelStatus", {})
     created, transition = status.get("latestCreatedRevision"), model.get("transitionStatus", "UpToDate")
     is_stale = created and endpoint.rollout.started and created == endpoint.rollout.replaced_revision
@@ -135,7 +136,7 @@ def _from_status(endpoint: Endpoint, seconds: float) -> Progress:
     has_failed = transition in ("BlockedByFailedLoad", "InvalidSpec")
     has_timed_out = ready.get("reason") == "ProgressDeadlineExceeded"
     if (has_failed or has_timed_out) and not is_stale and seconds > STALE_SECONDS:
-        progress = Progress("Failed", _describe(model.get("lastFailureInfo") or ready))
+        progress = RolloutProgress("Failed", _describe(model.get("lastFailureInfo") or ready))
     elif is_stale or transition != "UpToDate" or created != status.get("latestReadyRevision"):
         progress = STARTING
     else:
@@ -143,7 +144,7 @@ def _from_status(endpoint: Endpoint, seconds: float) -> Progress:
     return replace(progress, observed=False)
 
 
-def read_progress(cluster: Cluster, endpoint: Endpoint) -> Progress:
+def read_progress(cluster: Cluster, endpoint: Endpoint) -> RolloutProgress:
     """Return the state of the endpoint's latest spec, and which versions answer meanwhile."""
 
     def children(api_version: str, plural: str) -> list[Manifest]:
@@ -177,7 +178,9 @@ def read_progress(cluster: Cluster, endpoint: Endpoint) -> Progress:
     return progress
 
 
-def lacks_gpu(endpoint: Endpoint, progress: Progress) -> bool:
+def lacks_gpu(endpoint: Endpoint, progress: RolloutProgress) -> bool:
     """Return whether the scheduler or a quota holds a new pod back for want of its accelerator."""
-    accelerators = [name for name in container_of(endpoint.predictor)["resources"]["limits"] if "/" in name]
+    accelerators = [
+        name for name in predictor_container(endpoint.predictor)["resources"]["limits"] if "/" in name
+    ]
     return progress.blocked and any(name in progress.cause for name in accelerators)

@@ -14,9 +14,9 @@ from uavseg_serving.deploy import rollout
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, get_endpoint, version_key
 from uavseg_serving.deploy.manifest import FOLLOWS, MANAGED_BY, ROLLOUT, Manifest
-from uavseg_serving.deploy.progress import Progress
+from uavseg_serving.deploy.progress import RolloutProgress
 from uavseg_serving.deploy.results import ReconcileResult
-from uavseg_serving.deploy.versions import check_version, pinned_arguments, registry_server
+from uavseg_serving.deploy.versions import check_version, pinned_arguments, require_mlflow_server
 
 logger = logging.getLogger(__name__)
 
@@ -25,53 +25,59 @@ RETRY_BROKEN_SECONDS = 20
 
 
 class Reconciler:
-    """Looks after the endpoints of one namespace."""
+    """Keeps the endpoints of one namespace on their aliases."""
 
     def __init__(self, namespace: str | None = None) -> None:
         # Without a server, every alias would be sought in a new, empty registry in the workspace.
-        registry_server()
+        require_mlflow_server()
         self._cluster = Cluster(namespace)
         self._reported: dict[str, tuple[str, str]] = {}
         # By endpoint: the `version_key` of a version that failed, when to try it again, and the cause.
-        self._broken: dict[str, tuple[str, float, str]] = {}
+        self._failed_versions: dict[str, tuple[str, float, str]] = {}
 
-    def _check_version(self, name: str, pin: ResolvedVersion) -> None:
+    def _check_version(self, name: str, resolved: ResolvedVersion) -> None:
         """Raise if the version is broken, without downloading it again at every poll."""
-        key, until, cause = self._broken.get(name, ("", 0, ""))
-        if key == version_key(pin) and time.monotonic() < until:
+        key, until, cause = self._failed_versions.get(name, ("", 0, ""))
+        if key == version_key(resolved) and time.monotonic() < until:
             raise UserError(cause)
         try:
-            check_version(pin)
+            check_version(resolved)
         except UserError as error:
-            self._broken[name] = version_key(pin), time.monotonic() + RETRY_BROKEN_SECONDS, str(error)
+            self._failed_versions[name] = (
+                version_key(resolved),
+                time.monotonic() + RETRY_BROKEN_SECONDS,
+                str(error),
+            )
             raise
 
     def _follow_alias(self, seen: Endpoint) -> bool:
         """Start a rollout if the alias has moved, and return whether it had."""
         if not (follows := seen.release.follows):
             return False
-        if version_key(pin := resolve(follows)) == seen.release.stable:
-            self._broken.pop(seen.name, None)
+        if version_key(resolved := resolve(follows)) == seen.release.stable:
+            self._failed_versions.pop(seen.name, None)
             return False
-        self._check_version(seen.name, pin)
+        self._check_version(seen.name, resolved)
 
         def change() -> None:
             live = get_endpoint(self._cluster, seen.name)
             if (live.release.follows, live.release.stable) != (follows, seen.release.stable):
                 raise UserError("The InferenceService changed meanwhile, so the next poll decides.")
-            predictor = rollout.kept_predictor(live, pinned_arguments(pin))
+            predictor = rollout.predictor_with_version(live, pinned_arguments(resolved))
             rollout.start(
-                self._cluster, live, Release(predictor=predictor, stable=version_key(pin), follows=follows)
+                self._cluster,
+                live,
+                Release(predictor=predictor, stable=version_key(resolved), follows=follows),
             )
 
         rollout.retry_on_conflict(change)
         try:
-            sync_history(pin.name)
+            sync_history(resolved.name)
         except UserError as error:
-            logger.warning(f"The move to {pin.address} is not recorded for rollback. {error}")
+            logger.warning(f"The move to {resolved.address} is not recorded for rollback. {error}")
         return True
 
-    def _advance(self, name: str) -> tuple[Endpoint, Progress]:
+    def _advance(self, name: str) -> tuple[Endpoint, RolloutProgress]:
         live = get_endpoint(self._cluster, name)
         progress = rollout.advance(self._cluster, live)
         # While the old pods answer, Kubernetes may go on trying. If one was stopped for this, it must return.
@@ -82,12 +88,12 @@ class Reconciler:
             and rollout.undo(self._cluster, live, progress.cause)
         ):
             cause = f"{live.stable_address} did not start. {progress.cause} Run `uavseg deploy` to try again."
-            self._broken[name] = live.release.stable, float("inf"), cause
+            self._failed_versions[name] = live.release.stable, float("inf"), cause
         return live, progress
 
     def _reconcile(self, service: Manifest) -> ReconcileResult:
         name = service["metadata"]["name"]
-        # Whatever befalls one endpoint, the others are still looked after.
+        # One endpoint's failure must not stop the pass.
         try:
             try:
                 moved = self._follow_alias(Endpoint(service))
@@ -108,9 +114,9 @@ class Reconciler:
     def _report(self, service: Manifest, result: ReconcileResult, is_warning: bool) -> None:
         """Log a result and record it as an event, unless it repeats the last one."""
         # MLflow's messages name objects by their memory address, so only their start tells them apart.
-        gist = result.state, result.message.partition(" at 0x")[0]
-        if self._reported.get(result.service) != gist:
-            self._reported[result.service] = gist
+        summary = result.state, result.message.partition(" at 0x")[0]
+        if self._reported.get(result.service) != summary:
+            self._reported[result.service] = summary
             level, kind = (logging.WARNING, "Warning") if is_warning else (logging.INFO, "Normal")
             logger.log(level, f"{result.service}: {result.state}. {result.message}")
             with suppress(UserError):
@@ -122,7 +128,9 @@ class Reconciler:
         services = self._cluster.request("get", path, label_selector=selector)["items"]
         # The next pass is the retry, and one endpoint's outage must not hold up the others.
         with no_retry():
-            return [self._reconcile(service) for service in services if _needs_care(service["metadata"])]
+            return [
+                self._reconcile(service) for service in services if _needs_reconciling(service["metadata"])
+            ]
 
     def run(self, stop: threading.Event) -> list[ReconcileResult]:
         """Poll until `stop` is set. Only the first pass raises its failure, so that missing rights show."""
@@ -137,7 +145,7 @@ class Reconciler:
         return results
 
 
-def _needs_care(metadata: Manifest) -> bool:
+def _needs_reconciling(metadata: Manifest) -> bool:
     annotations = metadata.get("annotations", {})
     is_rolling = '"started"' in annotations.get(ROLLOUT, "")
     return "deletionTimestamp" not in metadata and (FOLLOWS in annotations or is_rolling)

@@ -14,8 +14,8 @@ from typing import TypeVar
 import tenacity
 
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, RolloutState, Template
-from uavseg_serving.deploy.kserve import mode_of
+from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, PodTemplate, Release, RolloutState
+from uavseg_serving.deploy.kserve import deployment_mode
 from uavseg_serving.deploy.manifest import (
     FOLLOWS,
     REPLACE_PODS,
@@ -24,10 +24,10 @@ from uavseg_serving.deploy.manifest import (
     STRATEGY,
     Manifest,
     build_service,
-    container_of,
+    predictor_container,
     set_spec_id,
 )
-from uavseg_serving.deploy.progress import Progress, lacks_gpu, read_progress
+from uavseg_serving.deploy.progress import MOVING_TRAFFIC, RolloutProgress, lacks_gpu, read_progress
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def retry_on_conflict(change: Callable[[], T]) -> T:
     )(change)
 
 
-def _records(release: Release, state: RolloutState) -> Manifest:
+def _state_annotations(release: Release, state: RolloutState) -> Manifest:
     return {
         FOLLOWS: release.follows,
         STABLE: release.stable,
@@ -52,8 +52,8 @@ def _records(release: Release, state: RolloutState) -> Manifest:
 
 def create(cluster: Cluster, name: str, mode: str, release: Release, dry_run: bool = False) -> Endpoint:
     """Create the InferenceService of a new endpoint."""
-    records = _records(release, RolloutState(started=datetime.now(UTC)))
-    service = build_service(name, cluster.namespace, mode, release.predictor, records)
+    state_annotations = _state_annotations(release, RolloutState(started=datetime.now(UTC)))
+    service = build_service(name, cluster.namespace, mode, release.predictor, state_annotations)
     stored = cluster.request("post", cluster.path(*SERVICES), service, dry_run="All" if dry_run else None)
     return Endpoint(stored)
 
@@ -68,15 +68,15 @@ def write(
 ) -> Endpoint:
     """Replace the predictor and uavseg's own metadata. This is refused with 409 if `live` is stale."""
     predictor = release.predictor | ({} if percent is None else {"canaryTrafficPercent": percent})
-    records = _records(release, state)
-    service = build_service(live.name, cluster.namespace, mode_of(live), predictor, records)
+    state_annotations = _state_annotations(release, state)
+    service = build_service(live.name, cluster.namespace, deployment_mode(live), predictor, state_annotations)
     changes = {
         "/metadata/resourceVersion": live.service["metadata"]["resourceVersion"],
         "/spec/predictor": service["spec"]["predictor"],
     }
     for kind in ("labels", "annotations"):
         # The predictor lists the keys that uavseg set. Those that other tools added stay.
-        own = {*live.predictor.get(kind, {}), *records}
+        own = {*live.predictor.get(kind, {}), *state_annotations}
         others = {key: value for key, value in live.service["metadata"][kind].items() if key not in own}
         changes[f"/metadata/{kind}"] = others | service["metadata"][kind]
     patch = [{"op": "replace", "path": path, "value": value} for path, value in changes.items()]
@@ -84,11 +84,11 @@ def write(
     return Endpoint(cluster.request("patch", cluster.path(*SERVICES, live.name), patch, **options))
 
 
-def kept_predictor(live: Endpoint, arguments: list[str]) -> Manifest:
+def predictor_with_version(live: Endpoint, arguments: list[str]) -> Manifest:
     """Return the endpoint's predictor with another version. A canary's settings stay with its version."""
     leaves_canary = live.is_canary and tuple(arguments) != live.template.arguments
     predictor = deepcopy(((live.rollout.previous if leaves_canary else None) or live.release).predictor)
-    container_of(predictor)["args"] = arguments
+    predictor_container(predictor)["args"] = arguments
     return predictor
 
 
@@ -103,7 +103,7 @@ def start(
     """Begin to roll `release` out to an existing endpoint, for all requests or for `canary_percent`."""
     release = release.model_copy(deep=True)
     progress, status = read_progress(cluster, live), live.predictor_status
-    new, created = Template.of(release.predictor), status.get("latestCreatedRevision")
+    new, created = PodTemplate.of(release.predictor), status.get("latestCreatedRevision")
     is_same = (new.settings_id, new.arguments) == (live.template.settings_id, live.template.arguments)
     keeps_pods = is_same and progress.state != "Failed" and not (canary_percent and live.percent is None)
     # Whether Knative could send requests to a canary, or to a revision that is still starting.
@@ -132,7 +132,7 @@ def start(
     return write(cluster, live, release, state, percent, dry_run)
 
 
-def advance(cluster: Cluster, live: Endpoint) -> Progress:
+def advance(cluster: Cluster, live: Endpoint) -> RolloutProgress:
     """Take the next step of a rollout if one is due, and return its progress."""
     progress, state, release = read_progress(cluster, live), live.rollout, live.release
     if not state.started:
@@ -141,12 +141,12 @@ def advance(cluster: Cluster, live: Endpoint) -> Progress:
         if progress.ready and progress.state != "Failed":
             percent = None if state.next_percent == 100 else state.next_percent
             write(cluster, live, release, state.model_copy(update={"next_percent": None}), percent)
-            return replace(progress, state="Rolling", cause="Knative is moving the traffic.")
+            return replace(progress, state="Rolling", cause=MOVING_TRAFFIC)
     elif progress.state == "Current":
         if live.annotations.get(STRATEGY) != "replace":
             release.predictor.pop("deploymentStrategy", None)
-        over = RolloutState(previous=state.previous if live.is_canary else None, failure=state.failure)
-        write(cluster, live, release, over, live.percent)
+        finished = RolloutState(previous=state.previous if live.is_canary else None, failure=state.failure)
+        write(cluster, live, release, finished, live.percent)
     elif _may_take_old_gpu(live) and lacks_gpu(live, progress):
         release.predictor["deploymentStrategy"] = REPLACE_PODS
         write(cluster, live, release, state, None)
@@ -155,18 +155,23 @@ def advance(cluster: Cluster, live: Endpoint) -> Progress:
 
 
 def _may_take_old_gpu(live: Endpoint) -> bool:
-    """With equal settings, the new pod fits exactly where an old one runs, and its image is known to work."""
+    """Return whether an old pod may be stopped to free its GPU for the new one.
+
+    That takes equal settings: the new pod then fits where an old one runs, and its image is known to work.
+    """
     previous = live.rollout.previous
     is_automatic = STRATEGY not in live.annotations and "deploymentStrategy" not in live.predictor
     if live.autoscaler == "knative" or not is_automatic or live.rollout.failure:
         return False
-    return previous is not None and Template.of(previous.predictor).settings_id == live.template.settings_id
+    return (
+        previous is not None and PodTemplate.of(previous.predictor).settings_id == live.template.settings_id
+    )
 
 
 def undo(cluster: Cluster, live: Endpoint, failure: str) -> bool:
     """Return to the release before a failed rollout. Returns False if there is none to return to."""
     previous = live.rollout.previous
-    if not previous or live.rollout.failure or Template.of(previous.predictor) == live.template:
+    if not previous or live.rollout.failure or PodTemplate.of(previous.predictor) == live.template:
         return False
     start(cluster, live, previous, failure=f"Version {live.template.version} did not start. {failure}")
     return True

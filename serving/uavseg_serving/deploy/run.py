@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from uavseg.errors import UserError
 from uavseg.registry.history import sync_history
 from uavseg.registry.lookup import resolve
-from uavseg.registry.names import SERVED_ALIAS, ResolvedVersion, as_address, parse_address
+from uavseg.registry.names import CHAMPION, ResolvedVersion, as_address, parse_address
 from uavseg.retry import UnavailableError
 from uavseg_serving.client import AccessError
 from uavseg_serving.deploy import rollout
@@ -22,14 +22,14 @@ from uavseg_serving.deploy.endpoint import (
     get_endpoint,
     version_key,
 )
-from uavseg_serving.deploy.kserve import check_pods, choose_autoscaler, choose_mode, mode_of
-from uavseg_serving.deploy.manifest import MODE, build_predictor, container_of
-from uavseg_serving.deploy.progress import Progress, read_progress
+from uavseg_serving.deploy.kserve import check_pods, choose_autoscaler, choose_mode, deployment_mode
+from uavseg_serving.deploy.manifest import MODE, build_predictor, predictor_container
+from uavseg_serving.deploy.progress import RolloutProgress, read_progress
 from uavseg_serving.deploy.results import DeployResult, EndpointStatus
 from uavseg_serving.deploy.settings import DeploySettings
 from uavseg_serving.deploy.smoke_test import UnprotectedError, measure_share
 from uavseg_serving.deploy.status import read_status
-from uavseg_serving.deploy.versions import check_version, pinned_arguments, registry_server
+from uavseg_serving.deploy.versions import check_version, pinned_arguments, require_mlflow_server
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ DNS_LABEL_LENGTH = 63
 
 
 def _tracking_uri(settings: DeploySettings) -> str:
-    address = settings.tracking_uri or registry_server()
+    address = settings.tracking_uri or require_mlflow_server()
     if urlsplit(address).username is not None:
         raise UserError(
             "MLflow's address holds a login, which the InferenceService would show. Put it into the secret, "
@@ -51,9 +51,9 @@ def _tracking_uri(settings: DeploySettings) -> str:
     return address
 
 
-def _require_stable(cluster: Cluster, live: Endpoint | None, pin: ResolvedVersion) -> Release:
+def _require_stable(cluster: Cluster, live: Endpoint | None, resolved: ResolvedVersion) -> Release:
     """Return the release that a canary shares the traffic with."""
-    if not live or live.release.stable == version_key(pin):
+    if not live or live.release.stable == version_key(resolved):
         raise UserError("A canary needs another version to share traffic with. Deploy the champion first.")
     # Until a revision has had all traffic, KServe ignores the split and gives the canary everything.
     was_restored = live.rollout.failure and "latestRolledoutRevision" in live.predictor_status
@@ -64,9 +64,9 @@ def _require_stable(cluster: Cluster, live: Endpoint | None, pin: ResolvedVersio
 
 
 def _apply(
-    cluster: Cluster, pin: ResolvedVersion, follows: str | None, settings: DeploySettings, dry_run: bool
+    cluster: Cluster, resolved: ResolvedVersion, follows: str | None, settings: DeploySettings, dry_run: bool
 ) -> Endpoint:
-    name = settings.name or endpoint_name(pin.name)
+    name = settings.name or endpoint_name(resolved.name)
     live = find_endpoint(cluster, name)
     if live and "deletionTimestamp" in live.service["metadata"]:
         raise UnavailableError(f"The endpoint {name} is being deleted. Deploy again when it is gone.")
@@ -77,16 +77,16 @@ def _apply(
         )
     autoscaler = choose_autoscaler(cluster, settings, live)
 
-    stable = version_key(pin)
+    stable = version_key(resolved)
     if settings.canary_percent:
         # A canary leaves alone what the endpoint follows, so that the next promotion ends it.
-        before = _require_stable(cluster, live, pin)
+        before = _require_stable(cluster, live, resolved)
         stable, follows = before.stable, before.follows
-    if live and (settings.canary_percent or live.is_canary) and not settings.describes_pods:
-        predictor = rollout.kept_predictor(live, pinned_arguments(pin))
+    if live and (settings.canary_percent or live.is_canary) and not settings.changes_pods:
+        predictor = rollout.predictor_with_version(live, pinned_arguments(resolved))
     else:
         predictor = build_predictor(name, cluster.namespace, settings, autoscaler, _tracking_uri(settings))
-        container_of(predictor)["args"] = pinned_arguments(pin)
+        predictor_container(predictor)["args"] = pinned_arguments(resolved)
         check_pods(cluster, name, predictor, autoscaler)
     release = Release(predictor=predictor, stable=stable, follows=follows)
     if live:
@@ -94,11 +94,11 @@ def _apply(
     return rollout.create(cluster, name, choose_mode(cluster, name, autoscaler), release, dry_run)
 
 
-def _advance(cluster: Cluster, name: str) -> Progress:
+def _advance(cluster: Cluster, name: str) -> RolloutProgress:
     return rollout.retry_on_conflict(lambda: rollout.advance(cluster, get_endpoint(cluster, name)))
 
 
-def _poll(cluster: Cluster, applied: Endpoint) -> tuple[Endpoint, Progress]:
+def _poll(cluster: Cluster, applied: Endpoint) -> tuple[Endpoint, RolloutProgress]:
     """Advance the rollout of `applied`. If it has failed, undo it and raise."""
     live = get_endpoint(cluster, applied.name)
     if live.template != applied.template:
@@ -135,28 +135,29 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
         if time.monotonic() >= deadline:
             raise UserError(f"{live.name} is applied, but untested. {problem} {_see_status(cluster, live)}")
         if problem != logged:
-            logger.info(f"Waiting for {live.name}. {(logged := problem)}")
+            logger.info(f"Waiting for {live.name}. {problem}")
+            logged = problem
         time.sleep(POLL_SECONDS)
 
 
 def deploy(model: str, settings: DeploySettings, dry_run: bool = False) -> DeployResult:
     """Apply the InferenceService that serves `model`, and wait until it answers."""
-    address = as_address(model, SERVED_ALIAS)
+    address = as_address(model, CHAMPION)
     follows = address if parse_address(address)["alias"] else None
-    registry_server()
-    pin, cluster = resolve(address), Cluster(settings.namespace)
+    require_mlflow_server()
+    resolved, cluster = resolve(address), Cluster(settings.namespace)
 
     def apply(dry_run: bool) -> Endpoint:
-        return rollout.retry_on_conflict(lambda: _apply(cluster, pin, follows, settings, dry_run))
+        return rollout.retry_on_conflict(lambda: _apply(cluster, resolved, follows, settings, dry_run))
 
     # The cluster's refusals come first, as they need no download.
     applied, url, share = apply(dry_run=True), None, None
-    check_version(pin)
+    check_version(resolved)
     if not dry_run:
         applied = apply(dry_run=False)
         # So that a champion chosen in MLflow itself can be rolled back to. Deploying needs no right to write.
         with suppress(UserError):
-            sync_history(pin.name)
+            sync_history(resolved.name)
         if settings.wait_seconds:
             live, share = _wait(cluster, applied, settings)
             url = live.predict_url() or live.predict_url(settings.test_url)
@@ -165,8 +166,8 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool = False) -> Deplo
     return DeployResult(
         name=applied.name,
         namespace=cluster.namespace,
-        serves=pin.address,
-        digest=pin.digest,
+        serves=resolved.address,
+        digest=resolved.digest,
         follows=applied.release.follows,
         autoscaler=applied.autoscaler,
         url=url,
@@ -178,8 +179,8 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool = False) -> Deplo
 def check_endpoint(model_name: str, settings: DeploySettings) -> None:
     """Send the InferenceService as a dry run, with a made-up version."""
     cluster = Cluster(settings.namespace)
-    pin = ResolvedVersion(name=model_name, version=1, digest="0" * 64, source="")
-    rollout.retry_on_conflict(lambda: _apply(cluster, pin, None, settings, dry_run=True))
+    resolved = ResolvedVersion(name=model_name, version=1, digest="0" * 64, source="")
+    rollout.retry_on_conflict(lambda: _apply(cluster, resolved, None, settings, dry_run=True))
 
 
 def abort(name: str, namespace: str | None) -> EndpointStatus:
@@ -190,7 +191,7 @@ def abort(name: str, namespace: str | None) -> EndpointStatus:
         if not (live := get_endpoint(cluster, name)).is_canary:
             raise UserError(f"{name} has no canary. To return to an earlier champion, run `uavseg rollback`.")
         if not (release := live.rollout.previous):
-            predictor = rollout.kept_predictor(live, pinned_arguments(resolve(live.stable_address)))
+            predictor = rollout.predictor_with_version(live, pinned_arguments(resolve(live.stable_address)))
             release = live.release.model_copy(update={"predictor": predictor})
         rollout.start(cluster, live, release)
 
@@ -210,7 +211,7 @@ def undeploy(name: str, namespace: str | None) -> str:
     cluster = Cluster(namespace)
     live = get_endpoint(cluster, endpoint_name(name))
     path = cluster.path(*SERVICES, live.name)
-    if live.annotations.get(MODE) != (mode := mode_of(live)):
+    if live.annotations.get(MODE) != (mode := deployment_mode(live)):
         # KServe's webhook would otherwise refuse the removal of KServe's own finalizer.
         patch = {"metadata": {"annotations": {MODE: mode}}}
         cluster.request("patch", path, patch, content_type="application/merge-patch+json")

@@ -15,9 +15,8 @@ from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
 def _parse_yaml(given: Any) -> Any:
     """Read a list or a mapping that was typed on one line, as in `--set 'labels={team: survey}'`."""
     with suppress(yaml.YAMLError):
-        if isinstance(
-            parsed := yaml.safe_load(given) if isinstance(given, str) else given, dict | list | tuple
-        ):
+        parsed = yaml.safe_load(given) if isinstance(given, str) else given
+        if isinstance(parsed, dict | list | tuple):
             return parsed
     raise ValueError("write it as {key: value} or [item, item]")
 
@@ -27,10 +26,13 @@ def _as_text(given: Any) -> Any:
     return str(given).lower() if isinstance(given, bool | int) else given
 
 
+def _split_names(given: Any) -> Any:
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
 Autoscaler = Literal["knative", "hpa", "keda"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=63)]
-_listed = BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given)
-Names = Annotated[tuple[Name, ...], _listed]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_split_names)]
 Quantity = Annotated[str, Field(pattern=r"^\d+(\.\d+)?(m|[KMGT]i?)?$", coerce_numbers_to_str=True)]
 Texts = Annotated[dict[str, Annotated[str, BeforeValidator(_as_text)]], BeforeValidator(_parse_yaml)]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
@@ -38,7 +40,7 @@ Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 # KServe adds "-predictor", and Knative a revision number, to a name that must stay under 64 characters.
 SERVICE_NAME = r"^[a-z]([-a-z0-9]{0,43}[a-z0-9])?$"
 
-USED_BY: dict[str, tuple[Autoscaler, ...]] = {
+AUTOSCALERS_BY_SETTING: dict[str, tuple[Autoscaler, ...]] = {
     "canary_percent": ("knative",),
     "target_requests": ("knative", "keda"),
     "target_cpu": ("hpa",),
@@ -150,23 +152,23 @@ class DeploySettings(Record):
         if secrets := [key for key in self.env if SECRET_VARIABLE.search(key)]:
             raise ValueError(f"The InferenceService would show {secrets[0]}. Put it into the secret instead.")
         if self.autoscaler != "auto":
-            self.require_used_by(self.autoscaler)
+            self.refuse_unused(self.autoscaler)
         return self
 
     @property
-    def describes_pods(self) -> bool:
+    def changes_pods(self) -> bool:
         """Whether any setting was given beyond those that find, split and test an endpoint."""
         others = {"name", "namespace", "canary_percent", "wait_seconds", "test_url", "test_host"}
         return bool(self.model_fields_set - others)
 
-    def require_used_by(self, autoscaler: Autoscaler) -> None:
+    def refuse_unused(self, autoscaler: Autoscaler) -> None:
         """Refuse settings that the cluster would accept and this autoscaler would ignore."""
-        for key, readers in USED_BY.items():
+        for key, autoscalers in AUTOSCALERS_BY_SETTING.items():
             given = key in self.model_fields_set and getattr(self, key) not in (None, False, "auto")
-            if given and autoscaler not in readers:
+            if given and autoscaler not in autoscalers:
                 raise UserError(
                     f"{key} has no effect with autoscaler={autoscaler}. Leave it out, or set "
-                    f"autoscaler={' or '.join(readers)}."
+                    f"autoscaler={' or '.join(autoscalers)}."
                 )
         if self.min_replicas == 0 and autoscaler != "knative":
             raise UserError("Only Knative holds a request while a pod starts. Set min_replicas to 1 or more.")

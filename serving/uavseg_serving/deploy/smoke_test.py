@@ -11,7 +11,7 @@ from uavseg.errors import UserError
 from uavseg_serving.client import CONNECT_SECONDS, Client
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import Endpoint
-from uavseg_serving.deploy.manifest import TOKEN_VARIABLE, variable_of
+from uavseg_serving.deploy.manifest import TOKEN_VARIABLE, env_entry
 from uavseg_serving.deploy.settings import DeploySettings
 
 IMAGE_SIDE = 64
@@ -21,7 +21,7 @@ CANARY_CALLS = 400
 
 
 class UnprotectedError(UserError):
-    """An endpoint that should want a token answers without one."""
+    """An endpoint that should require a token answers without one."""
 
 
 def _read_token(cluster: Cluster, secret: str) -> str | None:
@@ -35,13 +35,13 @@ def measure_share(
 ) -> float:
     """Return the share of test calls that the latest spec answers, and raise if it is not the wanted one.
 
-    `observed` says that the cluster has shown the new pods to be ready. Then an image from before the
-    predictor named its spec passes too.
+    `observed` says that the cluster has shown the new pods to be ready. Then a reply without the spec's
+    header counts too, as older container images send none.
     """
     inside = endpoint.status.get("address", {}).get("url") if cluster.inside else None
     if not (url := endpoint.predict_url(settings.test_url or inside)):
         raise UserError("KServe reports no address for it.")
-    secret = variable_of(endpoint.predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef")
+    secret = env_entry(endpoint.predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef")
     token = _read_token(cluster, secret["name"]) if secret else None
     client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)
     Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE), "grey").save(image := io.BytesIO(), "PNG")

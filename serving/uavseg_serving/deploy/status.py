@@ -10,14 +10,14 @@ from uavseg_serving.deploy.endpoint import Endpoint, endpoint_name, get_endpoint
 from uavseg_serving.deploy.manifest import Manifest
 from uavseg_serving.deploy.progress import read_progress
 from uavseg_serving.deploy.results import EndpointStatus
-from uavseg_serving.deploy.versions import registry_server
+from uavseg_serving.deploy.versions import require_mlflow_server
 
 logger = logging.getLogger(__name__)
 
 
 def _resolve_alias(follows: str) -> ResolvedVersion | None:
     try:
-        registry_server()
+        require_mlflow_server()
         return resolve(follows)
     except UserError as error:
         logger.warning(f"Cannot read {follows}. {error}")
@@ -38,15 +38,17 @@ def read_status(cluster: Cluster, name: str) -> EndpointStatus:
     """Return the status of the endpoint of that name. It changes nothing and sends the pods no request."""
     live = get_endpoint(cluster, endpoint_name(name))
     progress, release = read_progress(cluster, live), live.release
-    pin = _resolve_alias(release.follows) if release.follows else None
-    is_behind = progress.state == "Current" and pin is not None and version_key(pin) != release.stable
+    resolved = _resolve_alias(release.follows) if release.follows else None
+    is_behind = (
+        progress.state == "Current" and resolved is not None and version_key(resolved) != release.stable
+    )
     return EndpointStatus(
         name=live.name,
         namespace=cluster.namespace,
         state="Behind" if is_behind else progress.state,
         cause=_why_behind(cluster, live) if is_behind else progress.cause or None,
         follows=release.follows,
-        alias_version=pin.version if pin else None,
+        alias_version=resolved.version if resolved else None,
         pinned_version=live.template.version,
         traffic=progress.traffic,
         canary_percent=(live.rollout.next_percent or live.percent) if live.is_canary else None,
