@@ -1,14 +1,15 @@
 """Puts masks on their images' grids, and cuts rasters too large for memory into chips."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import pairwise, product
 
 import numpy as np
 
 from uavseg.errors import UserError
-from uavseg.imaging import rasters
+from uavseg.imaging.bands import DType
 from uavseg.imaging.decode import TooLargeError
 from uavseg.imaging.grid import Grid, box_in, same_grid
 from uavseg.imaging.reader import open_imagery
@@ -35,33 +36,33 @@ def chip_boxes(width: int, height: int, side: int, name: object) -> list[Box]:
     return [(x0, y0, x1 - x0, y1 - y0) for (y0, y1), (x0, x1) in product(spans(height), spans(width))]
 
 
-def read_grid(source: SourceFiles, name: RelPath) -> Grid:
-    """Return an image's size and georeferencing."""
-    with rasters.open_raster(source.paths[name], str(name)) as raster:
-        return rasters.read_grid(raster, source.paths[name])
+def bytes_per_pixel(dtypes: Sequence[DType]) -> int:
+    """Return the size of a decoded pixel with bands of these types. It is at least that of 8-bit RGB."""
+    return max(3, len(dtypes) * np.result_type(*dtypes).itemsize)
 
 
 def align_and_cut(listing: Listing, source: SourceFiles) -> None:
     """Give each georeferenced mask its image's grid, and replace each large pair of rasters by its chips."""
     whole, listing.items = listing.items, []
-    grid_of = lru_cache(8)(partial(read_grid, source))
+    grid_of = lru_cache(8)(source.grid)
     for item in whole:
         mask = item.labels
         if not isinstance(mask, MaskFile) or not all(_is_raster(source, n) for n in (mask.name, item.image)):
             listing.items.append(item)
             continue
         with listing.collect_defects(item.image):
-            grid, own = grid_of(item.image), grid_of(mask.name)
+            grid, mask_grid = grid_of(item.image), grid_of(mask.name)
             size = grid.width, grid.height
-            if not (grid.transform.is_identity or own.transform.is_identity or same_grid(own, grid)):
-                if box_in(own, grid, (0, 0, *size)):
-                    item, own = replace(item, labels=replace(mask, grid=grid)), grid
-                elif own.crs:  # Without one, the transform may be no place at all.
+            have_transforms = not (grid.transform.is_identity or mask_grid.transform.is_identity)
+            if have_transforms and not same_grid(mask_grid, grid):
+                if box_in(mask_grid, grid, (0, 0, *size)):
+                    item, mask_grid = replace(item, labels=replace(mask, grid=grid)), grid
+                elif mask_grid.crs:  # Without one, the transform may not be georeferencing at all.
                     raise UserError(f"{mask.name} does not lie on {item.image}. Check their georeferencing.")
             if item.box or not _needs_cutting(source, item.image, grid):
                 listing.items.append(item)
-            elif size != (own.width, own.height):
-                raise size_mismatch_error(item.image, mask.name, size, (own.width, own.height))
+            elif size != (mask_grid.width, mask_grid.height):
+                raise size_mismatch_error(item.image, mask.name, size, (mask_grid.width, mask_grid.height))
             else:
                 listing.items += [replace(item, box=box) for box in chip_boxes(*size, CHIP_SIDE, item.image)]
 
@@ -74,5 +75,5 @@ def _needs_cutting(source: SourceFiles, name: RelPath, grid: Grid) -> bool:
     if grid.width * grid.height <= CHIP_SIDE**2:
         return False
     with open_imagery(source.scene_paths(name), str(name)) as image:
-        depth = max(3, len(image.dtypes) * np.result_type(*image.dtypes).itemsize)
-        return image.orientation == 1 and grid.width * grid.height * depth > MAX_UNCUT_BYTES
+        size = grid.width * grid.height * bytes_per_pixel(image.dtypes)
+        return image.orientation == 1 and size > MAX_UNCUT_BYTES

@@ -15,6 +15,7 @@ from uavseg.imaging import decode, rasters
 from uavseg.imaging.bands import BandStats, DType, measure_bands
 from uavseg.imaging.reader import Imagery, ReadSettings, open_imagery
 from uavseg.imaging.types import Photo
+from uavseg.ingest.chips import bytes_per_pixel
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import LabelMap
 from uavseg.ingest.labels.rasterize import rasterize_annotation
@@ -118,7 +119,7 @@ class Converter:
         """Count the values of an item's mask."""
 
         def read() -> dict[str, object]:
-            with self.holding(info):
+            with self.reserve_memory(info):
                 return masks.mask_stats(self.source.paths[file.name], file, item.box).model_dump()
 
         return masks.MaskStats(**self.store.cached(["mask", self._labels_key(item), item.box], read))
@@ -127,7 +128,7 @@ class Converter:
         """Store a sample. With `as_stored`, its labels get the photo's EXIF rotation too."""
 
         def work() -> dict[str, object]:
-            with self.holding(sample.info):
+            with self.reserve_memory(sample.info):
                 return self._store(sample, label_map, as_stored).model_dump()
 
         image = sample.info.digest, self.band_names, sample.item.box
@@ -154,14 +155,13 @@ class Converter:
         indices, covered = rasterize_annotation(item.labels, *size, label_map)
         return Labels(indices, covered=covered)
 
-    def holding(self, info: ImageInfo) -> AbstractContextManager[None]:
+    def reserve_memory(self, info: ImageInfo) -> AbstractContextManager[None]:
         """Wait until there is memory to work on an image."""
-        depth = len(info.dtypes) * np.result_type(*info.dtypes).itemsize
-        return self._budget.holding(info.size[0] * info.size[1] * max(3, depth) // 3)
+        return self._budget.reserve(info.size[0] * info.size[1] * bytes_per_pixel(info.dtypes) // 3)
 
     @contextmanager
     def keeping_open(self, name: RelPath) -> Iterator[None]:
-        """Open a raster once for all its chips, since finding its border or its ground reads all of it."""
+        """Open a raster once for all its chips, since opening it can mean reading all of it."""
         with self._open(name) as self._kept_open[name]:
             yield
         del self._kept_open[name]
@@ -195,8 +195,8 @@ class Converter:
                     write(photo.pixels[rows], labels[rows], top=rows.start)
         counts = np.zeros(256, np.int64)
         for rows in strips:
-            values, places, lengths = masks.run_length_encode(labels[rows])
-            counts[values] += np.bincount(places, lengths).astype(np.int64)
+            values, run_codes, lengths = masks.run_length_encode(labels[rows])
+            counts[values] += np.bincount(run_codes, lengths).astype(np.int64)
         # A grey image among colour ones has been read as red, green and blue.
         by_name = dict(zip(sample.info.band_names, sample.info.dtypes, strict=True))
         dtypes = [by_name.get(band, sample.info.dtypes[0]) for band in photo.band_names]
@@ -216,11 +216,11 @@ class Converter:
         labels = item.labels
         if isinstance(labels, MaskFile):
             return self._digest(labels.name), labels.saturate, labels.grid and repr(labels.grid)
-        raster = labels.file and self.store.digest(labels.file, labels.name)
+        raster = labels.panoptic_png and self.store.digest(labels.panoptic_png, labels.name)
         return [vars(shape) for shape in labels.shapes], labels.size, raster
 
     def _digest(self, name: RelPath) -> list[str]:
-        """Of a file, its side files, and the sheets of a VRT."""
+        """Return the digests of a file, its side files and, for a VRT, its source rasters."""
         files = [path := self.source.paths[name], *self.source.side_files(name)]
         if name.suffix.lower() == ".vrt":
             files += [path.parent / sheet for sheet in rasters.vrt_sources(path, str(name))]

@@ -44,7 +44,7 @@ class Listing:
     """Every file that looks like imagery or labels, has no defect, and is not in the dataset."""
     file_bands: tuple[str, ...] = ()
     """The names of the images' bands in their order, where the format knows them and the files do not."""
-    asks_uncovered: bool = False
+    uncovered_is_ambiguous: bool = False
     """Whether the format leaves open what the pixels outside all shapes are, as a GIS does."""
 
     def add_defect(self, file: object, reason: object) -> None:

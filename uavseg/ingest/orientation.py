@@ -22,7 +22,7 @@ _SIDE = 384
 _CLEAR, _CLEAR_ON_AVERAGE = math.log(1.5), math.log(1.1)
 
 
-def find_stored_labels(
+def find_labels_to_rotate(
     samples: Sequence[InspectedSample], converter: Converter, label_map: LabelMap, drawn_on: str
 ) -> set[str]:
     """Return the names of the samples whose labels fit the stored pixels, and must be rotated with them."""
@@ -35,23 +35,26 @@ def find_stored_labels(
         if sample.label_size and sample.info.size != sample.info.upright_size
     }
     # After a half turn, or on a square photo, labels have the same size either way.
-    unsettled = [sample for sample in rotated if sample.item.name not in by_size]
-    stored = bool(unsettled) and _fit_as_stored(unsettled, converter, label_map, list(by_size.values()))
+    ambiguous = [sample for sample in rotated if sample.item.name not in by_size]
+    stored = bool(ambiguous) and _fit_as_stored(ambiguous, converter, label_map, list(by_size.values()))
     return {sample.item.name for sample in rotated if by_size.get(sample.item.name, stored)}
 
 
 def _fit_as_stored(
     samples: Sequence[InspectedSample], converter: Converter, label_map: LabelMap, others: Sequence[bool]
 ) -> bool:
-    """Decide once for all `samples`, since one photo can mislead. `others` are the verdicts by size."""
+    """Return whether the labels fit as stored, deciding once for all `samples` since one photo can mislead.
+
+    `others` holds the same answer for each photo that its labels' size has settled.
+    """
     compared = samples[:: math.ceil(len(samples) / MAX_PHOTOS_COMPARED)]
     results = map_in_threads(lambda each: _compare(each, converter, label_map), compared, "Fitting labels")
     if not (ratios := [result for result in results if isinstance(result, float)]):
         return False
-    mean, dissent = np.mean(ratios), min(np.mean(np.multiply(ratios, sign) > _CLEAR) for sign in (1, -1))
-    if dissent < 0.1 and abs(mean) > max(_CLEAR / math.sqrt(len(ratios)), _CLEAR_ON_AVERAGE):
+    mean, minority = np.mean(ratios), min(np.mean(np.multiply(ratios, sign) > _CLEAR) for sign in (1, -1))
+    if minority < 0.1 and abs(mean) > max(_CLEAR / math.sqrt(len(ratios)), _CLEAR_ON_AVERAGE):
         return bool(mean > 0)
-    if dissent < 0.1 and len(set(others)) == 1:
+    if minority < 0.1 and len(set(others)) == 1:
         return others[0]
     raise UserError(
         f"The EXIF tags of {format_list([sample.item.name for sample in samples])} rotate them, and their "
@@ -62,8 +65,8 @@ def _fit_as_stored(
 
 
 def _compare(sample: InspectedSample, converter: Converter, label_map: LabelMap) -> float | None:
-    """The log of how much better the labels fit as stored, or None if the choice changes nothing."""
-    with converter.holding(sample.info):
+    """Return the log of how much better the labels fit as stored, or None if the choice changes nothing."""
+    with converter.reserve_memory(sample.info):
         rgb = converter.read_image(sample.item).rgb
         upright, stored = (converter.read_labels(sample, label_map, way).indices for way in (False, True))
         stored = turn_upright(stored, sample.info.orientation)

@@ -42,8 +42,8 @@ def ingest(
     if not (out / _SCRATCH).is_dir():
         require_own_folder(out, Manifest.FILE)
     path = local_path(source).absolute()
-    for place in (path, out):
-        require_utf8(place)
+    require_utf8(path)
+    require_utf8(out)
     if not path.exists():
         raise UserError(f"{source} does not exist. Give a folder, a zip or tar, or an s3:// address.")
     with _scratch_folder(out) as scratch:
@@ -56,7 +56,7 @@ def ingest(
         origin = str(source if is_s3_uri(source) else path)
         history = SplitHistory(origin, out, settings)
         if _is_dataset(path):
-            manifest = _adopt(Dataset.open(path), store, settings)
+            manifest = _copy_dataset(Dataset.open(path), store, settings)
         else:
             manifest = _build(SourceFiles(path, scratch / "source"), name, origin, store, history, settings)
         manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else OWN_STORE})
@@ -70,7 +70,7 @@ def ingest(
 
 @contextmanager
 def _scratch_folder(out: Path) -> Iterator[Path]:
-    """A folder for unfinished work. An error removes it; Ctrl-C or a kill leaves it for the next run."""
+    """Yield a folder for unfinished work. An error removes it; Ctrl-C or a kill leaves it to resume from."""
     scratch = out / _SCRATCH
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
     try:
@@ -98,7 +98,7 @@ def _build(
 ) -> Manifest:
     table = read_class_table(local_path(settings.classes), settings.classes) if settings.classes else None
     format_name = formats.detect_format(source, settings, origin)
-    _require_usable(settings, format_name)
+    _refuse_unused_settings(settings, format_name)
     listing = formats.FORMATS[format_name].read(source, settings)
     logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
     listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
@@ -107,28 +107,28 @@ def _build(
     source.opened |= {file for file in source.paths if file.name == Path(settings.classes or "").name}
     listing.list_unread(source, format_name)
     checked = validate_and_store(listing, table, source, store, settings)
-    name = format_name if format_name in formats.BUILT_IN else name
+    name = format_name if format_name in formats.PUBLISHED else name
     return build_manifest(
         checked, listing, settings, store, history, name=name, source=origin, source_format=format_name
     )
 
 
-def _require_usable(settings: IngestSettings, format_name: str) -> None:
+def _refuse_unused_settings(settings: IngestSettings, format_name: str) -> None:
     for key in ("masks", "label_field", "uncovered"):
         if getattr(settings, key) and key not in formats.FORMATS[format_name].settings:
             raise UserError(f"The setting {key} does not apply to the format {format_name}. Leave it out.")
 
 
 def _is_dataset(folder: Path) -> bool:
-    """Other tools also write a dataset.json."""
+    """Return whether the folder is already ingested. Other tools also write a dataset.json."""
     if not (folder / Manifest.FILE).is_file():
         return False
     with (folder / Manifest.FILE).open("rb") as file:
         return b'"format_version"' in file.read(64)
 
 
-def _adopt(dataset: Dataset, store: Store, settings: IngestSettings) -> Manifest:
-    """The same dataset, with its pixel files linked or copied into `store`."""
+def _copy_dataset(dataset: Dataset, store: Store, settings: IngestSettings) -> Manifest:
+    """Link or copy a dataset's pixel files into `store`, and return its manifest."""
     if changed := sorted(settings.model_dump(exclude_defaults=True).keys() - {"skip_bad"}):
         raise UserError(
             f"{dataset.folder} is already ingested, so {', '.join(changed)} cannot apply. "

@@ -20,7 +20,7 @@ from uavseg.ingest.labels.label_map import LabelMap, format_pixel_counts, uncove
 from uavseg.ingest.labels.masks import MaskStats
 from uavseg.ingest.labels.types import Annotation, MaskFile
 from uavseg.ingest.listing import Item, Listing
-from uavseg.ingest.orientation import find_stored_labels
+from uavseg.ingest.orientation import find_labels_to_rotate
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles
 from uavseg.ingest.store import Store
@@ -50,12 +50,12 @@ def validate_and_store(
         converter = Converter(source, store, reading, standard_order(settings.bands) or None)
     inspected, histogram = _inspect_all(listing, converter)
     if not inspected:
-        raise defects_error(listing, "No image has usable labels.")
+        raise _defects_error(listing, "No image has usable labels.")
     bands = common_bands({str(sample.item.image): sample.info.band_names for sample in inspected})
     converter = replace(converter, band_names=bands)
     _list_unused_bands(listing, source, bands)
     label_map = _map_labels(listing, table, inspected, histogram, converter, settings)
-    rotated = find_stored_labels(inspected, converter, label_map, settings.labels_drawn_on)
+    rotated = find_labels_to_rotate(inspected, converter, label_map, settings.labels_drawn_on)
     listing.note_files("EXIF-rotated photos whose labels were turned upright with them", sorted(rotated))
 
     samples, results = [], _store_all(inspected, converter, label_map, rotated)
@@ -66,8 +66,8 @@ def validate_and_store(
             samples.append((item, info, stored))
     if listing.defects and not (settings.skip_bad and samples):
         remedy = "Correct them, or leave those samples out with --skip-bad."
-        raise defects_error(listing, remedy if samples else "No sample is left.")
-    if listing.asks_uncovered and label_map.uncovered_index != IGNORE:
+        raise _defects_error(listing, remedy if samples else "No sample is left.")
+    if listing.uncovered_is_ambiguous and label_map.uncovered_index != IGNORE:
         _check_uncovered(listing, [stored for *_, stored in samples], label_map, settings)
     strays = [f"{item.labels.name} ({s.stray_pixels:,} px)" for item, _, s in samples if s.stray_pixels]
     listing.note_files("Masks with stray values under 0.1% of their pixels, which are ignored", strays)
@@ -76,7 +76,7 @@ def validate_and_store(
     return ValidatedSamples(label_map, [sample for sample in samples if any(sample[2].class_pixels)])
 
 
-def defects_error(listing: Listing, conclusion: str) -> UserError:
+def _defects_error(listing: Listing, conclusion: str) -> UserError:
     """Return the error that lists all defects, followed by `conclusion`."""
     reasons = list(dict.fromkeys(defect.reason for defect in listing.defects))
     lines = [f"The source has {len(reasons):,} defect{'s' * (len(reasons) > 1)}:"] if reasons else []
@@ -84,9 +84,8 @@ def defects_error(listing: Listing, conclusion: str) -> UserError:
     if len(reasons) > MAX_DEFECTS_SHOWN:
         lines.append(f"  and {len(reasons) - MAX_DEFECTS_SHOWN:,} more.")
     # A missing image may be there in a format that is not read.
-    if unread := [
-        entry.file for entry in listing.unread if Path(entry.file).suffix.lower() in UNREAD_SUFFIXES
-    ]:
+    unread = [entry.file for entry in listing.unread if Path(entry.file).suffix.lower() in UNREAD_SUFFIXES]
+    if unread:
         lines.append(f"These images cannot be read: {format_list(unread)}. Save them as TIFF.")
     return UserError("\n".join([*lines, conclusion]))
 
@@ -117,9 +116,8 @@ def _store_all(
         return converter.convert(sample, label_map, sample.item.name in rotated)
 
     chips = Counter(sample.item.image for sample in samples)
-    for raster, batch in groupby(
-        samples, lambda s: s.item.image if chips[s.item.image] > _FEW_CHIPS else None
-    ):
+    batches = groupby(samples, lambda s: s.item.image if chips[s.item.image] > _FEW_CHIPS else None)
+    for raster, batch in batches:
         with converter.keeping_open(raster) if raster else nullcontext():
             results = list(map_in_threads(convert, list(batch), f"Storing {raster or 'images'}"))
         yield from results
@@ -151,8 +149,8 @@ def _map_labels(
         if table is None:
             listing.notes.append("The classes are the values found in the masks. Name them with --classes.")
     elif table is None:
-        raise defects_error(listing, "The labels name no class.")
-    elif all(getattr(sample.item.labels, "file", None) for sample in inspected):
+        raise _defects_error(listing, "The labels name no class.")
+    elif all(getattr(sample.item.labels, "panoptic_png", None) for sample in inspected):
         label_map = LabelMap.for_names(table, settings)
     else:
         label_map = LabelMap.for_annotations(table, settings)
@@ -180,7 +178,7 @@ def _mask_notes(label_map: LabelMap, histogram: MaskHistogram) -> Iterator[str]:
 def _check_uncovered(
     listing: Listing, samples: Sequence[StoredSample], label_map: LabelMap, settings: IngestSettings
 ) -> None:
-    """Polygons of one class outline all its objects. Those of several may be mere examples."""
+    """Refuse to learn most of the ground as background if polygons of several classes may be only samples."""
     share = sum(s.uncovered_pixels for s in samples) / max(1, sum(s.valid_pixels for s in samples))
     names = {shape.label for item in listing.items for shape in getattr(item.labels, "shapes", ())}
     drawn = {label_map.by_name.get(name_key(name), IGNORE) for name in names} - {IGNORE}

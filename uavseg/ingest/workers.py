@@ -45,7 +45,7 @@ class PixelBudget:
         self._changed = threading.Condition()
 
     @contextmanager
-    def holding(self, pixels: int) -> Iterator[None]:
+    def reserve(self, pixels: int) -> Iterator[None]:
         """Wait until there is room for `pixels`, and count them as held inside the block."""
         with self._changed:
             self._changed.wait_for(lambda: not self._held or self._held + pixels <= PIXELS_IN_FLIGHT)

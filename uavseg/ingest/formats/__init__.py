@@ -22,14 +22,14 @@ from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles
 from uavseg.ingest.source.scenes import group_scenes
 
-BUILT_IN: dict[str, Format] = {
+PUBLISHED: dict[str, Format] = {
     "aeroscapes": aeroscapes.FORMAT,
     "uavid": uavid.FORMAT,
     "semantic-drone": semantic_drone.FORMAT,
     "potsdam": potsdam.FORMAT,
 }
 FORMATS: dict[str, Format] = {
-    **BUILT_IN,
+    **PUBLISHED,
     "folders": folders.FORMAT,
     "voc": voc.FORMAT,
     "cvat-masks": voc.CVAT_MASKS,
@@ -61,8 +61,8 @@ def detect_format(source: SourceFiles, settings: IngestSettings, origin: str) ->
             break
         source.unpack(archives)
     overruled = {general for name in fitting for general in FORMATS[name].overrides}
-    fitting = [name for name in fitting if name in BUILT_IN] or [n for n in fitting if n not in overruled]
-    # Masks are paired by place only where nothing pairs by name.
+    fitting = [name for name in fitting if name in PUBLISHED] or [n for n in fitting if n not in overruled]
+    # Masks are paired by their georeferencing only where nothing pairs by name.
     fitting = [name for name in fitting if name != "geo-mask"] or fitting
     if len(fitting) > 1:
         raise UserError(

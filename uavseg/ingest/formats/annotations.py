@@ -31,7 +31,7 @@ class AnnotationCollector:
                 self._by_stem[stem].append(image)
         self._depth = shared_depth(source.paths)
         self._items: dict[RelPath, Item] = {}
-        self._contested: set[RelPath] = set()
+        self._labelled_twice: set[RelPath] = set()
 
     def find_image(self, reference: str, file: RelPath, split: Split | None = None) -> RelPath | None:
         """Find the image that `file` refers to. Paths are another machine's, so the longest ending wins."""
@@ -75,7 +75,7 @@ class AnnotationCollector:
     def add(self, image: RelPath, annotation: Annotation, split: Split | None = None) -> None:
         """Record an image's annotation. An image with two is a defect."""
         if image in self._items:
-            self._contested.add(image)
+            self._labelled_twice.add(image)
             raise UserError(
                 f"{image} is labelled twice, in {self._items[image].labels.name} and {annotation.name}. "
                 "Keep one of them."
@@ -90,7 +90,7 @@ class AnnotationCollector:
         for name in self.source.with_suffix(".json", ".xml", ".yaml"):
             if not self.source.head(name).strip():
                 listing.add_defect(name, f"{name} is empty. Export it again, or remove it.")
-        listing.items = [item for image, item in self._items.items() if image not in self._contested]
+        listing.items = [item for image, item in self._items.items() if image not in self._labelled_twice]
         listing.table = lambda: self._table(rows, numbers_are_ids)
         listing.leave_out(
             "Images without annotations, which are left out", sorted(self._images - {*self._items})
@@ -120,7 +120,7 @@ class AnnotationCollector:
 
 
 def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> ClassTable | None:
-    """Make a table of the classes that the shapes name: in alphabetical order."""
+    """Make a table of the classes that the shapes name, in alphabetical order."""
     labels = {shape.label for shape in _all_shapes(items) if shape.label} - {LABELME_IGNORE}
     if numbers_are_ids and all(label.isdecimal() for label in labels):
         rows = [ClassRow(f"class {number}", number) for number in sorted({*map(int, labels)})]

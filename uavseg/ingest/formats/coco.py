@@ -116,7 +116,7 @@ def _panoptic(
     segments = [
         Shape(names[info["category_id"]], "segment", info["id"]) for info in annotation["segments_info"]
     ]
-    return Annotation(raster, segments, file=source.paths[raster])
+    return Annotation(raster, segments, panoptic_png=source.paths[raster])
 
 
 def _read_outlines(source: SourceFiles, settings: IngestSettings) -> Listing:

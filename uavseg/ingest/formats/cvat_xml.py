@@ -61,8 +61,8 @@ def _shape(element: ElementTree.Element) -> Shape:
     if element.tag == "polygon":
         return polygon(label, [[*map(float, point.split(","))] for point in values["points"].split(";")])
     if element.tag == "mask":
-        place = {key: int(float(values[key])) for key in ("left", "top", "width", "height")}
-        return Shape(label, "cvat-mask", {**place, "rle": values["rle"]})
+        box = {key: int(float(values[key])) for key in ("left", "top", "width", "height")}
+        return Shape(label, "cvat-mask", {**box, "rle": values["rle"]})
     if element.tag == "box":
         left, top, right, bottom = (float(values[key]) for key in ("xtl", "ytl", "xbr", "ybr"))
         centre, points = ((left + right) / 2, (top + bottom) / 2), rectangle_points(left, top, right, bottom)

@@ -12,7 +12,7 @@ values found in the masks. Roboflow's "Semantic Segmentation Masks" export is th
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from uavseg.data.dataset import Split
@@ -42,12 +42,13 @@ _SHORT_MASK_SUFFIX = re.compile(r"_[lmp]$")
 class _Folder:
     holds: str | None
     """'masks' or 'images', if a name on its path says so."""
-    place: tuple[str, ...]
+    other_parts: tuple[str, ...]
     """The other names on its path: an image and its mask share them."""
     split: Split | None
     extras: frozenset[str]
     """The words beside 'mask' or 'image', as in label_images_12."""
     title: str
+    """The name on its path that says 'masks' or 'images'."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,12 @@ class _File:
     folder: _Folder
     is_mask: bool
     stem: str
-    """Without what marks it as an image or a mask."""
+    """The file's stem in lower case, without an affix such as `_mask` or `img_`."""
 
 
 @lru_cache(maxsize=4096)
 def _folder(parts: tuple[str, ...], chosen: str | None) -> _Folder:
-    holds, title, place, extras = None, "", [], set()
+    holds, title, other_parts, extras = None, "", [], set()
     for part in parts:
         found = set(words(part))
         if found & (MASK_WORDS | IMAGE_WORDS) or part.casefold() == chosen:
@@ -69,8 +70,8 @@ def _folder(parts: tuple[str, ...], chosen: str | None) -> _Folder:
             holds, title = "masks" if is_mask else "images", part
             extras |= found - MASK_WORDS - IMAGE_WORDS - SPLIT_WORDS.keys()
         elif not split_of([part]):
-            place.append(" ".join(words(part)))
-    return _Folder(holds, tuple(place), split_of(parts), frozenset(extras), title)
+            other_parts.append(" ".join(words(part)))
+    return _Folder(holds, tuple(other_parts), split_of(parts), frozenset(extras), title)
 
 
 def _classify(names: Sequence[RelPath], chosen: str | None) -> list[_File]:
@@ -84,32 +85,25 @@ def _classify(names: Sequence[RelPath], chosen: str | None) -> list[_File]:
         return files
     # The plainest layout has a.png beside a.jpg.
     jpegs = {(name.parent, name.stem) for name in names if name.suffix.lower() in (".jpg", ".jpeg", ".jfif")}
-    return [
-        _File(
-            file.name,
-            file.folder,
-            file.name.suffix.lower() == ".png" and (file.name.parent, file.name.stem) in jpegs,
-            file.stem,
-        )
-        for file in files
-    ]
+    masks = {name for name in names if name.suffix.lower() == ".png" and (name.parent, name.stem) in jpegs}
+    return [replace(file, is_mask=file.name in masks) for file in files]
 
 
 def _match(files: Sequence[_File]) -> dict[_File, list[_File]]:
-    """Each mask's possible images."""
+    """Return the images that each mask may belong to."""
     exact, loose, by_number = defaultdict(list), defaultdict(list), defaultdict(list)
     for file in files:
         if not file.is_mask:
-            exact[file.folder.place, file.folder.split, file.stem].append(file)
+            exact[file.folder.other_parts, file.folder.split, file.stem].append(file)
             if number := _NUMBER_AFTER_WORD.fullmatch(file.stem):  # tile_7 goes with mask_7
-                by_number[file.folder.place, file.folder.split, number[1]].append(file)
+                by_number[file.folder.other_parts, file.folder.split, number[1]].append(file)
             if file.folder.holds is None:  # an image folder of any name, beside the masks
-                loose[file.folder.place[:-1], file.folder.split, file.stem].append(file)
+                loose[file.folder.other_parts[:-1], file.folder.split, file.stem].append(file)
     matches = {}
     for mask in (file for file in files if file.is_mask):
         stems = mask.stem, _SHORT_MASK_SUFFIX.sub("", mask.stem)
         splits = [mask.folder.split] if mask.folder.split else [None, *SPLIT_WORDS.values()]
-        keys = [(mask.folder.place, split, stem) for stem in stems for split in dict.fromkeys(splits)]
+        keys = [(mask.folder.other_parts, split, stem) for stem in stems for split in dict.fromkeys(splits)]
         found = exact.get(keys[0]) or [
             file for index in (exact, loose) for key in keys for file in index.get(key, [])
         ]
@@ -124,7 +118,7 @@ def _match(files: Sequence[_File]) -> dict[_File, list[_File]]:
 
 
 def _unused_mask_folders(matches: dict[_File, list[_File]], chosen: str | None, listing: Listing) -> set[str]:
-    """Where folders offer masks for the same images: all but the chosen or the plainly named one."""
+    """Return the folders to skip where several hold masks for one image: all but the chosen or plainest."""
     if chosen:
         titles = {mask.folder.title for mask in matches}
         if chosen not in {title.casefold() for title in titles}:
@@ -135,13 +129,13 @@ def _unused_mask_folders(matches: dict[_File, list[_File]], chosen: str | None, 
         for image in found:
             offers[image.name][mask.folder.title] = mask.folder.extras <= image.folder.extras
     unused = set()
-    for rivals in (rivals for rivals in offers.values() if len(rivals) > 1):
-        if sum(rivals.values()) != 1:
+    for candidates in (each for each in offers.values() if len(each) > 1):
+        if sum(candidates.values()) != 1:
             raise UserError(
-                f"The folders {format_list(sorted(title or '.' for title in rivals))} hold masks "
-                f"for the same images. Choose one, e.g. with --set masks={max(rivals)}."
+                f"The folders {format_list(sorted(title or '.' for title in candidates))} hold masks "
+                f"for the same images. Choose one, e.g. with --set masks={max(candidates)}."
             )
-        unused |= {title for title, is_plain in rivals.items() if not is_plain}
+        unused |= {title for title, is_plain in candidates.items() if not is_plain}
     listing.note_files("Other mask folders, which --set masks=NAME would choose", sorted(unused))
     return unused
 
@@ -155,14 +149,14 @@ def pair_files(
     files = _classify(names, chosen)
     matches = _match(files)
     unused = _unused_mask_folders(matches, chosen, listing)
-    masks_of, contested = defaultdict(list), set()
+    masks_of, ambiguous = defaultdict(list), set()
     for mask, found in matches.items():
         if mask.folder.title in unused:
             continue
         if len(found) == 1:
             masks_of[found[0].name].append(mask.name)
         elif found:
-            contested |= {image.name for image in found}
+            ambiguous |= {image.name for image in found}
             listing.add_defect(
                 mask.name,
                 f"{mask.name} fits {format_list([f.name for f in found])}. Keep one of those images.",
@@ -170,7 +164,7 @@ def pair_files(
         else:
             _no_image(listing, mask.name)
 
-    images = [file for file in files if not file.is_mask and file.name not in contested]
+    images = [file for file in files if not file.is_mask and file.name not in ambiguous]
     splits = listed_splits(source, lists, [file.name for file in files if not file.is_mask], listing)
     labelled_folders = {name.parent for name in masks_of}
     labelled_splits = {splits.get(file.name, file.folder.split) for file in images if file.name in masks_of}

@@ -43,9 +43,8 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
 
 def _image(collector: AnnotationCollector, file: RelPath, content: dict[str, Any]) -> RelPath:
     # Renaming a pair of files leaves the old name in imagePath.
-    if image := collector.find_image(f"{file.stem}.jpg", file) or collector.find_image(
-        content["imagePath"], file
-    ):
+    beside = collector.find_image(f"{file.stem}.jpg", file)
+    if image := beside or collector.find_image(content["imagePath"], file):
         return image
     if content.get("imageData"):
         return collector.source.add_file(file.with_suffix(".jpg"), base64.b64decode(content["imageData"]))

@@ -53,7 +53,8 @@ def find_photos(source: SourceFiles) -> list[RelPath]:
     return [name for name in source.images() if not in_folder(name, _OTHER_PICTURES)]
 
 
-def _has_labelmap(source: SourceFiles) -> bool:
+def has_labelmap(source: SourceFiles) -> bool:
+    """Return whether the source lists its classes in a labelmap.txt, as CVAT's exports do."""
     return any(name.name.casefold() == "labelmap.txt" for name in source.paths)
 
 
@@ -62,12 +63,12 @@ def _pairing_key(name: RelPath) -> str:
     return re.sub(rf"(^|/)(JPEGImages|{_MASK_FOLDERS})/", r"\1/", str(name.with_suffix("")), count=1)
 
 
-def _mirrored(
+def _pair_by_path(
     source: SourceFiles, photos: list[RelPath], masks: list[RelPath], lists: list[RelPath]
 ) -> Listing | None:
     """CVAT mirrors the user's folders, whose names (`images`, `labels`) then say nothing about the files."""
-    places = sorted(map(_pairing_key, photos))
-    if places != sorted(map(_pairing_key, masks)) or len(set(places)) < len(places):
+    keys = sorted(map(_pairing_key, photos))
+    if keys != sorted(map(_pairing_key, masks)) or len(set(keys)) < len(keys):
         return None
     listing, depth = pair_by_key(photos, masks, _pairing_key), shared_depth([*photos, *masks])
     listing.items = [replace(item, split=split_of(item.image.parts[depth:-1])) for item in listing.items]
@@ -87,7 +88,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     wanted = {stem.casefold() for stem in (*listed, *(mask.stem for mask in masks))}
     others = {photo for photo in photos if lists and photo.stem.casefold() not in wanted}
     photos = [photo for photo in photos if photo not in others]
-    listing = _mirrored(source, photos, masks, lists) if not settings.masks else None
+    listing = _pair_by_path(source, photos, masks, lists) if not settings.masks else None
     listing = listing or pair_files(source, [*photos, *masks], settings, lists)
     listing.leave_out("Images with neither a mask nor a place in a list, which are left out", sorted(others))
     is_original = all(re.fullmatch(r"20\d\d_\d{6}", mask.stem) for mask in masks)
@@ -97,5 +98,5 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
 
 FORMAT = Format(lambda source: bool(find_masks(source)), _read, overrides=("folders",))
 CVAT_MASKS = Format(
-    lambda source: bool(find_masks(source)) and _has_labelmap(source), _read, overrides=("folders", "voc")
+    lambda source: bool(find_masks(source)) and has_labelmap(source), _read, overrides=("folders", "voc")
 )

@@ -116,12 +116,12 @@ def _splits(collector: AnnotationCollector, config: RelPath, images: list[RelPat
     source, content = collector.source, parse_yaml(collector.source.read_text(config))
     if "kpt_shape" in content:
         raise UserError(f"{config} describes keypoints, which outline no area. Export polygons.")
-    places = {folder for image in images for folder in image.parents} | {*source.with_suffix(".txt")}
+    paths = {folder for image in images for folder in image.parents} | {*source.with_suffix(".txt")}
     splits: dict[RelPath, Split] = {}
     for split in ("train", "val", "test"):
         entries = content.get(split) or []
         for entry in [entries] if isinstance(entries, str) else entries:
-            found = _locate(entry, places)
+            found = _locate(entry, paths)
             listed = {
                 collector.find_image(line.strip(), file)
                 for file in found & source.paths.keys()
@@ -134,11 +134,11 @@ def _splits(collector: AnnotationCollector, config: RelPath, images: list[RelPat
     return splits
 
 
-def _locate(entry: str, places: set[RelPath]) -> set[RelPath]:
-    """The places with the longest ending of a path, which may be another machine's."""
+def _locate(entry: str, paths: set[RelPath]) -> set[RelPath]:
+    """Return the `paths` that share the longest ending with `entry`, which may be another machine's path."""
     parts = RelPath(entry.replace("\\", "/")).parts
     for start in range(len(parts)):
-        if found := {place for place in places if place.parts[start - len(parts) :] == parts[start:]}:
+        if found := {path for path in paths if path.parts[start - len(parts) :] == parts[start:]}:
             # Several that match only in `images` belong to other splits.
             return found if start == 0 or parts[start - 1] == ".." or len(found) == 1 else set()
     return set()

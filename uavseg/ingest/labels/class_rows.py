@@ -39,9 +39,9 @@ class ClassRow:
 
 def parse_rows(text: str) -> list[ClassRow]:
     """Parse a CSV, a JSON file, a label map or a list of names. Bad text raises one of `MALFORMED`."""
-    return (
-        _json_rows(from_json(text)) if text.lstrip().startswith(("{", "[")) else _text_rows(text.splitlines())
-    )
+    if text.lstrip().startswith(("{", "[")):
+        return _json_rows(from_json(text))
+    return _text_rows(text.splitlines())
 
 
 class _TextLoader(StrictLoader):

@@ -84,7 +84,7 @@ def read_class_table(path: Path, origin: str) -> ClassTable:
 def find_class_table(source: SourceFiles, names: Sequence[RelPath] | None = None) -> ClassTable | None:
     """Read the source's own class file, or those in `names`. Several must agree."""
     if names is None:
-        names = [name for name in source.with_suffix(".csv", ".tsv", ".txt", ".json") if _is_table_name(name)]
+        names = sorted((name for name in source.paths if _FILE_NAMES.fullmatch(name.name)), key=str)
     source.opened.update(names)
     tables = [read_class_table(source.paths[name], str(name)) for name in names]
     # A label map has no ids, and may come with a table that adds them.
@@ -97,7 +97,3 @@ def find_class_table(source: SourceFiles, names: Sequence[RelPath] | None = None
             )
     void = tuple(dict.fromkeys(colour for table in tables for colour in table.void_colours))
     return replace(tables[0], void_colours=void) if tables else None
-
-
-def _is_table_name(name: RelPath) -> bool:
-    return bool(_FILE_NAMES.fullmatch(name.name))

@@ -49,12 +49,18 @@ def class_keys(table: ClassTable, encoding: MaskEncoding) -> list[int | None]:
     return list(table.ids)
 
 
+def void_keys(table: ClassTable, encoding: MaskEncoding) -> set[int]:
+    """Return the lookup keys that mean 'not labelled' under `encoding`."""
+    return {*map(pack_colour, table.void_colours)} if encoding == "colour" else {IGNORE}
+
+
 class MaskHistogram:
     """The pixel counts of all masks of a source."""
 
     def __init__(self) -> None:
         self._pixels: dict[MaskMode, Counter[tuple[int, int]]] = defaultdict(Counter)
         self._prominent: set[tuple[MaskMode, int, int]] = set()
+        """The values that cover more than a stray share of at least one mask."""
         self._grey_palettes, self._lossy, self._soft_edge_pixels = True, False, 0
         self.pixels = self.nodata_pixels = 0
         self.nodata_zeros = 0
@@ -102,9 +108,9 @@ class MaskHistogram:
             if encoding == "colour" and not has_colours:
                 return -1, 0
             counts, keys = self.counts({mode: encoding}), {*class_keys(table, encoding)}
-            void = {*map(pack_colour, table.void_colours)} if encoding == "colour" else {IGNORE}
+            known = counts.keys() & (keys | void_keys(table, encoding))
             # Among equals, a class is a better explanation than 'ignored'.
-            return sum(counts[key] for key in counts.keys() & (keys | void)), len(keys & counts.keys())
+            return sum(counts[key] for key in known), len(keys & counts.keys())
 
         return {
             mode: max(options[mode], key=lambda encoding: explained(mode, encoding)) for mode in self._pixels
@@ -114,10 +120,9 @@ class MaskHistogram:
         """Make up a class table, and choose encodings, for masks that come without one."""
         origin = "the values found in the masks"
         if self._is_black_and_white():
-            return ClassTable((ClassRow("background", 0), ClassRow("foreground", 255)), origin), self._all(
-                "threshold"
-            )
-        encodings = self._natural_readings()
+            table = ClassTable((ClassRow("background", 0), ClassRow("foreground", 255)), origin)
+            return table, self._all("threshold")
+        encodings = self._default_encodings()
         found = self.counts(encodings)
         keys = {lookup_key(encodings[mode], code, colour) for mode, code, colour in self._prominent}
         by_colour = "colour" in encodings.values()
@@ -126,11 +131,8 @@ class MaskHistogram:
             keys |= {key for key in found if 0 <= key <= len(found)}
             if max(keys - {IGNORE}, default=0) < MAX_UNNAMED_CLASSES:
                 keys.discard(IGNORE)
-        if (
-            nodata_may_be_class
-            and self.nodata_zeros
-            and (len(keys) == 1 or self.nodata_zeros > self.pixels / 2)
-        ):
+        needs_background = len(keys) == 1 or self.nodata_zeros > self.pixels / 2
+        if nodata_may_be_class and self.nodata_zeros and needs_background:
             keys.add(0)
         if self._lossy or len(found) > MAX_UNNAMED_CLASSES or not keys:
             cause = "JPEG compression has blurred them; save them as PNG" if self._lossy else "Give --classes"
@@ -151,7 +153,7 @@ class MaskHistogram:
     def _all(self, encoding: MaskEncoding) -> dict[MaskMode, MaskEncoding]:
         return dict.fromkeys(self._pixels, encoding)
 
-    def _natural_readings(self) -> dict[MaskMode, MaskEncoding]:
+    def _default_encodings(self) -> dict[MaskMode, MaskEncoding]:
         if not self._is_colourful() and self._grey_palettes:
             return self._all("grey")
         entries = self._pixels.get("palette", Counter())
@@ -164,7 +166,7 @@ class MaskHistogram:
         return any(colour >= 0 and colour % GREY for _, _, colour in self._prominent)
 
     def _is_black_and_white(self) -> bool:
-        """0 and 255 alone, or with the greys of soft edges; not ids beside an ignored 255."""
+        """Whether the masks are 0 and 255, perhaps with soft edges, rather than ids with an ignored 255."""
         greys = self.counts(self._all("grey"))
         if not greys[255] or self._is_colourful() or max(greys) > 255:
             return False

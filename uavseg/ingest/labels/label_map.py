@@ -13,7 +13,14 @@ from uavseg.imaging import decode
 from uavseg.imaging.types import Box
 from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.class_table import LABELME_IGNORE, ClassTable
-from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskEncoding, MaskHistogram, class_keys, lookup_key
+from uavseg.ingest.labels.encoding import (
+    MAX_STRAY_SHARE,
+    MaskEncoding,
+    MaskHistogram,
+    class_keys,
+    lookup_key,
+    void_keys,
+)
 from uavseg.ingest.labels.masks import (
     GREY,
     NODATA_FLAG,
@@ -21,7 +28,6 @@ from uavseg.ingest.labels.masks import (
     MaskStats,
     code_colours,
     open_mask,
-    pack_colour,
     run_length_encode,
     unpack_colour,
 )
@@ -85,20 +91,19 @@ class LabelMap:
         cls, table: ClassTable | None, histogram: MaskHistogram, settings: IngestSettings
     ) -> "LabelMap":
         """Map the values of masks. Without a table, each value becomes a class."""
-        table, encodings = (
-            (table, histogram.encodings(table))
-            if table
-            else histogram.infer_table(settings.uncovered != "ignore")
-        )
+        if table:
+            encodings = histogram.encodings(table)
+        else:
+            table, encodings = histogram.infer_table(settings.uncovered != "ignore")
         label_map = cls.for_names(table, settings)
         indices = [label_map.by_name[name_key(row.name)] for row in table.rows]
         by_key = {}
         for encoding in encodings.values():
             if encoding == "colour":
                 table.require_distinct("colour", [row.colour for row in table.rows])
-            void = map(pack_colour, table.void_colours) if encoding == "colour" else [IGNORE]
+            void = dict.fromkeys(void_keys(table, encoding), IGNORE)
             known = zip(class_keys(table, encoding), indices, strict=True)
-            by_key[encoding] = dict.fromkeys(void, IGNORE) | {key: at for key, at in known if key is not None}
+            by_key[encoding] = void | {key: index for key, index in known if key is not None}
         nodata_zero_index = IGNORE
         if settings.uncovered and not histogram.nodata_zeros:
             raise UserError("The setting uncovered does not apply to masks without no-data. Leave it out.")
@@ -120,7 +125,7 @@ class LabelMap:
 
     @property
     def void_classes(self) -> list[str]:
-        """The classes that are ignored and whose names, such as `unlabeled`, say that they are none."""
+        """The ignored classes that have a name such as `unlabeled` or `void`."""
         names = [row.name for row in self.table.rows if is_void_name(row.name)]
         return [name for name in names if self.by_name[name_key(name)] == IGNORE]
 
@@ -146,19 +151,18 @@ class LabelMap:
         with open_mask(path, file, box) as mask:
             encoding = self.encodings[mask.mode]
             for strip in mask.strips:
-                codes, places, lengths = run_length_encode(strip)
+                codes, run_codes, lengths = run_length_encode(strip)
                 if len(codes) > _MAX_CODES:
                     raise UserError(f"{file.name} is a photo, not a mask. Replace it.")
                 colours = code_colours(codes, mask.mode, mask.palette).tolist()
                 indices = np.full(len(codes), IGNORE, np.uint8)
-                for place, (code, count) in enumerate(
-                    zip(codes.tolist(), np.bincount(places, lengths), strict=True)
-                ):
-                    if (index := self._index(encoding, code, colours[place])) is None:
-                        strays[_describe(encoding, mask.mode, code, colours[place])] += int(count)
+                counts = np.bincount(run_codes, lengths)
+                for number, code in enumerate(codes.tolist()):
+                    if (index := self._index(encoding, code, colours[number])) is None:
+                        strays[_describe(encoding, mask.mode, code, colours[number])] += int(counts[number])
                     else:
-                        indices[place] = index
-                parts.append(np.repeat(indices[places], lengths).reshape(strip.shape))
+                        indices[number] = index
+                parts.append(np.repeat(indices[run_codes], lengths).reshape(strip.shape))
         if strays.total() >= MAX_STRAY_SHARE * mask.width * mask.height:
             blur = " JPEG blurs masks: save them as PNG." if mask.lossy else ""
             raise UserError(
@@ -186,9 +190,9 @@ def _ignored_keys(table: ClassTable, settings: IngestSettings) -> set[str]:
         # `none` is the word for an empty list, unless a class has that name.
         if name_key(name) not in (*names, NONE):
             raise unknown_name_error("class to ignore", name, names.values())
-    if idle := sorted(keep - (void - ignore)):
+    if extra := sorted(keep - (void - ignore)):
         raise UserError(
-            f"keep={idle[0]} does nothing: it is for a class of {table.origin} that is ignored for its name "
+            f"keep={extra[0]} does nothing: it is for a class of {table.origin} that is ignored for its name "
             "alone, such as unlabeled or void. Leave it out."
         )
     return ignore | (void - keep)

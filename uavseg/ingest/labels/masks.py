@@ -82,11 +82,11 @@ def code_colours(codes: np.ndarray, mode: MaskMode, palette: list[int]) -> np.nd
 
 
 def run_length_encode(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct codes, and each run's index among them and length."""
+    """Return the distinct codes and, for each run of equal pixels, its index into them and its length."""
     flat = strip.ravel()
     starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    codes, places = np.unique(flat[starts], return_inverse=True)
-    return codes, places, np.diff(starts, append=flat.size)
+    codes, run_codes = np.unique(flat[starts], return_inverse=True)
+    return codes, run_codes, np.diff(starts, append=flat.size)
 
 
 def mask_stats(path: Path, file: MaskFile, box: Box | None) -> MaskStats:
@@ -95,13 +95,13 @@ def mask_stats(path: Path, file: MaskFile, box: Box | None) -> MaskStats:
     soft_edge_pixels = 0
     with open_mask(path, file, box) as mask:
         for strip in mask.strips:
-            codes, places, lengths = run_length_encode(strip)
-            pixels = np.bincount(places, lengths).astype(np.int64)
+            codes, run_codes, lengths = run_length_encode(strip)
+            pixels = np.bincount(run_codes, lengths).astype(np.int64)
             top = np.argsort(-pixels, kind="stable")[:MAX_CODES_COUNTED]
             counts.update(dict(zip(codes[top].tolist(), pixels[top].tolist(), strict=True)))
             colours = code_colours(codes, mask.mode, mask.palette)
             if (colours % GREY == 0).all() and np.isin(colours // GREY, MID_GREYS).any():
-                greys = np.repeat((colours // GREY).astype(np.uint8)[places], lengths)
+                greys = np.repeat((colours // GREY).astype(np.uint8)[run_codes], lengths)
                 soft_edge_pixels += _soft_edge_pixels(greys.reshape(strip.shape))
     commonest = counts.most_common(MAX_CODES_COUNTED)
     shown = code_colours(np.array([code for code, _ in commonest]), mask.mode, mask.palette).tolist()
@@ -147,7 +147,7 @@ def _orientation(path: Path, name: str) -> int:
 
 
 def _resampled_codes(grid: Grid, target: Grid, raster: DatasetReader, box: Box, file: MaskFile) -> np.ndarray:
-    """The code at the centre of each pixel in a box of the `target` grid."""
+    """Return the code at the centre of each pixel in a box of the `target` grid."""
     left, top, width, height = box
     tiles = []
     # Narrow tiles keep the part that is read small, also of a finer or rotated mask.
@@ -210,6 +210,5 @@ def _raster_codes(raster: DatasetReader, box: Box, file: MaskFile) -> np.ndarray
 def _soft_edge_pixels(grey: np.ndarray) -> int:
     around = np.ones((5, 5), np.uint8)
     middle = (grey >= MID_GREYS.start) & (grey < MID_GREYS.stop)
-    return int(
-        np.count_nonzero(middle & (cv2.erode(grey, around) < grey) & (grey < cv2.dilate(grey, around)))
-    )
+    is_between = (cv2.erode(grey, around) < grey) & (grey < cv2.dilate(grey, around))
+    return int(np.count_nonzero(middle & is_between))

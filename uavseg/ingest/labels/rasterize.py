@@ -21,10 +21,11 @@ from uavseg.ingest.labels.label_map import LabelMap
 from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, label_errors, size_mismatch_error
 
 Patch = tuple[int, int, np.ndarray]
-"""Left, top, and which pixels from there on are covered."""
+"""A shape's pixels: the left and top of a boolean mask, and that mask."""
 Points = Sequence[Sequence[float]]
 
 _UNCOVERED = 256
+_EMPTY: Patch = 0, 0, np.zeros((0, 0), bool)
 
 
 def rasterize_annotation(
@@ -32,7 +33,7 @@ def rasterize_annotation(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the class index of each pixel, and whether any shape covers it."""
     canvas = np.full((height, width), _UNCOVERED, np.uint16)
-    segments = _segment_ids(annotation, canvas.shape) if annotation.file else None
+    segments = _segment_ids(annotation, canvas.shape) if annotation.panoptic_png else None
     for shape in annotation.shapes:
         index = IGNORE if shape.label is None else label_map.index_of_name(shape.label, annotation.name)
         if shape.kind == "segment":
@@ -45,7 +46,7 @@ def rasterize_annotation(
         canvas[top : top + covered.shape[0], left : left + covered.shape[1]][covered] = index
     labels, covered = canvas.astype(np.uint8), canvas != _UNCOVERED
     # A panoptic raster leaves out only what nobody labelled.
-    labels[~covered] = IGNORE if annotation.file else label_map.uncovered_index
+    labels[~covered] = IGNORE if annotation.panoptic_png else label_map.uncovered_index
     return labels, covered
 
 
@@ -76,7 +77,7 @@ def _polygon(rings: list[Points], width: int, height: int) -> Patch:
     left, top = max(0, math.floor(min(xs))), max(0, math.floor(min(ys)))
     shape = min(height, math.ceil(max(ys))) - top, min(width, math.ceil(max(xs))) - left
     if min(shape) <= 0 or len(xs) < 3:
-        return 0, 0, np.zeros((0, 0), bool)
+        return _EMPTY
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]] for ring in rings]}
     return left, top, rasterize([geometry], shape, transform=Affine.translation(left, top), dtype="uint8") > 0
 
@@ -86,7 +87,7 @@ def _relative_polygon(points: Points, width: int, height: int) -> Patch:
 
 
 def _pixel_polygon(rings: list[Points], width: int, height: int) -> Patch:
-    """A polygon whose corners are pixels, and which covers its outline."""
+    """Rasterize a polygon as Supervisely does: its corners are pixels, and its outline is covered."""
     outline, *holes = (np.floor(np.array(ring, float)).reshape(len(ring), 2) for ring in rings)
     if not all((abs(ring) < 10 * max(width, height)).all() for ring in (outline, *holes)):
         raise ValueError("a polygon lies far outside its image")
@@ -98,7 +99,7 @@ def _pixel_polygon(rings: list[Points], width: int, height: int) -> Patch:
 
 
 def _from_runs(lengths: Sequence[int], pixels: int) -> np.ndarray:
-    """Runs that alternate between uncovered and covered."""
+    """Decode run lengths that alternate between uncovered and covered."""
     if sum(lengths) != pixels:
         raise ValueError(f"a run-length mask has {sum(lengths):,} pixels in place of {pixels:,}")
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
@@ -113,7 +114,7 @@ def _coco(segmentation: Any, width: int, height: int) -> Patch:
         if not all(abs(value) < 10 * max(width, height) for outline in outlines for value in outline):
             raise ValueError("a polygon lies far outside its image")
         if not outlines:
-            return 0, 0, np.zeros((0, 0), bool)
+            return _EMPTY
         segmentation = coco.merge(coco.frPyObjects(outlines, height, width))
     if list(segmentation["size"]) != [height, width]:
         raise ValueError(f"a mask's height and width are {segmentation['size']}, not {[height, width]}")
@@ -127,7 +128,7 @@ def _coco(segmentation: Any, width: int, height: int) -> Patch:
 
 
 def _coco_run_lengths(text: str | bytes) -> list[int]:
-    """COCO's compressed counts. pycocotools' decoder leaves pixels unset when the runs end early."""
+    """Decode COCO's compressed counts. pycocotools leaves pixels unset when the runs end early."""
     lengths: list[int] = []
     value = shift = 0
     for byte in text.encode() if isinstance(text, str) else text:
@@ -191,8 +192,8 @@ def _brush(encoded: str, width: int, height: int) -> Patch:
 
 
 def _segment_ids(annotation: Annotation, shape: tuple[int, ...]) -> np.ndarray:
-    assert annotation.file
-    with masks.open_mask(annotation.file, MaskFile(annotation.name)) as mask:
+    assert annotation.panoptic_png
+    with masks.open_mask(annotation.panoptic_png, MaskFile(annotation.name)) as mask:
         if (mask.height, mask.width) != shape:
             raise size_mismatch_error("An image", annotation.name, shape[::-1], (mask.width, mask.height))
         ids = [masks.code_colours(strip, mask.mode, mask.palette).astype(np.int32) for strip in mask.strips]

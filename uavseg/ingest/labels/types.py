@@ -29,7 +29,7 @@ class Shape:
     label: str | None
     """A class name; None marks an area as not labelled."""
     kind: str
-    """A key of `rasterize.RASTERIZERS`."""
+    """A key of `rasterize.RASTERIZERS`, or `segment` for an id in the annotation's `panoptic_png`."""
     data: Any
 
 
@@ -43,8 +43,8 @@ class Annotation:
     """Later shapes cover earlier ones."""
     size: tuple[int, int] | None = None
     """The image's width and height according to the annotation tool."""
-    file: Path | None = None
-    """A raster that the shapes refer to."""
+    panoptic_png: Path | None = None
+    """For COCO's panoptic labels, the image of the segment ids that the shapes refer to."""
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from uavseg.data.dataset import AUDIT_PAGE, Manifest
 from uavseg.errors import UserError
 from uavseg.imaging import rasters
 from uavseg.imaging.decode import TooLargeError
+from uavseg.imaging.grid import Grid
 from uavseg.imaging.reader import IMAGE
 from uavseg.imaging.scenes import HEIGHT_ROLES, IMAGE_SUFFIXES, UNREAD_SUFFIXES
 from uavseg.ingest.source.archives import SUFFIX, Unpacker, require_few_files
@@ -32,22 +33,9 @@ UNREAD_GIS_SUFFIXES = (".gml", ".tab", ".mif", ".sqlite", ".geojsonl", ".topojso
 
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv")
 _LABEL_SUFFIXES = (
-    *(*GIS_SUFFIXES, *UNREAD_GIS_SUFFIXES, ".dxf", ".dwg", ".parquet"),
-    *(
-        ".json",
-        ".jsonl",
-        ".ndjson",
-        ".xml",
-        ".npy",
-        ".npz",
-        ".mat",
-        ".tfrecord",
-        ".psd",
-        ".xcf",
-        ".rar",
-        ".7z",
-    ),
-)
+    *GIS_SUFFIXES, *UNREAD_GIS_SUFFIXES, ".dxf", ".dwg", ".parquet", ".json", ".jsonl", ".ndjson", ".xml",
+    ".npy", ".npz", ".mat", ".tfrecord", ".psd", ".xcf", ".rar", ".7z",
+)  # fmt: skip
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _GEODATABASE_CATALOG = "a00000001.gdbtable"
 _JUNK = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
@@ -76,6 +64,7 @@ class SourceFiles:
         self.scenes: dict[RelPath, dict[str, RelPath]] = {}
         """The images that consist of several files, with each file's role."""
         self.vrt_sheets: set[RelPath] = set()
+        """The rasters that a VRT mosaic is made of."""
         self._band_files: set[RelPath] = set()
         self._scratch, self._unpacker = scratch, Unpacker(scratch, _is_junk)
         if path.is_dir():
@@ -97,9 +86,8 @@ class SourceFiles:
         """Make files, given by role, one image called `name`."""
         self.scenes[name] = files
         self._band_files |= {*files.values()} - {name}
-        self.paths.setdefault(
-            name, self.paths[min(files.items(), key=lambda item: item[0] in HEIGHT_ROLES)[1]]
-        )
+        main_role = min(files, key=lambda role: role in HEIGHT_ROLES)
+        self.paths.setdefault(name, self.paths[files[main_role]])
 
     def scene_files(self, name: RelPath) -> dict[str, RelPath]:
         """Return the files of an image, by role."""
@@ -109,8 +97,13 @@ class SourceFiles:
         """Return the files of an image as `open_imagery` takes them."""
         return {role: self.paths[file] for role, file in self.scene_files(name).items()}
 
+    def grid(self, name: RelPath) -> Grid:
+        """Return an image's size and georeferencing."""
+        with rasters.open_raster(self.paths[name], str(name)) as raster:
+            return rasters.read_grid(raster, self.paths[name])
+
     def side_files(self, name: RelPath) -> list[Path]:
-        """Return the files beside an image that give its place or its gaps. Call it once all is unpacked."""
+        """Return an image's sidecar files, such as a world file. Call it only once all is unpacked."""
         if (name.parent, name.name.partition(".")[0]) not in self._side_stems:
             return []
         return [self.paths[name].with_name(side.name) for side in rasters.side_files(self.paths[name])]

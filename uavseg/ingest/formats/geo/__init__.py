@@ -1,4 +1,4 @@
-"""Georeferenced rasters, whose labels are found by place.
+"""Georeferenced rasters, whose labels are matched by location.
 
 `reader` holds the formats `geo` and `geo-mask`, `photos` picks the orthophotos out of a survey's folder, and
 `polygons` lays GIS polygons on them.

@@ -17,8 +17,14 @@ _DERIVED_WORDS = {"dsm", "dtm", "dem", "chm", "ndsm", "elevation", "hillshade", 
 
 def find_rasters(source: SourceFiles) -> list[RelPath]:
     """Return the images in GDAL's raster formats, and the photos that have a world file."""
-    placed = {name.with_suffix("") for name in source.with_suffix(".wld", ".jgw", ".jpgw", ".pgw", ".pngw")}
-    names = [n for n in source.images() if n.suffix.lower() in RASTER_SUFFIXES or n.with_suffix("") in placed]
+    with_world_file = {
+        name.with_suffix("") for name in source.with_suffix(".wld", ".jgw", ".jpgw", ".pgw", ".pngw")
+    }
+    names = [
+        n
+        for n in source.images()
+        if n.suffix.lower() in RASTER_SUFFIXES or n.with_suffix("") in with_world_file
+    ]
     return [name for name in names if name not in source.vrt_sheets]
 
 

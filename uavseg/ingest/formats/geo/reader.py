@@ -1,4 +1,4 @@
-"""Georeferenced rasters whose labels are found by place: polygons drawn in a GIS, or a raster of classes.
+"""Georeferenced rasters whose labels are matched by location: polygons from a GIS, or a raster of classes.
 
     site.tif  labels.gpkg        or .geojson, .shp, .kml, .kmz, .gdb or .fgb; any number of each
     site.tif  labels.tif         a mask on any grid, which may span several rasters
@@ -15,7 +15,7 @@ from contextlib import suppress
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.grid import Grid, box_in
 from uavseg.imaging.types import Box
-from uavseg.ingest.chips import chip_boxes, read_grid
+from uavseg.ingest.chips import chip_boxes
 from uavseg.ingest.formats.geo.photos import choose_photos, find_rasters, overlap
 from uavseg.ingest.labels.class_table import find_class_table
 from uavseg.ingest.labels.types import MaskFile
@@ -44,17 +44,26 @@ def _class_rasters(source: SourceFiles) -> list[RelPath]:
 def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
     from uavseg.ingest.formats.geo import polygons
 
-    listing, depth, names = Listing(asks_uncovered=True), shared_depth(source.paths), find_rasters(source)
+    listing, depth, names = (
+        Listing(uncovered_is_ambiguous=True),
+        shared_depth(source.paths),
+        find_rasters(source),
+    )
     _refuse_unread_polygons(source)
-    owners, photos = _owners(_vector_files(source), names), choose_photos(source, names, listing)
-    files = [file for file, meant_for in owners.items() if not meant_for or not meant_for.isdisjoint(photos)]
-    listing.leave_out("Polygons of those rasters, left out too", sorted(owners.keys() - files))
+    rasters_of, photos = (
+        _rasters_by_label_file(_vector_files(source), names),
+        choose_photos(source, names, listing),
+    )
+    files = [
+        file for file, meant_for in rasters_of.items() if not meant_for or not meant_for.isdisjoint(photos)
+    ]
+    listing.leave_out("Polygons of those rasters, left out too", sorted(rasters_of.keys() - files))
     # A broken label file stops the ingest even with --skip-bad: its polygons would become background.
     layers = polygons.read_polygon_layers(source, files, settings.label_field, listing)
     untouched = 0
     for name, grid in photos.items():
         with listing.collect_defects(name):
-            own = [layer for layer in layers if name in (owners[layer.file] or [name])]
+            own = [layer for layer in layers if name in (rasters_of[layer.file] or [name])]
             annotations = polygons.annotate_blocks(name, grid, boxes := _blocks(name, grid), own)
             split, untouched = split_of(name.parts[depth:-1]), untouched + len(boxes) - len(annotations)
             listing.items += [Item(name, labels, split, box=box) for box, labels in annotations.items()]
@@ -63,7 +72,7 @@ def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
     bare = [name for name in photos if name not in labelled and str(name) not in defective]
     listing.leave_out("Rasters that polygons touch only at their edge, which are left out", bare)
     for layer in layers:
-        if not layer.is_used and labelled & (owners[layer.file] or labelled):
+        if not layer.is_used and labelled & (rasters_of[layer.file] or labelled):
             raise UserError(
                 f"No polygon in {layer} lies on a raster, so its objects would be learnt as background. Its "
                 f"reference system, {str(layer.layer.crs)[:40]}, may be wrong, such as another UTM zone. "
@@ -77,12 +86,12 @@ def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
 
 def _read_class_rasters(source: SourceFiles, settings: IngestSettings) -> Listing:
     listing, depth = Listing(table=lambda: find_class_table(source)), shared_depth(source.paths)
-    masks = {name: read_grid(source, name) for name in _class_rasters(source)}
+    masks = {name: source.grid(name) for name in _class_rasters(source)}
     names = [name for name in find_rasters(source) if name not in masks]
     for name, grid in choose_photos(source, names, listing).items():
         with listing.collect_defects(name):
             boxes = _blocks(name, grid)
-            own = [mask for mask, place in masks.items() if overlap(place, grid)]
+            own = [mask for mask, mask_grid in masks.items() if overlap(mask_grid, grid)]
             if len(own) != 1:
                 cause = f"The masks {format_list(own)} all lie" if own else "No mask lies"
                 raise UserError(f"{cause} on {name}. Give it one, and check the reference systems.")
@@ -116,7 +125,7 @@ def _blocks(name: RelPath, grid: Grid) -> list[Box]:
     return chip_boxes(grid.width, grid.height, side, name)
 
 
-def _owners(files: list[RelPath], images: list[RelPath]) -> dict[RelPath, set[RelPath]]:
+def _rasters_by_label_file(files: list[RelPath], images: list[RelPath]) -> dict[RelPath, set[RelPath]]:
     """The rasters that a label file is meant for: those of its name, or else those in its folder."""
     by_stem, by_folder = defaultdict(set), defaultdict(set)
     for image in images:
@@ -131,7 +140,7 @@ def _owners(files: list[RelPath], images: list[RelPath]) -> dict[RelPath, set[Re
 def _has_class_raster(source: SourceFiles) -> bool:
     masks = _class_rasters(source)
     is_few = 0 < len(masks) < min(len(find_rasters(source)), _MAX_CLASS_RASTERS + 1)
-    return is_few and read_grid(source, masks[0]).is_georeferenced
+    return is_few and source.grid(masks[0]).is_georeferenced
 
 
 FORMAT = Format(

@@ -12,7 +12,7 @@ import re
 from dataclasses import replace
 
 from uavseg.ingest.formats.folders import pair_files
-from uavseg.ingest.formats.voc import find_masks, find_photos
+from uavseg.ingest.formats.voc import find_masks, find_photos, has_labelmap
 from uavseg.ingest.labels.class_table import built_in_table
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
@@ -46,8 +46,8 @@ VAL_VIDEOS = frozenset({
 
 def _detect(source: SourceFiles) -> bool:
     masks = find_masks(source)
-    own_classes = any(name.name.casefold() == "labelmap.txt" for name in source.paths)
-    return bool(masks) and not own_classes and all(re.fullmatch(r"\d{6}_\d{3}", mask.stem) for mask in masks)
+    has_frame_names = all(re.fullmatch(r"\d{6}_\d{3}", mask.stem) for mask in masks)
+    return bool(masks) and has_frame_names and not has_labelmap(source)
 
 
 def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
