@@ -57,6 +57,11 @@ def test_a_first_model_must_beat_guessing(matrix, named):
     assert [named in failure for failure in failures] == [True] * bool(named)
 
 
+@pytest.mark.parametrize(("typed", "meant"), [("a, b,", ("a", "b")), ("", ()), (None, ()), (["a"], ("a",))])
+def test_trained_on_names_no_empty_dataset(typed, meant):
+    assert GateSettings(trained_on=typed).trained_on == meant
+
+
 @given(st.lists(st.one_of(st.integers(1, 4), st.just("back"), st.just("back, seen early"))))
 def test_champions_form_a_stack(steps):
     """The reconciler may see a rollback's move, and record it, before the rollback does."""

@@ -41,8 +41,8 @@ class GateSettings(Record):
     @field_validator("trained_on", mode="before")
     @classmethod
     def _split_at_commas(cls, value: Any) -> list[str]:
-        parts = value if isinstance(value, list | tuple) else str(value).split(",")
-        return [str(part).strip() for part in parts]
+        parts = value if isinstance(value, list | tuple) else str(value or "").split(",")
+        return [text for part in parts if (text := str(part).strip())]
 
 
 class ModelResult(Record):

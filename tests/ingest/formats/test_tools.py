@@ -2,6 +2,7 @@
 
 import base64
 import math
+import time
 from itertools import groupby
 
 import numpy as np
@@ -12,7 +13,10 @@ from hypothesis.extra.numpy import arrays
 from pycocotools import mask as coco
 
 from tests.ingest.fakes import COLOURS, HEIGHT, LABELS, NAMES, WIDTH, counts, pair, photo, save
+from uavseg.ingest.formats import label_studio
 from uavseg.ingest.labels.rasterize import RASTERIZERS
+from uavseg.ingest.settings import IngestSettings
+from uavseg.ingest.source.files import SourceFiles
 
 CROP = [(10, 5), (30, 5), (30, 20), (10, 20)]
 WEED = [(35, 25), (55, 25), (55, 35), (35, 35)]
@@ -240,6 +244,16 @@ def test_label_studio(source, ingested):
     assert result.format == "label-studio"
     for name in ("a", "b c"):
         np.testing.assert_array_equal(result.labels(f"photos/{name}.jpg"), LABELS)
+
+
+def test_label_studio_tasks_may_hold_long_texts(source, tmp_path):
+    data = {"thumbnail": "A" * 100_000, "image": "/data/local-files/?d=a.jpg"}
+    save(source / "export.json", [{"data": data, "annotations": [{"result": []}]}])
+    save(source / "a.jpg", photo("a"))
+    started = time.process_time()
+    listing = label_studio.FORMAT.read(SourceFiles(source, tmp_path / "scratch"), IngestSettings())
+    assert time.process_time() - started < 1
+    assert [item.name for item in listing.items] == ["a.jpg"]
 
 
 def test_roboflow(source, ingested):

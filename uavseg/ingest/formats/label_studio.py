@@ -19,8 +19,9 @@ from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
 
 _AREAS = ("polygon", "brush", "rectangle", "ellipse")
+# A match may start only at the beginning or after `=`. Otherwise a long text would take quadratic time.
 _IMAGE_PATH = re.compile(
-    rf"([^=]*(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:$|[?&])", re.IGNORECASE
+    rf"(?:^|=)([^=]*(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:$|[?&])", re.IGNORECASE
 )
 
 
