@@ -41,7 +41,7 @@ _STRAIGHT_METRES, _STRAIGHT_DEGREES = 100, 0.001
 
 
 @dataclass(frozen=True)
-class Layer:
+class VectorLayer:
     """One layer's features: for each an id, a shape (or None) and a value in each of `fields`."""
 
     file: str
@@ -116,7 +116,7 @@ def plainly_named(files: dict[str, Path]) -> Iterator[Path]:
         yield Path(folder)
 
 
-def read_layers(path: Path, name: str) -> list[Layer]:
+def read_layers(path: Path, name: str) -> list[VectorLayer]:
     """Read the layers that have shapes from a file, or a geodatabase's folder, that errors call `name`."""
     suffix = ".gdb" if path.is_dir() else path.suffix.lower()
     try:
@@ -133,7 +133,7 @@ def read_layers(path: Path, name: str) -> list[Layer]:
         raise UserError(f"Cannot read {name} ({cause}). Correct it, or export it again.") from error
 
 
-def _read_kml(path: Path, name: str) -> list[Layer]:
+def _read_kml(path: Path, name: str) -> list[VectorLayer]:
     """Each folder is a layer."""
     folders: dict[str, dict[int, Placemark]] = defaultdict(dict)
     for number, placemark in enumerate(read_placemarks(path, Path(name).stem, MAX_TEXT_BYTES), 1):
@@ -143,11 +143,13 @@ def _read_kml(path: Path, name: str) -> list[Layer]:
         _, shapes, attributes = zip(*placemarks.values(), strict=True)
         keys = dict.fromkeys(key for row in attributes for key in row)
         fields = {key: np.array([row.get(key) for row in attributes], object) for key in keys}
-        layers.append(Layer(name, folder, "EPSG:4326", np.array([*placemarks]), np.array(shapes), fields))
+        layers.append(
+            VectorLayer(name, folder, "EPSG:4326", np.array([*placemarks]), np.array(shapes), fields)
+        )
     return layers
 
 
-def _read_with_gdal(path: Path, name: str, suffix: str) -> list[Layer]:
+def _read_with_gdal(path: Path, name: str, suffix: str) -> list[VectorLayer]:
     """Plain tables, such as QGIS's styles, are no layers."""
     driver, layers = _driver_prefix(path, name, suffix), []
     files = {suffix: path} | (_shapefile_parts(path, name) if suffix == ".shp" else {})
@@ -170,7 +172,7 @@ def _read_with_gdal(path: Path, name: str, suffix: str) -> list[Layer]:
                 shapes = shapely.from_wkb(wkb, on_invalid="fix")
                 if len(broken := ids[shapely.is_missing(shapes) & wkb.astype(bool)]):
                     raise ValueError(f"the feature with the id {broken[0]} is malformed")
-                layers.append(Layer(name, title, meta["crs"], ids, shapes, fields))
+                layers.append(VectorLayer(name, title, meta["crs"], ids, shapes, fields))
     return layers
 
 

@@ -93,7 +93,7 @@ class InputFile:
         return "raster" if grid.is_georeferenced or grid.width * grid.height > MAX_PIXELS else "photo"
 
 
-class Listing(NamedTuple):
+class FoundSources(NamedTuple):
     """What was found at a user's locations."""
 
     sources: list[InputFile]
@@ -102,7 +102,7 @@ class Listing(NamedTuple):
     has_folder: bool
 
 
-def find_sources(*locations: Location, bands: Sequence[str] = COLOURS) -> Listing:
+def find_sources(*locations: Location, bands: Sequence[str] = COLOURS) -> FoundSources:
     """List the imagery in files and folders for a model with these `bands`.
 
     Hidden files and earlier predictions are left out.
@@ -125,7 +125,7 @@ def find_sources(*locations: Location, bands: Sequence[str] = COLOURS) -> Listin
         raise _no_image(format_list(locations), skipped)
     read = {file for source in sources for file in source.files.values()}
     unique = list({source.location: source for source in sources}.values())
-    return Listing(
+    return FoundSources(
         unique, {file: why for file, why in sorted(skipped.items()) if file not in read}, has_folder
     )
 

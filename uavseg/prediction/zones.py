@@ -16,7 +16,7 @@ from uavseg.imaging.types import Box
 from uavseg.imaging.vectors import (
     SHAPEFILE_PARTS,
     VECTOR_SUFFIXES,
-    Layer,
+    VectorLayer,
     in_pixels,
     parts_within,
     read_layers,
@@ -77,7 +77,7 @@ class Zones:
 class ZoneFile:
     """Named polygons in their own reference system."""
 
-    layer: Layer
+    layer: VectorLayer
     names: list[str]
 
     @classmethod

@@ -12,7 +12,7 @@ from uavseg.classes import name_key
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.grid import Grid
 from uavseg.imaging.types import Box
-from uavseg.imaging.vectors import Layer, in_pixels, parts_within, read_layers, texts
+from uavseg.imaging.vectors import VectorLayer, in_pixels, parts_within, read_layers, texts
 from uavseg.ingest.formats.annotations import table_from_shapes
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.label_map import BACKGROUND
@@ -36,7 +36,7 @@ class PolygonLayer:
     """The polygons of one layer, and each one's class."""
 
     file: RelPath
-    layer: Layer
+    layer: VectorLayer
     classes: list[str]
     class_field: str | None
     """The attribute that gave the classes; None if the layer or its placemarks are named for them."""
@@ -82,11 +82,11 @@ def read_polygon_layers(
     return found
 
 
-def _is_kml(layer: Layer) -> bool:
+def _is_kml(layer: VectorLayer) -> bool:
     return layer.file.lower().endswith((".kml", ".kmz"))
 
 
-def _classes(layer: Layer, wanted: str | None) -> tuple[list[str], str | None]:
+def _classes(layer: VectorLayer, wanted: str | None) -> tuple[list[str], str | None]:
     by_key, present = {name_key(name): name for name in layer.fields}, format_list([*layer.fields], 20)
     keys = [*map(name_key, wanted.split(","))] if wanted else [*_NAME_FIELDS, *_ID_FIELDS]
     if chosen := next((by_key[key] for key in keys if key in by_key), None):
