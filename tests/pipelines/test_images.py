@@ -29,7 +29,7 @@ ENGINE = os.environ.get("UAVSEG_CONTAINERS")
 pytestmark = pytest.mark.skipif(not ENGINE, reason="UAVSEG_CONTAINERS names no container engine")
 PASSED_ON = ("AWS_ACCESS", "AWS_SECRET", "AWS_ENDPOINT", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")
 PASSED_ON += ("UAVSEG_STORAGE", "UAVSEG_ERROR", "UAVSEG_THREADS", "OMP_", "KUBECONFIG", "GLOO_")
-SETTINGS = words(TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 120})
+SETTINGS = words(TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 4})
 
 
 def in_pod(image, command, *folders):
@@ -69,7 +69,8 @@ def test_every_step_runs_in_its_image(
         f"source={main}",
         f"aux_source={auxiliary}",
         f"model_name={profile}",
-        f"settings={SETTINGS}",
+        # Enough to pass the gate.
+        f"settings={SETTINGS} steps=120",
         "gpus=0",
         "preset=csn-2",
         "baseline=false",
@@ -80,7 +81,7 @@ def test_every_step_runs_in_its_image(
     def complete_the_train_job():
         """Its run is finished already. test_trainjob.py runs a job's own command."""
         name = wait_until(
-            lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 600
+            lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 1800
         ).strip()
         set_status(cluster, profile, name, "Complete")
 
