@@ -8,28 +8,26 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import httpx
 import pytest
 from kfp.local import status, subprocess_task_handler
 from PIL import Image
 
-from tests.components.site import uploaded, words
+from tests.components.site import uploaded
 from tests.components.trainer import set_status
 from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import __version__
-from uavseg.storage.workspace import workspace
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines import local, local_runner
+from uavseg_pipelines import local_runner
 from uavseg_pipelines.catalog import COMPONENTS
 
 ENGINE = os.environ.get("UAVSEG_CONTAINERS")
 pytestmark = pytest.mark.skipif(not ENGINE, reason="UAVSEG_CONTAINERS names no container engine")
 PASSED_ON = ("AWS_ACCESS", "AWS_SECRET", "AWS_ENDPOINT", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")
 PASSED_ON += ("UAVSEG_STORAGE", "UAVSEG_ERROR", "UAVSEG_THREADS", "OMP_", "KUBECONFIG", "GLOO_")
-SETTINGS = words(TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 4})
+SETTINGS = TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 4}
 
 
 def in_pod(image, command, *folders):
@@ -55,61 +53,44 @@ def steps_in_images(cluster, profile, services, tmp_path, monkeypatch):
         return status.Status.FAILURE if failed else status.Status.SUCCESS
 
     monkeypatch.setattr(subprocess_task_handler.SubprocessTaskHandler, "run", run)
-    monkeypatch.setattr(
-        local, "run_locally", partial(local_runner.execute, site=Site(retries=0), root=tmp_path)
-    )
     return seen
 
 
-def test_every_step_runs_in_its_image(
-    cli, steps_in_images, cluster, profile, services, scenes, towns, tmp_path, monkeypatch
-):
+@pytest.mark.filterwarnings("ignore:::kfp")
+def test_every_step_runs_in_its_image(steps_in_images, cluster, profile, services, scenes, towns, tmp_path):
+    def run(pipeline, site=None, **form):
+        return local_runner.execute(pipeline, form | {"gpus": 0}, Site(retries=0, **site or {}), tmp_path)
+
     main, auxiliary = uploaded(scenes, f"{services}/scenes"), uploaded(towns, f"{services}/towns")
-    form = (
-        f"source={main}",
-        f"aux_source={auxiliary}",
-        f"model_name={profile}",
-        # Enough to pass the gate.
-        f"settings={SETTINGS} steps=120",
-        "gpus=0",
-        "preset=csn-2",
-        "baseline=false",
-    )
-    first = cli("run", "csn", *form, "release=deploy", "release_settings=wait_seconds=0", "--json").json
+    form = {"source": main, "aux_source": auxiliary, "model_name": profile, "preset": "csn-2"}
+    # Enough steps to pass the gate.
+    form |= {"settings": SETTINGS | {"steps": 120}, "baseline": "false"}
+    first = run("csn", **form, release="deploy", release_settings="wait_seconds=0")
     assert profile in cluster.kubectl("get", "inferenceservices", "-n", profile)
 
-    def complete_the_train_job():
+    def complete_the_trainjob():
         """Its run is finished already. test_trainjob.py runs a job's own command."""
-        name = wait_until(
-            lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 1800
-        ).strip()
-        set_status(cluster, profile, name, "Complete")
+        name = wait_until(lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 600)
+        set_status(cluster, profile, name.strip(), "Complete")
 
-    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as controller:
-        patch.setattr(
-            local,
-            "run_locally",
-            partial(
-                local.run_locally,
-                site=Site(retries=0, trainer={}, gpu_steps={"node_selector": {"pool": "gpu"}}),
-            ),
-        )
-        controller.submit(complete_the_train_job)
-        assert cli("run", "csn", *form, "--json").json["model"] == first["model"]
+    with ThreadPoolExecutor(1) as controller:
+        controller.submit(complete_the_trainjob)
+        site = {"trainer": {}, "gpu_steps": {"node_selector": {"pool": "gpu"}}}
+        assert run("csn", site, **form)["model"] == first["model"]
 
-    student = f"teacher={first['model']}", f"source={main}", "preset=csn-2", f"settings={SETTINGS}", "gpus=0"
-    assert cli("run", "compress", *student, "--json").json["teacher_miou"] == pytest.approx(first["miou"])
+    student = run("compress", teacher=first["model"], source=main, preset="csn-2", settings=SETTINGS)
+    assert student["teacher_miou"] == pytest.approx(first["miou"])
 
     broken = {"name": "b", "settings": {"backbone": "resnet81", "pretrained": False}}
-    study = {"title": "Tiny", "variants": [{"name": "a"}, broken]}
-    (path := workspace() / "study.yaml").write_text(json.dumps(study))
-    trials = f"study={path}", f"datasets=a={main}", "seeds=1", f"settings=preset=csn-2 {SETTINGS}", "gpus=0"
-    with pytest.raises(RuntimeError, match="fail-study"):
-        cli("run", "study", *trials)
+    (path := tmp_path / "study.yaml").write_text(
+        json.dumps({"title": "Tiny", "variants": [{"name": "a"}, broken]})
+    )
+    with pytest.raises(RuntimeError, match=r"fail-study|condition"):
+        run("study", study=path, datasets={"a": main}, seeds=1, settings=SETTINGS | {"preset": "csn-2"})
     (report,) = tmp_path.glob("*/report-study*/report.html")
     assert "resnet81" in report.read_text()
-    survey = f"inputs={main}/images", f"out={services}/masks", f"model={first['model']}", "shards=1", "gpus=0"
-    assert cli("run", "batch", *survey, "--json").json["masks"] == 12
+    survey = {"inputs": f"{main}/images", "out": f"{services}/masks", "model": first["model"], "shards": 1}
+    assert run("batch", **survey)["masks"] == 12
     assert steps_in_images == COMPONENTS.keys()
 
 

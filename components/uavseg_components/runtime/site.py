@@ -107,7 +107,9 @@ class Site(Section):
 
     backend: Version = Field("2.5", description="The version of Kubeflow Pipelines, in quotes.")
     registry: str | None = Field(
-        None, pattern=r"^[\w.:-]+(/[\w.-]+)*$", description="What comes before the images' names."
+        None,
+        pattern=r"^[\w.:-]+(/[\w.-]+)*$",
+        description="The container registry and path of uavseg's images, such as registry.example.org/team.",
     )
     digests: dict[Image, Digest] = Field({}, description="Pins images, which otherwise go by version tag.")
     pull_secrets: tuple[str, ...] = Field((), description="Secrets that pull the images.")
