@@ -122,7 +122,7 @@ def _class_notes(samples: Sequence[Sample], classes: Sequence[LabelClass]) -> li
         if split in splits
     }
     return [
-        f"{title}: {format_list([classes[at].name for at in np.flatnonzero(flags)], 10)}."
+        f"{title}: {format_list([classes[at].name for at in np.flatnonzero(flags).tolist()], 10)}."
         for title, flags in lacking.items()
         if flags.any()
     ]

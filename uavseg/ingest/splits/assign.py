@@ -1,5 +1,6 @@
 """Gives every sample its group, split and place, and measures what the splits share."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +25,8 @@ from uavseg.ingest.splits.holdout import (
     hold_out,
 )
 from uavseg.union_find import label_components
+
+logger = logging.getLogger(__name__)
 
 LARGEST_CHIP = 1024
 """Up to this side, a file that borders held-out ground joins the buffer whole."""
@@ -50,6 +53,7 @@ def assign_splits(
     if settings.val_groups:
         samples = apply_val_groups(samples, settings.val_groups)
     sizes = [(sample.width, sample.height) for sample in samples]
+    logger.info("Finding the images that share ground")
     ground = Ground(fingerprints, sizes, [s.footprint for s in samples], _offsets(samples, items, names))
     # Each supplied split may number its files afresh.
     augmented = tie((f"{samples[at].split}/{name.casefold()}", at) for at, name in enumerate(names))

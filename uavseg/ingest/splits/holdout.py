@@ -113,7 +113,7 @@ class _Splitter:
         """Move new training images near `held` to the buffer. To older images, `held` gives way itself."""
         graph, older = self._graph, self._fixed & ~self._in(split) & ~self._in("buffer")
         gives_way = held & (graph.with_copies(self._trained_before) | ~self._fixed & graph.with_copies(older))
-        for image in np.flatnonzero(held if older.any() else []):
+        for image in np.flatnonzero(held if older.any() else []).tolist():
             others, _, overlapping = graph.neighbours(
                 image, self._trained_before if self._fixed[image] else older
             )
@@ -122,7 +122,7 @@ class _Splitter:
         held, movable = held & ~gives_way, self._in("train") & ~self._fixed
         near = graph.surroundings(held) & movable
         # In a crowd the graph holds only some of the edges.
-        for image in np.flatnonzero(held):
+        for image in np.flatnonzero(held).tolist():
             near[graph.neighbours(image, movable & ~near)[0]] = True
         self._splits[graph.with_copies(near) & movable] = "buffer"
 
