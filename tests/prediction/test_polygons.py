@@ -263,7 +263,7 @@ def test_mistakes_stop_the_job_before_the_model_runs(cli, model, tiles, tmp_path
     (tmp_path / "point.geojson").write_text(json.dumps({"type": "Point", "coordinates": [1, 2]}))
     for options, cause in (
         (["--zones", tmp_path / "missing.gpkg"], "no file"),
-        (["--zones", tmp_path / "point.geojson"], "polygons"),
+        (["--zones", tmp_path / "point.geojson"], "features with the ids 0"),
         (["--zones", tmp_path / "metres.geojson"], "do not fit"),
         (["--zones", zones, "--set", "zone_field=nme"], "Name"),
         (["--min-area", "3"], "without polygons"),

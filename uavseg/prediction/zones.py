@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from rasterio import features
 
-from uavseg.errors import UserError, unknown_name_error
+from uavseg.errors import UserError, format_list, unknown_name_error
 from uavseg.imaging.grid import Placed
 from uavseg.imaging.types import Box
 from uavseg.imaging.vectors import (
@@ -89,8 +89,13 @@ class ZoneFile:
         if len(layers) != 1:
             raise UserError(f"{location} has {len(layers)} layers with shapes. Export the right one alone.")
         layer = layers[0]
-        if not len(layer.shapes) or not layer.is_polygon.all():
-            raise UserError(f"{location} must hold polygons and nothing else. Remove its other features.")
+        if not len(layer.shapes):
+            raise UserError(f"{location} holds no polygons. Export the layer with its features.")
+        if others := layer.ids[~layer.is_polygon].tolist():
+            raise UserError(
+                f"{location} must hold polygons and nothing else. Correct or remove the features with the "
+                f"ids {format_list(others)}."
+            )
         fields = {name.casefold(): column for name, column in layer.fields.items()}
         if field and field.casefold() not in fields:
             raise unknown_name_error(f"attribute of {location}", field, layer.fields)
