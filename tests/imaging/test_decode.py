@@ -96,6 +96,15 @@ def test_a_jpeg_that_decoders_would_fill_in_is_refused(damage):
             read_photo(data[:third] + rest, "holed", gpu_decoder=gpu_decoder)
 
 
+def test_a_cmyk_jpeg_is_read_whole_and_refused_with_a_hole(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    Image.fromarray(noise).convert("CMYK").save(path := tmp_path / "a.jpg")
+    with Image.open(path) as image:
+        assert np.array_equal(read_photo(path, "a").pixels, image.convert("RGB"))
+    with pytest.raises(UserError, match="not a readable image"):
+        read_photo(path.read_bytes()[:-2000] + path.read_bytes()[-500:], "a")
+
+
 @pytest.mark.parametrize("progressive", [False, True])
 @pytest.mark.parametrize("padding", [bytes(1), bytes(500), b"\x55" * 40])
 def test_padding_in_a_jpeg_is_no_damage_and_hides_none(padding, progressive):

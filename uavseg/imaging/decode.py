@@ -130,10 +130,11 @@ def decode_photo(source: ImageFile, name: str, gpu_decoder: JpegDecoder | None =
     source = source.read_bytes() if isinstance(source, S3Path) else source
     with open_image(source, name) as image:
         mode = photo_mode(image)
-        if image.format == "JPEG" and image.mode == mode:
+        if image.format == "JPEG":
             with open_file(source, name) as file:
-                if (pixels := _decode_jpeg(file.read(), mode, gpu_decoder)) is not None:
-                    return pixels
+                pixels = _decode_jpeg(file.read(), mode, gpu_decoder)
+            if pixels is not None and image.mode == mode:  # CMYK is only checked, and converted by Pillow.
+                return pixels
         return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
