@@ -169,7 +169,7 @@ def evaluate(
     evaluation = Evaluation(
         **dict(result.scores),
         bundle_digest=info.digest,
-        dataset=DatasetOrigin(name=manifest.name, source=manifest.source, digest=manifest.digest),
+        dataset=DatasetOrigin.of(manifest),
         split=split,
         images=result.images,
         protocol=protocol,

@@ -16,6 +16,9 @@ from uavseg.storage.documents import Document, Record, file_digest, json_digest
 if TYPE_CHECKING:
     from uavseg.networks.network import Network
 
+if TYPE_CHECKING:
+    from uavseg.data.dataset import Manifest
+
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "model.safetensors"
 FOLDER_IN_RUN = "bundle"
@@ -47,6 +50,11 @@ class DatasetOrigin(Record):
     name: str
     source: str
     digest: str
+
+    @classmethod
+    def of(cls, manifest: "Manifest") -> Self:
+        """Return the origin of the dataset with this manifest."""
+        return cls(name=manifest.name, source=manifest.source, digest=manifest.digest)
 
 
 class Lineage(Record):

@@ -35,7 +35,7 @@ class Head(Record):
     def of(cls, dataset: Dataset) -> Self:
         manifest = dataset.manifest
         return cls(
-            dataset=DatasetOrigin(name=manifest.name, source=manifest.source, digest=manifest.digest),
+            dataset=DatasetOrigin.of(manifest),
             classes=manifest.classes,
             bands=dataset.bands,
             metres_per_pixel=manifest.metres_per_pixel,
