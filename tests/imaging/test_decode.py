@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from tests.ingest.fakes import photo
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
-from uavseg.imaging.reader import ReadSettings, read_camera, read_photo
+from uavseg.imaging.reader import ReadSettings, open_imagery, read_photo
 
 RGB = photo("images")
 
@@ -144,5 +144,6 @@ def test_a_photos_resolution_comes_from_tags_that_hold_up(size, height, pitch, m
     data = encoded(photo("frame", *size[::-1]), "JPEG", exif=exif, xmp=xmp)
     assert read_photo(data, "a").metres_per_pixel == (metres and pytest.approx(metres, rel=0.005))
     assert read_photo(data, "a", ReadSettings(metres_per_pixel=2)).metres_per_pixel == 2
-    camera = read_camera(data, "a")
+    with open_imagery(data, "a") as image:
+        camera = image.camera
     assert (camera.latitude, camera.longitude, camera.altitude) == (-33.5, 151, 80)

@@ -35,7 +35,6 @@ from uavseg.imaging.bands import (
     source_dtype,
     take_channels,
 )
-from uavseg.imaging.camera import Camera
 from uavseg.imaging.grid import Grid, metres_per_pixel
 from uavseg.imaging.layers import height
 from uavseg.imaging.layers.files import open_layer
@@ -399,12 +398,6 @@ def photo_from_array(
     dtypes = [pixels.dtype.name] * len(bands)
     fitted = _fit_to_model(bands, dtypes, lambda at: sample[:, at], name, white_level)
     return Photo(*_finish(np.ascontiguousarray(pixels), valid, dtypes, fitted), None, wanted)
-
-
-def read_camera(source: ImageFile, name: str) -> Camera:
-    """Return what a photo's tags say about its position and ground resolution."""
-    with open_layer(source, name) as layer:
-        return layer.camera
 
 
 def has_one_band(source: ImageFile, name: str) -> bool:
