@@ -159,6 +159,17 @@ def test_a_class_that_is_named_as_no_class_is_ignored_unless_kept(farm, ingested
     assert ingested(keep=name).pixels == counts([name, "crop", "weed"], *[LABELS] * 5)
 
 
+def test_labels_on_a_black_border_are_reported_and_can_be_kept(farm, ingested):
+    assert "keep_borders" not in ingested().said
+    pixels = photo("black lake").copy()
+    pixels[:10] = 0
+    save(farm / "images/0.png", pixels)
+    result = ingested()
+    assert f"keep_borders=true (1): images/0.png ({10 * pixels.shape[1]:,} px)" in result.said
+    assert (result.labels("images/0.png")[:10] == 255).all()
+    np.testing.assert_array_equal(ingested(keep_borders="true").labels("images/0.png"), LABELS)
+
+
 def test_keep_is_offered_where_it_is_needed_and_refused_where_it_does_nothing(farm, refused):
     save(farm / "classes.csv", "id,name\n0,concrete\n1,void\n2,unlabeled\n")
     assert "keep=void,unlabeled" in refused()

@@ -221,7 +221,8 @@ class Imagery:
         pixels = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         pixels = take_channels(pixels, [order.index(channel) for channel in self._channels])
         photo = _finish(pixels, valid, self.dtypes, self._bands)
-        return Photo(*photo, self.metres_per_pixel, self.band_names, self._bands is not None)
+        border = any(self._layers[channel.role].has_unmarked_border for channel in self._channels)
+        return Photo(*photo, self.metres_per_pixel, self.band_names, self._bands is not None, border)
 
     def _read_layer(self, role: str, channels: Sequence[int], box: Box, shape: Shape | None) -> Pixels:
         with self._lock:

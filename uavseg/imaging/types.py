@@ -30,6 +30,8 @@ class Photo:
     band_names: tuple[str, ...] = COLOURS
     is_scaled: bool = True
     """Whether the values run from 0 to 255, as a network takes them, or are the file's own."""
+    has_unmarked_border: bool = False
+    """Whether the image has a black or white border that is taken for no-data without the file saying so."""
 
     @property
     def rgb(self) -> np.ndarray:

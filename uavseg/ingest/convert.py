@@ -77,6 +77,8 @@ class StoredSample(Record):
     """The valid pixels that no shape of an annotation covers."""
     band_stats: tuple[BandStats, ...]
     fingerprint: str
+    border_pixels: int = 0
+    """The labelled pixels without data, in an image with an unmarked border."""
 
 
 @dataclass(frozen=True)
@@ -176,8 +178,10 @@ class Converter:
         if as_stored:
             labels, covered = decode.turn_upright(labels, sample.info.orientation), None
         photo = self.read_image(sample.item)
-        valid_pixels = labels.size
+        valid_pixels, border_pixels = labels.size, 0
         if photo.valid is not None:
+            if photo.has_unmarked_border:
+                border_pixels = np.count_nonzero(~photo.valid & (labels != IGNORE))
             labels, valid_pixels = np.where(photo.valid, labels, np.uint8(IGNORE)), int(photo.valid.sum())
             covered = None if covered is None else covered & photo.valid
 
@@ -210,6 +214,7 @@ class Converter:
             uncovered_pixels=0 if covered is None else valid_pixels - np.count_nonzero(covered),
             band_stats=measure_bands(photo, dtypes),
             fingerprint=encode_fingerprint(photo.rgb, photo.valid),
+            border_pixels=border_pixels,
         )
 
     def _labels_key(self, item: Item) -> object:

@@ -71,6 +71,10 @@ def validate_and_store(
         _check_uncovered(listing, [stored for *_, stored in samples], label_map, settings)
     strays = [f"{item.labels.name} ({s.stray_pixels:,} px)" for item, _, s in samples if s.stray_pixels]
     listing.note_files("Masks with stray values under 0.1% of their pixels, which are ignored", strays)
+    listing.note_files(
+        "Images with a black or white border, whose labels are ignored unless you --set keep_borders=true",
+        [f"{item.name} ({s.border_pixels:,} px)" for item, _, s in samples if s.border_pixels],
+    )
     empty = [item.name for item, _, stored in samples if not any(stored.class_pixels)]
     listing.leave_out("Left out for having no labelled pixel", empty)
     return ValidatedSamples(label_map, [sample for sample in samples if any(sample[2].class_pixels)])

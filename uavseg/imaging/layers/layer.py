@@ -165,6 +165,11 @@ class Layer(ABC):
         return valid
 
     @property
+    def has_unmarked_border(self) -> bool:
+        """Whether a border was found by its colour alone."""
+        return self._border is not None and self._border.value != self.nodata
+
+    @property
     def _gaps_are_in_values(self) -> bool:
         return self.nodata is not None or not self.stored_dtype.startswith("uint") or bool(self._border)
 
