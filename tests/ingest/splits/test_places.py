@@ -67,18 +67,22 @@ def test_gps_separates_photos_that_cannot_be_matched(source, tmp_path, settings)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shift", [0, 150])
-def test_two_dates_of_one_site_share_no_ground_and_scores_keep_a_buffer(source, tmp_path, shift):
+@pytest.mark.parametrize(("shift", "masks"), [(0, True), (150, False)])
+def test_two_dates_of_one_site_share_no_ground_and_scores_keep_a_buffer(source, tmp_path, shift, masks):
     width, height, lefts = 4000, 600, {"may.tif": 0, "june.tif": shift}
     for name, left in lefts.items():
         transform = Affine(0.1, 0, 500_000 + left / 10, 0, -0.1, 5_000_000)
         save_raster(
             source / name, photo(name, height, width).transpose(2, 0, 1), crs=UTM, transform=transform
         )
+        if masks:
+            mask = np.resize(LABELS, (1, height, width))
+            save_raster(source / name.replace(".", "_mask."), mask, crs=UTM, transform=transform)
     strip = shapely.box(499_990, 4_999_970, 500_500, 5_000_010)
     feature = {"type": "Feature", "properties": {"class": "crop"}, "geometry": strip.__geo_interface__}
     crs = {"type": "name", "properties": {"name": UTM}}
-    save(source / "labels.geojson", {"type": "FeatureCollection", "crs": crs, "features": [feature]})
+    if not masks:
+        save(source / "labels.geojson", {"type": "FeatureCollection", "crs": crs, "features": [feature]})
     dataset = api.ingest(source, tmp_path / "out")
 
     trained, scored = np.zeros((2, width + shift), bool)

@@ -124,5 +124,5 @@ def _describe(
 
 
 def _places(graph: OverlapGraph, flags: np.ndarray) -> dict[int, int]:
-    """A split's scenes are its places. Where they are too few for an interval, their parts are."""
-    return graph.places(flags, divide_scenes=graph.count_places(flags) < PLACES_FOR_AN_INTERVAL)
+    """A split's places are its scenes and patches, or their parts where those are too few for an interval."""
+    return graph.places(flags, divide=graph.count_places(flags) < PLACES_FOR_AN_INTERVAL)

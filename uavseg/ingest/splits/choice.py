@@ -13,7 +13,7 @@ from uavseg.ingest.splits.graph import OverlapGraph, members_by_label
 from uavseg.storage.documents import json_digest
 
 _ATTEMPTS = 24
-_PATCHES_PER_SPLIT = (4, 2, 1)
+_PATCHES_PER_SPLIT = (4, 8, 2, 1)
 """More patches represent a site better, and fewer need less buffer."""
 
 

@@ -109,29 +109,27 @@ class OverlapGraph:
                 patches += [self._grow(seed, free, size, copies) for seed in seeds if free[seed]]
         return [np.array(patch) for patch in patches if patch]
 
-    def places(self, flags: np.ndarray, divide_scenes: bool = False) -> dict[int, int]:
+    def places(self, flags: np.ndarray, divide: bool = False) -> dict[int, int]:
         """Map each flagged image to the first image of its place, the unit over which scores are resampled.
 
-        A scene is one place, and so is a small set of overlapping images. In a large set, a place is an image
-        with all that overlap it. `divide_scenes` treats scenes like that too, if their layout is known.
+        A place is a scene, or a patch of images that hang together. With `divide`, it is an image with all
+        that overlap it, wherever the layout is known.
         """
         places: dict[int, int] = {}
         leaders: dict[tuple[bool, int], int] = {}
-        is_known = self._is_linked | self.ground.has_position
-        divisible = self.is_divisible | (divide_scenes and is_known[flags].mean() > LARGEST_SHARE)
-        sizes = np.bincount(self._overlaps[flags], minlength=len(flags))
-        is_large = divisible & (sizes[self._overlaps] > flags.sum() / 4)
-        whole = np.where(divisible, self._overlaps, self.units)
+        is_known = (self._is_linked | self.ground.has_position)[flags].sum() > LARGEST_SHARE * flags.sum()
+        divided = divide & (self.is_divisible | is_known)
+        whole = np.where(self.is_divisible, self._components(flags), self.units)
         for image in (image for image in self._order if flags[image]):
-            key = bool(is_large[image]), int(self.copies[image] if is_large[image] else whole[image])
+            key = bool(divided[image]), int(self.copies[image] if divided[image] else whole[image])
             places[image] = leaders.setdefault(key, image)
-            if is_large[image] and places[image] == image:
+            if divided[image] and places[image] == image:
                 for copy in self.copies[self._edges[image][0]].tolist():
                     leaders.setdefault((True, copy), image)
         return places
 
-    def count_places(self, flags: np.ndarray) -> int:
-        return len(set(self.places(flags).values()))
+    def count_places(self, flags: np.ndarray, divide: bool = False) -> int:
+        return len(set(self.places(flags, divide).values()))
 
     def _grow(self, seed: int, free: np.ndarray, size: int, copies: dict[int, list[int]]) -> list[int]:
         """Take the `size` free images nearest to `seed`, by Dijkstra's algorithm."""
@@ -173,15 +171,20 @@ class OverlapGraph:
                 yield from pairs
 
     def _connect(self) -> None:
-        """Label the connected components. Each pass takes just one edge for each of them."""
         self._sources = np.arange(len(self.groups)).repeat([len(others) for others, _ in self._edges])
         self._targets = np.concatenate([others for others, _ in self._edges])
-        pairs, labels = list(self._copy_pairs), self.copies
-        while (apart := np.flatnonzero(labels[self._sources] != labels[self._targets])).size:
-            chosen = apart[np.unique(labels[self._sources[apart]], return_index=True)[1]]
-            pairs += zip(self._sources[chosen].tolist(), self._targets[chosen].tolist(), strict=True)
-            labels = label_components(len(labels), pairs)
-        self._overlaps = labels
+        self._overlaps = self._components(np.ones(len(self.groups), bool))
+
+    def _components(self, flags: np.ndarray) -> np.ndarray:
+        """Label what edges between flagged images connect. Each pass takes just one edge a component."""
+        inside = flags[self._sources] & flags[self._targets]
+        sources, targets, labels = self._sources[inside], self._targets[inside], self.copies
+        while (apart := np.flatnonzero(labels[sources] != labels[targets])).size:
+            sources, targets = sources[apart], targets[apart]
+            ours, first = np.unique(labels[sources], return_index=True)
+            pairs = zip(ours.tolist(), labels[targets[first]].tolist(), strict=True)
+            labels = label_components(len(labels), pairs)[labels]
+        return labels
 
     def _find_divisible(self) -> np.ndarray:
         """Units without a scene's name can be cut, and so can overlapping images that are nearly all."""

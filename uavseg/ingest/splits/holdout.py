@@ -131,7 +131,9 @@ class _Splitter:
         train, held = self._in("train"), self._in(split)
         if split == "val" or self._settings.test_fraction or (before[self._pool] == split).any():
             return bool(train.any())
-        places, val_places, train_places = map(self._graph.count_places, (held, self._in("val"), train))
+        places, val_places, train_places = (
+            self._graph.count_places(flags, divide=True) for flags in (held, self._in("val"), train)
+        )
         trained_classes = self._classes[self._pool & (before == "train")].any(axis=0)
         return bool(
             self._pool.sum() >= MIN_IMAGES_FOR_TEST
@@ -143,8 +145,9 @@ class _Splitter:
 
     def _choose(self, split: Split, fraction: float) -> np.ndarray:
         train = self._in("train")
-        # The test split gets an interval wherever that takes under a third of the places.
-        wants_places = split == "test" and self._graph.count_places(self._pool) > 3 * PLACES_FOR_AN_INTERVAL
+        # The test split gets three places where a site can be cut, or where they are under a third of all.
+        is_rich = self._graph.count_places(self._pool) > 3 * PLACES_FOR_AN_INTERVAL
+        wants_places = split == "test" and (is_rich or bool(self._graph.is_divisible[self._pool].all()))
         return Chooser(
             self._samples,
             self._graph,

@@ -15,7 +15,7 @@ from contextlib import suppress
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.grid import Grid, box_in
 from uavseg.imaging.types import Box
-from uavseg.ingest.chips import chip_boxes
+from uavseg.ingest.chips import block_side, chip_boxes
 from uavseg.ingest.formats.geo.photos import choose_photos, find_rasters, overlap
 from uavseg.ingest.labels.class_table import find_class_table
 from uavseg.ingest.labels.types import MaskFile
@@ -24,7 +24,6 @@ from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import GIS_SUFFIXES, UNREAD_GIS_SUFFIXES, RelPath, SourceFiles
 from uavseg.ingest.source.names import MASK_WORDS, shared_depth, split_of, words
 
-_BLOCKS_ACROSS, _SMALLEST_BLOCK, _LARGEST_BLOCK = 4, 512, 2048
 _CLASS_RASTER_WORDS = MASK_WORDS | {"classes", "classified", "classification", "landcover"}
 _MAX_CLASS_RASTERS = 64
 """More are the masks of chips, which are paired by name."""
@@ -121,8 +120,7 @@ def _refuse_unread_polygons(source: SourceFiles) -> None:
 def _blocks(name: RelPath, grid: Grid) -> list[Box]:
     if not grid.crs or grid.transform.is_degenerate or grid.transform.is_identity:
         raise UserError(f"{name} is not georeferenced. Export it as a GeoTIFF with a reference system.")
-    side = min(max(-(-max(grid.width, grid.height) // _BLOCKS_ACROSS), _SMALLEST_BLOCK), _LARGEST_BLOCK)
-    return chip_boxes(grid.width, grid.height, side, name)
+    return chip_boxes(grid.width, grid.height, block_side(grid.width, grid.height), name)
 
 
 def _rasters_by_label_file(files: list[RelPath], images: list[RelPath]) -> dict[RelPath, set[RelPath]]:
