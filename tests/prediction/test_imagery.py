@@ -110,7 +110,9 @@ def test_each_form_of_a_sheet_gives_its_mask_and_area(models, run_on, tmp_path, 
 )
 def test_a_border_is_not_ground(models, run_on, tmp_path, fill, profile):
     path = save(tmp_path / "a.tif", in_collar(fill), photometric="rgb", **MOVED, **profile)
-    (mask,) = run_on(models["rgb"], path).masks
+    result = run_on(models["rgb"], path)
+    (mask,) = result.masks
+    assert any("keep_borders" in note for note in result.notes) == ("nodata" not in profile)
     assert area(mask) == pytest.approx(SHEET_M2, rel=0.05 if profile else 1e-6)
     np.testing.assert_array_equal(over_rest(models["rgb"], path), band(mask))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from uavseg.classes import LabelClass
 from uavseg.errors import UserError
+from uavseg.imaging.types import Photo
 from uavseg.inference.scale import ground_factor
 from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.output_dir import OutputDir
@@ -55,6 +56,14 @@ class PredictContext:
                 f"{info.metres_per_pixel:g} m a pixel. If they differ, use --set metres_per_pixel=N."
             )
         return resolution
+
+    def note_border(self, job: PredictJob, photo: Photo) -> None:
+        """Tell the user if part of the image is taken for no-data by its colour alone."""
+        if photo.has_unmarked_border:
+            self.note(
+                f"The pure black or white border of {job.source.name} is left out as no-data. "
+                "If it is ground, add --set keep_borders=true."
+            )
 
     def note(self, message: str, level: int = logging.INFO) -> None:
         """Log a message once, and keep it for the result."""

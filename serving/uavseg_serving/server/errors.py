@@ -28,7 +28,8 @@ def _classify(error: Exception) -> tuple[int, str]:
         case TooLargeError():
             return 413, str(error)
         case UserError():
-            return 400, str(error)
+            # The reader words its remedies for the command line.
+            return 400, str(error).replace("--set ", "the parameter ")
         case UnauthorisedError():
             return 401, TOKEN_NEEDED
         case ModelNotFound():

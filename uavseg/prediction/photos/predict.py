@@ -119,6 +119,7 @@ def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
                 photo = replace(photo, metres_per_pixel=context.resolution(job, photo.metres_per_pixel))
             if job.source.location in context.failures:
                 continue
+            context.note_border(job, photo)
             if stored_result(context, job):
                 submit(_write_overlay, context, job, photo, stored_mask(context, job))
             else:

@@ -42,6 +42,7 @@ def predict_raster(context: PredictContext, job: PredictJob) -> None:
         zones = context.plan.zones and context.plan.zones.project_onto(raster)
         if zones and not zones.columns_in((0, 0, raster.width, raster.height)):
             context.note(f"No zone of {settings.zones} lies on {job.source.name}.")
+        context.note_border(job, raster.read((0, 0, 1, 1)))
         writer = MaskWriter(context, job, raster)
         writer.write()
         with rasters.open_raster(context.output.folder / outputs["mask"], outputs["mask"]) as mask:
