@@ -110,6 +110,11 @@ def test_as_a_site_grows_no_image_changes_sides_and_the_sides_never_overlap(flig
         earlier = splits
 
 
+def test_an_image_leaves_the_buffer_once_its_neighbours_are_gone():
+    scenes = [(f"g{at}", (1, 1)) for at in range(5)]
+    assert split_scenes(scenes, ["val", "buffer", *["train"] * 3]) == ["val", *["train"] * 4]
+
+
 @pytest.mark.slow
 def test_a_crowd_of_photos_over_a_small_site_keeps_half_for_training():
     corners = np.random.default_rng(0).integers(0, 220, (600, 2)).tolist()

@@ -53,6 +53,8 @@ class OverlapGraph:
         self._connect()
         if buffered and self._bridge_gaps():
             self._connect()
+        self.is_alone = np.bincount(self._overlaps)[self._overlaps] == 1
+        """Flags the images without any neighbour or copy."""
         scenes = [(group.name, image) for image, group in enumerate(groups) if group.kind == "scene"]
         self.units = label_components(len(groups), [*enumerate(self._overlaps.tolist()), *tie(scenes)])
         """Labels the images that overlaps, copies and scene names connect."""

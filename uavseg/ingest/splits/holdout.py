@@ -80,6 +80,8 @@ class _Splitter:
         self._splits = np.array([sample.split for sample in samples], "<U6")
         self._pool = self._splits == "train"
         self._fixed = self._pool & np.array([split is not None for split in earlier])
+        # A buffer image was never used, so it is free again once its neighbours are gone.
+        self._fixed &= ~(graph.is_alone & np.array([split == "buffer" for split in earlier]))
         self._splits[self._fixed] = np.array(earlier)[self._fixed]
         self._trained_before = self._fixed & (self._splits == "train")
         self._is_trained_ground = graph.surroundings(self._trained_before)
