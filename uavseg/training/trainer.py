@@ -184,9 +184,9 @@ class Trainer:
 
     def checkpoint(self) -> Checkpoint:
         """Return all that is needed to resume from this step."""
-        relations = self.objective.relations
+        relations = self.objective.learnt.state_dict()
         if self.state.finished:
-            return Checkpoint(self.state, {"best": self.best, "relations": relations.state_dict()})
+            return Checkpoint(self.state, {"best": self.best, "relations": relations})
         weights = self.network.state_dict()
         self._finite(torch.stack([value.float().sum() for value in weights.values()]).sum().item())
         self.state.scaler = self.scaler.state_dict()
@@ -196,12 +196,12 @@ class Trainer:
             for name, value in state.items()
         }
         groups = {"network": weights, "best": self.best, "optimiser": moments}
-        return Checkpoint(self.state, groups | {"relations": relations.state_dict()})
+        return Checkpoint(self.state, groups | {"relations": relations})
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Continue from a checkpoint."""
         self.state, self.best = checkpoint.state, checkpoint.groups["best"]
-        self.objective.relations.load_state_dict(checkpoint.groups["relations"])
+        self.objective.learnt.load_state_dict(checkpoint.groups["relations"])
         if self.state.finished:
             return
         self.network.load_state_dict(checkpoint.groups["network"])

@@ -20,7 +20,7 @@ CROSS_ENTROPY = LossSettings(loss="cross-entropy")
 
 
 class Objective(nn.Module):
-    """The loss that the trainer minimises. `progress` is the share of the run that is done."""
+    """The loss that the trainer minimises. `learnt` is its state; `progress` is the share of the run done."""
 
     progress: Tensor
 
@@ -29,7 +29,8 @@ class Objective(nn.Module):
         self.settings, self.teacher = settings, teacher
         self.sparse = [settings.is_sparse(dataset) for dataset in datasets]
         stated = stated_relations(settings.relation, datasets) if settings.link_weight else []
-        self.relations = nn.ModuleList(ClassRelation(torch.from_numpy(matrix)) for matrix in stated)
+        self.relations = [ClassRelation(torch.from_numpy(matrix)) for matrix in stated]
+        self.learnt = nn.ModuleList(self.relations)
         # As a tensor, it can change inside a CUDA graph.
         self.register_buffer("progress", torch.zeros(()))
 
