@@ -36,46 +36,16 @@ RECIPES: dict[str, Callable[[], list[A.BasicTransform]]] = {
     ],
 }
 
-# The logarithms of the largest factors of saturation, contrast, gamma and exposure, at a strength of 1.
-JITTER = np.array([0.5, 0.4, 0.3, 0.35])
-WHITE_BALANCE_JITTER = 0.12
-
-
-def jitter_colours(
-    pixels: np.ndarray, band_names: Sequence[str], strength: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Show an image as another camera might on another day. Bands share all but saturation and balance."""
-    saturation, contrast, gamma, exposure = np.exp(strength * JITTER * rng.uniform(-1, 1, 4)).tolist()
-    gains = np.full(len(band_names), 255 * exposure, np.float32)
-    if tuple(band_names[:3]) == COLOURS:
-        gains[:3] *= np.exp(strength * WHITE_BALANCE_JITTER * rng.uniform(-1, 1, 3))
-        mixing = np.eye(len(band_names))
-        mixing[:3, :3] = saturation * np.eye(3) + (1 - saturation) / 3
-        pixels = cv2.transform(pixels, mixing)
-    mean = float(pixels[::8, ::8].mean())
-
-    def tone(values: np.ndarray) -> np.ndarray:
-        return (((mean + (values - mean) * contrast) / 255).clip(0, 1) ** gamma * gains).clip(0, 255)
-
-    if pixels.dtype != np.uint8:
-        return tone(pixels)
-    table = tone(np.arange(256, dtype=np.float32)[:, None, None]).round().astype(np.uint8)
-    return cv2.LUT(pixels, table).reshape(pixels.shape)
-
 
 class Augmenter:
-    """Applies one of the RECIPES to an image and its labels. Heights are moved, but never changed.
+    """Applies one of the RECIPES to an image and its labels. Heights are moved, but never changed."""
 
-    With `colour_jitter`, `jitter_colours` takes the place of the recipe's changes of colour.
-    """
-
-    def __init__(self, recipe: str, band_names: Sequence[str] = COLOURS, colour_jitter: float = 0) -> None:
+    def __init__(self, recipe: str, band_names: Sequence[str] = COLOURS) -> None:
         transforms, self._band_names = RECIPES[recipe](), tuple(band_names)
         geometry = [each for each in transforms if isinstance(each, A.DualTransform)]
         if self._band_names != COLOURS:
             transforms = [each for each in transforms if not isinstance(each, A.RGBShift)]
-        self._jitter = colour_jitter if transforms else 0
-        self._transforms = A.Compose(geometry if self._jitter else transforms)
+        self._transforms = A.Compose(transforms)
         self._geometry = A.Compose(geometry)
 
     def __call__(
@@ -84,8 +54,6 @@ class Augmenter:
         """Return the changed pixels and labels, which depend on `rng` alone and not on earlier calls."""
         seed = int(rng.integers(2**31))
         changed, moved_labels = _apply(self._transforms, pixels, labels, seed)
-        if self._jitter:
-            changed = jitter_colours(changed, self._band_names, self._jitter, rng)
         if HEIGHT in self._band_names:
             is_height = np.array(self._band_names) == HEIGHT
             changed = np.where(is_height, _apply(self._geometry, pixels, labels, seed)[0], changed)

@@ -105,8 +105,6 @@ def resolve_settings(
         raise UserError(f"'{min(idle)}' needs a teacher. Set teacher=MODEL, or leave it out.")
     if settings.relation != NONE and not settings.link_weight:
         raise UserError("'relation' needs a link_weight above 0, such as 0.5. Set both or neither.")
-    if settings.augmentation == "none" and _changed(settings, {"colour_jitter"} & overrides.keys()):
-        raise UserError("'colour_jitter' does nothing with augmentation=none. Leave one of the two out.")
     foreign = {name for other in NETWORKS.values() for name in other.own_settings}
     for name in sorted(_changed(settings, overrides)):
         if name in foreign and name not in architecture.own_settings:

@@ -107,14 +107,13 @@ def test_a_coarser_sample_is_enlarged_to_the_datasets_ground_resolution(dataset)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-@pytest.mark.parametrize("jitter", [0, 1])
 @pytest.mark.parametrize("names", [("thermal",), ("red", "green", "blue", "nir", "rededge", "height")])
-def test_any_bands_are_augmented_and_heights_only_move(names, jitter, dtype):
+def test_any_bands_are_augmented_and_heights_only_move(names, dtype):
     labels = np.random.default_rng(0).integers(2, size=(32, 32), dtype=np.uint8)
     pixels = np.repeat(80 + 60 * labels[..., None], len(names), 2).astype(dtype)
     brightest = set()
     for seed in range(8):
-        new, moved = Augmenter("nadir", names, jitter)(pixels, labels, np.random.default_rng(seed))
+        new, moved = Augmenter("nadir", names)(pixels, labels, np.random.default_rng(seed))
         assert (new.shape, new.dtype) == (pixels.shape, dtype)
         assert np.array_equal(new[..., 0] > new[..., 0].mean(), moved)
         brightest.add(float(new[..., 0].max()))

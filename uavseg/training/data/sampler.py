@@ -112,9 +112,7 @@ class TrainingBatches:
         self._settings, self._share = settings, share
         self.scales = settings.head_scales([dataset.metres_per_pixel for dataset in datasets])
         self._samplers = [CropSampler(d, settings, s) for d, s in zip(datasets, self.scales, strict=True)]
-        self._augment = Augmenter(
-            settings.augmentation, band_names(datasets[0].bands), settings.colour_jitter
-        )
+        self._augment = Augmenter(settings.augmentation, band_names(datasets[0].bands))
         self._unlabelled, self._unlabelled_share = None, 0.0
         if unlabelled:
             plain = settings.model_copy(update={"rare_share": 0, "sparse_labels": False})

@@ -59,13 +59,6 @@ class CropSettings(Record):
         description="`aerial`: mirroring and colour. `nadir`: also quarter turns, for top-down imagery. "
         "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
     )
-    colour_jitter: float = Field(
-        0,
-        ge=0,
-        le=2,
-        description="Above 0, the strength of random exposure, white balance, contrast and saturation, which "
-        "take the place of the augmentation's own colour changes.",
-    )
     sparse_labels: Literal["auto"] | bool = Field(
         False,
         description="Treat the labels as examples: paste them onto each other, and make neighbours of like "
