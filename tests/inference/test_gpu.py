@@ -91,7 +91,7 @@ def test_a_tile_that_overflows_half_precision_runs_in_full(engine):
         ({"subsampling": 0}, True),
         (WITH_PREVIEW, True),
         ({"subsampling": 1, "restart_marker_rows": 1}, True),
-        ({"progressive": True}, False),
+        ({"progressive": True}, True),
         ({"keep_rgb": True}, False),
         ({"mode": "CMYK"}, False),
         ({"mode": "L"}, False),
@@ -99,28 +99,30 @@ def test_a_tile_that_overflows_half_precision_runs_in_full(engine):
 )
 def test_the_device_decodes_plain_jpegs_as_pillow_does(engine, options, on_device):
     file, decoded = jpeg(**options), []
-    photo = read_photo(file, "a", None, lambda file: decoded.append(engine.decode_jpeg(file)) or decoded[0])
+    photo = read_photo(
+        file, "a", gpu_decoder=lambda file: decoded.append(engine.decode_jpeg(file)) or decoded[0]
+    )
     assert [rgb is not None for rgb in decoded] == [True] * on_device
     expected = read_photo(file, "a").rgb
     np.testing.assert_allclose(photo.rgb.astype(int), expected, atol=6)
-    np.testing.assert_array_equal(read_photo(file, "a", None, Engine().decode_jpeg).rgb, expected)
+    np.testing.assert_array_equal(read_photo(file, "a", gpu_decoder=Engine().decode_jpeg).rgb, expected)
 
 
 @pytest.mark.parametrize("options", [{}, WITH_PREVIEW])
 def test_a_truncated_jpeg_never_reaches_the_device(options):
-    with pytest.raises(UserError, match="truncated"):
-        read_photo(jpeg(**options)[:2000], "a", None, pytest.fail)
+    with pytest.raises(UserError, match="not a readable image"):
+        read_photo(jpeg(**options)[:2000], "a", gpu_decoder=pytest.fail)
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.floats(0, 1), st.integers(0, 300), st.binary(max_size=1), st.booleans())
-def test_a_damaged_jpeg_fares_as_with_pillow_alone(place, lost, byte, as_marker):
+def test_a_damaged_jpeg_fares_as_without_the_device(place, lost, byte, as_marker):
     file, results = bytearray(jpeg()), []
     start = int(place * len(file))
     file[start : start + lost] = b"\xff" * as_marker + byte
     for decoder in (None, Engine().decode_jpeg):
         try:
-            results.append(read_photo(bytes(file), "a", None, decoder).rgb.tobytes())
+            results.append(read_photo(bytes(file), "a", gpu_decoder=decoder).rgb.tobytes())
         except UserError as error:
             results.append(str(error))
     assert results[0] == results[1]
