@@ -160,7 +160,7 @@ def test_a_size_frozen_into_the_graph_is_refused(tmp_path):
 
     network = build_network(NetworkSettings(network="csn-2", backbone="plain", pretrained=False), [2])
     network.heads[0] = Frozen()
-    with pytest.raises(ExportMismatchError, match="graph is wrong: at .* it gives"):
+    with pytest.raises(ExportMismatchError, match=r"graph is wrong: at .* it gives"):
         export_onnx(network, tmp_path / "model.onnx")
 
 

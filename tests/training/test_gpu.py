@@ -45,6 +45,21 @@ def test_half_precision_follows_float32(dataset, precision, acceleration):
     assert actual[-1] < 0.9 * actual[0]
 
 
+@pytest.mark.parametrize("acceleration", ["graph", "compile"])
+def test_linked_heads_and_sparse_labels_learn_as_in_plain_steps(dataset, other_dataset, acceleration):
+    def paired_losses(**values):
+        values |= {"crop_size": 64, "batch_size": 8, "steps": 12, "pretrained": False, "workers": 0}
+        settings = resolve_settings("fast", values | {"sparse_labels": True, "learning_rate": 1e-4})
+        torch.manual_seed(0)
+        trainer = Trainer(build_network(settings, [5, 3]), [dataset, other_dataset], settings)
+        return [
+            trainer.train_step(*batch).item() for batch in trainer.hardware.load(trainer.batches, range(12))
+        ]
+
+    expected = paired_losses(precision="fp32", acceleration="none")
+    assert paired_losses(precision="bf16", acceleration=acceleration) == pytest.approx(expected, rel=0.1)
+
+
 def test_a_resumed_graph_ends_where_an_unbroken_one_does(dataset, tmp_path):
     values = TINY | {"steps": 60, "checkpoint_steps": 20, "precision": "fp32", "learning_rate": 0.001}
     settings = resolve_settings("csn-2", values)

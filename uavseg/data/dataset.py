@@ -57,6 +57,7 @@ class Sample(Record):
     place: str = Field(default_factory=lambda fields: fields.get("group", ""))
     """The independent unit within its split, over which scores are resampled."""
     class_pixels: tuple[int, ...]
+    nodata_pixels: int = 0
     metres_per_pixel: float | None = None
     exif_rotated: bool = False
     footprint: Footprint | None = None

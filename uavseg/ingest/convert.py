@@ -181,7 +181,7 @@ class Converter:
         valid_pixels, border_pixels = labels.size, 0
         if photo.valid is not None:
             if photo.has_unmarked_border:
-                border_pixels = np.count_nonzero(~photo.valid & (labels != IGNORE))
+                border_pixels = int(np.count_nonzero(~photo.valid & (labels != IGNORE)))
             labels, valid_pixels = np.where(photo.valid, labels, np.uint8(IGNORE)), int(photo.valid.sum())
             covered = None if covered is None else covered & photo.valid
 

@@ -51,6 +51,7 @@ def build_manifest(
             split="train",
             group="",
             class_pixels=stored.class_pixels,
+            nodata_pixels=info.size[0] * info.size[1] - stored.valid_pixels,
             metres_per_pixel=info.metres_per_pixel or item.metres_per_pixel,
             exif_rotated=info.orientation != 1,
             footprint=info.footprint,

@@ -76,7 +76,7 @@ class CropSettings(Record):
         """Return whether the dataset's labels are treated as sparse examples."""
         if self.sparse_labels != "auto":
             return self.sparse_labels
-        pixels = sum(sample.width * sample.height for sample in dataset.split("train"))
+        pixels = sum(sample.width * sample.height - sample.nodata_pixels for sample in dataset.split("train"))
         return sum(dataset.manifest.class_pixels("train")) < SPARSE_BELOW * pixels
 
     def head_scales(self, resolutions: Sequence[float | None]) -> list[tuple[float, float]]:
