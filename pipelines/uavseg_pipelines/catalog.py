@@ -4,6 +4,7 @@ import logging
 import pkgutil
 import shlex
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
@@ -46,7 +47,9 @@ def build_pipeline(name: str, site: Site) -> Any:
     """Return the pipeline of this name, fitted to the site."""
     if reason := _why_unsupported(name, site):
         raise UserError(f"{reason} Upgrade it, or run without --host.")
-    return choose("pipeline", name, PIPELINES)(site)
+    # kfp inspects the whole call stack for each setting of a task, which takes seconds under a deep one.
+    with ThreadPoolExecutor(1) as fresh_stack:
+        return fresh_stack.submit(choose("pipeline", name, PIPELINES), site).result()
 
 
 def _as_text(value: Any) -> str:
@@ -80,11 +83,11 @@ def _in_image_of(site: Site, component: Any) -> Any:
 def build_supported(site: Site) -> dict[str, Any]:
     """Return every pipeline that the site's backend can run, by name."""
     pipelines = {}
-    for name, build in PIPELINES.items():
+    for name in PIPELINES:
         if reason := _why_unsupported(name, site):
             logger.warning(f"{reason} It is left out.")
         else:
-            pipelines[name] = build(site)
+            pipelines[name] = build_pipeline(name, site)
     return pipelines
 
 

@@ -42,9 +42,9 @@ def test_a_dataset_gives_its_pixels_and_labels(release):
 @pytest.mark.parametrize("release", RELEASES, ids=named)
 def test_a_checkpoint_resumes(release, tmp_path, capfd):
     run = shutil.copytree(release / "unfinished-run", tmp_path / "run")
-    position = train(release / "dataset", run, RunInfo.read(run).settings).state
+    state = train(release / "dataset", run, RunInfo.read(run).settings).state
     assert "Resuming from step 100" in capfd.readouterr().err
-    first, *_, stored, resumed = (metrics["loss"] for _, metrics in position.curves)
+    first, *_, stored, resumed = (metrics["loss"] for _, metrics in state.history)
     assert resumed < 1.5 * stored < first
 
 

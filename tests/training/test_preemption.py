@@ -122,7 +122,7 @@ def test_an_outage_of_both_services_loses_neither_the_run_nor_its_metrics(
                 (store if store.down else mlflow).down = False
 
         events = {2: cut, 12: lambda: wait_until(lambda: store.dropped and mlflow.dropped)}
-        monkeypatch.setattr(retry, "time", SimpleNamespace(monotonic=lambda: 0, sleep=wait_between_tries))
+        monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=wait_between_tries))
         trained = train(dataset.folder, f"{services}/run", SETTINGS, watching(track_training, events))
         assert not store.down and not mlflow.down
         assert logged_steps(trained) == [2, 4, 6, 8, 10, 12]
@@ -147,7 +147,7 @@ def test_a_run_in_storage_takes_only_its_own_job_and_its_newest_attempt(cli, dat
 
 
 def test_two_processes_cannot_train_in_one_folder(dataset, tmp_path):
-    with run_folder(tmp_path).claimed(), pytest.raises(UserError, match="Another process"):
+    with run_folder(tmp_path).lock(), pytest.raises(UserError, match="Another process"):
         train(dataset.folder, tmp_path, SETTINGS)
 
 
