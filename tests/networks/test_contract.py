@@ -88,7 +88,7 @@ def network(settings):
 def test_mixed_precision_training_reaches_every_parameter(network):
     trained = copy.deepcopy(network).train().to(memory_format=torch.channels_last)
     with torch.autocast("cpu", torch.bfloat16):
-        scores = trained(noise(8, 64, 64))
+        scores = trained(noise(4, 64, 64))
     sum(share.float().square().mean() for share in scores).backward()
     gradients = {name: parameter.grad for name, parameter in trained.named_parameters()}
     assert [name for name, grad in gradients.items() if grad is None or not grad.isfinite().all()] == []
