@@ -8,8 +8,10 @@ from tests.imaging.fakes import ground, save
 from uavseg.data.pixels import pixel_writer, read_pixels
 from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Band, check_bands, common_bands, convert_bands, fit_bands, measure_bands
-from uavseg.imaging.reader import ReadSettings, open_imagery, photo_from_array, read_photo
+from uavseg.imaging.model_input import photo_from_array
+from uavseg.imaging.reader import open_imagery, read_photo
 from uavseg.imaging.resampling import pad_pixels, resize_pixels
+from uavseg.imaging.settings import ReadSettings
 
 NIR = (*RGB, Band(name="nir"))
 

@@ -12,7 +12,8 @@ from PIL import Image, ImageOps
 from tests.ingest.fakes import photo
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
-from uavseg.imaging.reader import ReadSettings, open_imagery, read_photo
+from uavseg.imaging.reader import open_imagery, read_photo
+from uavseg.imaging.settings import ReadSettings
 
 RGB = photo("images")
 

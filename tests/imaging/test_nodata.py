@@ -5,7 +5,8 @@ from PIL import Image
 
 from tests.imaging.fakes import ground, save
 from uavseg.imaging.layers import borders
-from uavseg.imaging.reader import ReadSettings, open_imagery, read_photo
+from uavseg.imaging.reader import open_imagery, read_photo
+from uavseg.imaging.settings import ReadSettings
 
 ROWS, COLUMNS = np.mgrid[:192, :192]
 SHEET = abs(ROWS - 95) + abs(COLUMNS - 97) < 90

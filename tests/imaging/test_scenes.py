@@ -4,8 +4,9 @@ from rasterio import Affine
 
 from tests.imaging.fakes import GRID, ground, save
 from uavseg.errors import UserError
-from uavseg.imaging.reader import ReadSettings, open_imagery, read_photo
+from uavseg.imaging.reader import open_imagery, read_photo
 from uavseg.imaging.scenes import find_scenes
+from uavseg.imaging.settings import ReadSettings
 
 WITH_HEIGHT = ReadSettings(bands="red,green,blue,height")
 

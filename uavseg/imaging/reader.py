@@ -9,11 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
-import cv2
 import numpy as np
-from pydantic import BeforeValidator, Field
 
 from uavseg.errors import UserError
 from uavseg.imaging import decode
@@ -23,16 +21,9 @@ from uavseg.imaging.bands import (
     HEIGHT,
     RGB,
     Band,
-    Bands,
     DType,
-    are_bytes,
-    band_names,
     find_channels,
-    require_in_range,
     require_known_order,
-    require_same_depth,
-    scale_pixels,
-    source_dtype,
     take_channels,
 )
 from uavseg.imaging.grid import Grid, metres_per_pixel
@@ -47,14 +38,13 @@ from uavseg.imaging.layers.naming import (
     SKIP,
     apply_names,
     model_name,
-    parse_names,
     standard_order,
 )
 from uavseg.imaging.layers.warped import needs_warping, read_warped
+from uavseg.imaging.model_input import fit_to_model, scale_and_blank
+from uavseg.imaging.settings import DEFAULT_SETTINGS, ReadSettings
 from uavseg.imaging.types import Box, ImageFile, Photo, Shape
 from uavseg.retry import UnavailableError
-from uavseg.settings import validate
-from uavseg.storage.documents import Record
 
 IMAGE = "image"
 """The role of a scene's file that holds several bands."""
@@ -63,41 +53,6 @@ MAX_BYTES = 16 * decode.MAX_PIXELS
 """Of the pixels of an image that is read whole."""
 USUAL_METRES_PER_PIXEL = 0.05
 """Assumed for finding the ground under a surface model that states no resolution."""
-
-
-def _none_as_text(value: Any) -> Any:
-    return None if isinstance(value, str) and value.strip().casefold() in ("", "none") else value
-
-
-BandNames = Annotated[tuple[str, ...], BeforeValidator(parse_names)]
-_Positive = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_none_as_text)]
-
-
-class ReadSettings(Record):
-    """What a user can say about imagery where its files do not say it."""
-
-    bands: BandNames = Field(
-        (),
-        description="A name for each band of the files, in their order, such as `blue,green,red,nir,skip`. "
-        "Fewer names keep only those bands, and `height` adds the surface model that lies beside an image.",
-    )
-    white_level: _Positive = Field(
-        None,
-        description="The 16-bit or float value that becomes 255. Ingest fits each band's range without it; "
-        "prediction needs it only to run a model of 8-bit imagery on such values.",
-    )
-    metres_per_pixel: _Positive = Field(
-        None,
-        description="The ground resolution (GSD) of images without georeferencing. By default, a photo's "
-        "camera and height tags give it.",
-    )
-    keep_borders: bool = Field(
-        False,
-        description="Take a pure black or white border for ground, unless the file marks it as no-data.",
-    )
-
-
-DEFAULT_SETTINGS = ReadSettings()
 
 
 class _Channel(NamedTuple):
@@ -158,7 +113,7 @@ class Imagery:
         self._bands = None
         if of_model := tuple(band for band in bands or () if isinstance(band, Band)):
             require_known_order(list(offered), wanted, name)
-            self._bands = _fit_to_model(of_model, self.dtypes, self._sample, name, settings.white_level)
+            self._bands = fit_to_model(of_model, self.dtypes, self._sample, name, settings.white_level)
 
     def read(self, box: Box | None = None, out_shape: Shape | None = None) -> Photo:
         """Return `box` or the whole image, upright, and thinned out to `out_shape` if that is given.
@@ -220,7 +175,7 @@ class Imagery:
             valid = both_valid(valid, known)
         pixels = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         pixels = take_channels(pixels, [order.index(channel) for channel in self._channels])
-        photo = _finish(pixels, valid, self.dtypes, self._bands)
+        photo = scale_and_blank(pixels, valid, self.dtypes, self._bands)
         border = any(self._layers[channel.role].has_unmarked_border for channel in self._channels)
         return Photo(*photo, self.metres_per_pixel, self.band_names, self._bands is not None, border)
 
@@ -281,54 +236,6 @@ def _offered_channels(
     }
 
 
-def _fit_to_model(
-    bands: Bands,
-    dtypes: Sequence[str],
-    sample: Callable[[int], np.ndarray],
-    name: str,
-    white_level: float | None,
-) -> Bands:
-    """Refuse values that a model cannot take, and return the bands by which to scale them."""
-    if white_level and all(band.dtype != "uint8" for band in bands):
-        raise UserError(
-            "The model carries the ranges of its bands, so white_level has no effect. Leave it out."
-        )
-    require_same_depth(dtypes, bands, name)
-    fitted, deep = list(bands), [at for at, dtype in enumerate(dtypes) if dtype != "uint8"]
-    for at in deep:
-        if (band := bands[at]).dtype != "uint8":
-            continue
-        if not white_level:
-            # One file or array has one type, so a deeper one may also carry the model's 8-bit bands.
-            if are_bytes(values := sample(at)) and dtypes[at] in ("float32", source_dtype(bands).name):
-                continue
-            example = f", such as {float(f'{np.quantile(values, 0.999):.3g}'):g}" if values.size else ""
-            raise UserError(
-                f"{name} is a {'16-bit' if dtypes[at] == 'uint16' else 'float'} image, and the model learnt "
-                f"on 8 bits. Say which value is white with --set white_level=VALUE{example}, or "
-                "use a model trained on such imagery."
-            )
-        low, high = band.low * white_level / 255, band.high * white_level / 255
-        fitted[at] = Band(name=band.name, dtype=dtypes[at], low=low, high=high, rounded=True)
-    checked = [at for at in deep if bands[at].name != HEIGHT and fitted[at].dtype != "uint8"]
-    require_in_range([sample(at) for at in checked], tuple(fitted[at] for at in checked), name)
-    return tuple(fitted)
-
-
-def _finish(
-    pixels: np.ndarray, valid: np.ndarray | None, dtypes: Sequence[str], bands: Bands | None
-) -> Pixels:
-    """Scale the pixels, and blank what lies under no-data so that it can change no valid pixel's class."""
-    if bands:
-        with np.errstate(over="ignore"):
-            pixels = scale_pixels(pixels, dtypes, bands)
-    if valid is None or valid.all():
-        return pixels, None
-    if pixels.dtype == np.float32 and not bands:
-        return np.where(valid[..., None], pixels, np.nan), valid
-    return cv2.copyTo(np.ascontiguousarray(pixels), valid.view(np.uint8)).reshape(pixels.shape), valid
-
-
 @contextmanager
 def open_imagery(
     source: ImageFile | Mapping[str, ImageFile],
@@ -370,35 +277,6 @@ def read_photo(
     with open_imagery(source, name, settings, bands, gpu_decoder) as image:
         image.require_within_limit()
         return image.read()
-
-
-def photo_from_array(
-    array: np.ndarray,
-    bands: Bands,
-    names: Sequence[str] = (),
-    name: str = "The array",
-    white_level: float | None = None,
-) -> Photo:
-    """Scale height x width x bands of a sensor's own values for a model. NaN is no-data.
-
-    Without `names`, the array has the model's bands in its order. Heights are metres above the ground.
-    """
-    pixels, wanted = np.atleast_3d(array), band_names(bands)
-    names = validate(ReadSettings, {"bands": names}).bands or ((GREY,) if pixels.shape[2] == 1 else wanted)
-    if pixels.ndim != 3 or pixels.shape[2] != len(names):
-        raise UserError(
-            f"{name} has the shape {array.shape}, and its bands are to be {', '.join(names)}. "
-            "Give it as height x width x bands."
-        )
-    pixels, valid = take_channels(pixels, find_channels(names, wanted, name)), None
-    if pixels.dtype.name not in ("uint8", "uint16"):
-        pixels = pixels.astype(np.float32)
-        valid = np.isfinite(pixels).all(axis=2)
-    step = max(1, max(pixels.shape[:2]) // 256)
-    sample = pixels[::step, ::step][True if valid is None else valid[::step, ::step]].reshape(-1, len(bands))
-    dtypes = [pixels.dtype.name] * len(bands)
-    fitted = _fit_to_model(bands, dtypes, lambda at: sample[:, at], name, white_level)
-    return Photo(*_finish(np.ascontiguousarray(pixels), valid, dtypes, fitted), None, wanted)
 
 
 def has_one_band(source: ImageFile, name: str) -> bool:

@@ -12,8 +12,9 @@ import numpy as np
 from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
 from uavseg.imaging.bands import input_dtype
-from uavseg.imaging.reader import DEFAULT_SETTINGS, ReadSettings, read_photo
+from uavseg.imaging.reader import read_photo
 from uavseg.imaging.resampling import Reader, rescaled
+from uavseg.imaging.settings import DEFAULT_SETTINGS, ReadSettings
 from uavseg.imaging.types import Box, ImageFile, Photo
 from uavseg.inference.blending import blend_tiles
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo

@@ -13,7 +13,8 @@ from uavseg.data.overlap.fingerprints import encode_fingerprint
 from uavseg.data.pixels import TILE, pixel_digest, pixel_writer
 from uavseg.imaging import decode, rasters
 from uavseg.imaging.bands import BandStats, DType, measure_bands
-from uavseg.imaging.reader import Imagery, ReadSettings, open_imagery
+from uavseg.imaging.reader import Imagery, open_imagery
+from uavseg.imaging.settings import ReadSettings
 from uavseg.imaging.types import Photo
 from uavseg.ingest.chips import bytes_per_pixel
 from uavseg.ingest.labels import masks

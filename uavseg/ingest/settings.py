@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from uavseg.imaging.reader import ReadSettings
+from uavseg.imaging.settings import ReadSettings
 from uavseg.settings import NONE
 
 

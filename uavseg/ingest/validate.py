@@ -11,8 +11,9 @@ from uavseg.classes import IGNORE, name_key
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.bands import HEIGHT, common_bands
 from uavseg.imaging.layers.naming import standard_order
-from uavseg.imaging.reader import IMAGE, ReadSettings
+from uavseg.imaging.reader import IMAGE
 from uavseg.imaging.scenes import HEIGHT_ROLES, UNREAD_SUFFIXES
+from uavseg.imaging.settings import ReadSettings
 from uavseg.ingest.convert import Converter, ImageInfo, InspectedSample, StoredSample
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskHistogram

@@ -5,7 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from uavseg.errors import UserError
-from uavseg.imaging.reader import Imagery, ReadSettings
+from uavseg.imaging.reader import Imagery
+from uavseg.imaging.settings import ReadSettings
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import ground_factor
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from uavseg.errors import UserError, write_error
 from uavseg.imaging.bands import COLOURS
+from uavseg.imaging.model_input import photo_from_array
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
-from uavseg.imaging.reader import photo_from_array
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob

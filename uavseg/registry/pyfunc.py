@@ -11,7 +11,7 @@ from mlflow.types import Schema, TensorSpec
 import uavseg
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names, source_dtype
-from uavseg.imaging.reader import photo_from_array
+from uavseg.imaging.model_input import photo_from_array
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.storage.atomic import write_text

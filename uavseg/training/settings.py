@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from uavseg.errors import UserError
-from uavseg.imaging.reader import BandNames
+from uavseg.imaging.settings import BandNames
 from uavseg.networks.settings import HUB, NetworkSettings
 from uavseg.settings import NONE
 from uavseg.storage.documents import Record

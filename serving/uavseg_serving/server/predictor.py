@@ -16,7 +16,8 @@ from uavseg.errors import UserError, unknown_name_error
 from uavseg.imaging.bands import band_names, source_dtype
 from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, require_within_limit
 from uavseg.imaging.layers.files import open_layer
-from uavseg.imaging.reader import open_imagery, photo_from_array
+from uavseg.imaging.model_input import photo_from_array
+from uavseg.imaging.reader import open_imagery
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.inference.segmenter import Segmenter
