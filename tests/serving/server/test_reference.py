@@ -1,5 +1,5 @@
-from docs import write_rest
+from docs.tools import write_rest
 
 
 def test_the_rest_page_is_current():
-    assert write_rest.PAGE.read_text() == write_rest.page(), "Run `python docs/write_rest.py`."
+    assert write_rest.PAGE.read_text() == write_rest.page(), "Run `python docs/tools/write_rest.py`."

@@ -1,4 +1,4 @@
-"""Writes rest.md from the predictor's routes, outputs, limits and metrics: `python docs/write_rest.py`."""
+"""Writes the REST reference from the predictor's own routes and limits: `python docs/tools/write_rest.py`."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,13 +13,14 @@ from uavseg_serving.server.metrics import Metrics
 from uavseg_serving.server.outputs import OUTPUTS
 from uavseg_serving.server.rest import build_app
 
-PAGE = Path(__file__).with_name("rest.md")
+PAGE = Path(__file__).parent.parent / "reference" / "rest.md"
 HEAD = """# REST reference
 
 <!-- Written by write_rest.py; change the descriptions in the code. -->
 
-[Serving](serving.md#requests) shows how to call the predictor. `/openapi.json` has these routes with their
-schemas. On v2, `/versions/{version}` may follow the model's name. A call to load or unload a model gets 403.
+[Serving](../guides/serving.md#requests) shows how to call the predictor. `/openapi.json` has these
+routes with their schemas. On v2, `/versions/{version}` may follow the model's name.
+A call to load or unload a model gets 403.
 """
 LIMITS = (
     ("Bytes in a body, also once decompressed", limits.MAX_BODY_BYTES, 413),

@@ -1,4 +1,4 @@
-"""Writes settings.md from the settings' own descriptions: `python docs/write_settings.py`."""
+"""Writes settings.md from the settings' own descriptions: `python docs/tools/write_settings.py`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,13 +15,13 @@ from uavseg.training.settings import LossSettings, RuntimeSettings, ScheduleSett
 from uavseg_pipelines.site import Site
 from uavseg_serving.deploy.settings import DeploySettings
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent.parent / "reference" / "settings.md"
 HEAD = """# Settings
 
 <!-- Written by write_settings.py; change the descriptions in the code. -->
 
 Commands take settings as `--set KEY=VALUE`, and pipelines as `KEY=VALUE` words in a field of the form. An
-unknown key is an error. [Presets](training.md#presets) change some of the training defaults.
+unknown key is an error. [Presets](../guides/training.md#presets) change some of the training defaults.
 """
 SECTIONS: dict[str, type[BaseModel]] = {
     "Ingest": IngestSettings,
