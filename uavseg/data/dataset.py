@@ -17,7 +17,7 @@ from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Bands, band_names, check_bands, convert_bands, to_rgb, white_level_bands
 from uavseg.imaging.resampling import resolution_factor
 from uavseg.imaging.types import Box
-from uavseg.storage.documents import Document, Record
+from uavseg.storage.documents import Document, Record, json_digest
 from uavseg.storage.paths import is_s3_uri, storage_path
 from uavseg.storage.workspace import workspace
 
@@ -176,6 +176,12 @@ class Dataset:
         """Return the dataset as a model with these bands reads it."""
         check_bands(self.manifest.bands, bands, str(self.folder))
         return replace(self, _bands=bands)
+
+    def without_holdout(self) -> Self:
+        """Return the dataset with every sample in the training split, for a final fit."""
+        samples = tuple(sample.model_copy(update={"split": "train"}) for sample in self.manifest.samples)
+        update = {"samples": samples, "digest": json_digest([self.manifest.digest, "train"])}
+        return replace(self, manifest=self.manifest.model_copy(update=update))
 
     @property
     def has_own_store(self) -> bool:
