@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from uavseg.export.channels_first import channels_first
+from uavseg.export.graph_editor import GraphEditor
 from uavseg.inference.engines.onnx import open_session
 
 # Without VNNI a processor adds pairs of products in 16 bits, which weights of 8 bits can overflow.
@@ -70,32 +72,13 @@ def _noise(stats: ActivationStats, weight: np.ndarray) -> float:
     return float(np.mean(noise / (signal + noise + TINY)))
 
 
-class _Rewriter:
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self.graph = graph
-        self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        # The exporter stores equal tensors once.
-        for node in graph.node:
-            if node.op_type == "Identity" and node.input[0] in self.constants:
-                self.constants[node.output[0]] = self.constants[node.input[0]]
-        self.nodes: list[onnx.NodeProto] = []
-
+class _Rewriter(GraphEditor):
     def filters(self, node: onnx.NodeProto) -> np.ndarray | None:
         """The weights of a convolution, or those of a linear layer laid out like them."""
         weight = self.constants.get(node.input[1]) if node.op_type in CHANNEL_AXES else None
         if weight is None or weight.ndim != (4 if node.op_type == "Conv" else 2):
             return None
         return weight if node.op_type == "Conv" else weight.T[..., None, None]
-
-    def constant(self, value: np.ndarray) -> str:
-        name = f"int8/constant_{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(value, name))
-        return name
-
-    def add(self, operator: str, *inputs: str, **attributes: int) -> str:
-        name = f"int8/{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))  # type: ignore[arg-type]
-        return name
 
     def round_input(
         self, tensor: str, stats: ActivationStats, readers: Sequence[tuple[onnx.NodeProto, np.ndarray]]
@@ -122,7 +105,8 @@ class _Rewriter:
 
 def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray], most_noise: float = 1) -> onnx.ModelProto:
     """Calibrate on `crops`. A convolution with more than `most_noise` stays float. `model` is used up."""
-    rewriter, readers = _Rewriter(model.graph), defaultdict(list)
+    model = channels_first(model)
+    rewriter, readers = _Rewriter(model, "int8"), defaultdict(list)
     for node in model.graph.node:
         if (weight := rewriter.filters(node)) is not None:
             readers[node.input[0]].append((node, weight))
@@ -134,9 +118,4 @@ def quantise(model: onnx.ModelProto, crops: Iterable[np.ndarray], most_noise: fl
             if all(_noise(observed, weight) <= most_noise for _, weight in readers[tensor]):
                 rewriter.round_input(tensor, observed, readers[tensor])
         rewriter.nodes.append(node)
-    graph = helper.make_graph(
-        rewriter.nodes, "int8", model.graph.input, model.graph.output, model.graph.initializer
-    )
-    rewritten = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    # Extracting the whole graph drops the float weights that nothing reads any more.
-    return onnx.utils.Extractor(rewritten).extract_model(["images"], ["scores"])
+    return rewriter.finish()
