@@ -61,7 +61,7 @@ def test_every_library_of_an_extra_is_known_by_its_module():
         for name in owners.get(module, [])
     }
     extras = PROJECT["project"]["optional-dependencies"]
-    assert extras.keys() - MODULES.keys() == {"all", "dev"}
+    assert extras.keys() - MODULES.keys() == {"all", "dev", "docs"}
     required = {re.match(r"[\w-]+", line)[0] for extra in MODULES for line in extras[extra]}
     assert required - known <= {"kfp-kubernetes", "protobuf", "urllib3"}
 
