@@ -121,7 +121,7 @@ def resolve_settings(
 def unused_setting_error(settings: TrainSettings, datasets: Sequence[Dataset]) -> UserError | None:
     """Return the error for a setting that differs from the preset's and would do nothing on this data."""
     needs = dict.fromkeys(PAIRING_SETTINGS if len(datasets) == 1 else (), "a pairing (see `uavseg pair`)")
-    if "val" not in datasets[0].manifest.split_sizes:
+    if settings.final_fit or "val" not in datasets[0].manifest.split_sizes:
         needs["patience"] = "a validation split"
     for name in needs:
         if getattr(settings, name) != PRESETS[settings.preset].get(

@@ -70,6 +70,11 @@ class ScheduleSettings(Record):
     patience: int = Field(
         0, ge=0, description="Stop after this many validations without a better one; 0 never stops early."
     )
+    final_fit: bool = Field(
+        False,
+        description="Train on the held-out images too, and keep the last weights. Such a model has no "
+        "held-out score, so measure that with an earlier run of the same settings.",
+    )
     select_by: Literal["miou", "loss"] = Field(
         "miou", description="What makes a validation better: the main dataset's mIoU, or the combined loss."
     )

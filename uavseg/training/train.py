@@ -71,6 +71,8 @@ def train(
     Under torchrun, only rank 0 reads and writes `out`, and all ranks return its result.
     """
     datasets, sources = open_training_data(data), SourceModels.open(settings, locate)
+    if settings.final_fit:
+        datasets = [dataset.without_holdout() for dataset in datasets]
     settings.batch_share(world_size())
     with distributed.process_group(resolve_device(settings.device)), tempfile.TemporaryDirectory() as scratch:
         digests = distributed.broadcast_object(_digests_to_resume(out) if rank() == 0 else None)
