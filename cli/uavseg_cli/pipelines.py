@@ -52,6 +52,14 @@ def run(
     namespace: Namespace = None,
     experiment: Annotated[str | None, typer.Option(help="In Kubeflow. [default: uavseg]")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Submit, and do not follow.")] = False,
+    schedule: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CRON",
+            help="Create a recurring run, such as '30 2 * * mon' or @weekly, in the cluster's time zone. It "
+            "replaces this pipeline's earlier schedule for the same model or output folder.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a Kubeflow pipeline on this machine, or on --host. --set adds to its `settings` parameter."""
@@ -62,7 +70,14 @@ def run(
         values["settings"] = shlex.join([*split_words(values.get("settings", NONE)), *overrides])
     with _exit_if_failed():
         result = api.run(
-            pipeline, values, host=host, site=site, namespace=namespace, experiment=experiment, detach=detach
+            pipeline,
+            values,
+            host=host,
+            site=site,
+            namespace=namespace,
+            experiment=experiment,
+            detach=detach,
+            schedule=schedule,
         )
         on_cluster = {key: value for key, value in asdict(result).items() if key != "outputs" and value}
         _show_outputs(on_cluster | result.outputs, as_json)

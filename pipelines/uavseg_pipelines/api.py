@@ -6,6 +6,7 @@ from typing import Any
 
 from uavseg.errors import UserError
 from uavseg.extras import require_extras
+from uavseg_pipelines.cron import to_kubeflow_cron
 from uavseg_pipelines.results import CheckResult, DemoResult, PipelineVersion, RunResult
 
 
@@ -26,17 +27,24 @@ def run(
     namespace: str | None = None,
     experiment: str | None = None,
     detach: bool = False,
+    schedule: str | None = None,
 ) -> RunResult:
     """Run a pipeline to its end, on this machine or on the Kubeflow Pipelines API at `host`.
 
     A parameter of several words may be a dict or a list. `site` is the cluster's site file, `namespace` a
     profile, and `detach` returns once the run is submitted. A mistake raises UserError, and any other failed
     step PipelineFailedError.
+
+    `schedule` is a crontab's five fields, or a macro such as `@weekly`, in the cluster's time zone, which is
+    UTC by default. It creates a recurring run and returns. That replaces the experiment's earlier schedule of
+    this pipeline with the same `model_name`, `out` or `datasets`.
     """
     require_extras("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
     if not host:
-        if site or namespace or experiment or detach:
-            raise UserError("--site, --namespace, --experiment and --detach are for a cluster. Add --host.")
+        if site or namespace or experiment or detach or schedule is not None:
+            raise UserError(
+                "--site, --namespace, --experiment, --detach and --schedule are for a cluster. Add --host."
+            )
         from uavseg_pipelines.local import run_locally
 
         return RunResult(run_locally(pipeline, parameters))
@@ -45,7 +53,10 @@ def run(
     from uavseg_pipelines.site import read_site
 
     client = KfpClient(host, namespace)
-    started = remote.submit(client, pipeline, parameters, read_site(site), experiment or "uavseg")
+    request = client, pipeline, parameters, read_site(site), experiment or "uavseg"
+    if schedule is not None:
+        return remote.schedule(*request, to_kubeflow_cron(schedule))
+    started = remote.submit(*request)
     return started if detach else remote.follow(client, started)
 
 

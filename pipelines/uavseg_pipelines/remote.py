@@ -1,4 +1,4 @@
-"""Running a pipeline on a Kubeflow cluster: upload, submit, follow."""
+"""Running a pipeline on a Kubeflow cluster: upload, submit or schedule, follow."""
 
 import json
 import logging
@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 15.0
 FINAL_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
+# The first of these that a pipeline has tells its recurring runs apart.
+TARGET_PARAMETERS = ("model_name", "out", "datasets")
 
 
 def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
@@ -53,21 +55,54 @@ def upload_all(client: KfpClient, site: Site) -> list[PipelineVersion]:
     return [_upload(client, pipeline) for pipeline in build_supported(site).values()]
 
 
-def submit(
+def _prepare_run(
     client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str
-) -> RunResult:
-    """Upload the pipeline unless it is there, and start a run."""
+) -> tuple[Any, dict[str, Any]]:
+    """Upload the pipeline unless it is there. Return it, with the fields of a single or recurring run."""
     pipeline = build_pipeline(name, site.for_backend(client.connect().version))
     arguments = to_arguments(pipeline, parameters)
     version = _upload(client, pipeline)
-    run = {
-        "display_name": f"{pipeline.name} {datetime.now():%Y-%m-%d %H:%M:%S}",
+    return pipeline, {
         "experiment_id": client.find_or_create("experiments", experiment)["experiment_id"],
         "pipeline_version_reference": {"pipeline_id": version.pipeline_id, "pipeline_version_id": version.id},
         "runtime_config": {"parameters": arguments},
     }
+
+
+def submit(
+    client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str
+) -> RunResult:
+    """Start a run."""
+    pipeline, run = _prepare_run(client, name, parameters, site, experiment)
+    run["display_name"] = f"{pipeline.name} {datetime.now():%Y-%m-%d %H:%M:%S}"
     run_id = client.call("POST", "runs", json=run)["run_id"]
     return RunResult({}, run_id, f"{client.host}/#/runs/details/{run_id}")
+
+
+def schedule(
+    client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str, cron: str
+) -> RunResult:
+    """Create a recurring run, and disable the experiment's last one of this pipeline and target."""
+    pipeline, run = _prepare_run(client, name, parameters, site, experiment)
+    inputs = pipeline.component_spec.inputs
+    target = next(key for key in TARGET_PARAMETERS if key in inputs)
+    title = f"{pipeline.name} {run['runtime_config']['parameters'].get(target, inputs[target].default)}"
+    scope = {"experiment_id": run["experiment_id"], "sort_by": "created_at desc"}
+    earlier = client.find("recurringruns", "recurringRuns", title, **scope)
+    run |= {
+        "display_name": title,
+        "trigger": {"cron_schedule": {"cron": cron}},
+        "mode": "ENABLE",
+        # Runs that overlapped, or made up for missed ones, would only repeat each other's work.
+        "max_concurrency": "1",
+        "no_catchup": True,
+    }
+    run_id = client.call("POST", "recurringruns", json=run)["recurring_run_id"]
+    if earlier:
+        # Deleting it would also end its run in progress.
+        client.call("POST", f"recurringruns/{earlier['recurring_run_id']}:disable")
+        logger.info(f"This replaces the earlier schedule '{title}', which is now disabled.")
+    return RunResult({}, run_id, f"{client.host}/#/recurringrun/details/{run_id}", "SCHEDULED")
 
 
 def _task_states(run: Mapping[str, Any]) -> dict[str, str]:

@@ -10,7 +10,10 @@ class PipelineFailedError(RuntimeError):
 
 @dataclass(frozen=True)
 class RunResult:
-    """A pipeline's outputs by name. A run on a cluster also has an id, a page in the UI and a last state."""
+    """A pipeline's outputs by name. A run on a cluster also has an id, a page in the UI and a last state.
+
+    For a schedule, these are the recurring run's, and the state is `SCHEDULED`.
+    """
 
     outputs: dict[str, Any]
     run_id: str | None = None

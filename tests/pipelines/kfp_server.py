@@ -81,7 +81,7 @@ class Kubeflow:
     def __init__(self, version="2.16.0", namespace="drones", review=None):
         self.version, self.namespace, self.review = version, namespace, review
         self.stored = {"experiments": [], "pipelines": [], "pipeline_versions": [], "runs": []}
-        self.states, self.violations = ["SUCCEEDED"], []
+        self.states, self.violations, self.recurring = ["SUCCEEDED"], [], []
 
     def answer(self, method, path, query, content_type, content):
         ((keys, reply_type),) = [
@@ -108,6 +108,8 @@ class Kubeflow:
         kind = "pipeline_versions" if "version" in path[-1] else path[0]
         if kind in ("experiments", "pipelines") and (query | body).get("namespace") != self.namespace:
             return 403
+        if kind == "recurringruns":
+            return self._recur(method, path, query, body)
         if method == "post":
             made = body or {"display_name": query["name"], "pipeline_id": query["pipelineid"]}
             self.stored[kind].append(made | {f"{kind[:-1]}_id": f"{kind}-{len(self.stored[kind])}"})
@@ -118,12 +120,30 @@ class Kubeflow:
             return (
                 state if isinstance(state, int) else {"state": state, "run_details": {"task_details": tasks}}
             )
-        validate(wanted := json.loads(query.get("filter", "{}")), "V2beta1Filter")
-        tests = wanted.get("predicates", [])
-        found = [
-            each for each in self.stored[kind] if all(each[t["key"]] == t["string_value"] for t in tests)
-        ]
-        return {kind: found} if found else {}
+        return _listing(kind, self.stored[kind], query)
+
+    def _recur(self, method, path, query, body):
+        """toModelJob in backend/src/apiserver/server/api_converter.go, and robfig/cron 1.2."""
+        if method == "get":
+            assert query["sort_by"] == "created_at desc"
+            own = [each for each in self.recurring if each["experiment_id"] == query["experiment_id"]]
+            return _listing("recurringRuns", own[::-1], query)
+        if path[1:]:
+            self.recurring[int(path[1].removesuffix(":disable"))]["mode"] = "DISABLE"
+            return {}
+        cron = body["trigger"]["cron_schedule"]["cron"]
+        assert 1 <= int(body["max_concurrency"]) <= 10
+        if not cron.startswith("@") and not (len(cron.split()) in (5, 6) and int(cron.split()[2]) < 24):
+            return 400
+        self.recurring.append(body | {"recurring_run_id": str(len(self.recurring))})
+        return self.recurring[-1]
+
+
+def _listing(key, items, query):
+    validate(wanted := json.loads(query.get("filter", "{}")), "V2beta1Filter")
+    tests = wanted.get("predicates", [])
+    found = [each for each in items if all(each[t["key"]] == t["string_value"] for t in tests)]
+    return {key: found} if found else {}
 
 
 @contextmanager

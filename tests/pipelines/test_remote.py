@@ -9,6 +9,7 @@ from tests.components.site import SITE_FILE
 from tests.pipelines.kfp_server import TOKEN, kubeflow, token_review
 from uavseg import retry
 from uavseg_pipelines import remote
+from uavseg_pipelines.cron import to_kubeflow_cron
 from uavseg_pipelines.kfp_client import KfpClient
 
 
@@ -59,6 +60,44 @@ def test_only_changed_yaml_is_uploaded_again(cli, server):
         cli(*server.command, "--detach", *options)
     assert [len(each) for each in server.stored.values()] == [2, 1, 2, 3]
     assert server.stored["experiments"][1]["display_name"] == 'a "b" & c'
+
+
+def test_a_schedule_makes_a_recurring_run_that_replaces_the_last_for_its_model(cli, server):
+    command = *server.command, "release=deploy", "--set", "start_from=models:/uavseg@champion", "--schedule"
+    result = cli(*command, "30 2 * * mon", "--json").json
+    assert result == {"run_id": "0", "page": f"{server.host}/#/recurringrun/details/0", "state": "SCHEDULED"}
+    (first,) = server.recurring
+    assert first["trigger"] == {"cron_schedule": {"cron": "0 30 2 * * mon"}}
+    assert (first["mode"], first["max_concurrency"], first["no_catchup"]) == ("ENABLE", "1", True)
+    # The alias is looked up by each run, not here.
+    assert first["runtime_config"]["parameters"]["settings"] == "start_from=models:/uavseg@champion"
+    assert server.stored["runs"] == []
+
+    cli(*command, "@daily", "model_name=other")
+    assert "HTTP 400" in cli(*command, "0 25 * * *", expect=2).err
+    assert [each["mode"] for each in server.recurring] == ["ENABLE", "ENABLE"]
+    assert "replaces" in cli(*command, "@weekly").err
+    assert [each["mode"] for each in server.recurring] == ["DISABLE", "ENABLE", "ENABLE"]
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("0 3 * * *", "0 0 3 * * *"),
+        (" */15\t7  7 JAN 7 ", "0 */15 7 7 jan 0"),
+        ("0 3 * * 1,5-7", "0 0 3 * * 1,5-6,0"),
+        ("@Weekly", "@weekly"),
+    ],
+)
+def test_a_crontabs_schedule_keeps_its_meaning(given, sent):
+    assert to_kubeflow_cron(given) == sent
+
+
+@pytest.mark.parametrize("given", ["", "daily", "0 3 * *", "* 0 3 * * *", "@reboot"])
+def test_any_other_schedule_is_refused_before_an_upload(cli, server, given):
+    assert "without seconds" in cli(*server.command, "--schedule", given, expect=2).err
+    assert "Add --host" in cli("run", "single", "--schedule", given, expect=2).err
+    assert not any(server.stored.values())
 
 
 def test_a_failed_run_exits_1_and_names_its_step(cli, server):
