@@ -65,12 +65,20 @@ class StoragePath(ABC):
         except FileNotFoundError:
             return None
 
+    def write_text(self, text: str) -> None:
+        """Create or replace the file, as UTF-8."""
+        self.write_bytes(text.encode())
+
     @abstractmethod
     def read_bytes(self) -> bytes:
         """Return the file's content, or raise FileNotFoundError."""
 
     @abstractmethod
-    def write_text(self, text: str) -> None:
+    def read_start(self, size: int) -> bytes:
+        """Return up to `size` bytes from the start of the file, or raise FileNotFoundError."""
+
+    @abstractmethod
+    def write_bytes(self, content: bytes) -> None:
         """Create or replace the file."""
 
     @abstractmethod
@@ -108,9 +116,13 @@ class LocalPath(StoragePath):
     def read_bytes(self) -> bytes:
         return self.path.read_bytes()
 
-    def write_text(self, text: str) -> None:
+    def read_start(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(size)
+
+    def write_bytes(self, content: bytes) -> None:
         with atomic_write(self.path) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+            scratch.write_bytes(content)
 
     def upload(self, source: Path) -> None:
         with atomic_write(self.path) as scratch:
@@ -160,8 +172,11 @@ class S3Path(StoragePath):
         conditions = {"Range": f"bytes={start}-{end - 1}", "IfMatch": info.version.rpartition(" ")[0]}
         return self._get(lambda reply: reply["Body"].read(), **conditions)
 
-    def write_text(self, text: str) -> None:
-        self._put(lambda: io.BytesIO(text.encode()))
+    def read_start(self, size: int) -> bytes:
+        return self._get(lambda reply: reply["Body"].read(), Range=f"bytes=0-{size - 1}")
+
+    def write_bytes(self, content: bytes) -> None:
+        self._put(lambda: io.BytesIO(content))
 
     def upload(self, source: Path) -> None:
         self._put(lambda: source.open("rb"))

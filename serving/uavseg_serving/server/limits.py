@@ -26,3 +26,13 @@ GRPC_UPLOAD_SECONDS = 60
 """gRPC hands over only whole messages, so an upload's rate cannot be seen."""
 REQUEST_SECONDS = 600
 """How long the gateway waits for an answer, and a stopping server for its last ones. Knative's maximum."""
+
+DEFAULT_CAPTURE_FRAMES = 200
+MAX_CAPTURE_FRAMES = 1000
+MAX_CAPTURED_BYTES = 50_000_000
+"""Of one captured picture."""
+CAPTURE_WAITING_FRAMES = 64
+CAPTURE_WAITING_BYTES = 400_000_000
+"""Past either limit on the frames in memory, those least worth labelling are dropped."""
+CAPTURE_CORE_SHARE = 0.05
+"""The share of one core that capture takes while requests are in progress."""
