@@ -27,6 +27,9 @@ GRPC_UPLOAD_SECONDS = 60
 REQUEST_SECONDS = 600
 """How long the gateway waits for an answer, and a stopping server for its last ones. Knative's maximum."""
 
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 150, 600)
+"""The upper bounds of the time histograms, in seconds."""
+
 DEFAULT_CAPTURE_FRAMES = 200
 MAX_CAPTURE_FRAMES = 1000
 MAX_CAPTURED_BYTES = 50_000_000
