@@ -10,18 +10,30 @@ from uavseg_cli.options import AsJson, Overrides, collect_settings, show, table
 
 def ingest(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A folder, a zip or tar, or an s3:// address.")
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="The labelled imagery: a folder, a zip or tar archive, or an s3:// URI."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="DATASET", help="The folder to write.")],
     classes: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="A CSV with name and either id or r,g,b, or a tool's class file."),
+        typer.Option(
+            metavar="FILE",
+            help="The class table: a CSV file with the columns name and either id, colour or r,g,b, or "
+            "an annotation tool's class file.",
+        ),
+    ] = None,
+    corrections: Annotated[
+        str | None,
+        typer.Option(metavar="EXPORTS", help="Add a corrected export, or a folder or s3:// prefix of them."),
     ] = None,
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Leave out defective samples and list them.")
     ] = False,
     source_format: Annotated[
-        str | None, typer.Option("--format", metavar="NAME", help="The format, where several fit.")
+        str | None,
+        typer.Option("--format", metavar="NAME", help="The label format, if several fit the source."),
     ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
@@ -30,7 +42,9 @@ def ingest(
     from uavseg import api
     from uavseg.data.dataset import AUDIT_PAGE, shared_ground
 
-    settings = collect_settings(overrides, classes=classes, skip_bad=skip_bad, format=source_format)
+    settings = collect_settings(
+        overrides, classes=classes, corrections=corrections, skip_bad=skip_bad, format=source_format
+    )
     dataset = api.ingest(source, out, **settings)
     manifest = dataset.manifest
     counts = list(zip(manifest.classes, manifest.class_pixels(), strict=True))

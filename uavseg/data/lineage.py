@@ -116,12 +116,12 @@ def _describe(dataset: Dataset, samples: Sequence[Sample]) -> np.ndarray:
         if sample.footprint:
             image["footprint_kind"], image["corners"] = sample.footprint.kind, sample.footprint.corners
     if samples:
-        images["fingerprint"] = _fingerprints(dataset, samples)
+        images["fingerprint"] = read_fingerprints(dataset, samples)
     return images
 
 
-def _fingerprints(dataset: Dataset, samples: Sequence[Sample]) -> np.ndarray:
-    """The fingerprints that ingest stored, or new ones for a dataset that has none."""
+def read_fingerprints(dataset: Dataset, samples: Sequence[Sample]) -> np.ndarray:
+    """Return the fingerprints that ingest stored, or new ones for a dataset that has none."""
     if file := dataset.manifest.fingerprints:
         stored = dataset.use_file(file, _load)
         rows = {digest: row for row, digest in enumerate(stored["digest"].astype(str))}

@@ -41,7 +41,34 @@ def build_manifest(
             f"A model needs two classes, and the labels leave only: {names or 'none'}. "
             "Check the labels, the class table and `ignore`."
         )
-    samples = [
+    samples = describe_samples(checked)
+    digests = [sample.image_digest for sample in samples]
+    fingerprints = decode_fingerprints(stored.fingerprint for _, _, stored in checked.samples)
+    pairs = find_duplicates(digests, fingerprints)
+    items = [item for item, _, _ in checked.samples]
+    samples = assign_splits(samples, items, fingerprints, pairs, settings, history, notes)
+    stats = [stored.band_stats for _, _, stored in checked.samples]
+    in_train = [each for each, sample in zip(stats, samples, strict=True) if sample.split == "train"]
+    bands = fit_bands(in_train or stats, settings.white_level)
+    duplicates = members_by_label(label_components(len(samples), pairs), range(len(samples))).values()
+    return Manifest(
+        **origin,
+        digest=content_digest(classes, bands, samples),
+        classes=classes,
+        bands=bands,
+        samples=tuple(samples),
+        fingerprints=store_fingerprints(store, digests, fingerprints),
+        split_key=history.key,
+        skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
+        unread=tuple(listing.unread),
+        notes=(*notes, *_split_notes(samples, settings), *class_notes(samples, classes)),
+        duplicates=tuple(tuple(samples[at].name for at in each) for each in duplicates if len(each) > 1),
+    )
+
+
+def describe_samples(checked: ValidatedSamples) -> list[Sample]:
+    """Return the stored samples, all in the train split and without groups."""
+    return [
         Sample(
             name=item.name,
             file=stored.file,
@@ -58,38 +85,17 @@ def build_manifest(
         )
         for item, info, stored in checked.samples
     ]
-    digests = [sample.image_digest for sample in samples]
-    fingerprints = decode_fingerprints(stored.fingerprint for _, _, stored in checked.samples)
-    pairs = find_duplicates(digests, fingerprints)
-    items = [item for item, _, _ in checked.samples]
-    samples = assign_splits(samples, items, fingerprints, pairs, settings, history, notes)
-    stats = [stored.band_stats for _, _, stored in checked.samples]
-    in_train = [each for each, sample in zip(stats, samples, strict=True) if sample.split == "train"]
-    bands = fit_bands(in_train or stats, settings.white_level)
-    duplicates = members_by_label(label_components(len(samples), pairs), range(len(samples))).values()
-    return Manifest(
-        **origin,
-        digest=_digest(classes, bands, samples),
-        classes=classes,
-        bands=bands,
-        samples=tuple(samples),
-        fingerprints=_store_fingerprints(store, digests, fingerprints),
-        split_key=history.key,
-        skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
-        unread=tuple(listing.unread),
-        notes=(*notes, *_split_notes(samples, settings), *_class_notes(samples, classes)),
-        duplicates=tuple(tuple(samples[at].name for at in each) for each in duplicates if len(each) > 1),
-    )
 
 
-def _digest(classes: Sequence[LabelClass], bands: Bands, samples: Sequence[Sample]) -> str:
-    """What format version 1 could describe keeps the digest that it had there."""
+def content_digest(classes: Sequence[LabelClass], bands: Bands, samples: Sequence[Sample]) -> str:
+    """Return a dataset's digest. What format version 1 could describe keeps the one that it had there."""
     content = sorted((sample.file, sample.split, *sample.buffer_boxes) for sample in samples)
     scaling = [] if bands == RGB else [band.model_dump() for band in bands]
     return json_digest([[label.model_dump() for label in classes], content, *scaling])
 
 
-def _store_fingerprints(store: Store, digests: Sequence[str], fingerprints: np.ndarray) -> str:
+def store_fingerprints(store: Store, digests: Sequence[str], fingerprints: np.ndarray) -> str:
+    """Write the images' fingerprints, and return the name of their file."""
     name = json_digest([digests, pixel_digest(fingerprints.view(np.uint8))])[:40]
     save_fingerprints(store.path(file := f"{name[:2]}/{name}.npz"), digests, fingerprints)
     return file
@@ -114,7 +120,8 @@ def _split_notes(samples: Sequence[Sample], settings: IngestSettings) -> list[st
     return notes
 
 
-def _class_notes(samples: Sequence[Sample], classes: Sequence[LabelClass]) -> list[str]:
+def class_notes(samples: Sequence[Sample], classes: Sequence[LabelClass]) -> list[str]:
+    """Return notes on the classes that a split lacks."""
     shown = np.array([sample.class_pixels for sample in samples]) > 0
     splits, anywhere = np.array([sample.split for sample in samples]), shown.any(axis=0)
     lacking = {"Classes without any pixel": ~anywhere} | {

@@ -1,6 +1,5 @@
 """Ingest: detect a source's format, check it, store its pixels and split it."""
 
-import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,9 +10,11 @@ from pathlib import Path
 from uavseg.data.dataset import AUDIT_PAGE, OWN_STORE, Dataset, Manifest
 from uavseg.data.leases import leased_manifests
 from uavseg.errors import UserError
+from uavseg.imaging.settings import ReadSettings
 from uavseg.ingest import formats
 from uavseg.ingest.audit import audit_page
-from uavseg.ingest.chips import align_and_cut
+from uavseg.ingest.corrections import join_corrections
+from uavseg.ingest.exports import read_exports
 from uavseg.ingest.labels.class_table import read_class_table
 from uavseg.ingest.manifest import build_manifest
 from uavseg.ingest.settings import IngestSettings
@@ -24,9 +25,7 @@ from uavseg.ingest.validate import validate_and_store
 from uavseg.storage.atomic import atomic_write, exclusive_lock, require_own_folder, require_utf8
 from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
-from uavseg.storage.paths import is_s3_uri
-
-logger = logging.getLogger(__name__)
+from uavseg.storage.paths import is_s3_uri, storage_path
 
 _SCRATCH = ".partial-ingest"
 
@@ -54,15 +53,20 @@ def ingest(
         else:
             store = Store(out / OWN_STORE, scratch / OWN_STORE, "journal")
         origin = str(source if is_s3_uri(source) else path)
-        history = SplitHistory(origin, out, settings)
+        histories = [history := SplitHistory(origin, out, settings)]
         if _is_dataset(path):
             manifest = _copy_dataset(Dataset.open(path), store, settings)
         else:
             manifest = _build(SourceFiles(path, scratch / "source"), name, origin, store, history, settings)
+        if location := settings.corrections:
+            histories.append(SplitHistory(str(storage_path(location)), out, settings, "corrections"))
+            exports = read_exports(location, manifest, store, scratch / "source" / "corrections", settings)
+            manifest = join_corrections(manifest, exports, store, settings, histories[-1])
         manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else OWN_STORE})
         page = audit_page(manifest, store.path)
         store.commit(manifest.files)
-        history.save()
+        for each in histories:
+            each.save()
         manifest.write(out, {AUDIT_PAGE: page})
         store.prune(manifest.files.union(*(leased.files for leased in leased_manifests(out))))
     return Dataset(out, manifest)
@@ -99,10 +103,7 @@ def _build(
     table = read_class_table(local_path(settings.classes), settings.classes) if settings.classes else None
     format_name = formats.detect_format(source, settings, origin)
     _refuse_unused_settings(settings, format_name)
-    listing = formats.FORMATS[format_name].read(source, settings)
-    logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
-    listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
-    align_and_cut(listing, source)
+    listing = formats.read_listing(source, format_name, settings)
     table = table or listing.table()
     source.opened |= {file for file in source.paths if file.name == Path(settings.classes or "").name}
     listing.list_unread(source, format_name)
@@ -129,7 +130,8 @@ def _is_dataset(folder: Path) -> bool:
 
 def _copy_dataset(dataset: Dataset, store: Store, settings: IngestSettings) -> Manifest:
     """Link or copy a dataset's pixel files into `store`, and return its manifest."""
-    if changed := sorted(settings.model_dump(exclude_defaults=True).keys() - {"skip_bad"}):
+    for_exports = {*ReadSettings.model_fields, "corrections", "ignore"} if settings.corrections else set()
+    if changed := sorted(settings.model_dump(exclude_defaults=True).keys() - {"skip_bad"} - for_exports):
         raise UserError(
             f"{dataset.folder} is already ingested, so {', '.join(changed)} cannot apply. "
             "Leave that out, or ingest the original source."

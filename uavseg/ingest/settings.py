@@ -7,6 +7,9 @@ from pydantic import BeforeValidator, Field
 from uavseg.imaging.settings import ReadSettings
 from uavseg.settings import NONE
 
+DRAFT_NOTICE = "MODEL-LABELLED.txt"
+"""The file by which `uavseg pack` marks its drafts."""
+
 
 def _optional(value: Any) -> Any:
     return None if isinstance(value, str) and value.strip().casefold() in ("", NONE) else value
@@ -27,31 +30,43 @@ ClassNames = Annotated[tuple[str, ...], BeforeValidator(_names)]
 class IngestSettings(ReadSettings):
     """The settings of ingest, as `--set KEY=VALUE` and `uavseg.api.ingest` take them."""
 
-    classes: Text = Field(None, description="A class table: a path or an s3:// address.")
+    classes: Text = Field(None, description="The path or s3:// URI of a class table.")
+    corrections: Text = Field(
+        None,
+        description="An annotation tool's corrected export to add to the dataset, or a folder or s3:// "
+        "prefix that holds an archive or a folder for each export. The source's images keep their splits.",
+    )
     skip_bad: bool = Field(False, description="Leave out and list defective samples instead of stopping.")
-    format: Text = Field(None, description="The source's format, where detection finds more than one.")
+    format: Text = Field(None, description="The label format, if several fit the source.")
     masks: Text = Field(None, description="The mask folder's name, where the source has several.")
     label_field: Text = Field(
         None,
-        description="The attribute that holds the class of GIS polygons, or `layer`. "
-        "Of several, the first that a file has counts.",
+        description="The attribute that holds a GIS polygon's class. `layer` takes the layer's name. If you "
+        "list several, the first that a file has is used.",
     )
     ignore: ClassNames = Field((), description="Classes whose pixels are neither learnt nor scored.")
     keep: Names = Field((), description="Classes to learn although they are named unlabeled, void or ignore.")
     uncovered: Annotated[Literal["background", "ignore"] | None, BeforeValidator(_optional)] = Field(
         None,
-        description="What the pixels outside all polygons are, or those of a mask's no-data 0.",
+        description="Whether ground without labels is the class `background`, or is left out (`ignore`).",
     )
-    seed: int = Field(0, ge=0, description="Chooses the places that are held out.")
+    seed: int = Field(0, ge=0, description="The random seed that chooses the held-out places.")
     val_fraction: float = Field(
-        0.2, ge=0, lt=1, description="The share of images to hold out when the source has no val split."
+        0.2,
+        ge=0,
+        lt=1,
+        description="The share of images to hold out for validation, if the source has no such split.",
     )
     test_fraction: Annotated[Annotated[float, Field(ge=0, lt=1)] | None, BeforeValidator(_optional)] = Field(
         None,
-        description="The share of images to hold out for testing. By default it is 0.15, where ingest "
-        "chooses the val split too and the data allows.",
+        description="The share of images to hold out for testing. It defaults to 0.15 if ingest chooses the "
+        "whole split and there is enough data.",
     )
-    val_groups: Names = Field((), description="Hold out exactly these groups, e.g. 'Tile 2,Tile 5'.")
+    val_groups: Names = Field(
+        (), description="The groups that form the validation split, such as `Tile 2,Tile 5`."
+    )
     labels_drawn_on: Literal["auto", "upright", "stored"] = Field(
-        "auto", description="Whether labels fit EXIF-rotated photos as shown (upright) or as stored."
+        "auto",
+        description="Whether the labels of photos with an EXIF rotation were drawn on them `upright` or as "
+        "`stored`. `auto` works it out.",
     )

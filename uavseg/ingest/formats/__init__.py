@@ -3,7 +3,10 @@
 A reader is a `Format`: it returns a `Listing` of images and their labels, and decodes no pixels.
 """
 
+import logging
+
 from uavseg.errors import UserError, choose, format_list
+from uavseg.ingest.chips import align_and_cut
 from uavseg.ingest.formats import (
     coco,
     cvat_xml,
@@ -17,10 +20,12 @@ from uavseg.ingest.formats import (
 )
 from uavseg.ingest.formats.geo import reader as geo
 from uavseg.ingest.formats.published import aeroscapes, potsdam, semantic_drone, uavid
-from uavseg.ingest.listing import Format
+from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles
 from uavseg.ingest.source.scenes import group_scenes
+
+logger = logging.getLogger(__name__)
 
 PUBLISHED: dict[str, Format] = {
     "aeroscapes": aeroscapes.FORMAT,
@@ -47,6 +52,15 @@ FORMATS: dict[str, Format] = {
 }
 
 MAX_ARCHIVE_DEPTH = 4
+
+
+def read_listing(source: SourceFiles, format_name: str, settings: IngestSettings) -> Listing:
+    """Return the source's images and labels in the order of their names, with large rasters cut up."""
+    listing = FORMATS[format_name].read(source, settings)
+    logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
+    listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
+    align_and_cut(listing, source)
+    return listing
 
 
 def detect_format(source: SourceFiles, settings: IngestSettings, origin: str) -> str:

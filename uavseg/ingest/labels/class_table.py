@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uavseg.classes import MAX_CLASSES, Colour, name_key
+from uavseg.classes import MAX_CLASSES, Colour, LabelClass, name_key
 from uavseg.errors import UserError
 from uavseg.ingest.labels.class_rows import MALFORMED, ClassRow, parse_rows, parse_yolo_rows
 from uavseg.ingest.source.files import RelPath, SourceFiles, read_text
@@ -28,6 +28,8 @@ class ClassTable:
     """What messages call the table."""
     void_colours: tuple[Colour, ...] = ()
     """Mask colours that mean 'not labelled'."""
+    joins: tuple[LabelClass, ...] = ()
+    """The classes of the dataset that these labels are added to, which the rows then match by name."""
 
     def __post_init__(self) -> None:
         if not self.rows:

@@ -58,20 +58,15 @@ class LabelMap:
     @classmethod
     def for_names(cls, table: ClassTable, settings: IngestSettings) -> "LabelMap":
         """Map class names. Void classes, and those that `settings` ignores, leave the class list."""
-        keys, ignored = [name_key(row.name) for row in table.rows], _ignored_keys(table, settings)
-        ids = table.ids if max(table.ids) <= 255 else range(len(keys))
-        classes: list[LabelClass] = []
-        by_name = {name_key(LABELME_IGNORE): IGNORE}
-        for number, (row, key, own_id) in enumerate(zip(table.rows, keys, ids, strict=True)):
-            by_name[key] = IGNORE if key in ignored else len(classes)
-            if key not in ignored:
-                colour = row.colour or distinct_colour(number)
-                classes.append(LabelClass(name=row.name, id=own_id, colour=colour))
+        keys = [name_key(row.name) for row in table.rows]
+        classes = _joined_classes(table, settings) if table.joins else _own_classes(table, settings)
+        by_name = dict.fromkeys([name_key(LABELME_IGNORE), *keys], IGNORE)
+        by_name |= {name_key(label.name): index for index, label in enumerate(classes)}
         # GIS polygons and YOLO's lines may carry a class's id in place of its name.
         by_id = {
             str(row.id): by_name[key] for row, key in zip(table.rows, keys, strict=True) if row.id is not None
         }
-        return cls(table, tuple(classes), by_id | by_name)
+        return cls(table, classes, by_id | by_name)
 
     @classmethod
     def for_annotations(cls, table: ClassTable, settings: IngestSettings) -> "LabelMap":
@@ -180,6 +175,29 @@ class LabelMap:
 def _with_background(table: ClassTable) -> ClassTable:
     free = None if table.rows[0].id is None else min({*range(len(table.rows) + 1)} - {*table.ids})
     return replace(table, rows=(ClassRow(BACKGROUND, free, (0, 0, 0)), *table.rows))
+
+
+def _own_classes(table: ClassTable, settings: IngestSettings) -> tuple[LabelClass, ...]:
+    ignored = _ignored_keys(table, settings)
+    ids = table.ids if max(table.ids) <= 255 else range(len(table.rows))
+    return tuple(
+        LabelClass(name=row.name, id=own_id, colour=row.colour or distinct_colour(number))
+        for number, (row, own_id) in enumerate(zip(table.rows, ids, strict=True))
+        if name_key(row.name) not in ignored
+    )
+
+
+def _joined_classes(table: ClassTable, settings: IngestSettings) -> tuple[LabelClass, ...]:
+    """Tools call what nobody painted `background`. It is ignored where the dataset has no such class."""
+    names = [label.name for label in table.joins]
+    known = {*map(name_key, [*names, *settings.ignore]), BACKGROUND}
+    for row in table.rows:
+        if name_key(row.name) not in known and not is_void_name(row.name):
+            raise UserError(
+                f"'{row.name}' is not among the dataset's classes ({format_list(names, 12)}). Rename it in "
+                "the annotation tool, or add it to the source's class table."
+            )
+    return table.joins
 
 
 def _ignored_keys(table: ClassTable, settings: IngestSettings) -> set[str]:

@@ -66,7 +66,7 @@ class SourceFiles:
         self.vrt_sheets: set[RelPath] = set()
         """The rasters that a VRT mosaic is made of."""
         self._band_files: set[RelPath] = set()
-        self._scratch, self._unpacker = scratch, Unpacker(scratch, _is_junk)
+        self._scratch, self._unpacker = scratch, Unpacker(scratch, is_junk)
         if path.is_dir():
             self._add_folder(path, RelPath())
         elif SUFFIX.search(path.name) or zipfile.is_zipfile(path):
@@ -188,13 +188,13 @@ class SourceFiles:
                 continue
             real = here.resolve()
             folders[:] = [
-                name for name in folders if not _is_junk(name) and not _loops(here / name, real, root)
+                name for name in folders if not is_junk(name) and not _loops(here / name, real, root)
             ]
             inside = under / normalize_unicode(here.relative_to(root).as_posix())
             if _GEODATABASE_CATALOG in names and inside.name:  # a folder that stands for one file
                 self.paths[inside.with_name(f"{inside.name.removesuffix('.gdb')}.gdb")] = here
                 continue
-            for name in filterfalse(_is_junk, names):
+            for name in filterfalse(is_junk, names):
                 require_utf8(here / name)
                 self.paths[inside / normalize_unicode(name)] = here / name
             require_few_files(len(self.paths), root)
@@ -235,7 +235,8 @@ def read_text(path: Path, name: object) -> str:
         ) from error
 
 
-def _is_junk(name: str) -> bool:
+def is_junk(name: str) -> bool:
+    """Return whether a file or folder is hidden, or one that an operating system leaves behind."""
     return name.startswith((".", "~$")) or name.casefold() in _JUNK
 
 

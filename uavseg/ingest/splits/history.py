@@ -30,11 +30,14 @@ class _SplitRecord(Record):
 
 
 class SplitHistory:
-    """The splits that earlier ingests with the same split settings gave to the images of one source."""
+    """The splits that earlier ingests with the same split settings gave to the images of one source.
 
-    def __init__(self, source: str, out: Path, settings: IngestSettings) -> None:
+    A `part` of a dataset that is split by itself has records of its own, whatever the settings.
+    """
+
+    def __init__(self, source: str, out: Path, settings: IngestSettings, part: str = "") -> None:
         self._source, self._out = source, out
-        self._key = _key(settings)
+        self._key = part or _key(settings)
         self._folder = storage_path(storage_uri("splits")) / self._key
         self._found: list[StoragePath] = []
         self._splits: dict[str, Split] = {}
