@@ -27,7 +27,8 @@ def predict(
         bool, typer.Option("--confidence", help="Also write the probability of each pixel's class.")
     ] = False,
     polygons: Annotated[
-        str | None, typer.Option(metavar="gpkg|geojson", help="Also write each raster's regions as polygons.")
+        str | None,
+        typer.Option(metavar="gpkg|geojson|shp", help="Also write each raster's regions as polygons."),
     ] = None,
     min_area: Annotated[
         float | None, typer.Option(metavar="M2", help="Merge smaller polygons into a neighbour.")
@@ -76,7 +77,8 @@ def predict(
     result = api.predict(model, inputs, out, device, flip, scales, **settings)
     lines = [f"Files in {out}: {len(result.files)}, of which masks: {len(result.masks)}"]
     tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
-    lines += [f"Areas: {file}" for file in tables[:TABLES_NAMED]]
+    lines += [f"Areas (mapped, unchecked): {file}" for file in tables[:TABLES_NAMED]]
+    lines += ["Check them with `uavseg sample` and `uavseg assess`."] if tables else []
     lines += [f"Contact sheet: {result.contact_sheet}"] if result.contact_sheet else []
     show(asdict(result), as_json, *lines)
     if result.failures:

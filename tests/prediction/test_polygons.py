@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 from unittest import mock
 
 import cv2
@@ -13,9 +14,9 @@ from hypothesis import strategies as st
 from rasterio import Affine, features
 
 from tests.ingest.fakes import files_limited_to
-from tests.prediction.fakes import CLASSES, UTM, band, blobs, outputs, rows_of, save_mosaic
+from tests.prediction.fakes import CLASSES, UTM, band, blobs, colour_model, outputs, rows_of, save_mosaic
 from uavseg import api
-from uavseg.prediction.raster import polygons as vectors
+from uavseg.imaging import layer_writer
 from uavseg.prediction.raster import regions
 from uavseg.storage.paths import storage_path
 
@@ -102,7 +103,7 @@ def test_a_region_too_large_to_hold_is_cut_between_rows_of_blocks(monkeypatch):
     assert shapely.union_all(polygons).area == ids.size
 
 
-@pytest.mark.parametrize("kind", ["gpkg", "geojson"])
+@pytest.mark.parametrize("kind", ["gpkg", "geojson", "shp"])
 def test_a_full_disk_gives_an_error_and_never_cut_polygons(model, tmp_path, kind):
     path, out = save_mosaic(tmp_path / "a.tif", blobs(1, 200, 150, 8)), tmp_path / "wow! a;b"
     api.predict(model, [path], out, polygons=kind)
@@ -122,7 +123,7 @@ def read_polygons(path):
 def test_polygon_areas_agree_with_pixel_counts_in_both_formats(
     cli, model, small_blocks, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(vectors, "POINTS_PER_WRITE", 3000)
+    monkeypatch.setattr(layer_writer, "POINTS_PER_WRITE", 3000)
     valid, out = blobs(2, 330, 240, 60)[..., 0] > 70, tmp_path / "out"
     path = save_mosaic(tmp_path / "a.tif", blobs(1, 330, 240), valid)
     for kind in ("gpkg", "geojson"):
@@ -143,6 +144,33 @@ def test_polygon_areas_agree_with_pixel_counts_in_both_formats(
         [ELLIPSOID.geometry_area_perimeter(p)[0] for p in in_degrees], areas, rtol=2e-3
     )
     assert [feature["properties"]["class"] for feature in collection["features"]] == names.tolist()
+
+
+def test_a_shapefile_holds_what_the_geopackage_does_and_moves_as_a_whole(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(layer_writer, "POINTS_PER_WRITE", 300)
+    monkeypatch.setattr(regions, "BLOCK", 50)
+    names = ["bâtiment", "樹木", "a long name " * 9 + "indeed"]
+    classes = [label.model_copy(update={"name": name}) for label, name in zip(CLASSES, names, strict=True)]
+    model, out = colour_model(tmp_path / "model", 0.5, classes=classes), tmp_path / "out"
+    command = "predict", model, save_mosaic(tmp_path / "a.tif", blobs(1, 130, 90)), "--out", out
+    cli(*command, "--polygons", "gpkg")
+    files = cli(*command, "--polygons", "shp", "--json").json["files"]
+    parts = {f"a.{part}" for part in ("shp", "shx", "dbf", "prj", "cpg")}
+    assert parts <= outputs(out) & {Path(file).name for file in files}
+    (crs, polygons, *fields), (_, expected, *same) = (
+        read_polygons(out / name) for name in ("a.shp", "a.gpkg")
+    )
+    assert crs == UTM["crs"]
+    assert shapely.equals(polygons, expected).all()
+    assert [column.tolist() for column in fields] == [column.tolist() for column in same]
+    assert set(fields[1]) == set(names)
+    cli(*command, "--flip")
+    assert not parts & outputs(out)
+    cli(*command, "--polygons", "shp")
+    (out / "a.dbf").write_text("edited")
+    assert "a.dbf" in cli(*command, "--polygons", "shp", expect=2).err
+    cli(*command, "--flip")
+    assert parts <= outputs(out)
 
 
 @pytest.mark.parametrize("in_s3", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -22,11 +22,11 @@ from rasterio import Affine
 
 from uavseg.errors import UserError
 from uavseg.imaging.kml import Placemark, read_placemarks
+from uavseg.imaging.shapefile import SHAPEFILE_PARTS, is_cut_short
 from uavseg.imaging.types import Box
 
 MAX_TEXT_BYTES = 200 * 10**6
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".kml", ".kmz", ".gdb", ".fgb")
-SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
 
 _CONTENT_ERRORS = (
@@ -36,6 +36,7 @@ _CONTENT_ERRORS = (
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"fgb"}
 _LINKED_CRS = re.compile(r'"crs"\s*:\s*\{[^{}]*(\{[^{}]*\}[^{}]*)?"type"\s*:\s*"(link|url)', re.IGNORECASE)
 _STEPS_PER_OUTLINE = 200
+_POINTS_PER_MOVE = 500_000
 _FARTHEST = 1e12
 _STRAIGHT_METRES, _STRAIGHT_DEGREES = 100, 0.001
 
@@ -98,6 +99,14 @@ def texts(column: np.ndarray) -> list[str]:
 def in_pixels(shapes: np.ndarray, grid: Affine) -> np.ndarray:
     """Convert shapes from a raster's reference system to its pixels."""
     return _repaired(shapely.transform(shapes, lambda points: np.column_stack(~grid @ points.T)))
+
+
+def move_to_map(shapes: np.ndarray, grid: Affine) -> np.ndarray:
+    """Move shapes from a raster's pixels to its reference system in place, as one can be huge."""
+    points = shapely.get_coordinates(shapes)
+    for part in np.split(points, range(_POINTS_PER_MOVE, len(points), _POINTS_PER_MOVE)):
+        part[:, 0], part[:, 1] = grid @ part.T
+    return shapely.set_coordinates(shapes, points)
 
 
 def parts_within(shape: shapely.Geometry, box: Box) -> list[shapely.Polygon]:
@@ -186,9 +195,8 @@ def _shapefile_parts(path: Path, name: str) -> dict[str, Path]:
     if missing := sorted({".shx", ".dbf"} - found.keys()):
         raise UserError(f"Cannot read {name} without its {' and '.join(missing)}. Copy all its side files.")
     # GDAL reads what it can of a file that is cut short, and gives the rest as features without a shape.
-    with path.open("rb") as file:
-        if 2 * int.from_bytes(file.read(28)[24:]) > path.stat().st_size:
-            raise UserError(f"Cannot read {name}, which is cut short. Copy it again.")
+    if is_cut_short(path):
+        raise UserError(f"Cannot read {name}, which is cut short. Copy it again.")
     return found
 
 

@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from uavseg.errors import UserError
+from uavseg.imaging.shapefile import with_parts
 from uavseg.storage.atomic import atomic_write, exclusive_lock, require_utf8
 from uavseg.storage.documents import file_digest, json_digest
 from uavseg.storage.journal import Journal
@@ -114,11 +115,15 @@ class OutputDir:
             scratch.write_bytes(content)
 
     def write_once(self, key: object, name: str, write: Callable[[Path], object]) -> None:
-        """Call `write(path)` to make the file, unless it was already made under this `key`."""
+        """Call `write(path)` to make the file and its parts, unless they were made under this `key`."""
         if not self.lookup([key, name]):
+            _, *parts = names = with_parts(name)
             with self.writing(name) as scratch:
                 write(scratch)
-            self.record([key, name], [name])
+                for part in parts:
+                    with self.writing(part) as target:
+                        scratch.with_suffix(target.suffix).replace(target)
+            self.record([key, name], names)
 
     def record(self, key: object, names: Collection[str], result: Any = True) -> None:
         """Note in the journal that the work described by `key` gave these files and this JSON value."""
@@ -178,12 +183,14 @@ class OutputDir:
         if mask not in self.superseded and (root / mask).digest() == new_digest:
             return
         for name in self._derived[mask]:
+            files = [part for part in with_parts(name) if (root / part).info()]
             # A file that the user has edited is theirs.
-            if (file := root / name).info() and (root / _marker(name, file.digest())).info():
-                with TemporaryDirectory(dir=self.folder / SCRATCH) as folder:
-                    file.download(copy := Path(folder, "file"))
-                    (root / OUTDATED / name).upload(copy)
-                file.unlink()
+            if files and all((root / _marker(part, (root / part).digest())).info() for part in files):
+                for part in files:
+                    with TemporaryDirectory(dir=self.folder / SCRATCH) as folder:
+                        (root / part).download(copy := Path(folder, "file"))
+                        (root / OUTDATED / part).upload(copy)
+                    (root / part).unlink()
                 self.outdated.add(name)
 
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from uavseg.errors import UserError
 from uavseg.imaging.bands import COLOURS
-from uavseg.prediction.settings import PredictSettings
+from uavseg.imaging.shapefile import with_parts
+from uavseg.prediction.settings import LayerFormat, PredictSettings
 from uavseg.prediction.sources import InputFile, Kind, find_sources
 from uavseg.storage.paths import S3_SCHEME, Location
 from uavseg.storage.transfer import transfer_all
@@ -78,7 +79,7 @@ class PredictPlan:
 
     def output_names(self) -> list[str]:
         """Return the name of every file that will be written."""
-        names = [name for job in self.jobs for name in job.outputs.values()]
+        names = [name for job in self.jobs for name in with_parts(*job.outputs.values())]
         return names + [TABLE_FILE, SHEET_FILE] * self.with_summary + [CVAT_FILE] * bool(self.settings.cvat)
 
     def unrequested_outputs(self) -> dict[str, list[str]]:
@@ -88,7 +89,7 @@ class PredictPlan:
         def names(job: PredictJob) -> set[str]:
             suffixes = _SUFFIXES[job.kind].values()
             return {
-                job.stem + each.format(polygons=kind) for each in suffixes for kind in ("gpkg", "geojson")
+                job.stem + each.format(polygons=kind) for each in suffixes for kind in get_args(LayerFormat)
             }
 
         return {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.grid import metres_per_pixel
+from uavseg.imaging.shapefile import with_parts
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.context import PredictContext
@@ -101,7 +102,7 @@ def predict(
             write_cvat(context, [job for job, _ in ranking[: plan.settings.cvat]])
             summaries.append(CVAT_FILE)
         done = [job for job in plan.jobs if job.source.location not in context.failures]
-        names = [name for job in done for name in job.outputs.values()] + summaries
+        names = [name for job in done for name in with_parts(*job.outputs.values())] + summaries
         names += [job.outputs["mask"] + SIDECAR_SUFFIX for job in done if job.kind == "raster"]
         output.upload(names)
     if output.outdated:

@@ -12,15 +12,18 @@ from uavseg.inference.scale import ground_factor
 
 ADD_RESOLUTION = "`uavseg export MODEL --out FOLDER --metres-per-pixel N`"
 
+LayerFormat = Literal["gpkg", "geojson", "shp"]
+
 
 class InputSettings(ReadSettings):
     """How imagery is fitted to a model, in `uavseg predict` and in a request to the predictor."""
 
     resample: bool = Field(
-        True, description="Bring images to the ground resolution that the model learnt at."
+        True, description="Resample images to the ground resolution that the model learnt at."
     )
     allow_grey: bool = Field(
-        False, description="Let a model of RGB take rasters of one band, as grey or through their palette."
+        False,
+        description="Let an RGB model segment rasters of one band, which are more often masks than photos.",
     )
 
     def check_model(self, info: BundleInfo) -> None:
@@ -58,7 +61,7 @@ class PredictSettings(InputSettings):
     confidence: bool = Field(
         False, description="Also write the probability of each pixel's class, for photos and rasters."
     )
-    polygons: Literal["gpkg", "geojson"] | None = Field(
+    polygons: LayerFormat | None = Field(
         None, description="Also write each raster's regions as polygons, in this format."
     )
     min_area: float = Field(0, ge=0, description="Merge polygons of fewer square metres into a neighbour.")
@@ -70,13 +73,14 @@ class PredictSettings(InputSettings):
         description="A file of polygons, such as a GeoPackage or KML, for each of which areas are added up.",
     )
     zone_field: str | None = Field(
-        None, description="The attribute that names a zone. By default `name`, or else the feature's id."
+        None,
+        description="The attribute that names a zone. It defaults to `name`, or else to the feature's id.",
     )
     boundary: str | None = Field(
         None, description="A file of polygons. Outside them, rasters are not segmented and count as no-data."
     )
     frame_step: int | None = Field(
-        None, ge=1, description="Segment every Nth frame of a video. By default, one frame a second."
+        None, ge=1, description="Segment every Nth frame of a video. The default is one frame a second."
     )
     cvat: int = Field(0, ge=0, description="Pack this many of the most uncertain photos for CVAT.")
 

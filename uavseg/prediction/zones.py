@@ -12,9 +12,9 @@ from rasterio import features
 
 from uavseg.errors import UserError, format_list, unknown_name_error
 from uavseg.imaging.grid import Placed
+from uavseg.imaging.shapefile import SHAPEFILE_PARTS
 from uavseg.imaging.types import Box
 from uavseg.imaging.vectors import (
-    SHAPEFILE_PARTS,
     VECTOR_SUFFIXES,
     VectorLayer,
     in_pixels,
