@@ -57,6 +57,13 @@ def ids_by_index(classes: Sequence[LabelClass]) -> np.ndarray:
     return table
 
 
+def indices_by_id(classes: Sequence[LabelClass]) -> np.ndarray:
+    """Return a 256-entry table from the values of an output mask to indices."""
+    table = np.full(256, IGNORE, np.uint8)
+    table[[label.id for label in classes]] = range(len(classes))
+    return table
+
+
 def colours_by_index(classes: Sequence[LabelClass]) -> np.ndarray:
     """Return a 256x3 table from indices to colours; IGNORE is black."""
     table = np.zeros((256, 3), np.uint8)

@@ -5,25 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uavseg.classes import IGNORE
 from uavseg.evaluation.metrics import score
 from uavseg.evaluation.scoring import ScoredImage
 from uavseg.imaging.bands import band_names, to_rgb
-from uavseg.imaging.overlay import overlay, thumbnail
+from uavseg.imaging.types import Box
 from uavseg.inference.bundle import BundleInfo
-from uavseg.reports.html import data_uri
+from uavseg.reports.html import percent
+from uavseg.reports.viewer import View, image_views
 
 SHOWN = 3
-ERROR_COLOUR = np.array([255, 40, 40], np.uint8)
 
 
 @dataclass(frozen=True)
 class Example:
-    """An image's mIoU, and its pictures as data URIs by caption."""
+    """An image's mIoU and pictures."""
 
-    name: str
     miou: float
-    pictures: dict[str, str]
+    views: list[View]
 
 
 class BestWorstExamples:
@@ -42,20 +40,23 @@ class BestWorstExamples:
         miou = score(image.matrix, [label.name for label in self._classes], left_out).miou
         if len(self._kept) == 2 * SHOWN and self._kept[SHOWN - 1].miou <= miou <= self._kept[SHOWN].miou:
             return
-        rgb = thumbnail(to_rgb(image.pixels, self._bands))
-        truth, predicted = thumbnail(image.truth), thumbnail(image.predicted)
-        wrong = (truth != predicted) & (truth != IGNORE)
-        pictures = {
-            "Image": rgb,
-            "Truth": overlay(rgb, truth, self._classes),
-            "Prediction": overlay(rgb, predicted, self._classes),
-            "Errors": np.where(wrong[..., None], ERROR_COLOUR, rgb // 2),
-        }
-        self._kept.append(Example(image.name, miou, {title: data_uri(p) for title, p in pictures.items()}))
+        self._kept.append(Example(miou, self._views(f"{image.name} (mIoU {percent(miou)}%)", image)))
         self._kept.sort(key=lambda example: example.miou)
         del self._kept[SHOWN:-SHOWN]
 
-    def groups(self) -> dict[str, list[Example]]:
-        """Return the examples under the report's two headings."""
+    def _views(self, name: str, image: ScoredImage) -> list[View]:
+        height, width = image.truth.shape
+
+        def read(box: Box | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            left, top, across, down = box or (0, 0, width, height)
+            part = np.s_[top : top + down, left : left + across]
+            layers = {"Truth": image.truth[part], "Prediction": image.predicted[part]}
+            return to_rgb(image.pixels[part], self._bands), layers
+
+        return image_views(name, (width, height), read, self._classes)
+
+    def groups(self) -> dict[str, list[View]]:
+        """Return the pictures under the report's two headings."""
         half = len(self._kept) // 2
-        return {"Best images": self._kept[half:][::-1], "Worst images": self._kept[:half]}
+        groups = {"Worst images": self._kept[:half], "Best images": self._kept[half:][::-1]}
+        return {title: [view for each in kept for view in each.views] for title, kept in groups.items()}

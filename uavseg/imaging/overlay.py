@@ -1,20 +1,21 @@
 """Pictures of imagery with its classes, and the classes' pixel counts."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import cv2
 import numpy as np
 
-from uavseg.classes import IGNORE, LabelClass, colours_by_index, ids_by_index
+from uavseg.classes import IGNORE, LabelClass, colours_by_index, indices_by_id
 
 THUMBNAIL_SIDE = 480
 _PIXELS_AT_ONCE = 2**20
 
 
-def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """Return a small copy of an RGB image, or of a map of class indices."""
+def thumbnail(pixels: np.ndarray, side: int = THUMBNAIL_SIDE) -> np.ndarray:
+    """Return an RGB image, or a map of class indices, reduced so that it is at most `side` long."""
     height, width = pixels.shape[:2]
-    shrink = min(1.0, THUMBNAIL_SIDE / max(height, width))
+    shrink = min(1.0, side / max(height, width))
     size = max(1, round(width * shrink)), max(1, round(height * shrink))
     method = cv2.INTER_AREA if pixels.ndim == 3 else cv2.INTER_NEAREST_EXACT
     return cv2.resize(pixels, size, interpolation=method)
@@ -29,16 +30,41 @@ def overlay(rgb: np.ndarray, indices: np.ndarray, classes: Sequence[LabelClass])
     """Return the image tinted by each pixel's class index. Ignored pixels stay as they are."""
     tinted, colours = np.empty(rgb.shape, np.uint8), colours_by_index(classes)
     for rows in _strips(indices):
-        blend = cv2.addWeighted(rgb[rows], 0.4, colours[indices[rows]], 0.6, 0)
+        # Over grey, a tint keeps the hue of its class.
+        grey = cv2.cvtColor(cv2.cvtColor(rgb[rows], cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        blend = cv2.addWeighted(grey, 0.4, colours[indices[rows]], 0.6, 0)
         tinted[rows] = np.where((indices[rows] == IGNORE)[..., None], rgb[rows], blend)
     return tinted
 
 
 def overlay_mask(rgb: np.ndarray, ids: np.ndarray, classes: Sequence[LabelClass]) -> np.ndarray:
-    """Return the `overlay` of a mask, which holds class ids."""
-    indices = np.full(256, IGNORE, np.uint8)
-    indices[ids_by_index(classes)[: len(classes)]] = range(len(classes))
-    return overlay(rgb, cv2.LUT(ids, indices), classes)
+    """Return the `overlay` of a mask, which holds class ids, with a legend of the classes in it."""
+    tinted = overlay(rgb, cv2.LUT(ids, indices_by_id(classes)), classes)
+    _draw_legend(tinted, list(compress(classes, count_class_pixels(ids, classes))))
+    return tinted
+
+
+def _draw_legend(picture: np.ndarray, classes: Sequence[LabelClass]) -> None:
+    """Draw in the bottom left corner, unless that would hide over a quarter of the picture's height."""
+    height, width = picture.shape[:2]
+    size = max(11, min(height, width) // 60)
+    font, thickness, gap = cv2.FONT_HERSHEY_SIMPLEX, 1 + size // 30, size // 2
+    scale, line = cv2.getFontScaleFromHeight(font, size, thickness), size + gap
+    places, left, top, right = [], gap, gap, 0
+    for label in classes:
+        length = line + cv2.getTextSize(label.name, font, scale, thickness)[0][0] + size
+        if places and left + length > width:
+            left, top = gap, top + line
+        places.append((left, top))
+        left, right = left + length, max(right, left + length)
+    if top + line > height / 4:
+        return
+    legend = picture[-top - line :, :right]
+    legend[:] = 255
+    for label, (left, top) in zip(classes, places, strict=True):
+        swatch = overlay(np.full((1, 1, 3), 128, np.uint8), np.zeros((1, 1), np.uint8), [label])
+        legend[top : top + size, left : left + size] = swatch
+        cv2.putText(legend, label.name, (left + line, top + size - 1), font, scale, 0, thickness, cv2.LINE_AA)
 
 
 def count_class_pixels(ids: np.ndarray, classes: Sequence[LabelClass]) -> np.ndarray:

@@ -4,27 +4,41 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from uavseg.data.dataset import Manifest, Sample, shared_ground
-from uavseg.data.pixels import read_overview
+from uavseg.data.pixels import read_overview, read_pixels
 from uavseg.imaging.bands import band_names, convert_bands, to_rgb
-from uavseg.imaging.overlay import THUMBNAIL_SIDE, overlay, thumbnail
+from uavseg.imaging.overlay import THUMBNAIL_SIDE, thumbnail
+from uavseg.imaging.types import Box
 from uavseg.reports import html
+from uavseg.reports.viewer import View, image_views
 
 OVERLAYS = 12
 ROTATED_OVERLAYS = 4
 DUPLICATE_PICTURES = 4
 MOST_ROWS = 500
+OVERVIEW_SIDE = 1500
 
 
 def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
     """Render the page as HTML. `locate` finds a sample's pixel file."""
 
-    def picture(sample: Sample, tinted: bool = True) -> tuple[str, str]:
-        pixels, labels = read_overview(locate(sample.file), THUMBNAIL_SIDE * 2)
-        rgb = to_rgb(convert_bands(pixels, manifest.bands, manifest.bands), band_names(manifest.bands))
-        rgb, labels = thumbnail(rgb), thumbnail(labels)
-        shown = overlay(rgb, labels, manifest.classes) if tinted else rgb
-        return html.data_uri(shown), f"{sample.name} ({sample.split})"
+    def rgb_of(pixels: np.ndarray) -> np.ndarray:
+        return to_rgb(convert_bands(pixels, manifest.bands, manifest.bands), band_names(manifest.bands))
+
+    def picture(sample: Sample) -> tuple[str, str]:
+        pixels, _ = read_overview(locate(sample.file), THUMBNAIL_SIDE * 2)
+        return html.data_uri(thumbnail(rgb_of(pixels))), _caption(sample)
+
+    def views(sample: Sample) -> list[View]:
+        file, size = locate(sample.file), (sample.width, sample.height)
+
+        def read(box: Box | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            pixels, labels = read_pixels(file, box) if box else read_overview(file, OVERVIEW_SIDE)
+            return rgb_of(pixels), {"Label": labels}
+
+        return image_views(_caption(sample), size, read, manifest.classes, sample.metres_per_pixel)
 
     samples = manifest.samples
     by_name = {sample.name: sample for sample in samples}
@@ -32,7 +46,7 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
     for sample in samples:
         groups[sample.group][sample.split] += 1
     pixels = {split: manifest.class_pixels(split) for split in manifest.split_sizes}
-    totals = manifest.class_pixels()
+    totals, rotated = manifest.class_pixels(), [sample for sample in samples if sample.exif_rotated]
     return html.render(
         "audit.html",
         manifest=manifest,
@@ -44,15 +58,17 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
         places=Counter(split for split, _ in {(sample.split, sample.place) for sample in samples}),
         shared=shared_ground(samples),
         groups=list(groups.items()),
-        overlays=[picture(sample) for sample in _examples(samples, totals)],
-        rotated=[picture(sample) for sample in [s for s in samples if s.exif_rotated][:ROTATED_OVERLAYS]],
+        overlays=[view for sample in _examples(samples, totals) for view in views(sample)],
+        rotated=[view for sample in rotated[:ROTATED_OVERLAYS] for view in views(sample)],
         duplicates=[
-            picture(by_name[name], tinted=False)
-            for names in manifest.duplicates[:DUPLICATE_PICTURES]
-            for name in names[:2]
+            picture(by_name[name]) for names in manifest.duplicates[:DUPLICATE_PICTURES] for name in names[:2]
         ],
         most_rows=MOST_ROWS,
     )
+
+
+def _caption(sample: Sample) -> str:
+    return f"{sample.name} ({sample.split})"
 
 
 def _examples(samples: Sequence[Sample], totals: list[int]) -> list[Sample]:

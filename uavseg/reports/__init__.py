@@ -1,1 +1,5 @@
-"""What reports are written with: `html.render` fills in the `templates`, and `markdown` escapes text."""
+"""What pages and reports are written with.
+
+`html.render` fills in the `templates`, which inline the scripts and styles in `assets`. `viewer` packs
+pictures for the zooming viewer, and `markdown` escapes text.
+"""

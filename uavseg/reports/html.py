@@ -1,10 +1,12 @@
-"""Self-contained HTML pages: no script, no outside file, and all text escaped."""
+"""Self-contained HTML pages: no outside file, and all text escaped."""
 
 import base64
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 
 from uavseg.imaging.encode import encode_jpeg
 
@@ -12,6 +14,17 @@ from uavseg.imaging.encode import encode_jpeg
 def percent(value: float | None) -> str:
     """Format a fraction as a percentage without the sign."""
     return "n/a" if value is None else f"{100 * value:.1f}"
+
+
+def asset(name: str) -> Markup:
+    """Return a script or style sheet from `assets`, to put into a page as it is."""
+    return Markup((files(__package__) / "assets" / name).read_text("utf-8"))
+
+
+def viewer_asset(suffix: str) -> Markup:
+    """Return the viewer's script (`js`) or style sheet (`css`), after that of Leaflet, which zooms for it."""
+    leaflet = (files("xstatic.pkg.leaflet") / "data" / f"leaflet.{suffix}").read_text("utf-8")
+    return Markup(f"{leaflet}\n") + asset(f"viewer.{suffix}")
 
 
 _templates = jinja2.Environment(
@@ -23,6 +36,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters["percent"] = percent
 _templates.filters["count"] = lambda value: f"{value:,}"
+_templates.globals |= {"asset": asset, "viewer_asset": viewer_asset}
 
 
 def render(template: str, **values: Any) -> str:

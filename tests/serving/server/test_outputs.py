@@ -37,7 +37,9 @@ def test_the_overlay_tints_the_photo(endpoint):
     photo = np.full((200, 64, 3), (140, 90, 100), np.uint8)
     reply = ask(endpoint, "overlay", encode(photo))
     assert reply.headers["content-type"] == "image/jpeg"
-    assert np.abs(pixels(reply.content) - (0.4 * photo + 0.6 * COLOURS[1])).max() < 3
+    tinted, grey = pixels(reply.content), photo[0, 0] @ (0.299, 0.587, 0.114)
+    assert np.abs(tinted[:160] - (0.4 * grey + 0.6 * COLOURS[1])).max() < 3
+    assert tinted[-2, 1].min() > 220, "the legend"
 
 
 def test_confidence_is_the_softmax_of_the_best_class(endpoint):

@@ -1,0 +1,267 @@
+// The viewer of all pages. It shows a `View` (viewer.py): Leaflet zooms and pans the picture, and the
+// classes are painted for the pixels on screen, so that outlines stay thin at any zoom.
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function fromBase64(text) {
+  const letters = atob(text);
+  return new Uint8Array(letters.length).map((_, at) => letters.charCodeAt(at));
+}
+
+class Viewer {
+  static NO_CLASS = 255;
+  static ERROR_COLOUR = [255, 40, 40];
+  static OPACITY = 60;
+  static active; // The viewer that takes the keys.
+
+  constructor(root, { classes, mode = "fill", errors = false }) {
+    Object.assign(this, { root, classes, mode, layers: [], layer: 0, alone: null });
+    this.modes = ["fill", "outlines", ...(errors ? ["errors"] : []), "photo"];
+    this.parts = {};
+    for (const name of ["tools", "map", "pointer", "legend", "caption"]) {
+      root.append((this.parts[name] = element("div", { className: `viewer-${name}` })));
+    }
+    root.classList.add("viewer");
+    this.#makeMap();
+    this.#makeTools();
+    Viewer.active ??= this;
+    for (const type of ["pointerenter", "focusin"]) root.addEventListener(type, () => (Viewer.active = this));
+    document.addEventListener("keydown", (event) => this.#onKey(event));
+  }
+
+  at(x, y) {
+    return L.latLng(-y, x);
+  }
+
+  // `shares` are the classes' fractions of the picture, for the legend.
+  async show(view, shares) {
+    this.wanted = view;
+    const image = element("img", { src: view.image, alt: view.name, draggable: false });
+    const loaded = new Promise((done) => (image.onload = image.onerror = done));
+    const layers = await Promise.all(view.layers.map(([, packed]) => Viewer.#unpack(packed)));
+    await loaded;
+    if (this.wanted !== view) return;
+    Object.assign(this, { view, layers, layer: layers.length - 1 });
+    this.bounds = L.latLngBounds(this.at(0, 0), this.at(view.width, view.height));
+    this.parts.map.style.aspectRatio = view.width / view.height;
+    this.parts.caption.textContent = layers.length ? `${view.name} ${view.note}` : "";
+    this.root.classList.toggle("viewer-plain", !layers.length);
+    this.shown.clearLayers();
+    this.image = image;
+    this.#fit();
+    this.shown.addLayer(L.imageOverlay(image, this.bounds, { pane: "tilePane", alt: view.name }));
+    for (const mark of view.marks) this.shown.addLayer(this.#mark(...mark));
+    this.layerButtons.replaceChildren(
+      ...(layers.length > 1 ? view.layers : []).map(([name], index) => this.#button(name, "layer", index)),
+    );
+    this.#makeLegend(shares);
+    this.#point(null);
+    this.#set({});
+  }
+
+  static async #unpack(packed) {
+    const stream = new Blob([fromBase64(packed)]).stream().pipeThrough(new DecompressionStream("deflate"));
+    return new Uint8Array(await new Response(stream).arrayBuffer());
+  }
+
+  #makeMap() {
+    // Leaflet also zooms out on the digit 6, which a page may need.
+    L.Map.Keyboard.prototype.keyCodes.zoomOut = [189, 109, 173];
+    const options = { crs: L.CRS.Simple, zoomSnap: 0, zoomAnimation: false, attributionControl: false };
+    this.map = L.map(this.parts.map, { ...options, trackResize: false });
+    this.shown = L.layerGroup().addTo(this.map);
+    this.canvas = this.map.getPane("overlayPane").appendChild(element("canvas"));
+    this.scale = this.parts.map.appendChild(element("div", { className: "scale-bar" }));
+    this.map.on("move", () => this.#paint());
+    this.map.on("mousemove click", ({ latlng }) => this.#point(latlng));
+    new ResizeObserver(() => {
+      if (!this.view || !this.parts.map.clientWidth) return;
+      if (this.map.getZoom() <= this.fitZoom) this.#fit();
+      else this.map.invalidateSize();
+    }).observe(this.parts.map);
+  }
+
+  #fit() {
+    const { clientWidth, clientHeight } = this.parts.map;
+    this.fitZoom = Math.log2(Math.min(clientWidth / this.view.width, clientHeight / this.view.height) || 1);
+    const limits = { minZoom: Math.min(0, this.fitZoom), maxZoom: Math.max(4, this.fitZoom + 2) };
+    Object.assign(this.map.options, limits);
+    this.map.setMaxBounds(null).invalidateSize({ pan: false });
+    this.map.setView(this.bounds.getCenter(), this.fitZoom, { animate: false });
+    this.map.setMaxBounds(this.bounds.pad(0.5));
+  }
+
+  #mark(label, points) {
+    const places = points.map((point) => this.at(...point));
+    const style = { color: "#fff", weight: 2, fill: false, interactive: false, className: "mark" };
+    const shape = places.length > 1 ? L.polygon(places, style) : L.circleMarker(places[0], style);
+    const tip = { permanent: true, direction: places.length > 1 ? "center" : "top", className: "mark-label" };
+    return label ? shape.bindTooltip(element("span", { textContent: label }), tip) : shape;
+  }
+
+  // A button that sets `key` of the viewer's state to `value`, and looks pressed while it has that value.
+  #button(content, key, value) {
+    const button = element("button", { type: "button", name: key, value }, ...[content].flat());
+    button.onclick = () => this.#choose(key, value);
+    return button;
+  }
+
+  // A second press undoes the plain photo, and one class alone.
+  #choose(key, value) {
+    if (key === "alone" && value === this.alone) value = null;
+    if (key === "mode" && value === "photo") {
+      if (this.mode === "photo") value = this.modeBefore;
+      else this.modeBefore = this.mode;
+    }
+    this.#set({ [key]: value });
+  }
+
+  #makeTools() {
+    const named = (mode) => [element("u", {}, mode[0].toUpperCase()), mode.slice(1)];
+    const action = (text, title, onclick) => element("button", { type: "button", title, onclick }, text);
+    this.layerButtons = element("span");
+    this.opacity = element("input", { type: "range", value: Viewer.OPACITY });
+    this.opacity.oninput = () => this.#set({ mode: "fill" });
+    this.parts.tools.append(
+      this.layerButtons,
+      element("span", {}, ...this.modes.map((mode) => this.#button(named(mode), "mode", mode))),
+      element(
+        "span",
+        {},
+        action("Fit", "Show the whole picture", () => this.#fit()),
+        action("1:1", "Zoom to the picture's own pixels", () => this.map.setZoom(0)),
+      ),
+      element("label", {}, "Opacity ", this.opacity),
+    );
+  }
+
+  #makeLegend(shares) {
+    const present = new Uint8Array(256);
+    for (const layer of this.layers) for (let at = 0; at < layer.length; at++) present[layer[at]] = 1;
+    if (!present[this.alone]) this.alone = null;
+    const entries = this.classes.flatMap((_, index) => {
+      const share = shares ? ` ${(100 * shares[index]).toFixed(1)}%` : "";
+      return present[index] ? [this.#button([...this.#className(index), share], "alone", index)] : [];
+    });
+    if (present[Viewer.NO_CLASS]) entries.push(element("span", {}, ...this.#className(Viewer.NO_CLASS)));
+    this.parts.legend.replaceChildren(...entries);
+  }
+
+  #className(index) {
+    const label = this.classes[index];
+    const swatch = element("span", { className: label ? "swatch" : "swatch no-class" });
+    if (label) swatch.style.background = `rgb(${label.colour})`;
+    return [swatch, label?.name ?? "no data or label"];
+  }
+
+  #onKey({ key, target, ctrlKey, metaKey, altKey, repeat }) {
+    const typing = target.matches?.("textarea, select, input:not([type=range], [type=file])");
+    if (Viewer.active !== this || !this.layers.length || typing || ctrlKey || metaKey || altKey || repeat) return;
+    const mode = this.modes.find((name) => name[0] === key.toLowerCase());
+    if (mode) this.#choose("mode", mode);
+  }
+
+  #set(state) {
+    Object.assign(this, state);
+    for (const button of this.root.querySelectorAll("button[name]")) {
+      button.ariaPressed = button.value === String(this[button.name]);
+    }
+    // Over a grey picture, a tint has the hue of its swatch.
+    const tinted = this.layers.length && this.mode === "fill" && this.alone === null;
+    const grey = this.mode === "errors" ? 1 : tinted ? this.opacity.value / Viewer.OPACITY : 0;
+    this.image.style.filter = `grayscale(${grey})`;
+    this.#paint();
+  }
+
+  #point(place) {
+    const [x, y] = place ? [Math.floor(place.lng), Math.floor(-place.lat)] : [-1, -1];
+    if (!(x >= 0 && y >= 0 && x < this.view.width && y < this.view.height)) {
+      const hint = "Point at the picture to name a class. Choose one below to see it alone. P shows the plain photo.";
+      return this.parts.pointer.replaceChildren(element("span", { className: "muted" }, hint));
+    }
+    const named = (layer, index) =>
+      element("b", {}, `${this.view.layers[index][0]}: `, ...this.#className(layer[y * this.view.width + x]));
+    this.parts.pointer.replaceChildren(...this.layers.map(named));
+  }
+
+  #paint() {
+    const { x: width, y: height } = this.map.getSize();
+    const corner = this.map.latLngToContainerPoint(this.bounds.getNorthWest());
+    const size = this.map.latLngToContainerPoint(this.bounds.getSouthEast()).subtract(corner);
+    this.image.style.imageRendering = this.map.getZoom() > 2 ? "pixelated" : "";
+    this.#drawScale((this.view.metres_per_pixel * this.view.width) / size.x);
+    Object.assign(this.canvas, { width, height });
+    L.DomUtil.setPosition(this.canvas, this.map.containerPointToLayerPoint([0, 0]));
+    if (!this.layers.length || this.mode === "photo" || !width || !height) return;
+
+    // The picture's column or row under each of the screen's, with one more at each end for the outlines.
+    const under = (count, start, length, pixels) =>
+      Int32Array.from({ length: count + 2 }, (_, at) => Math.floor(((at - 0.5 - start) * pixels) / length));
+    const columns = under(width, corner.x, size.x, this.view.width);
+    const rows = under(height, corner.y, size.y, this.view.height);
+    const painted = new ImageData(width, height);
+    this.#colour(new Uint32Array(painted.data.buffer), columns, rows);
+    this.canvas.getContext("2d").putImageData(painted, 0, 0);
+  }
+
+  #colour(pixels, columns, rows) {
+    const { width, height } = this.view;
+    const word = (colour, alpha) => new Uint32Array(Uint8Array.of(...colour, alpha).buffer)[0];
+    const table = (alpha) =>
+      Uint32Array.from({ length: 256 }, (_, index) =>
+        this.classes[index] && (this.alone ?? index) === index ? word(this.classes[index].colour, alpha) : 0,
+      );
+    const fill = table(this.mode === "fill" ? Math.round(2.55 * this.opacity.value) : 0);
+    const outline = this.mode === "fill" && this.opacity.value === "0" ? fill : table(255);
+    const [errors, red, truth] = [this.mode === "errors", word(Viewer.ERROR_COLOUR, 220), this.layers[0]];
+    const layer = this.layers[errors ? this.layer || this.layers.length - 1 : this.layer];
+    const across = columns.map((column) => Math.max(0, Math.min(width - 1, column)));
+    const down = rows.map((row) => Math.max(0, Math.min(height - 1, row)) * width);
+    for (let y = 1, at = 0; y < rows.length - 1; y++) {
+      const [above, row, below, inside] = [down[y - 1], down[y], down[y + 1], rows[y] * width === down[y]];
+      for (let x = 1; x < columns.length - 1; x++, at++) {
+        const column = across[x];
+        if (!inside || column !== columns[x]) continue;
+        const index = layer[row + column];
+        if (errors) {
+          const right = truth[row + column];
+          if (right !== index && right !== Viewer.NO_CLASS && (outline[index] || outline[right])) pixels[at] = red;
+        } else {
+          const within =
+            layer[above + column] === index && layer[below + column] === index &&
+            layer[row + across[x - 1]] === index && layer[row + across[x + 1]] === index;
+          pixels[at] = within ? fill[index] : outline[index];
+        }
+      }
+    }
+  }
+
+  #drawScale(metresPerPixel) {
+    this.scale.hidden = !metresPerPixel;
+    const most = 120 * metresPerPixel;
+    const power = 10 ** Math.floor(Math.log10(most));
+    const metres = power * ([5, 2].find((step) => step * power <= most) ?? 1);
+    this.scale.textContent = `${Number(metres.toPrecision(1))} m`;
+    this.scale.style.width = `${metres / metresPerPixel}px`;
+  }
+}
+
+// Puts a viewer into what the `viewer` macro of parts.html wrote. Its still pictures become thumbnails.
+function showGallery(root, views, options) {
+  root.classList.add("scripted");
+  const viewer = (root.viewer = new Viewer(root.appendChild(element("div")), options));
+  const stills = [...root.querySelectorAll(".still")];
+  stills.forEach((still, index) => {
+    Object.assign(still, { role: "button", tabIndex: 0 });
+    still.onkeydown = ({ key }) => key === "Enter" && still.click();
+    still.onclick = () => {
+      for (const other of stills) other.ariaPressed = other === still;
+      viewer.show(views[index]);
+    };
+  });
+  stills[0].click();
+}
