@@ -1,3 +1,4 @@
+import csv
 import os
 import re
 import shutil
@@ -5,16 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pyogrio
+import numpy as np
 import pytest
-import rasterio
-from PIL import Image
+from PIL import Image, ImageColor
 
 from tests.processes import free_port, program
 from uavseg.data.synthetic import draw_scene
 
 ROOT = Path(__file__).parent.parent
-FIRST, OWN_IMAGERY = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+FIRST, EXAMPLE = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
 # The commands run as printed, but for a training of seconds that downloads nothing.
 PREAMBLE = """
 set -e
@@ -40,24 +40,26 @@ def test_the_two_commands_install_and_then_run_the_demo_and_these_tests():
 
 
 @pytest.mark.slow
-def test_the_commands_for_your_own_imagery_run(scenes, tmp_path):
+def test_the_example_runs(tmp_path):
     program("curl")
-    shutil.copytree(scenes, tmp_path / "DUBAI")
-    (tmp_path / "DUBAI" / "classes.csv").rename(tmp_path / "dubai-classes.csv")
-    (tmp_path / ".venv" / "bin").mkdir(parents=True)
-    (tmp_path / ".venv" / "bin" / "activate").write_text(f'PATH="{Path(sys.executable).parent}:$PATH"')
-    rgb, _ = draw_scene(7, 160, 120)
-    Image.fromarray(rgb).save(tmp_path / "photo.jpg")
-    place = {"crs": "EPSG:32640", "transform": rasterio.Affine(0.5, 0, 300_000, 0, -0.5, 2_800_000)}
-    with rasterio.open(
-        tmp_path / "orthophoto.tif", "w", "GTiff", 160, 120, 3, dtype="uint8", **place
-    ) as file:
-        file.write(rgb.transpose(2, 0, 1))
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    write_like_dubai(tmp_path / "dubai" / "Semantic segmentation dataset")
 
-    script = PREAMBLE + OWN_IMAGERY.replace("8080", str(free_port()))
+    script = PREAMBLE + EXAMPLE.replace("8080", str(free_port()))
     environment = os.environ | {"UAVSEG_HOME": str(tmp_path / "workspace"), "no_proxy": "127.0.0.1"}
+    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, check=True, timeout=600)
 
     assert Image.open(tmp_path / "mask.png").size == (160, 120)
-    assert pyogrio.read_info(tmp_path / "predictions" / "orthophoto.gpkg")["features"] > 0
-    assert (tmp_path / "predictions" / "orthophoto.overlay.jpg").exists()
+
+
+def write_like_dubai(folder):
+    """Write generated scenes in the layout and the colours of the download."""
+    with (ROOT / "examples" / "dubai-classes.csv").open() as table:
+        colours = np.array([ImageColor.getrgb(row["colour"]) for row in csv.DictReader(table)], np.uint8)
+    for number in range(8):
+        tile, name = folder / f"Tile {number // 2 + 1}", f"image_part_{number % 2 + 1:03}"
+        rgb, labels = draw_scene(number, 160, 120)
+        for pixels, file in ((rgb, f"images/{name}.jpg"), (colours[labels % 5], f"masks/{name}.png")):
+            (tile / file).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(tile / file)

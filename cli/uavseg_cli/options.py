@@ -9,21 +9,31 @@ import typer
 
 from uavseg.errors import UserError
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value on stdout.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change a setting. You can give this option several times."
+    ),
 ]
 Model = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A run or bundle folder, an s3:// address, models:/NAME@ALIAS or models:/NAME/N.",
+        help="A run or bundle, as a folder or an s3:// URI, or a registered version, as "
+        "models:/NAME@ALIAS or models:/NAME/N.",
     ),
 ]
 SiteFile = Annotated[Path | None, typer.Option("--site", metavar="FILE", help="The cluster's site file.")]
-Flip = Annotated[bool, typer.Option("--flip", help="Also run each tile mirrored, and average.")]
-Scales = Annotated[str, typer.Option(help="Run each tile at these scales, such as 0.75,1,1.25, and average.")]
-Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Flip = Annotated[
+    bool, typer.Option("--flip", help="Also segment each tile mirrored, and average the results.")
+]
+Scales = Annotated[
+    str, typer.Option(help="Segment each tile at these scales, such as 0.75,1,1.25, and average the results.")
+]
+Device = Annotated[
+    str, typer.Option(help="The device to run on: cpu, cuda, or auto for a GPU if there is one.")
+]
 
 
 def collect_settings(overrides: list[str] | None, config: Path | None = None, **flags: Any) -> dict[str, Any]:

@@ -8,14 +8,17 @@ from uavseg import api
 from uavseg.errors import UserError
 from uavseg_cli.options import AsJson, Device, Model, Overrides, collect_settings, show, table
 
-Name = Annotated[str, typer.Argument(help="The registered model.")]
+Name = Annotated[str, typer.Argument(help="The registered model's name.")]
 
 
 def register(
     model: Model,
     name: Annotated[str, typer.Option(help="The registered model that gets a new version.")] = "uavseg",
     evaluation: Annotated[
-        str | None, typer.Option(help="The --out of `uavseg evaluate`. [default: its held-out scores]")
+        str | None,
+        typer.Option(
+            help="A folder written by `uavseg evaluate`. [default: the model's scores in the workspace]"
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -25,16 +28,25 @@ def register(
 
 
 def promote(
-    model: Annotated[str, typer.Argument(help="A registered name, for its challenger, or models:/NAME/N.")],
-    dataset: Annotated[str | None, typer.Argument(help="Holds the images to compare on.")] = None,
-    split: Annotated[str | None, typer.Option(help="[default: test if there is one, else val]")] = None,
-    protocol: Annotated[str, typer.Option(help="Which pixels and classes count.")] = "standard",
+    model: Annotated[
+        str,
+        typer.Argument(help="A registered model's name, which stands for its challenger, or models:/NAME/N."),
+    ],
+    dataset: Annotated[
+        str | None, typer.Argument(help="The dataset on whose held-out images the two versions are compared.")
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(help="The split to score on. [default: test if there is one, otherwise val]")
+    ] = None,
+    protocol: Annotated[
+        str, typer.Option(help="The scoring protocol, which says what pixels and classes count.")
+    ] = "standard",
     overrides: Overrides = None,
     force: Annotated[bool, typer.Option("--force", help="Promote without a comparison.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Make a version the champion if it beats the present one. Exits 1 if it does not."""
+    """Make a version the champion if it beats the present one, and otherwise exit with 1."""
     limits = collect_settings(overrides)
     decision = api.promote(
         model, dataset, split=split, protocol=protocol, limits=limits, force=force, device=device

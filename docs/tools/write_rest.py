@@ -5,22 +5,25 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
 
+from docs.tools.tables import code, table
 from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.inference.polygons import MAX_POLYGONS
 from uavseg.inference.rle import MAX_RUNS
+from uavseg.prediction.settings import PredictSettings
 from uavseg_serving.server import limits
 from uavseg_serving.server.metrics import Metrics
 from uavseg_serving.server.outputs import OUTPUTS
 from uavseg_serving.server.rest import build_app
 
 PAGE = Path(__file__).parent.parent / "reference" / "rest.md"
-HEAD = """# REST reference
+HEAD = """# REST API
 
 <!-- Written by write_rest.py; change the descriptions in the code. -->
 
-[Serving](../guides/serving.md#requests) shows how to call the predictor. `/openapi.json` has these
-routes with their schemas. On v2, `/versions/{version}` may follow the model's name.
-A call to load or unload a model gets 403.
+[Serving](../guides/serving.md#requests) shows how to call the predictor, and `/openapi.json` has the schemas.
+On v2, `/versions/{version}` may follow the model's name. An error's answer is JSON, whose `error` names the
+cause. Over gRPC, the statuses 400, 401, 413 and 429 are `INVALID_ARGUMENT`, `UNAUTHENTICATED`, `OUT_OF_RANGE`
+and `RESOURCE_EXHAUSTED`.
 """
 LIMITS = (
     ("Bytes in a body, also once decompressed", limits.MAX_BODY_BYTES, 413),
@@ -47,25 +50,23 @@ LIMITS = (
 
 
 def _section(title: str, header: str, rows: Iterable[Iterable[object]]) -> str:
-    lines = [header.split(", "), ["---"] * (header.count(",") + 1), *rows]
-    return f"\n## {title}\n\n" + "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+    return f"\n## {title}\n\n{table(header.split(', '), rows)}"
 
 
 def _forms(content: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for media_type, form in content.items():
         required, fields = form["schema"].get("required", ()), form["schema"].get("properties", ())
-        optional = _listed(name for name in fields if name not in required)
-        yield f"`{media_type}`", _listed(required) + f"; optional: {optional}" * bool(optional)
+        optional = code(*(name for name in fields if name not in required))
+        yield f"`{media_type}`", code(*required) + f"; optional: {optional}" * bool(optional)
 
 
 def _parts(operation: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-    for each in operation["parameters"]:
-        if each["in"] != "path":
-            yield each["in"].capitalize(), f"`{each['name']}`", each["description"]
+    parameters = {each["name"]: each for each in operation["parameters"] if each["in"] != "path"}
+    if settings := [name for name in parameters if name in PredictSettings.model_fields]:
+        yield "Query", code(*settings), "These are [settings](settings.md) of prediction."
+    for name, each in parameters.items():
+        if name not in settings:
+            yield each["in"].capitalize(), code(name), each["description"]
     yield from (("Body", *form) for form in _forms(operation["requestBody"]["content"]))
     yield from (("Answer", *form) for form in _forms(operation["responses"]["200"]["content"]))
 
@@ -86,22 +87,26 @@ def page() -> str:
     return "".join(
         [
             HEAD,
-            _section("Routes", "Route, Does", ((route, each["summary"]) for route, each in routes.items())),
+            _section(
+                "Routes", "Route, Purpose", ((route, each["summary"]) for route, each in routes.items())
+            ),
             *(
-                _section(each["summary"], "Part, Name or type, Holds", _parts(each))
+                _section(each["summary"], "Part, Name or type, Content", _parts(each))
                 for each in posts.values()
             ),
             _section(
-                "Outputs", "Output, Is", ((f"`{name}`", make.__doc__) for name, make in OUTPUTS.items())
+                "Outputs", "Output, Content", ((f"`{name}`", make.__doc__) for name, make in OUTPUTS.items())
             ),
-            _section("Errors", "Status, Cause; JSON with `error` names it", failures.items()),
+            _section("Errors", "Status, Cause", failures.items()),
             _section(
-                "Limits", "What, At most, Else", ((what, f"{most:,}", code) for what, most, code in LIMITS)
+                "Limits",
+                "What, At most, Status",
+                ((what, f"{most:,}", status) for what, most, status in LIMITS),
             ),
             _section(
                 "Metrics",
-                "Series, Type, Labels beside `model`, Gives",
-                ((f"`{name}`", kind.lower(), _listed(labels), text) for name, kind, labels, text in series),
+                "Series, Type, Labels beside `model`, Meaning",
+                ((f"`{name}`", kind.lower(), code(*labels), text) for name, kind, labels, text in series),
             ),
         ]
     )

@@ -23,22 +23,21 @@ class ReadSettings(Record):
 
     bands: BandNames = Field(
         (),
-        description="A name for each band of the files, in their order, such as `blue,green,red,nir,skip`. "
-        "Fewer names keep only those bands, and `height` adds the surface model that lies beside an image.",
+        description="The names of the files' bands in their order, such as `blue,green,red,nir,skip`. A "
+        "shorter list keeps only those bands, and `height` adds the surface model beside an image.",
     )
     white_level: _Positive = Field(
         None,
-        description="The 16-bit or float value that becomes 255. Ingest fits each band's range without it; "
-        "prediction needs it only to run a model of 8-bit imagery on such values.",
+        description="The 16-bit or float value that is white. With it, the imagery is converted to 8 bits.",
     )
     metres_per_pixel: _Positive = Field(
         None,
-        description="The ground resolution (GSD) of images without georeferencing. By default, a photo's "
-        "camera and height tags give it.",
+        description="The ground resolution of images without georeferencing. By default, a photo's tags "
+        "give it.",
     )
     keep_borders: bool = Field(
         False,
-        description="Take a pure black or white border for ground, unless the file marks it as no-data.",
+        description="Treat an unmarked black or white border as ground, and not as no-data.",
     )
 
 
