@@ -7,7 +7,7 @@ from pathlib import Path
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def _cell(value: object) -> object:
+def safe_cell(value: object) -> object:
     """Put an apostrophe before a text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
 
@@ -16,8 +16,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     """Write a UTF-8 CSV file in which no text can run as a formula."""
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        writer.writerow(map(safe_cell, header))
+        writer.writerows(map(safe_cell, row) for row in rows)
 
 
 def shares(pixels: Sequence[int]) -> list[float]:

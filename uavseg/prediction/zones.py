@@ -85,7 +85,7 @@ class ZoneFile:
         """Read a file with one layer of polygons, named by the attribute `field`."""
         if Path(location).suffix.lower() not in VECTOR_SUFFIXES:
             raise UserError(f"{location} is no {', '.join(VECTOR_SUFFIXES)}. Export its polygons as one.")
-        layers = read_layers(_local_copy(location), location)
+        layers = read_layers(local_copy(location), location)
         if len(layers) != 1:
             raise UserError(f"{location} has {len(layers)} layers with shapes. Export the right one alone.")
         layer = layers[0]
@@ -112,7 +112,8 @@ class ZoneFile:
         return Zones(self.names, shapely.STRtree(polygons))
 
 
-def _local_copy(location: str) -> Path:
+def local_copy(location: str) -> Path:
+    """Return the local path of a GIS file, with a Shapefile's side files beside it."""
     path = local_path(location)
     if not path.exists():
         raise UserError(f"There is no file {location}. Check the path.")
