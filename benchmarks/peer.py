@@ -37,7 +37,7 @@ class Recipe:
     seed: int = 0
     pretrained: bool = True
     mixed: bool = True
-    """bf16 and channels-last."""
+    """In bf16."""
     compiled: bool = False
     replayed: bool = False
     """The same arithmetic as one CUDA graph, for runs of which only the score counts."""
@@ -89,7 +89,7 @@ class Training:
         torch.backends.cudnn.benchmark = not recipe.replayed
         cv2.setNumThreads(0)
         self.recipe, self.device = recipe, device
-        self.layout = torch.channels_last if recipe.mixed else torch.contiguous_format
+        self.layout = torch.channels_last
         bands = readers[0]()[0].shape[2]
         self.network = network(recipe.backbone, classes, recipe.pretrained, bands)
         self.network.to(device, memory_format=self.layout)

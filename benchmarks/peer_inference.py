@@ -1,125 +1,106 @@
-"""The stack that a user would assemble to predict: OpenCV for files, and smp on overlapping tiles.
+"""The stack that an expert would assemble to predict, on tiles that do not overlap.
 
-As a command: `python peer_inference.py CLASSES BACKBONE WEIGHTS.pt PHOTO MASK`.
+As a command: `python peer_inference.py MODEL PHOTO MASK`. A `.pt` file runs on a GPU, and a graph on the CPU.
 """
 
+import os
 import sys
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-TILE, STEP = 512, 384
+TILE = 512
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
-Scorer = Callable[[Tensor], Tensor]
-"""From normalised NCHW tiles to scores of the same size."""
 
-
-class Stages:
-    """Adds up the seconds of named stages. It waits for the GPU, so totals are timed without it."""
-
-    def __init__(self, device: str) -> None:
-        self.seconds: dict[str, float] = defaultdict(float)
-        self._wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-
-    @contextmanager
-    def __call__(self, name: str) -> Iterator[None]:
-        self._wait()
-        started = time.perf_counter()
-        yield
-        self._wait()
-        self.seconds[name] += time.perf_counter() - started
-
-    def timed(self, name: str, function: Callable) -> Callable:
-        def run(*arguments: object) -> object:
-            with self(name):
-                return function(*arguments)
-
-        return run
-
-
-def load(weights: Path, backbone: str, classes: int) -> torch.nn.Module:
+def load(weights: Path) -> Any:
+    """Load smp's DeepLab V3+ on ResNet-50."""
     import segmentation_models_pytorch as smp
+    import torch
 
-    network = smp.DeepLabV3Plus(f"tu-{backbone}", encoder_weights=None, classes=classes)
-    network.load_state_dict(torch.load(weights, "cpu"))
+    state = torch.load(weights, "cpu")
+    classes = len(state["segmentation_head.0.bias"])
+    network = smp.DeepLabV3Plus("tu-resnet50", encoder_weights=None, classes=classes)
+    network.load_state_dict(state)
     return network.eval()
 
 
-def eager(network: torch.nn.Module, device: str) -> Scorer:
-    """Channels-last, and on a GPU in fp16 with cuDNN's autotuning."""
-    dtype = torch.float16 if device == "cuda" else torch.float32
-    network.eval().to(device, dtype, memory_format=torch.channels_last)
+class Baseline:
+    """Segments images of height x width x 3. An image smaller than a tile runs whole."""
 
-    def score(tiles: Tensor) -> Tensor:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
-            return network(tiles.to(dtype, memory_format=torch.channels_last))
+    batch_size = 1
 
-    return score
+    def decode(self, jpeg: bytes) -> Any:
+        return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
 
+    def run(self, tiles: Sequence[Any]) -> np.ndarray:
+        """Return the class indices of up to a batch of tiles, whose sides are multiples of 16."""
+        raise NotImplementedError
 
-def on_onnx_runtime(graph: Path, threads: int) -> Scorer:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Otherwise its threads spin while torch's blend the scores.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(graph, options)
-    return lambda tiles: torch.from_numpy(session.run(None, {"images": tiles.contiguous().numpy()})[0])
-
-
-def _starts(side: int, tile: int) -> list[int]:
-    return [*range(0, side - tile, tile * STEP // TILE), side - tile]
-
-
-class Tiled:
-    """Normalises, adds up the tiles' scores and takes the argmax, all on the device."""
-
-    def __init__(self, score: Scorer, classes: int, device: str, tile: int = TILE) -> None:
-        self.score, self.classes, self.device, self.tile = score, classes, device, tile
-        self.batch_size = 16 if device == "cuda" else 1
-        self.mean, self.std = (torch.tensor(each, device=device).view(3, 1, 1) for each in (MEAN, STD))
-
-    @torch.inference_mode()
-    def __call__(self, rgb: np.ndarray | Tensor) -> np.ndarray:
-        height, width = rgb.shape[:2]
-        image = (torch.as_tensor(rgb, device=self.device).permute(2, 0, 1) - self.mean) / self.std
-        image = F.pad(image, (0, max(0, self.tile - width), 0, max(0, self.tile - height)))
-        total = torch.zeros(self.classes, *image.shape[1:], device=self.device)
-        windows = [
-            np.s_[:, top : top + self.tile, left : left + self.tile]
-            for top in _starts(image.shape[1], self.tile)
-            for left in _starts(image.shape[2], self.tile)
-        ]
+    def segment(self, rgb: Any) -> np.ndarray:
+        if isinstance(rgb, np.ndarray) and any(side % 16 for side in rgb.shape[:2] if side < TILE):
+            padded = np.pad(rgb, [(0, -rgb.shape[0] % 16), (0, -rgb.shape[1] % 16), (0, 0)], "reflect")
+            return self.segment(padded)[: rgb.shape[0], : rgb.shape[1]]
+        mask = np.empty(rgb.shape[:2], np.uint8)
+        starts = ([*range(0, side - TILE, TILE), max(0, side - TILE)] for side in mask.shape)
+        windows = [np.s_[top : top + TILE, left : left + TILE] for top, left in product(*starts)]
         for first in range(0, len(windows), self.batch_size):
             batch = windows[first : first + self.batch_size]
-            for window, scores in zip(batch, self.score(torch.stack([image[w] for w in batch])), strict=True):
-                total[window] += scores
-        # On a CPU, max() finds the index several times faster than argmax().
-        return total[:, :height, :width].max(0).indices.byte().cpu().numpy()
+            for window, indices in zip(batch, self.run([rgb[window] for window in batch]), strict=True):
+                mask[window] = indices
+        return mask
+
+    def predict(self, photo: Path, mask: Path) -> None:
+        cv2.imwrite(str(mask), self.segment(self.decode(photo.read_bytes())))
 
 
-def read(photo: Path) -> np.ndarray:
-    return cv2.imread(str(photo), cv2.IMREAD_COLOR_RGB)
+class OnOpenVino(Baseline):
+    def __init__(self, graph: Path) -> None:
+        # As uavseg does, which this script must not import.
+        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+        import openvino
+
+        options = {"INFERENCE_NUM_THREADS": len(os.sched_getaffinity(0)), "ENABLE_HYPER_THREADING": True}
+        self.request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
+
+    def run(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        return self.request.infer(np.stack(tiles))[0]
 
 
-def write(mask: Path, indices: np.ndarray) -> None:
-    cv2.imwrite(str(mask), indices)
+class OnGpu(Baseline):
+    batch_size = 16
+
+    def __init__(self, weights: Path, device: str = "cuda") -> None:
+        import torch
+        from peer_export import FromPixels
+
+        torch.backends.cudnn.benchmark = True
+        self.device = device
+        model = FromPixels(load(weights)).to(device, torch.float16, memory_format=torch.channels_last)
+        self.model = torch.compile(model.requires_grad_(False))
+
+    def decode(self, jpeg: bytes) -> Any:
+        import torch
+        from torchvision.io import decode_jpeg
+
+        stream = torch.frombuffer(bytearray(jpeg), dtype=torch.uint8)
+        return decode_jpeg(stream, device=self.device).permute(1, 2, 0)
+
+    def run(self, tiles: Sequence[Any]) -> np.ndarray:
+        import torch
+
+        batch = torch.stack([torch.as_tensor(tile, device=self.device) for tile in tiles])
+        return self.model(batch).cpu().numpy()
 
 
-def main(classes: str, backbone: str, weights: str, photo: str, mask: str) -> None:
-    score = eager(load(Path(weights), backbone, int(classes)), "cpu")
-    write(Path(mask), Tiled(score, int(classes), "cpu")(read(Path(photo))))
+def open_baseline(file: Path) -> Baseline:
+    return OnGpu(file) if file.suffix == ".pt" else OnOpenVino(file)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    model, photo, mask = map(Path, sys.argv[1:])
+    open_baseline(model).predict(photo, mask)

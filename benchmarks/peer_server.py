@@ -1,49 +1,53 @@
-"""A plain KServe predictor on v2 tensors: `python peer_server.py CLASSES BACKBONE WEIGHTS.pt|GRAPH.onnx`.
+"""A KServe predictor of the baseline, from JPEG to PNG: `python peer_server.py MODEL`.
 
-It runs a frame in one pass, without tiles, which is the least work that a frame can take.
+It runs a frame in one pass, which is the least work that a frame can take. On a GPU, the frames that wait
+run as one batch.
 """
 
+import asyncio
 import json
 import logging
 import socket
 import sys
 from pathlib import Path
 
+import cv2
 import kserve
 import peer_inference
-import torch
 from kserve.model_server import app
 from kserve.protocol.rest.server import RESTServer
 from servers import NAME
 
-from uavseg.resources import cpu_budget
-
 
 class Model(kserve.Model):
-    def __init__(self, score: peer_inference.Scorer) -> None:
+    def __init__(self, baseline: peer_inference.Baseline) -> None:
         super().__init__(NAME)
-        self.score, self.ready = score, True
-        self.mean, self.std = (torch.tensor(each) for each in (peer_inference.MEAN, peer_inference.STD))
+        self.baseline, self.ready = baseline, True
+        self.waiting: list[tuple[object, asyncio.Future]] = []
+        self.running = asyncio.Lock()
 
-    @torch.inference_mode()
-    def predict(self, payload: kserve.InferRequest, headers: object = None) -> kserve.InferResponse:
-        images = (torch.tensor(payload.inputs[0].as_numpy()) - self.mean) / self.std
-        masks = self.score(images.permute(0, 3, 1, 2)).max(1).indices.byte().numpy()
-        output = kserve.InferOutput("mask", list(masks.shape), "UINT8")
-        output.set_data_from_numpy(masks, binary_data=True)
-        return kserve.InferResponse(payload.id or "1", self.name, [output], use_binary_outputs=True)
+    async def predict(self, payload: bytes, headers: object = None) -> bytes:
+        mask = asyncio.get_running_loop().create_future()
+        frame = await asyncio.to_thread(self.baseline.decode, payload)
+        self.waiting.append((frame, mask))
+        while not mask.done():
+            async with self.running:
+                if not mask.done():
+                    await self._run_batch()
+        return (await asyncio.to_thread(cv2.imencode, ".png", mask.result()))[1].tobytes()
+
+    async def _run_batch(self) -> None:
+        frames, masks = zip(*self.waiting[: self.baseline.batch_size], strict=True)
+        del self.waiting[: len(frames)]
+        for mask, indices in zip(masks, await asyncio.to_thread(self.baseline.run, frames), strict=True):
+            mask.set_result(indices)
 
 
-def main(classes: str, backbone: str, file: str) -> None:
+def main(file: str) -> None:
     logging.disable(logging.INFO)
-    torch.set_num_threads(cpu_budget())
-    if file.endswith(".onnx"):
-        score = peer_inference.on_onnx_runtime(Path(file), cpu_budget())
-    else:
-        score = peer_inference.eager(peer_inference.load(Path(file), backbone, int(classes)), "cpu")
     # ModelServer.start would listen on every address.
     server = kserve.ModelServer(enable_grpc=False, enable_latency_logging=False)
-    server.register_model(Model(score))
+    server.register_model(Model(peer_inference.open_baseline(Path(file))))
     rest = RESTServer(app, server.dataplane, server.model_repository_extension, 0)
     listening = socket.create_server(("127.0.0.1", 0))
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

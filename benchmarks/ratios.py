@@ -1,6 +1,7 @@
 """Timing contenders in turn, so that a machine's drift falls on all of them alike."""
 
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ def seconds_of(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def seconds_to_exit(*command: object) -> float:
+    return seconds_of(lambda: subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True))
 
 
 def interleaved(contenders: Mapping[str, Callable[[], float]], rounds: int) -> Timings:
@@ -30,7 +35,6 @@ class Row:
     ours: Sequence[float]
     theirs: Sequence[float]
     """Like `ours`, the seconds of each round."""
-    target: float | None = None
     miou: tuple[float, float] | None = None
     """uavseg's, then the peer's."""
     note: str = ""
@@ -43,7 +47,6 @@ class Row:
             f"{statistics.median(self.ours):.3g} s",
             f"{statistics.median(self.theirs):.3g} s",
             f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
-            f"{self.target:g}x" if self.target else "",
             " / ".join(f"{100 * score:.1f}" for score in self.miou or ()),
             self.note,
         ]
@@ -54,5 +57,5 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def table(rows: Sequence[Row]) -> str:
-    header = "Work", "Peer", "uavseg", "Peer's time", "Ratio (range)", "Target", "mIoU, uavseg / peer", "Note"
+    header = "Work", "Baseline", "uavseg", "Baseline", "Ratio (range)", "mIoU, uavseg / baseline", "Note"
     return markdown(header, [row.cells() for row in rows])

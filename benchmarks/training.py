@@ -1,11 +1,12 @@
-"""Training on a GPU: the time of a step with its data loading, and what starting costs.
+"""Training: the time of a step with its data loading, and what starting costs.
 
-Each contender lives in a process of its own, so that they compile side by side and share no allocator.
+Each contender lives in a process of its own, so that they share no allocator.
 """
 
 import multiprocessing
 import statistics
 import sys
+import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,51 +17,38 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import cv2
-import numpy as np
 import peer
-from ratios import Row, interleaved, markdown, seconds_of
+import torch
+from models import Models
+from ratios import Row, interleaved, seconds_of, seconds_to_exit
 from torch import Tensor
 
-from uavseg import api
-from uavseg.data.crops import read_crop
 from uavseg.data.dataset import Dataset
-from uavseg.inference.engines.engine import resolve_device
 from uavseg.networks.factory import build_network
-from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, resolve_settings
+from uavseg.training.auto_config import resolve_auto_settings
+from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, DEFAULT_PRESET, resolve_settings
 from uavseg.training.trainer import Trainer
 
-RECIPE = peer.Recipe("resnet50", steps=20_000, batch_size=8, crop_size=512, pretrained=False)
-LIKE_THE_PEER = {"separable": True, **CROSS_ENTROPY_PLUS_DICE}
+LONG_RUN = 20_000
+LIKE_THE_PEER = {"separable": True, "backbone": "resnet50", **CROSS_ENTROPY_PLUS_DICE}
 ROUNDS = 2
-# Workers deliver in bursts, so whole turns of them are timed, after one that fills their queues.
-LEAD_IN, TIMED = RECIPE.workers, 3 * RECIPE.workers
-PHOTOS, PHOTO_SIZE, PIECE, TILES = 16, (6000, 4000), 250, 256
 
 
 class Ours:
-    def __init__(self, dataset: Dataset, preset: str, settings: dict[str, object]) -> None:
-        shared = "backbone", "steps", "batch_size", "crop_size", "pretrained"
-        values = {name: getattr(RECIPE, name) for name in shared} | {"augmentation": "nadir"} | settings
-        resolved = resolve_settings(preset, values)
-        self.trainer = Trainer(build_network(resolved, [len(dataset.manifest.classes)]), [dataset], resolved)
+    def __init__(
+        self, dataset: Dataset, recipe: peer.Recipe, device: str, preset: str, **more: object
+    ) -> None:
+        shared = {name: getattr(recipe, name) for name in ("steps", "batch_size", "crop_size")}
+        settings = resolve_settings(preset, shared | {"device": device} | more)
+        settings = resolve_auto_settings(settings, [dataset], None)
+        self.trainer = Trainer(build_network(settings, [len(dataset.manifest.classes)]), [dataset], settings)
 
-    def steps(self, same_batch: bool = False) -> Iterator[Tensor]:
+    def steps(self) -> Iterator[Tensor]:
         trainer = self.trainer
-        for batch in trainer.hardware.load(trainer.batches, range(trainer.state.step, RECIPE.steps)):
+        for batch in trainer.hardware.load(
+            trainer.batches, range(trainer.state.step, trainer.settings.steps)
+        ):
             yield trainer.train_step(*batch)
-            while same_batch:
-                yield trainer.train_step(*batch)
-
-
-def _read_files(image: Path, mask: Path) -> tuple[np.ndarray, np.ndarray]:
-    return cv2.imread(str(image), cv2.IMREAD_COLOR_RGB), cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE)
-
-
-def theirs(source: Path, classes: int, recipe: peer.Recipe) -> peer.Training:
-    images = sorted((source / "images").iterdir())
-    readers = [partial(_read_files, image, source / "masks" / f"{image.stem}.png") for image in images]
-    return peer.Training(readers, classes, recipe, resolve_device("auto"))
 
 
 def forking_loaders() -> None:
@@ -82,83 +70,57 @@ _contender: Ours | peer.Training
 
 
 def _start(make: partial) -> float:
-    """The seconds until five steps are done, compilation included."""
+    """The seconds until three steps are done, compilation included."""
     global _contender
     forking_loaders()
     started = time.perf_counter()
     _contender = make()
-    _finish(_contender.steps(), 5)
+    _finish(_contender.steps(), 3)
     return time.perf_counter() - started
 
 
-def _seconds_a_step(*options: bool) -> float:
-    return pace(_contender.steps(*options), LEAD_IN, TIMED)
+def _seconds_a_step(workers: int) -> float:
+    # Workers deliver in bursts, so whole turns of them are timed, after one that fills their queues.
+    return pace(_contender.steps(), max(1, workers), 3 * max(1, workers))
 
 
-def _write_source(dataset: Dataset, folder: Path, count: int, size: tuple[int, int], piece: int) -> Path:
-    """JPEG photos and PNG masks, laid together from random pieces of the dataset's own."""
-    if (folder / "classes.csv").exists():
-        return folder
-    rng, samples = np.random.default_rng(0), dataset.split("train")
-    pieces = [
-        np.dstack(read_crop(dataset, samples[rng.integers(len(samples))], piece, (1, 1), rng.random(2)))
-        for _ in range(TILES)
-    ]
-    for name in ("images", "masks"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
-    for number in range(count):
-        grid = rng.integers(TILES, size=(size[1] // piece, size[0] // piece))
-        whole = np.vstack([np.hstack([pieces[index] for index in row]) for row in grid])
-        cv2.imwrite(str(folder / "images" / f"{number}.jpg"), whole[..., 2::-1])
-        cv2.imwrite(str(folder / "masks" / f"{number}.png"), whole[..., 3])
-    rows = "".join(f"class {index},{index}\n" for index in range(len(dataset.manifest.classes)))
-    (folder / "classes.csv").write_text(f"name,id\n{rows}")
-    return folder
+def _on_two_gpus(models: Models) -> Row:
+    def seconds(processes: int) -> float:
+        torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
+        with tempfile.TemporaryDirectory(dir=models.work) as run:
+            command = "-m", "uavseg_cli", "train", models.dataset.folder, "--out", run
+            settings = "--set=batch_size=16", f"--set=steps={models.recipe.steps}"
+            return seconds_to_exit(
+                sys.executable, *torchrun, f"--nproc-per-node={processes}", *command, *settings
+            )
+
+    return Row("`uavseg train` on two GPUs", "uavseg on one", [seconds(2)], [seconds(1)])
 
 
-def contenders(dataset: Dataset, work: Path) -> dict[str, partial]:
-    classes = len(dataset.manifest.classes)
-    tiles = _write_source(dataset, work / "tiles", TILES, (512, 512), 512)
-    photos = _write_source(dataset, work / "photos", PHOTOS, PHOTO_SIZE, PIECE)
-    large = api.ingest(photos, work / "photos-dataset", val_fraction=0)
-    xception = replace(RECIPE, backbone="xception65")
-    return {
-        "uavseg": partial(Ours, large, "deeplab", LIKE_THE_PEER),
-        "fp32": partial(theirs, tiles, classes, replace(RECIPE, mixed=False)),
-        "bf16": partial(theirs, tiles, classes, RECIPE),
-        "compiled": partial(theirs, tiles, classes, replace(RECIPE, compiled=True)),
-        "photos": partial(theirs, photos, classes, RECIPE),
-        "uavseg's default": partial(Ours, large, "deeplab-enhanced", {"backbone": xception.backbone}),
-        "Xception": partial(theirs, tiles, classes, xception),
-    }
-
-
-def rows(dataset: Dataset, work: Path) -> list[Row]:
-    makers, context = contenders(dataset, work), multiprocessing.get_context("spawn")
+def rows(models: Models, _photo: Path) -> list[Row]:
+    dataset, device, recipe = models.dataset, models.device, replace(models.recipe, steps=LONG_RUN)
+    smp = partial(peer.Training, peer.readers_of(dataset), len(dataset.manifest.classes), device=device)
+    ours = {f"`{name}`": partial(Ours, dataset, recipe, device, name) for name in (DEFAULT_PRESET, "fast")}
+    theirs = {"smp": partial(smp, recipe)}
+    if device == "cuda":
+        ours["The baseline's network"] = partial(Ours, dataset, recipe, device, "deeplab", **LIKE_THE_PEER)
+        theirs["smp, compiled"] = partial(smp, replace(recipe, compiled=True))
+    context = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in makers}
-        starting = {name: pools[name].submit(_start, make) for name, make in makers.items()}
-        start = {name: future.result() for name, future in starting.items()}
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in ours | theirs}
+        start = {name: pools[name].submit(_start, make).result() for name, make in (ours | theirs).items()}
 
-        def measure(name: str, *options: bool) -> float:
-            return pools[name].submit(_seconds_a_step, *options).result()
+        def measure(name: str) -> float:
+            return pools[name].submit(_seconds_a_step, recipe.workers).result()
 
-        measures = {name: partial(measure, name) for name in makers}
-        timings = interleaved(measures | {"loaded": partial(measure, "uavseg", True)}, ROUNDS)
-    step = {name: statistics.median(seconds) for name, seconds in timings.items()}
-    lines = [[name, f"{start[name]:.0f}", f"{RECIPE.batch_size / step[name]:.0f}"] for name in makers]
-    print(markdown(["", "seconds to start", "images/s"], lines), end="\n\n", file=sys.stderr)
-
-    def row(work: str, peer_name: str, ours: str, other: str, target: float | None, more: str = "") -> Row:
-        whole = [start[name] + RECIPE.steps * step[name] for name in (ours, other)]
-        note = f"{whole[1] / whole[0]:.2f}x over {RECIPE.steps:,} steps with the start{more}"
-        return Row(work, peer_name, timings[ours], timings[other], target, note=note)
-
-    waiting = f"; the GPU waits {max(0, 1 - step['loaded'] / step['uavseg']):.1%}"
-    return [
-        row("GPU training, a step", "smp in fp32", "uavseg", "fp32", 3),
-        row("the same", "bf16, channels-last, pre-cut tiles", "uavseg", "bf16", 2),
-        row("the same", "that with torch.compile", "uavseg", "compiled", None),
-        row("from 24 MP photos", "bf16, decoding a photo for each crop", "uavseg", "photos", 10, waiting),
-        row("the default preset", "bf16 smp on Xception-65", "uavseg's default", "Xception", 2),
-    ]
+        timings = interleaved({name: partial(measure, name) for name in pools}, ROUNDS)
+    whole = {name: start[name] + LONG_RUN * statistics.median(timings[name]) for name in pools}
+    best, measured = min(theirs, key=whole.__getitem__), []
+    for name in ours:
+        note = (
+            f"{whole[best] / whole[name]:.2f}x over {LONG_RUN:,} steps, with a start of {start[name]:.0f} s"
+        )
+        measured.append(Row(f"{name}, a training step", best, timings[name], timings[best], note=note))
+    if device == "cuda" and torch.cuda.device_count() > 1:
+        measured.append(_on_two_gpus(models))
+    return measured

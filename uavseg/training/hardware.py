@@ -28,23 +28,27 @@ SHARED_MEMORY, CPU_INFO = Path("/dev/shm"), Path("/proc/cpuinfo")
 BATCHES_PER_WORKER = 6
 
 
-def _fastest_precision(device: str) -> str:
+def fastest_precision(device: str) -> str:
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if CPU_INFO.exists() and "avx512_bf16" in CPU_INFO.read_text() else "fp32"
 
 
 def _acceleration(settings: TrainSettings, device: str) -> str:
-    if device != "cuda" or world_size() > 1:
-        if settings.acceleration in ("compile", "graph"):
-            raise UserError(f"acceleration={settings.acceleration} needs exactly one GPU. Leave it out.")
-        return "none"
+    if settings.acceleration in ("compile", "graph") and device != "cuda":
+        raise UserError(f"acceleration={settings.acceleration} needs a GPU. Leave it out.")
+    if settings.acceleration == "graph" and world_size() > 1:
+        raise UserError("acceleration=graph needs exactly one GPU. Leave it out, or choose compile.")
     if settings.acceleration != "auto":
         return settings.acceleration
+    if device != "cuda":
+        return "none"
     # Triton needs a C compiler with Python's headers, and a GPU from Ampere on.
     headers = Path(sysconfig.get_path("include"), "Python.h")
     able = shutil.which("gcc") and headers.exists() and torch.cuda.get_device_capability() >= (8, 0)
-    return "compile" if able and settings.pixels >= PIXELS_WORTH_COMPILING else "graph"
+    if able and settings.pixels >= PIXELS_WORTH_COMPILING * world_size():
+        return "compile"
+    return "graph" if world_size() == 1 else "none"
 
 
 def _single_threaded(_worker: int) -> None:
@@ -57,9 +61,11 @@ class Hardware:
     def __init__(self, settings: TrainSettings) -> None:
         self.device = resolve_device(settings.device)
         self.precision = (
-            _fastest_precision(self.device) if settings.precision == "auto" else settings.precision
+            fastest_precision(self.device) if settings.precision == "auto" else settings.precision
         )
         self.acceleration = _acceleration(settings, self.device)
+        # Replaying NCCL's calls would take away the watchdog that ends a run whose other ranks have died.
+        self.uses_cuda_graph = self.acceleration != "none" and world_size() == 1
         cores = cpu_budget()
         # On a CPU the network needs nearly all of the cores, and on a GPU hardly any.
         suited = min(max(cores - 1, 1), MOST_WORKERS) if self.device == "cuda" else (cores + 6) // 8
