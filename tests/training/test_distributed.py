@@ -20,9 +20,12 @@ needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer
 VALUES = TINY | {"width": 4, "crop_size": 32, "steps": 4, "validation_patches": 5, "precision": "fp32"}
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_two_gpus)])
-def test_two_processes_share_each_batch_and_count_each_pixel_once(dataset, device, tmp_path):
-    settings = resolve_settings("csn-2", VALUES | {"device": device})
+@pytest.mark.parametrize(
+    ("device", "acceleration"),
+    [("cpu", "auto"), *(pytest.param("cuda", how, marks=needs_two_gpus) for how in ("auto", "compile"))],
+)
+def test_two_processes_share_each_batch_and_count_each_pixel_once(dataset, device, acceleration, tmp_path):
+    settings = resolve_settings("csn-2", VALUES | {"device": device, "acceleration": acceleration})
     torchrun = [Path(sys.executable).with_name("torchrun"), "--standalone", "--local-addr=127.0.0.1"]
     script = Path(__file__).with_name("rank_script.py"), settings.model_dump_json(), dataset.folder
     with running([*torchrun, "--nproc-per-node=2", *script], tmp_path) as process:
