@@ -5,28 +5,48 @@ from typing import Annotated
 
 import typer
 
-from uavseg_cli.options import AsJson, show
+from uavseg_cli.options import AsJson, Model, show
 
 
 def export(
-    run: Annotated[str, typer.Argument(help="A folder written by `uavseg train`.")],
-    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
-    head: Annotated[str, typer.Option(help="A paired dataset's name or number; 0 is the main one.")] = "0",
+    run: Model,
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", help="The bundle's folder, or the .onnx file for Deepness.")
+    ],
+    format: Annotated[
+        str, typer.Option(metavar="bundle|deepness", help="Deepness is one file for QGIS and WebODM.")
+    ] = "bundle",
+    rename: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Give a class another name. Repeatable.")
+    ] = None,
+    colour: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--colour", "--color", metavar="NAME=#RRGGBB", help="Give a class another colour. Repeatable."
+        ),
+    ] = None,
+    metres_per_pixel: Annotated[
+        float | None, typer.Option(help="State the ground resolution of the training images.")
+    ] = None,
+    head: Annotated[
+        str, typer.Option(help="Export this paired dataset of a run, by name or number. 0 is the main one.")
+    ] = "0",
     dataset: Annotated[
         str | None,
         typer.Option(help="The head's dataset, on which an 8-bit graph is calibrated and checked."),
     ] = None,
-    metres_per_pixel: Annotated[
-        float | None,
-        typer.Option(help="The ground resolution of the training images. With it, RUN may be any model."),
-    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Export any head of a run as a model of its own."""
+    """Export any head of a run, or copy a model with other class names or colours, or for QGIS and WebODM."""
     from uavseg import api
+    from uavseg.inference.bundle import Bundle
+    from uavseg.settings import parse_pairs
 
-    bundle = api.export(run, out, head, dataset, metres_per_pixel)
-    show({"bundle": bundle.folder, "digest": bundle.info.digest}, as_json, f"Bundle: {bundle.folder}")
+    names, colours = parse_pairs(rename or []), parse_pairs(colour or [])
+    model = api.export(run, out, head, dataset, metres_per_pixel, format, names, colours)
+    kind, path = ("bundle", model.folder) if isinstance(model, Bundle) else ("file", model.file)
+    classes = [label.model_dump() for label in model.info.classes]
+    show({kind: path, "digest": model.info.digest, "classes": classes}, as_json, f"{kind.title()}: {path}")
 
 
 COMMANDS = (export,)

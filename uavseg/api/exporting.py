@@ -1,13 +1,21 @@
 """Exporting models."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from uavseg.errors import UserError, unknown_name_error
 from uavseg.model_uri import model_folder
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location, local_output
 
 if TYPE_CHECKING:
+    from uavseg.classes import Colour
+    from uavseg.export.deepness import DeepnessModel
     from uavseg.inference.bundle import Bundle
+
+FORMATS = ("bundle", "deepness")
 
 
 def export(
@@ -16,20 +24,44 @@ def export(
     head: str = "0",
     dataset: Location | None = None,
     metres_per_pixel: float | None = None,
-) -> "Bundle":
+    format: str = "bundle",
+    rename: Mapping[str, str] | None = None,
+    colours: "Mapping[str, str | Colour] | None" = None,
+) -> "Bundle | DeepnessModel":
     """Export a run's `head`, a dataset's name or number. With that `dataset`, an 8-bit graph is tried.
 
-    `metres_per_pixel` states the ground resolution of the training images. Given alone, it copies the
-    finished model, so `run` may then also be a bundle or a models:/ address.
+    `metres_per_pixel` states the ground resolution of the training images. `rename` gives classes new names,
+    and `colours` gives them new colours by those names. The format `deepness` writes one ONNX file for QGIS
+    and WebODM. Without `head` and `dataset`, these four copy the finished model, so `run` may then also be a
+    bundle or a models:/ URI.
     """
-    from uavseg.data.dataset import Dataset
-    from uavseg.export.folder import copy_with_resolution
+    from uavseg.export.changes import with_colours, with_names, with_resolution
+    from uavseg.export.folder import copy_bundle
     from uavseg.inference.bundle import Bundle
 
-    folder = local_output(out)
-    if metres_per_pixel is not None and head == "0" and not dataset:
-        return copy_with_resolution(Bundle.open(model_folder(run)), folder, metres_per_pixel)
+    if format not in FORMATS:
+        raise unknown_name_error("format", format, FORMATS)
+    if format == "deepness" and colours:
+        raise UserError("Deepness and GeoDeep read no colours from a model. Leave out --colour.")
+    target = local_output(out)
+    if format == "bundle" and metres_per_pixel is None and not rename and not colours:
+        return _export_head(run, target, head, dataset)
+    with TemporaryDirectory(prefix="uavseg-") as scratch:
+        if head == "0" and not dataset:
+            bundle = Bundle.open(model_folder(run))
+        else:
+            bundle = _export_head(run, Path(scratch), head, dataset)
+        info = with_resolution(bundle.info, metres_per_pixel)
+        info = with_colours(with_names(info, rename or {}), colours or {})
+        if format == "bundle":
+            return copy_bundle(bundle, info, target)
+        from uavseg.export.deepness import write_deepness
+
+        return write_deepness(bundle, info, target)
+
+
+def _export_head(run: Location, out: Path, head: str, dataset: Location | None) -> "Bundle":
+    from uavseg.data.dataset import Dataset
     from uavseg.training.run.export import export
 
-    bundle = export(local_path(run), folder, head, Dataset.open(local_path(dataset)) if dataset else None)
-    return bundle if metres_per_pixel is None else copy_with_resolution(bundle, folder, metres_per_pixel)
+    return export(local_path(run), out, head, Dataset.open(local_path(dataset)) if dataset else None)

@@ -164,7 +164,7 @@ def evaluate(
     require_own_folder(out, Evaluation.FILE)
 
     scored, seen = samples_to_score(bundle, dataset, split, include_seen)
-    examples = BestWorstExamples(info, protocol.unscored_indices(info.classes))
+    examples = BestWorstExamples(info, protocol.unscored_indices(info.classes_named_as(manifest)))
     result = score_samples(segmenter, dataset, scored, protocol, examples.add)
     evaluation = Evaluation(
         **dict(result.scores),

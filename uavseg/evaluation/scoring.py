@@ -79,7 +79,8 @@ def score_samples(
     """Segment each sample at full resolution, and compare it with its labels."""
     classes, dataset = segmenter.info.classes, dataset.with_bands(segmenter.info.bands)
     protocol.check(dataset.manifest.classes)
-    lookup = _label_lookup(dataset, classes, protocol)
+    as_in_dataset = segmenter.info.classes_named_as(dataset.manifest)
+    lookup = _label_lookup(dataset, as_in_dataset, protocol)
     dataset.prefetch(samples[0].split)
     segmenter.warm_up()
     count, megapixels, seconds = protocol.distorted_crops or len(samples), 0.0, 0.0
@@ -100,5 +101,5 @@ def score_samples(
             f"The '{samples[0].split}' split of {dataset.folder} has no pixel to score. Choose another."
         )
     counts = np.stack(list(places.values()))
-    scores = score_places(counts, [label.name for label in classes], protocol.unscored_indices(classes))
+    scores = score_places(counts, [label.name for label in classes], protocol.unscored_indices(as_in_dataset))
     return SampleScores(scores, total, counts, count, megapixels / seconds)

@@ -1,6 +1,5 @@
 """A bundle's folder, in which only the bundle's own files are ever replaced. This does not need torch."""
 
-import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -8,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from uavseg.data.lineage import TRAINED_ON_FILE
-from uavseg.errors import UserError
 from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.storage.atomic import atomic_folder, require_own_folder
 
@@ -33,14 +31,12 @@ def staged_bundle(out: Path) -> Iterator[Path]:
                 (out / file).unlink(missing_ok=True)
 
 
-def copy_with_resolution(bundle: Bundle, out: Path, metres_per_pixel: float) -> Bundle:
-    """Write a bundle to `out`, which may be its own folder, with the ground resolution that it learnt at."""
-    if not 0 < metres_per_pixel < math.inf:
-        raise UserError(f"A ground resolution of {metres_per_pixel:g} m is impossible. Give one above 0.")
+def copy_bundle(bundle: Bundle, info: BundleInfo, out: Path) -> Bundle:
+    """Write a bundle's files with another description to `out`, which may be its own folder."""
     with staged_bundle(out) as scratch:
         for name in bundle.info.hashes:
             shutil.copyfile(bundle.checked_file(name), scratch / name)
         if (bundle.folder / TRAINED_ON_FILE).is_file():
             shutil.copyfile(bundle.folder / TRAINED_ON_FILE, scratch / TRAINED_ON_FILE)
-        bundle.info.model_copy(update={"metres_per_pixel": metres_per_pixel}).write(scratch)
+        info.write(scratch)
     return Bundle.open(out)

@@ -1,14 +1,14 @@
 """The stored model: a flat folder with safetensors, ONNX and one JSON file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import model_serializer, model_validator
 
-from uavseg.classes import LabelClass
-from uavseg.errors import UserError
+from uavseg.classes import LabelClass, name_key
+from uavseg.errors import UserError, unknown_name_error
 from uavseg.imaging.bands import RGB, Bands, band_names, white_level_bands
 from uavseg.networks.factory import build_network, stored_shape
 from uavseg.storage.documents import Document, Record, file_digest, json_digest
@@ -97,6 +97,8 @@ class BundleInfo(Document):
 
     format_version: int = 2
     classes: tuple[LabelClass, ...]
+    former_names: tuple[tuple[str, ...], ...] = ()
+    """The names of all classes before each renaming, the oldest first."""
     bands: Bands = RGB
     """The graph's input channels, in their order."""
     network: dict[str, Any]
@@ -119,9 +121,12 @@ class BundleInfo(Document):
     def _write_version_1(self, serialise: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         """A bundle that format version 1 can describe stays in it, so that older servers can load it."""
         content = serialise(self)
+        if not self.former_names:
+            content.pop("former_names", None)
         if self.bands == white_level_bands(self.normalisation.white_level):
             content.pop("bands", None)
-            return content | ({"format_version": 1} if "format_version" in content else {})
+        if "format_version" in content:
+            content["format_version"] = 2 if content.keys() & {"bands", "former_names"} else 1
         return content
 
     @property
@@ -129,6 +134,32 @@ class BundleInfo(Document):
         """Equal for two bundles that give the same masks by the same files."""
         decisive = {"classes", "bands", "normalisation", "tiling", "metres_per_pixel", "hashes"}
         return json_digest(self.model_dump(include=decisive))
+
+    def is_copy_of(self, other: Self) -> bool:
+        """Return whether two bundles differ at most in the names and colours of their classes."""
+        same_ids = [label.id for label in self.classes] == [label.id for label in other.classes]
+        return same_ids and self.model_copy(update={"classes": other.classes}).digest == other.digest
+
+    def class_index(self, name: str) -> int:
+        """Return the index of the class that a user named."""
+        keys = [name_key(label.name) for label in self.classes]
+        if name_key(name) not in keys:
+            raise unknown_name_error("class", name, (label.name for label in self.classes))
+        return keys.index(name_key(name))
+
+    def classes_named(self, names: Sequence[str]) -> tuple[LabelClass, ...]:
+        """Return the classes under these names."""
+        pairs = zip(self.classes, names, strict=True)
+        return tuple(label.model_copy(update={"name": name}) for label, name in pairs)
+
+    def classes_named_as(self, manifest: "Manifest") -> tuple[LabelClass, ...]:
+        """Return the classes under those of their present or former names that fit a dataset best."""
+        namings = [*self.former_names, tuple(label.name for label in self.classes)]
+        # If two classes swapped their names, all namings fit. The newest wins, but for the training data.
+        if self.former_names and manifest.digest not in [each.digest for each in self.lineage.datasets[:1]]:
+            namings.reverse()
+        wanted = {name_key(label.name) for label in manifest.classes}
+        return self.classes_named(max(namings, key=lambda names: len(wanted & set(map(name_key, names)))))
 
 
 @dataclass(frozen=True)

@@ -138,10 +138,13 @@ def interface_changes(challenger: BundleInfo, champion: BundleInfo) -> Iterator[
         for info in (challenger, champion)
     )
     if changed := sorted(new ^ old):
-        yield (
-            f"The classes changed ({', '.join(changed)} are not in both models), so callers would misread "
-            f"the masks. {remedy}"
-        )
+        difference = f"The classes changed ({', '.join(changed)} are not in both models)"
+        if challenger.is_copy_of(champion):
+            yield f"{difference}. The masks are the same, but callers may go by the names. {remedy}"
+        elif [label.name for label in challenger.classes] in map(list, champion.former_names):
+            yield f"{difference}, as the champion's were renamed. Do the same with `uavseg export --rename`."
+        else:
+            yield f"{difference}, so callers would misread the masks. {remedy}"
     if added := [name for name in band_names(challenger.bands) if name not in band_names(champion.bands)]:
         yield f"It needs bands that the champion's callers may not send: {', '.join(added)}. {remedy}"
 

@@ -47,6 +47,9 @@ def _run_gate(
     bundles = [Bundle.open(lookup.download(each.address)) for each in versions]
     if reasons := list(gate.interface_changes(bundles[0].info, bundles[-1].info)):
         return None, reasons
+    # The champion in other colours can show no gain, and loses nothing.
+    if len(bundles) > 1 and bundles[0].info.is_copy_of(bundles[1].info):
+        return None, []
     split = inputs.split or default_split(inputs.dataset)
     held_out = inputs.dataset.split(split)
     others = [Dataset.open(local_path(location)) for location in inputs.settings.trained_on]

@@ -56,8 +56,9 @@ def load_for_finetuning(start: Bundle, datasets: Sequence[Dataset]) -> Network:
         band_names(start.info.bands),
     )
     weights = load_file(start.checked_file(WEIGHTS_FILE))
-    known = {name_key(label.name): index for index, label in enumerate(start.info.classes)}
     for head, dataset in enumerate(datasets):
+        learnt = start.info.classes_named_as(dataset.manifest)
+        known = {name_key(label.name): index for index, label in enumerate(learnt)}
         single, classes = network.only_head(head), dataset.manifest.classes
         classifier = single.classifier(0)
         prefix = next(name for name, layer in single.named_modules() if layer is classifier)

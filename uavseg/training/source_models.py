@@ -85,7 +85,7 @@ def teacher_order(teacher: Bundle, dataset: Dataset) -> list[int]:
     """Return the teacher's index of each of the dataset's classes."""
     known, wanted = (
         [name_key(label.name) for label in classes]
-        for classes in (teacher.info.classes, dataset.manifest.classes)
+        for classes in (teacher.info.classes_named_as(dataset.manifest), dataset.manifest.classes)
     )
     if set(known) != set(wanted):
         lacking, extra = (
