@@ -40,7 +40,8 @@ def is_void_name(name: str) -> bool:
 
 
 def distinct_colour(index: int) -> Colour:
-    """Return a colour for a class that came without one. Golden-ratio hues keep neighbours apart."""
+    """Return the n-th of an endless series of colours, on which digests depend."""
+    # Golden-ratio hues keep neighbours apart.
     red, green, blue = colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.75, (0.95, 0.7)[index // 6 % 2])
     return round(red * 255), round(green * 255), round(blue * 255)
 

@@ -14,6 +14,7 @@ from uavseg.data.overlap.fingerprints import decode_fingerprints
 from uavseg.data.pixels import pixel_digest
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.bands import RGB, Bands, fit_bands
+from uavseg.ingest.labels.colours import choose_colours
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.splits.assign import assign_splits
@@ -31,9 +32,13 @@ def build_manifest(
     settings: IngestSettings,
     store: Store,
     history: SplitHistory,
+    earlier: Sequence[LabelClass],
     **origin: Any,
 ) -> Manifest:
-    """Split the samples and describe the dataset. `origin` holds its name, source and source format."""
+    """Split the samples and describe the dataset. `origin` holds its name, source and source format.
+
+    `earlier` are the classes of the dataset that it replaces.
+    """
     classes, notes = checked.label_map.classes, listing.notes
     if not checked.samples or len(classes) < 2:
         names = ", ".join(label.name for label in classes) if checked.samples else ""
@@ -51,10 +56,12 @@ def build_manifest(
     in_train = [each for each, sample in zip(stats, samples, strict=True) if sample.split == "train"]
     bands = fit_bands(in_train or stats, settings.white_level)
     duplicates = members_by_label(label_components(len(samples), pairs), range(len(samples))).values()
+    unchosen = {row.name for row in checked.label_map.table.rows if not row.colour}
     return Manifest(
         **origin,
+        # Without the colours that are chosen here, so that the same source always has the same digest.
         digest=content_digest(classes, bands, samples),
-        classes=classes,
+        classes=choose_colours(classes, unchosen, earlier),
         bands=bands,
         samples=tuple(samples),
         fingerprints=store_fingerprints(store, digests, fingerprints),

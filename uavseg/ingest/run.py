@@ -2,11 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from uavseg.classes import LabelClass
 from uavseg.data.dataset import AUDIT_PAGE, OWN_STORE, Dataset, Manifest
 from uavseg.data.leases import leased_manifests
 from uavseg.errors import UserError
@@ -57,7 +58,8 @@ def ingest(
         if _is_dataset(path):
             manifest = _copy_dataset(Dataset.open(path), store, settings)
         else:
-            manifest = _build(SourceFiles(path, scratch / "source"), name, origin, store, history, settings)
+            files = SourceFiles(path, scratch / "source")
+            manifest = _build(files, name, origin, store, history, _earlier_classes(out), settings)
         if location := settings.corrections:
             histories.append(SplitHistory(str(storage_path(location)), out, settings, "corrections"))
             exports = read_exports(location, manifest, store, scratch / "source" / "corrections", settings)
@@ -97,8 +99,21 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
+def _earlier_classes(out: Path) -> Sequence[LabelClass]:
+    try:
+        return Manifest.read(out).classes
+    except UserError:  # There is no dataset yet, or a damaged one.
+        return ()
+
+
 def _build(
-    source: SourceFiles, name: str, origin: str, store: Store, history: SplitHistory, settings: IngestSettings
+    source: SourceFiles,
+    name: str,
+    origin: str,
+    store: Store,
+    history: SplitHistory,
+    earlier: Sequence[LabelClass],
+    settings: IngestSettings,
 ) -> Manifest:
     table = read_class_table(local_path(settings.classes), settings.classes) if settings.classes else None
     format_name = formats.detect_format(source, settings, origin)
@@ -110,7 +125,15 @@ def _build(
     checked = validate_and_store(listing, table, source, store, settings)
     name = format_name if format_name in formats.PUBLISHED else name
     return build_manifest(
-        checked, listing, settings, store, history, name=name, source=origin, source_format=format_name
+        checked,
+        listing,
+        settings,
+        store,
+        history,
+        earlier,
+        name=name,
+        source=origin,
+        source_format=format_name,
     )
 
 
