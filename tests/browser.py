@@ -1,13 +1,16 @@
 """A real Chromium for the tests of pages."""
 
+import io
 import os
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 from selenium import webdriver
 
-from tests.processes import program
+from tests.processes import program, wait_until
 
 QUIET = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1100,900"""
@@ -46,3 +49,32 @@ def open_page(browser, page, width=1100):
 
 def page_width(browser):
     return browser.execute_script("return document.documentElement.scrollWidth")
+
+
+def press(root, text):
+    """Click the button whose text starts so."""
+    next(each for each in root.find_elements("tag name", "button") if each.text.startswith(text)).click()
+
+
+def picture(browser):
+    """The picture in the first viewer, once it is shown."""
+    found = wait_until(lambda: browser.find_element("css selector", ".viewer-map img"), 30)
+    browser.execute_script("arguments[0].closest('.viewer').scrollIntoView()", found)
+    return found
+
+
+def place(browser):
+    """The left, top, width and height of the picture in the window."""
+    return browser.execute_script(
+        "const { x, y, width, height } = arguments[0].getBoundingClientRect(); return [x, y, width, height]",
+        picture(browser),
+    )
+
+
+def on_screen(browser, shape, step=10):
+    """What the window shows in the middle of each block of `step` pixels, for an image of this shape."""
+    left, top, width, height = place(browser)
+    window = np.asarray(Image.open(io.BytesIO(browser.get_screenshot_as_png())).convert("RGB"), int)
+    rows = top + np.arange(step / 2, shape[0], step) * height / shape[0]
+    columns = left + np.arange(step / 2, shape[1], step) * width / shape[1]
+    return window[np.ix_(rows.astype(int), columns.astype(int))]

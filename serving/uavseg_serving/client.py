@@ -11,7 +11,7 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from uavseg.errors import UserError
-from uavseg.imaging.decode import open_image
+from uavseg.imaging.rasters import open_raster
 from uavseg_serving.server.limits import REQUEST_SECONDS
 
 # Overload, and what a gateway answers while pods start or stop.
@@ -35,8 +35,8 @@ class Prediction:
 
     def array(self) -> np.ndarray:
         """Return the pixels of a mask, an overlay or a confidence map."""
-        with open_image(self.content, "The answer") as image:
-            return np.asarray(image)
+        with open_raster(self.content, "The answer") as raster:
+            return raster.read(1) if raster.count == 1 else np.dstack(raster.read())
 
     def json(self) -> Any:
         """Return class shares, run lengths, GeoJSON, or several outputs."""

@@ -60,7 +60,7 @@ def test_an_rgb_model_picks_its_bands_by_name(tmp_path):
 def test_a_missing_band_or_an_unknown_order_is_refused(tmp_path):
     with pytest.raises(UserError, match="lacks nir"):
         read_photo(save(tmp_path / "a.tif", ground(3)), "a", bands=NIR)
-    with pytest.raises(UserError, match="--set bands="):
+    with pytest.raises(UserError, match="the setting bands="):
         read_photo(save(tmp_path / "b.tif", ground(5)), "b")
     with pytest.raises(UserError, match="their order is not known"):
         read_photo(save(tmp_path / "c.tif", ground(6)), "c", bands=fitted(tmp_path / "b.tif"))

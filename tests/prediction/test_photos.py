@@ -40,7 +40,8 @@ def test_folders_are_mirrored_and_one_bad_photo_stops_no_other(cli, model, tmp_p
     assert outputs(tmp_path / "out") == pictures | SUMMARIES
     mask = np.asarray(Image.open(tmp_path / "out/b/DJI_1.png").convert("RGB"))
     tinted = np.asarray(Image.open(tmp_path / "out/b/DJI_1.overlay.jpg"))
-    assert np.median(np.abs(tinted - 0.4 * blobs(1, 90, 70) - 0.6 * mask)) < 4
+    grey = blobs(1, 90, 70) @ (0.299, 0.587, 0.114)
+    assert np.median(np.abs(tinted - 0.4 * grey[..., None] - 0.6 * mask)) < 4
 
 
 def test_equal_names_never_overwrite_each_other(model, tmp_path):

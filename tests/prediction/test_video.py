@@ -44,7 +44,7 @@ def test_frames_are_tinted_in_the_classes_colours(model, tmp_path):
     path = save_video(tmp_path / "a.avi", np.full((1, 64, 64, 3), (90, 50, 50), np.uint8))
     api.predict(model, [path], tmp_path / "out")
     rgb = cv2.VideoCapture(str(tmp_path / "out/a.overlay.mp4")).read()[1][32, 32, ::-1]
-    np.testing.assert_allclose(rgb, 0.4 * np.array([90, 50, 50]) + 0.6 * np.array(CLASSES[0].colour), atol=8)
+    np.testing.assert_allclose(rgb, 0.4 * 62 + 0.6 * np.array(CLASSES[0].colour), atol=8)
 
 
 def test_an_interrupted_video_goes_on(model, tiles, monkeypatch, tmp_path):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.browser import browser, downloads  # noqa: F401
 from tests.processes import free_port, wait_until
 from tests.registry.fixtures import direct_artifacts, painted, shelf  # noqa: F401
 from tests.registry.painted import write_bundle

@@ -34,13 +34,15 @@ def started(*arguments, **options):
 
 
 @contextmanager
-def serving(predictor, token=None):
-    """The REST routes in a thread of this process."""
+def serving(predictor, token=None, gateway=None):
+    """The REST routes in a thread of this process, behind the HTTP middleware `gateway` if there is one."""
     from uavseg_serving.server.rest import build_app
     from uavseg_serving.server.run import data_plane
 
     port = free_port()
     app = build_app(predictor, data_plane(predictor), token)
+    if gateway:
+        app.middleware("http")(gateway)
     server = uvicorn.Server(uvicorn.Config(app, port=port, log_config=None))
     with (
         ThreadPoolExecutor(1) as pool,

@@ -111,7 +111,7 @@ def find_channels(available: Sequence[str], wanted: Sequence[str], name: str) ->
         elif len(available) < len(wanted):
             remedy = "Give imagery with those bands, in one file or in files such as NAME_nir.tif."
         else:
-            remedy = "Name all its bands in the file's order, as in --set bands=blue,green,red,nir,rededge."
+            remedy = "Name all its bands in their order, as in the setting bands=blue,green,red,nir,rededge."
         raise UserError(
             f"{name} has the bands {', '.join(available)}, and lacks {', '.join(missing)}. {remedy}"
         )
@@ -124,7 +124,7 @@ def require_known_order(available: Sequence[str], wanted: Sequence[str], name: s
     if need and have > need:
         raise UserError(
             f"{name} has {have} bands without names and the model has {need}, so their order is not known. "
-            f"Say which are the model's with --set bands={','.join(wanted)}, with `skip` for the others."
+            f"Say which are the model's in the setting bands={','.join(wanted)}, with `skip` for the others."
         )
 
 

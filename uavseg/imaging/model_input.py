@@ -50,7 +50,7 @@ def fit_to_model(
             example = f", such as {float(f'{np.quantile(values, 0.999):.3g}'):g}" if values.size else ""
             raise UserError(
                 f"{name} is a {'16-bit' if dtypes[at] == 'uint16' else 'float'} image, and the model learnt "
-                f"on 8 bits. Say which value is white with --set white_level=VALUE{example}, or "
+                f"on 8 bits. Say which value is white with the setting white_level=VALUE{example}, or "
                 "use a model trained on such imagery."
             )
         low, high = band.low * white_level / 255, band.high * white_level / 255

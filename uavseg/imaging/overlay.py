@@ -15,7 +15,8 @@ _PIXELS_AT_ONCE = 2**20
 def thumbnail(pixels: np.ndarray, side: int = THUMBNAIL_SIDE) -> np.ndarray:
     """Return an RGB image, or a map of class indices, reduced so that it is at most `side` long."""
     height, width = pixels.shape[:2]
-    shrink = min(1.0, side / max(height, width))
+    if (shrink := side / max(height, width)) >= 1:
+        return pixels
     size = max(1, round(width * shrink)), max(1, round(height * shrink))
     method = cv2.INTER_AREA if pixels.ndim == 3 else cv2.INTER_NEAREST_EXACT
     return cv2.resize(pixels, size, interpolation=method)

@@ -44,6 +44,11 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(**values)
 
 
+def render_source(source: str, **values: Any) -> str:
+    """Fill in a template that another package holds. It may extend the ones here."""
+    return _templates.from_string(source).render(**values)
+
+
 def data_uri(rgb: np.ndarray) -> str:
     """Return a picture as the `src` of an <img>."""
     return "data:image/jpeg;base64," + base64.b64encode(encode_jpeg(rgb, quality=82)).decode()

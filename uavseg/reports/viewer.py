@@ -52,7 +52,7 @@ class View(Record):
         return metres, metres / across
 
 
-def pack_layer(indices: np.ndarray) -> str:
+def _pack_layer(indices: np.ndarray) -> str:
     """Return a map of class indices for `View.layers`. A browser may alter the values of a PNG."""
     stream = zlib.compressobj(strategy=zlib.Z_RLE)
     return base64.b64encode(stream.compress(np.ascontiguousarray(indices).data) + stream.flush()).decode()
@@ -79,7 +79,7 @@ def make_view(
     rgb, maps = thumbnail(rgb, side), {key: thumbnail(indices, side) for key, indices in layers.items()}
     shrink, shown = rgb.shape[1] / width, rgb.shape[1] / (full_width or width)
     preview = thumbnail(rgb, preview_side)
-    if maps:
+    if maps and preview_side:
         preview = overlay(preview, thumbnail([*maps.values()][-1], preview_side), classes)
     return View(
         name=name,
@@ -87,7 +87,7 @@ def make_view(
         width=rgb.shape[1],
         height=rgb.shape[0],
         image=data_uri(rgb),
-        layers=tuple((key, pack_layer(indices)) for key, indices in maps.items()),
+        layers=tuple((key, _pack_layer(indices)) for key, indices in maps.items()),
         marks=tuple(Mark(label, (shrink * np.array(points)).round(1).tolist()) for label, points in marks),
         metres_per_pixel=metres_per_pixel and metres_per_pixel / shrink,
         preview=data_uri(preview) if preview_side else "",

@@ -28,8 +28,7 @@ def _classify(error: Exception) -> tuple[int, str]:
         case TooLargeError():
             return 413, str(error)
         case UserError():
-            # The reader words its remedies for the command line.
-            return 400, str(error).replace("--set ", "the parameter ")
+            return 400, str(error)
         case UnauthorisedError():
             return 401, TOKEN_NEEDED
         case ModelNotFound():

@@ -1,7 +1,7 @@
 # The two routes that read their own bodies, which FastAPI therefore cannot describe.
 shared:
   - &binary {schema: {type: string, format: binary}}
-  - &outputs {type: string, enum: [mask, overlay, confidence, rle, geojson, shares]}
+  - &outputs {type: string, enum: [mask, png, overlay, view, confidence, rle, geojson, shares]}
   - &model_headers
     x-model-version: {description: The registry's version or the start of the digest, schema: {type: string}}
     x-model-digest: {description: The bundle's SHA-256 digest, schema: {type: string}}
@@ -24,7 +24,9 @@ shared:
     properties: {b64: {type: string, contentEncoding: base64}, media_type: {type: string}}
   - &result
     mask: *file
+    png: *file
     overlay: *file
+    view: {type: object, description: What the web page draws}
     confidence: *file
     geojson: {type: object, description: A FeatureCollection}
     rle:
@@ -70,10 +72,11 @@ predict:
   responses:
     <<: *failures
     "200":
-      description: By default, a palette PNG of class ids with the size of the upright image
+      description: By default, class ids with the size of the upright image, as a palette PNG or, for a GeoTIFF, a GeoTIFF
       headers: *model_headers
       content:
         image/png: *binary
+        image/tiff: *binary
         image/jpeg: *binary
         application/geo+json: {schema: {type: object}}
         application/json:

@@ -5,20 +5,26 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
 
 import cv2
 import numpy as np
 import orjson
 
-from uavseg.classes import LabelClass
+from uavseg.classes import LabelClass, indices_by_id
 from uavseg.errors import UserError, choose
 from uavseg.imaging.encode import encode_jpeg, encode_png
+from uavseg.imaging.grid import NO_GRID, Grid
+from uavseg.imaging.layers.files import open_layer
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
 from uavseg.imaging.types import Photo
 from uavseg.inference.rle import run_lengths, run_starts
+from uavseg.prediction.raster import cog
+from uavseg.reports.viewer import make_view
 
-IMAGE_NAME = "The request's image"
+IMAGE_NAME = "The upload"
 
 Image = bytes | np.ndarray
 """A file, or an array of height x width x bands."""
@@ -52,17 +58,49 @@ class Segmentation:
     def _picture(self, pixels: Any, media_type: str, encode: Callable[[Any], Any]) -> File | np.ndarray:
         return File(bytes(encode(pixels)), media_type) if isinstance(self.source, bytes) else pixels
 
+    @cached_property
+    def _grid(self) -> Grid:
+        if not isinstance(self.source, bytes):
+            return NO_GRID
+        with open_layer(self.source, IMAGE_NAME) as layer:
+            return layer.grid
+
+    def _geotiff(self, values: np.ndarray, classes: Sequence[LabelClass] | None) -> File:
+        whole = 0, 0, self._grid.width, self._grid.height
+        with TemporaryDirectory() as folder:
+            cog.write(path := Path(folder, "result.tif"), self._grid, [(whole, values)], 1, classes)
+            return File(path.read_bytes(), "image/tiff")
+
     def mask(self) -> File | np.ndarray:
-        """A palette PNG of class ids. Transparent pixels get 255, or the highest id that no class has."""
+        """Class ids with a palette, as a GeoTIFF for a GeoTIFF and otherwise as a PNG. Pixels without data
+        get 255, or the highest id that no class has."""
+        return self._geotiff(self.ids, self.classes) if self._grid.is_georeferenced else self.png()
+
+    def png(self) -> File | np.ndarray:
+        """The mask as a palette PNG, even for a GeoTIFF."""
         return self._picture(self.ids, "image/png", lambda ids: encode_png(ids, self.classes))
 
     def confidence(self) -> File | np.ndarray:
-        """A grey PNG of the chosen class's probability, where 255 is 1. It is not calibrated."""
+        """The chosen class's probability in the mask's format, where 255 is 1. It is not calibrated."""
+        if self._grid.is_georeferenced:
+            return self._geotiff(cast(np.ndarray, self.probability), None)
         return self._picture(self.probability, "image/png", lambda grey: cv2.imencode(".png", grey)[1])
 
     def overlay(self) -> File | np.ndarray:
-        """A JPEG of the photo, tinted by class."""
+        """A JPEG of the photo, tinted by class, with a legend."""
         return self._picture(overlay_mask(self.photo.rgb, self.ids, self.classes), "image/jpeg", encode_jpeg)
+
+    def view(self) -> dict[str, Any]:
+        """The upright picture and its classes, as the web page draws them. The form may change."""
+        return make_view(
+            IMAGE_NAME,
+            self.photo.rgb,
+            {"Class": cv2.LUT(self.ids, indices_by_id(self.classes))},
+            self.classes,
+            metres_per_pixel=self.photo.metres_per_pixel,
+            max_pixels=self.ids.size,
+            preview_side=0,
+        ).model_dump()
 
     def shares(self) -> list[dict[str, Any]]:
         """Each class's id, name, colour, pixels and share."""
@@ -91,7 +129,9 @@ class Segmentation:
 
 OUTPUTS: dict[str, Callable[[Segmentation], Any]] = {
     "mask": Segmentation.mask,
+    "png": Segmentation.png,
     "overlay": Segmentation.overlay,
+    "view": Segmentation.view,
     "confidence": Segmentation.confidence,
     "rle": Segmentation.rle,
     "geojson": Segmentation.geojson,

@@ -13,10 +13,13 @@ from kserve.protocol.rest.v2_endpoints import V2Endpoints
 from prometheus_client.exposition import choose_encoder
 
 from uavseg import __version__
+from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.prediction.settings import InputSettings
+from uavseg.reports.html import render_source, viewer_asset
 from uavseg_serving.server import v1, v2
 from uavseg_serving.server.access import AccessMiddleware
 from uavseg_serving.server.handler import handle
+from uavseg_serving.server.limits import MAX_BODY_BYTES
 from uavseg_serving.server.predictor import PLATFORM, Predictor
 
 VERSIONED = "/v2/models/{model_name}/versions/{model_version}"
@@ -39,7 +42,9 @@ def build_app(predictor: Predictor, plane: DataPlane, token: str | None = None) 
             {"name": name, "in": "query", "description": field.description, "schema": {"type": "string"}}
             for name, field in InputSettings.model_fields.items()
         ]
-    page, script = _resource("page/index.html"), _resource("page/page.js")
+    limits = {"max_bytes": MAX_BODY_BYTES, "max_pixels": MAX_PIXELS}
+    page = render_source(_resource("page/index.html"), settings=InputSettings.model_fields, **limits)
+    script = f"{viewer_asset('js')}\n{_resource('page/page.js')}"
     kserve_v1, kserve_v2 = V1Endpoints(plane), V2Endpoints(plane)
 
     @app.post("/v1/models/{model_name}:predict", openapi_extra=openapi["predict"])

@@ -1,6 +1,7 @@
 """Tensors of any bands, and what a caller can say about an image."""
 
 import base64
+import io
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ from kserve import InferInput, InferRequest
 from kserve.protocol.grpc import grpc_predict_v2_pb2 as messages
 
 from tests.prediction.fakes import IDS, blobs, colour_model
-from tests.registry.painted import encode, pixels
+from tests.registry.painted import encode, geotiff, pixels
 from uavseg import api
 from uavseg.imaging.bands import RGB, Band
 from uavseg.imaging.types import Photo
+from uavseg_serving.client import Prediction
 from uavseg_serving.server import grpc
 from uavseg_serving.server.rest import build_app
 from uavseg_serving.server.run import data_plane, load_predictor
@@ -100,3 +102,41 @@ def test_a_huge_raster_is_refused_before_its_bands_are_sampled(tmp_path):
         serve(tmp_path / "m", RGB)[1].post(PREDICT, content=(tmp_path / "a.tif").read_bytes()).status_code
         == 413
     )
+
+
+def test_a_geotiff_gets_geotiffs_on_its_own_grid(tmp_path):
+    http, rgb = serve(tmp_path / "m", RGB)[1], blobs(3, 96, 64)
+    file, truth = geotiff(rgb, 0.1), pixels(http.post(PREDICT, content=encode(rgb)).content)
+    mask, confidence, png = (
+        http.post(PREDICT, content=file, params=asked) for asked in ({}, "output=confidence", "output=png")
+    )
+    for reply, no_data in ((confidence, 0), (mask, 255)):
+        assert reply.headers["content-type"] == "image/tiff"
+        with rasterio.open(io.BytesIO(file)) as sent, rasterio.open(io.BytesIO(reply.content)) as got:
+            assert (got.crs, got.transform, got.shape) == (sent.crs, sent.transform, sent.shape)
+            assert got.nodata == no_data
+    assert png.headers["content-type"] == "image/png"
+    for answer in (mask, png):
+        np.testing.assert_array_equal(pixels(answer.content), truth)
+        np.testing.assert_array_equal(Prediction(answer.content, "", "").array(), truth)
+    assert http.post(PREDICT, content=encode(rgb, "TIFF")).headers["content-type"] == "image/png"
+
+
+@pytest.mark.parametrize(
+    ("count", "dtype", "metres", "setting"),
+    [
+        (3, "uint16", 0.1, "white_level="),
+        (5, "uint8", 0.1, "bands="),
+        (1, "uint8", 0.1, "allow_grey="),
+        (3, "uint8", 50, "resample="),
+    ],
+)
+def test_a_remedy_names_a_setting_and_no_option_of_the_command(tmp_path, count, dtype, metres, setting):
+    grid = {"crs": "EPSG:32633", "transform": rasterio.Affine(metres, 0, 5e5, 0, -metres, 5e6)}
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 64, 64, count, dtype=dtype, photometric="minisblack", **grid
+    ) as file:
+        file.write(np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (count, 64, 64), dtype))
+    reply = serve(tmp_path / "m", RGB)[1].post(PREDICT, content=(tmp_path / "a.tif").read_bytes())
+    assert reply.status_code == 400
+    assert setting in reply.text and "--set" not in reply.text

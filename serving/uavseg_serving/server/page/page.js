@@ -1,79 +1,168 @@
+// The page that segments dropped files, one after the other. It follows viewer.js in one script.
 // Addresses are relative, so that the page also works under a gateway's path prefix.
 const part = (id) => document.getElementById(id);
+const pause = (seconds) => new Promise((done) => setTimeout(done, 1000 * seconds));
 const MAX_TRIES = 6;
-let current = new AbortController();
+const RECONNECT_SECONDS = 2;
+const SIGN_IN = "The gateway wants you to sign in. Do that in another tab, and try again.";
+const DOWN = "The predictor is not running behind its gateway, or is still starting. Try again in a moment.";
+const CAUSES = {
+  429: "The predictor is busy. Try again in a moment.",
+  502: DOWN,
+  503: DOWN,
+  504: "The gateway stopped waiting for the predictor. Try again, or send a smaller image.",
+};
+// For the statuses that come without the predictor's own message.
+const GATEWAY_CAUSES = {
+  0: SIGN_IN, // A redirect.
+  401: SIGN_IN,
+  403: SIGN_IN,
+  413: "The file is larger than the gateway in front of the predictor allows. Send a smaller one.",
+};
+
+const viewer = new Viewer(part("viewer"), { classes: [] });
+let queue = Promise.resolve();
+let cancellation = new AbortController();
 let token = "";
+let modelName;
 
-function say(text, failed = false) {
-  part("status").textContent = text;
-  part("status").classList.toggle("failed", failed);
-}
+class TokenError extends Error {}
 
+// Returns the body of a JSON answer, or throws an error that is worded for the page's user.
 async function ask(address, options = {}) {
   for (let tries = 1; ; tries++) {
-    const reply = await fetch(address, { ...options, headers: token ? { authorization: `Bearer ${token}` } : {} });
+    let reply, body;
+    try {
+      const headers = token ? { authorization: `Bearer ${token}` } : {};
+      reply = await fetch(address, { ...options, headers, redirect: "manual" });
+      body = await reply.blob();
+    } catch {
+      throw new Error("The predictor cannot be reached. Check that it is running, and try again.");
+    }
+    const isJson = body.type.startsWith("application/json");
+    if (reply.ok && isJson) return body;
     if (reply.headers.get("www-authenticate")?.includes("uavseg")) {
-      token = prompt("This predictor needs its token:")?.trim();
-      if (token) continue;
+      token = prompt("This predictor needs its token:")?.replace(/[^!-~]/g, "");
+      if (!token) throw new TokenError("This predictor needs its token. Ask the person who runs it.");
+    } else if (reply.status === 429 && tries < MAX_TRIES) {
+      await pause(tries * (reply.headers.get("retry-after") ?? 1));
+    } else {
+      const told = isJson && (await parse(body).catch(() => null))?.error;
+      const other = GATEWAY_CAUSES[reply.status] ?? `The gateway answered ${reply.status}, and no result.`;
+      throw new Error(CAUSES[reply.status] ?? (told && typeof told === "string" ? told : other));
     }
-    if (reply.status === 429 && tries < MAX_TRIES) {
-      say("The predictor is busy. Trying again…");
-      await new Promise((done) => setTimeout(done, 1000 * tries * reply.headers.get("retry-after")));
-      continue;
-    }
-    const content = await reply.json().catch(() => null);
-    if (reply.ok && content) return content;
-    throw new Error(content?.error ?? `The endpoint answered ${reply.status}. Reload the page to sign in.`);
   }
 }
 
-const model = ask("v1/models").then(({ models: [name] }) => (part("model").textContent = name));
-model.catch((error) => say(error.message, true));
+const parse = async (body) => JSON.parse(await body.text());
 
-function show(image, blob) {
-  URL.revokeObjectURL(image.src);
-  image.src = URL.createObjectURL(blob);
+async function findModel(signal) {
+  if (modelName) return modelName;
+  const [name] = (await parse(await ask("v1/models", { signal }))).models;
+  const { classes, versions } = await parse(await ask(`v2/models/${encodeURIComponent(name)}`, { signal }));
+  document.title = document.querySelector("h1").textContent = name;
+  part("classes").textContent = `: ${classes.map((label) => label.name).join(", ")}`;
+  part("version").textContent = `Version ${versions[0]}`;
+  part("status").textContent = "";
+  return (modelName = name);
 }
 
-function legendRow({ name, colour, share }) {
-  const span = (className, textContent) => Object.assign(document.createElement("span"), { className, textContent });
-  const row = document.createElement("li");
-  row.append(span("swatch", ""), span("name", name), span("share", `${(100 * share).toFixed(1)}%`));
-  row.firstChild.style.background = `rgb(${colour.join()})`;
-  return row;
-}
-
-async function segment(file) {
-  if (!file) return;
-  current.abort();
-  const { signal } = (current = new AbortController());
-  part("result").hidden = true;
-  say(`Segmenting ${file.name}…`);
+async function connect() {
   try {
-    const address = `v1/models/${encodeURIComponent(await model)}:predict?output=mask,shares`;
-    const result = await ask(address, { method: "POST", body: file, signal });
-    const png = Uint8Array.from(atob(result.mask.b64), (letter) => letter.charCodeAt(0));
-    show(part("mask"), new Blob([png], { type: "image/png" }));
-    show(part("photo"), file);
-    part("download").href = part("mask").src;
-    part("download").download = `${file.name.replace(/\.[^.]*$/, "")}-mask.png`;
-    part("legend").replaceChildren(...result.shares.map(legendRow));
-    part("version").textContent = `Version ${result.model_version}`;
-    part("result").hidden = false;
-    say(file.name);
+    await findModel();
   } catch (error) {
-    if (!signal.aborted) say(error.message, true);
+    part("status").textContent = error.message;
+    if (!(error instanceof TokenError)) pause(RECONNECT_SECONDS).then(connect);
   }
 }
 
-const applyOpacity = () => (part("mask").style.opacity = part("opacity").value / 100);
-applyOpacity();
-part("opacity").oninput = applyOpacity;
-part("photo").onerror = () => say("This browser cannot show the photo itself, so here is its mask alone.");
+async function segment(file, signal) {
+  const limit = part("file").dataset.maxBytes;
+  if (file.isFolder) throw new Error("This is a folder. Open it, and drop the photos in it.");
+  if (!file.size) throw new Error("The file is empty.");
+  if (file.size > limit) throw new Error(`The file is over ${limit / 1e6} MB. Use \`uavseg predict\` for it.`);
+  // In a form, no file can be mistaken for a request in JSON.
+  const body = new FormData();
+  for (const [name, value] of new FormData(part("settings"))) if (value.trim()) body.append(name, value.trim());
+  body.append("file", file, "upload");
+  const address = `v1/models/${encodeURIComponent(await findModel(signal))}:predict?output=mask,view,shares`;
+  return ask(address, { method: "POST", body, signal });
+}
+
+// One file's row in the list. Its answer is kept as a blob, which the browser may move to disk.
+class Upload {
+  constructor(file, batch) {
+    Object.assign(this, { file, batch, row: element("li") });
+    this.enqueue();
+  }
+
+  enqueue() {
+    const { signal } = cancellation;
+    this.say("Waiting.", "muted");
+    queue = queue.then(() => this.run(signal));
+  }
+
+  say(text, className, action, onclick) {
+    const button = action ? element("button", { onclick }, action) : "";
+    this.row.replaceChildren(element("b", {}, this.file.name), ": ", element("span", { className }, text), button);
+  }
+
+  async run(signal) {
+    const started = Date.now();
+    const seconds = () => `${Math.round((Date.now() - started) / 1000)} s`;
+    const tick = () => (part("progress").textContent = `Segmenting ${this.file.name}: ${seconds()}`);
+    const timer = setInterval(tick, 500);
+    tick();
+    part("busy").hidden = false;
+    this.say("Being segmented.", "muted");
+    try {
+      this.answer = await segment(this.file, signal);
+      const result = await parse(this.answer);
+      const verdict = result.unfamiliar ? " Unfamiliar to the model." : "";
+      this.say(`Done in ${seconds()}.${verdict}`, "", "Show", async () => this.show(await parse(this.answer)));
+      if (!this.batch.isShown) await this.show(result);
+    } catch (error) {
+      this.batch = {}; // A second try is shown as soon as it succeeds.
+      this.say(signal.aborted ? "Cancelled." : error.message, "failed", "Try again", () => this.enqueue());
+    }
+    clearInterval(timer);
+    part("busy").hidden = true;
+  }
+
+  async show({ mask, view, shares, model_version, unfamiliar }) {
+    const [link, isGeoTiff] = [part("download"), mask.media_type === "image/tiff"];
+    this.batch.isShown = true;
+    part("uploads").querySelector("[aria-pressed]")?.removeAttribute("aria-pressed");
+    this.row.querySelector("button").ariaPressed = true;
+    URL.revokeObjectURL(link.href);
+    link.href = URL.createObjectURL(new Blob([fromBase64(mask.b64)], { type: mask.media_type }));
+    link.download = `${this.file.name.replace(/\.[^.]*$/, "")}-mask.${isGeoTiff ? "tif" : "png"}`;
+    link.textContent = `Download the mask as a ${isGeoTiff ? "GeoTIFF" : "PNG"}`;
+    part("version").textContent = `Version ${model_version}`;
+    part("unfamiliar").hidden = !unfamiliar;
+    part("result").hidden = false;
+    viewer.classes = shares;
+    await viewer.show({ ...view, name: this.file.name }, shares.map(({ share }) => share));
+  }
+}
+
+// Of the files that come together, the first that succeeds is shown.
+function add(files) {
+  const batch = {};
+  part("uploads").prepend(...files.map((file) => new Upload(file, batch).row));
+  part("uploads").scrollTop = 0;
+}
+
+part("cancel").onclick = () => {
+  cancellation.abort();
+  cancellation = new AbortController();
+};
 part("file").onchange = ({ target }) => {
-  segment(target.files[0]);
+  add([...target.files]);
   target.value = "";
 };
+// The browser would offer a picture that is dragged within the page as a file.
+document.ondragstart = (event) => event.preventDefault();
 document.ondragover = (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
@@ -82,5 +171,8 @@ document.ondragleave = () => document.body.classList.remove("dragging");
 document.ondrop = (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
-  segment(event.dataTransfer.files[0]);
+  const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
+  add(items.map((item) => Object.assign(item.getAsFile(), { isFolder: item.webkitGetAsEntry()?.isDirectory })));
 };
+// A file that is dropped at once waits for this, so that the token is asked for only once.
+queue = connect();

@@ -1,0 +1,1 @@
+from tests.browser import browser, downloads  # noqa: F401
