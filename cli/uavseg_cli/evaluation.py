@@ -1,4 +1,4 @@
-"""`uavseg evaluate`."""
+"""`uavseg evaluate` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +8,19 @@ import typer
 from uavseg import api
 from uavseg_cli.options import AsJson, Device, Flip, Model, Scales, show, table
 
+Dataset = Annotated[str, typer.Argument(help="A folder written by `uavseg ingest`.")]
+Split = Annotated[
+    str | None, typer.Option(help="The split to score on. [default: test if there is one, otherwise val]")
+]
+
 
 def evaluate(
     model: Model,
-    dataset: Annotated[str, typer.Argument(help="A folder written by `uavseg ingest`.")],
-    split: Annotated[str | None, typer.Option(help="[default: test if there is one, else val]")] = None,
-    protocol: Annotated[str, typer.Option(help="Which pixels and classes count.")] = "standard",
+    dataset: Dataset,
+    split: Split = None,
+    protocol: Annotated[
+        str, typer.Option(help="The scoring protocol, which says what pixels and classes count.")
+    ] = "standard",
     flip: Flip = False,
     scales: Scales = "1",
     include_seen: Annotated[
@@ -40,4 +47,17 @@ def evaluate(
     show(scores.model_dump(mode="json") | {"report": result.report}, as_json, *lines)
 
 
-COMMANDS = (evaluate,)
+def compare(
+    model: Model,
+    earlier: Annotated[str, typer.Argument(help="The model to compare it with, such as the last round's.")],
+    dataset: Dataset,
+    split: Split = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Score two models on the held-out images that neither has seen, and say whether the first is better."""
+    result = api.compare(model, earlier, dataset, split, device=device)
+    show(result.model_dump(mode="json"), as_json, table(*result.table()), "", result.summary)
+
+
+COMMANDS = (evaluate, compare)

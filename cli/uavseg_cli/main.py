@@ -16,7 +16,17 @@ from uavseg import __version__
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.logging import configure_logging
-from uavseg_cli import endpoint, evaluation, exporting, ingest, pipelines, prediction, registry, training
+from uavseg_cli import (
+    endpoint,
+    evaluation,
+    exporting,
+    ingest,
+    pipelines,
+    prediction,
+    registry,
+    survey,
+    training,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +53,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(_with_log_flags(ingest.ingest))
-for module in (training, exporting, evaluation, prediction, registry, endpoint, pipelines):
+for module in (training, exporting, evaluation, prediction, survey, registry, endpoint, pipelines):
     for command in module.COMMANDS:
         app.command()(_with_log_flags(command))
 

@@ -6,14 +6,17 @@ needs, so none needs every extra. `uavseg_serving.api` and `uavseg_pipelines.api
 """
 
 from uavseg.api.datasets import ingest
-from uavseg.api.evaluation import evaluate
+from uavseg.api.evaluation import compare, evaluate
 from uavseg.api.exporting import export
 from uavseg.api.prediction import load_model, predict
 from uavseg.api.registry import history, promote, register, rollback
+from uavseg.api.survey import assess, sample, suggest
 from uavseg.api.training import pair, presets, train
 from uavseg.model_uri import model_folder
 
 __all__ = [
+    "assess",
+    "compare",
     "evaluate",
     "export",
     "history",
@@ -26,5 +29,7 @@ __all__ = [
     "promote",
     "register",
     "rollback",
+    "sample",
+    "suggest",
     "train",
 ]

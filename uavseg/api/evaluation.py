@@ -11,6 +11,7 @@ from uavseg.storage.paths import Location, local_output
 
 if TYPE_CHECKING:
     from uavseg.evaluation.evaluate import EvaluationResult
+    from uavseg.evaluation.rounds import RoundComparison
 
 
 def evaluate(
@@ -40,3 +41,18 @@ def evaluate(
     bundle = Bundle.open(model_folder(model))
     segmenter = load_model(bundle.folder, device=device, flip=flip, scales=scales)
     return evaluate(segmenter, bundle, data, rules, split, folder, include_seen)
+
+
+def compare(
+    model: Location, earlier: Location, dataset: Location, split: str | None = None, *, device: str = "auto"
+) -> "RoundComparison":
+    """Score a model and an `earlier` one on the same held-out images, and give the gain with its interval.
+
+    `split` defaults to test, or else val. Images whose ground either model trained on are left out.
+    """
+    from uavseg.data.dataset import Dataset
+    from uavseg.evaluation.rounds import compare_rounds
+    from uavseg.inference.bundle import Bundle
+
+    bundles = [Bundle.open(model_folder(each)) for each in (model, earlier)]
+    return compare_rounds(bundles, Dataset.open(local_path(dataset)), split, device)

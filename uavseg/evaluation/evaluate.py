@@ -164,6 +164,12 @@ def evaluate(
     require_own_folder(out, Evaluation.FILE)
 
     scored, seen = samples_to_score(bundle, dataset, split, include_seen)
+    if info.lineage.settings.get("final_fit") and not include_seen and len(seen) == len(samples):
+        raise UserError(
+            f"{bundle.folder} is a final fit, which trained on these {split} images too. Evaluate the run "
+            "before it for a held-out score, or check its map with `uavseg sample`. To score it here anyway, "
+            "add --include-seen."
+        )
     examples = BestWorstExamples(info, protocol.unscored_indices(info.classes_named_as(manifest)))
     result = score_samples(segmenter, dataset, scored, protocol, examples.add)
     evaluation = Evaluation(

@@ -23,6 +23,8 @@ BLOCK = 1024
 """Pixels within a block count as equally large."""
 TRUE_TO_SCALE = 0.005
 HEADER = ("class_id", "class", "pixels", "area_m2", "share")
+UNCHECKED = "mapped, unchecked"
+"""The status of an area that counts the model's pixels, and that no check points have corrected."""
 
 
 def pixel_areas(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -42,8 +44,8 @@ def pixel_areas(raster: DatasetReader, columns: np.ndarray, rows: np.ndarray) ->
     return measured[1:]
 
 
-def _blocks(mask: DatasetReader, title: str) -> Iterator[tuple[Box, float]]:
-    """Yield each block, with the area of its pixels."""
+def area_blocks(mask: DatasetReader, title: str) -> Iterator[tuple[Box, float]]:
+    """Yield each block of a mask, with the area of its pixels, and show progress under `title`."""
     blocks = grid_boxes(mask.width, mask.height, BLOCK, BLOCK)
     left, top, width, height = np.transpose(blocks)
     areas = pixel_areas(mask, left + width / 2, top + height / 2)
@@ -60,27 +62,35 @@ def _rows(classes: Sequence[LabelClass], pixels: np.ndarray, areas: np.ndarray) 
 def write_areas(path: Path, mask: DatasetReader, classes: Sequence[LabelClass]) -> None:
     """Write each class's pixels, area and share of the whole mask."""
     pixels, areas = np.zeros(len(classes), np.int64), np.zeros(len(classes))
-    for box, area in _blocks(mask, "Areas"):
+    for box, area in area_blocks(mask, "Areas"):
         counts = count_class_pixels(mask.read(1, window=Window(*box)), classes)
         pixels += counts
         areas += counts * area
-    write_table(path, HEADER, _rows(classes, pixels, areas))
+    write_table(path, (*HEADER, "status"), ((*row, UNCHECKED) for row in _rows(classes, pixels, areas)))
 
 
-def write_zone_areas(path: Path, mask: DatasetReader, classes: Sequence[LabelClass], zones: "Zones") -> None:
-    """Write each class's pixels, area and share within each zone."""
+def zone_areas(
+    mask: DatasetReader, classes: Sequence[LabelClass], zones: "Zones"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pixels and the square metres, with a row for each zone and a column for each class."""
     shape = len(zones.names), len(classes)
     pixels, areas = np.zeros(shape, np.int64), np.zeros(shape)
-    for box, area in _blocks(mask, "Zones"):
+    for box, area in area_blocks(mask, "Zones"):
         for zone, part, inside in zones.rasterize(box):
             ids = mask.read(1, window=Window(*part))
             ids[~inside] = nodata_id(classes)
             counts = count_class_pixels(ids, classes)
             pixels[zone] += counts
             areas[zone] += counts * area
+    return pixels, areas
+
+
+def write_zone_areas(path: Path, mask: DatasetReader, classes: Sequence[LabelClass], zones: "Zones") -> None:
+    """Write each class's pixels, area and share within each zone."""
+    pixels, areas = zone_areas(mask, classes, zones)
     rows = (
-        (name, *row, zones.covered_share(zone, int(pixels[zone].sum())))
+        (name, *row, zones.covered_share(zone, int(pixels[zone].sum())), UNCHECKED)
         for zone, name in enumerate(zones.names)
         for row in _rows(classes, pixels[zone], areas[zone])
     )
-    write_table(path, ("zone", *HEADER, "zone_covered"), rows)
+    write_table(path, ("zone", *HEADER, "zone_covered", "status"), rows)

@@ -1,11 +1,13 @@
 """Masks and confidence as Cloud-Optimised GeoTIFFs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import rasterio.shutil
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from uavseg.classes import LabelClass, nodata_id
@@ -51,7 +53,7 @@ def write(
             file.update_tags(**{f"class_{label.id}": label.name for label in classes})
         else:
             file.scales = (1 / 255,)
-        for box, pixels in track(blocks, "Assembling", count):
+        for box, pixels in track(blocks, "Assembling", count) if count > 1 else blocks:
             file.write(pixels, 1, window=Window(*box))
     with rasters.writing(path):
         rasterio.shutil.copy(
@@ -60,12 +62,27 @@ def write(
         )  # fmt: skip
 
 
-def class_names_xml(classes: Sequence[LabelClass]) -> bytes:
-    """Return the sidecar file from which GDAL and QGIS read the legend, for which TIFF has no place."""
+def read_classes(mask: DatasetReader) -> tuple[LabelClass, ...]:
+    """Return the classes that `write` stored in a mask, by rising id. Any other raster has none."""
+    if mask.colorinterp != (ColorInterp.palette,):
+        return ()
+    tags = mask.tags()
+    return tuple(
+        LabelClass(name=name, id=value, colour=colour[:3])
+        for value, colour in sorted(mask.colormap(1).items())
+        if (name := tags.get(f"class_{value}"))
+    )
+
+
+def sidecar_xml(classes: Sequence[LabelClass], tags: Mapping[str, str]) -> bytes:
+    """Return the file from which GDAL and QGIS read further `tags`, and the legend, which TIFF lacks."""
     names, dataset = {label.id: label.name for label in classes}, ElementTree.Element("PAMDataset")
     categories = ElementTree.SubElement(
         ElementTree.SubElement(dataset, "PAMRasterBand", band="1"), "CategoryNames"
     )
     for value in range(max(names) + 1):
         ElementTree.SubElement(categories, "Category").text = names.get(value, "")
+    metadata = ElementTree.SubElement(dataset, "Metadata")
+    for key, text in tags.items():
+        ElementTree.SubElement(metadata, "MDI", key=key).text = text
     return ElementTree.tostring(dataset, encoding="utf-8")

@@ -22,6 +22,7 @@ from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.raster import cog
 from uavseg.prediction.raster.areas import write_areas, write_zone_areas
+from uavseg.prediction.raster.provenance import Provenance
 from uavseg.prediction.settings import PredictSettings
 from uavseg.progress import Progress
 from uavseg.threads import write_behind
@@ -111,7 +112,8 @@ class MaskWriter:
                     cog.write(scratch, self._raster, blocks, len(self._blocks), None if plane else classes)
                 output.record([self.key, name], [name])
         output.drop_parts(self._layers[0])
-        output.write(self._layers[0] + cog.SIDECAR_SUFFIX, cog.class_names_xml(classes))
+        tags = Provenance.of(self._context, self._job).tags()
+        output.write(self._layers[0] + cog.SIDECAR_SUFFIX, cog.sidecar_xml(classes, tags))
 
     def write_overlay(self, path: Path, mask: DatasetReader) -> None:
         """Write a small JPEG of the raster, tinted by its `mask`."""

@@ -1,0 +1,1 @@
+from tests.survey.sites import site  # noqa: F401

@@ -1,0 +1,101 @@
+import re
+import shutil
+
+import numpy as np
+import pytest
+import rasterio
+
+from tests.prediction.fakes import blobs, rows_of, save_mosaic
+from tests.survey.sites import CROP, NAMES, ROOF, WATER, labelled, save_layer, save_table, write_boxes
+from uavseg import api
+from uavseg.inference.bundle import Bundle
+
+
+def cells(page, table):
+    """The texts in a table of the report, row by row."""
+    rows = re.search(rf'<table id="{table}">(.*?)</table>', page, re.DOTALL)[1].split("<tr>")[2:]
+    return [[re.sub("<.*?>", "", cell).strip() for cell in row.split("</td>")[:-1]] for row in rows]
+
+
+@pytest.fixture
+def points(site, tmp_path):
+    return save_layer(tmp_path / "points.gpkg", labelled(site))
+
+
+def test_check_points_correct_a_biased_map(site, cli, tmp_path):
+    cli("sample", site.mask, "--out", tmp_path / "drawn.gpkg", "--count", 2500)
+    points = save_table(tmp_path / "points.csv", labelled(site, tmp_path / "drawn.gpkg"))
+    result = cli("assess", site.mask, points, "--out", tmp_path / "report", "--json").json
+    areas = {row["name"]: row for row in result["areas"]}
+    for value, name in NAMES.items():
+        row, truth = areas[name], np.count_nonzero(site.truth == value) / 4
+        assert row["mapped_m2"] == np.count_nonzero(site.ids == value) / 4
+        assert 0.9 * truth < row["low_m2"] <= truth <= row["high_m2"] < 1.1 * truth
+    assert areas[WATER]["mapped_m2"] > 1.3 * areas[WATER]["high_m2"]
+    assert areas[WATER]["users_accuracy"]["high"] < 0.75 and areas[WATER]["producers_accuracy"]["value"] == 1
+    assert areas[CROP]["producers_accuracy"]["high"] < 0.85 and areas[CROP]["users_accuracy"]["value"] == 1
+    table = rows_of(tmp_path / "report/areas.csv")
+    assert [row["class"] for row in table] == [WATER, f"'{ROOF}", CROP]
+    assert float(table[0]["low_m2"]) == round(areas[WATER]["low_m2"], 2)
+    page = (tmp_path / "report/report.html").read_text()
+    assert re.findall("The map shows too (.*)”", page) == [f"much of “{WATER}", f"little of “{CROP}"]
+
+
+def test_predictions_call_their_areas_unchecked(site):
+    rows = [row for end in (".areas.csv", ".zones.csv") for row in rows_of(site.mask.with_suffix(end))]
+    assert {row["status"] for row in rows} == {"mapped, unchecked"}
+
+
+def test_the_report_has_the_areas_the_zones_and_the_model(site, cli, points, tmp_path):
+    printed = cli("assess", site.mask, points, "--out", tmp_path / "report", "--title", "<u>Farm").out
+    page = (tmp_path / "report/report.html").read_text()
+    name, estimated, interval, mapped = cells(page, "areas")[0][:4]
+    assert re.search(rf"{name} +{mapped} +{estimated} +{interval}", printed)
+    water = np.count_nonzero(site.ids[100:, 200:] == 3) / 4
+    west, east = cells(page, "zones")
+    assert (west[0], west[-1], east[1], east[-1]) == ("&lt;i&gt;west", "93.3", f"{water:,.0f}", "100.0")
+    assert Bundle.open(site.model).info.digest in page
+    assert not any(text in page for text in ("<u>Farm", "<i>west", ROOF, str(site.folder), 'id="counts"'))
+
+
+def test_the_report_shows_counts_only_for_the_zones_that_were_counted(site, points, tmp_path):
+    zones = write_boxes(
+        tmp_path / "z.gpkg", [("-", (0, 0, 200, 300)), ("far", (900, 0, 950, 9)), ("-", (200, 0, 400, 300))]
+    )
+    (mask,) = api.predict(site.model, site.image, tmp_path / "out", zones=zones, count=[WATER]).masks
+    (whole,), (west, _, east) = (
+        [r["count"] for r in rows_of(mask.with_suffix(f".{end}.csv"))] for end in ("counts", "zone-counts")
+    )
+    page = api.assess(mask, points, tmp_path / "report").report.read_text()
+    assert cells(page, "counts") == [["Whole site", whole], ["-", west], ["-", east]]
+    page = api.assess(mask, points, tmp_path / "report", zones=site.zones).report.read_text()
+    assert cells(page, "counts") == [["Whole site", whole]]
+
+
+def test_a_mask_alone_still_gets_a_report(site, cli, points, tmp_path):
+    mask = shutil.copy(site.mask, tmp_path)
+    assert "--image" in cli("assess", mask, points, "--out", tmp_path / "report").err
+    assert "Not recorded with this map" in (tmp_path / "report/report.html").read_text()
+    assert "already holds other files" in cli("assess", mask, points, "--out", tmp_path, expect=2).err
+
+
+def test_another_mask_is_judged_at_the_same_points(site, cli, points, tmp_path):
+    rasterio.shutil.copy(site.mask, perfect := tmp_path / "perfect.tif")
+    with rasterio.open(perfect, "r+") as file:
+        file.write(site.truth, 1)
+    command = "assess", site.mask, points, "--out", tmp_path / "report", "--compare"
+    result = cli(*command, perfect, "--json").json
+    assert result["comparison"]["overall_accuracy"] == pytest.approx(1)
+    assert result["comparison"]["gain"]["high"] < 0
+    assert "so it is worse" in (tmp_path / "report/report.html").read_text()
+    assert "not shown to differ" in cli(*command, site.mask).out
+    (small,) = api.predict(
+        site.model, save_mosaic(tmp_path / "small.tif", blobs(0, 64, 64)), tmp_path / "o"
+    ).masks
+    assert "small.tif does not have the pixel grid" in cli(*command, small, expect=2).err
+
+
+def test_a_prediction_in_s3_is_assessed_with_its_imagery_and_zones(site, points, s3_server, tmp_path):
+    (mask,) = api.predict(site.model, site.image, f"s3://{s3_server.bucket}/survey", zones=site.zones).masks
+    page = api.assess(mask, points, tmp_path / "report").report.read_text()
+    assert page == api.assess(site.mask, points, tmp_path / "local").report.read_text()

@@ -1,0 +1,119 @@
+"""Where on a site more training labels would help most: the squares in which the model is least sure."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from rasterio import features
+from rasterio.windows import Window
+
+from uavseg.data.dataset import Dataset
+from uavseg.errors import UserError
+from uavseg.imaging import rasters
+from uavseg.imaging.grid import same_grid
+from uavseg.imaging.overlay import count_class_pixels
+from uavseg.imaging.vectors import VectorLayer, in_pixels
+from uavseg.prediction.raster.cog import grid_boxes
+from uavseg.progress import track
+from uavseg.reports.html import render
+from uavseg.reports.viewer import Mark
+from uavseg.storage.atomic import write_text
+from uavseg.storage.paths import Location
+from uavseg.survey.mask import Mask
+from uavseg.survey.outputs import new_layer_and_page, write_shapes
+
+SIDE = 128
+MAX_PLACES = 1000
+
+
+@dataclass(frozen=True)
+class Place:
+    """A square of the site that is worth labelling."""
+
+    rank: int
+    x: float
+    y: float
+    """Its middle, in the mask's reference system."""
+    uncertainty: float
+    """The share of the square that the model expects to have got wrong."""
+    mapped_as: str
+    """Its commonest class on the map."""
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """Places to label, the most useful first."""
+
+    places: list[Place]
+    layer: Path
+    """The GeoPackage of their squares."""
+    page: Path
+    """The map with the squares on it."""
+
+
+def _uncertainties(mask: Mask) -> np.ndarray:
+    """Return the mean of one minus the confidence in each square. No-data counts as certain."""
+    path = mask.beside(".confidence.tif")
+    if not path.info():
+        raise UserError(f"There is no {path}. Run `uavseg predict` again with --confidence.")
+    sums = np.zeros(-(-np.array(mask.raster.shape) // SIDE))
+    blocks = grid_boxes(mask.raster.width, mask.raster.height, 8 * SIDE, 8 * SIDE)
+    with rasters.open_raster(path, str(path)) as raster, rasters.decoding(str(path)):
+        if not same_grid(raster, mask.raster):
+            raise UserError(f"{path} is not of {mask.path}. Run `uavseg predict` again with --confidence.")
+        for left, top, width, height in track(blocks, "Reading the confidence", len(blocks)):
+            confidence = raster.read(1, window=Window(left, top, width, height))
+            rows = np.add.reduceat((255 - confidence) * (confidence > 0), range(0, height, SIDE), dtype=int)
+            cells = np.add.reduceat(rows, range(0, width, SIDE), axis=1)
+            sums[top // SIDE :, left // SIDE :][: len(cells), : cells.shape[1]] = cells
+    return sums / (255 * SIDE**2)
+
+
+def _untrained_ground(dataset: Dataset, mask: Mask) -> np.ndarray:
+    """Return the outlines, in the mask's pixels, of the dataset's blocks that training leaves out."""
+    samples = [sample for sample in dataset.manifest.samples if sample.split != "train"]
+    shapes = np.array([shapely.Polygon(each.footprint.corners) for each in samples if each.footprint], object)
+    layer = VectorLayer(str(dataset.folder), "", "EPSG:4326", np.arange(len(shapes)), shapes, {})
+    return in_pixels(layer.projected(mask.raster.crs.to_wkt()), mask.raster.transform)
+
+
+def choose_cells(scores: np.ndarray, count: int) -> list[tuple[int, int]]:
+    """Return the rows and columns of the highest scores. None touches another, so that they show more."""
+    chosen, left = list[tuple[int, int]](), scores.copy()
+    while len(chosen) < count and left.any():
+        row, column = divmod(int(left.argmax()), left.shape[1])
+        left[max(0, row - 1) : row + 2, max(0, column - 1) : column + 2] = 0
+        chosen.append((row, column))
+    return chosen
+
+
+def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location | None) -> Suggestions:
+    """Write the squares to the GeoPackage `out`, and a map of them beside it."""
+    page, grid, size = new_layer_and_page(out), mask.raster.transform, mask.raster.shape[::-1]
+    if not 1 <= count <= MAX_PLACES:
+        raise UserError(f"--count is {count:,}. Give a number from 1 to {MAX_PLACES:,}.")
+    scores, held_out = _uncertainties(mask), _untrained_ground(dataset, mask)
+    if len(held_out):
+        # Less a pixel, so that a square which only borders a held-out block stays.
+        cells = shapely.transform(shapely.buffer(held_out, -1), lambda points: points / SIDE)
+        scores[features.rasterize(cells, scores.shape, all_touched=True) > 0] = 0
+    if not (chosen := choose_cells(scores, count)):
+        raise UserError(f"The model is sure of all of {mask.path} that {dataset.folder} does not hold out.")
+    starts = SIDE * np.fliplr(chosen)
+    ends = np.minimum(starts + SIDE, size)
+    places = []
+    for rank, (cell, start, end) in enumerate(zip(chosen, starts, ends, strict=True), 1):
+        pixels = count_class_pixels(mask.read((*start, *(end - start))), mask.classes)
+        x, y = map(float, grid @ ((start + end) / 2))
+        places.append(Place(rank, x, y, round(float(scores[cell]), 3), mask.classes[pixels.argmax()].name))
+    squares = shapely.box(*starts.T, *ends.T)
+    marks = [Mark(str(rank), square.exterior.coords[:]) for rank, square in enumerate(squares, 1)]
+    with mask.open_imagery(image) as imagery:
+        text = render("suggestions.html", mask=mask, view=mask.view(imagery, marks), places=places, out=out)
+    fields = {
+        key: np.array([getattr(p, key) for p in places]) for key in ("rank", "uncertainty", "mapped_as")
+    }
+    write_shapes(out, "places_to_label", mask, squares, fields)
+    write_text(page, text)
+    return Suggestions(places, out, page)
