@@ -37,6 +37,7 @@ plugins:
             members_order: source
             separate_signature: true
             show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false

@@ -4,6 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import griffe
@@ -18,6 +19,8 @@ from uavseg_cli.main import app
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines.catalog import build_supported
 
+ROOT = Path(__file__).parents[2]
+PACKAGE_FOLDERS = ("serving", "pipelines", "components")
 API_MODULES = ("uavseg.api", "uavseg_serving.api", "uavseg_pipelines.api")
 OTHER_PUBLIC_NAMES = (
     "uavseg.errors.UserError",
@@ -85,43 +88,44 @@ def layouts() -> Iterator[str]:
 @functools.cache
 def _source() -> griffe.ModulesCollection:
     """Return the packages as griffe reads them, which includes the types imported only for annotations."""
-    loader = griffe.GriffeLoader(search_paths=[".", "serving", "pipelines", "components"])
-    for package in ("uavseg", "uavseg_serving", "uavseg_pipelines", "uavseg_components"):
+    loader = griffe.GriffeLoader(search_paths=[ROOT, *(ROOT / name for name in PACKAGE_FOLDERS)])
+    for package in ("uavseg", *(f"uavseg_{name}" for name in PACKAGE_FOLDERS)):
         loader.load(package)
     return loader.modules_collection
 
 
 def _classes_in(annotation: griffe.Expr | str | None) -> Iterator[str]:
+    """Yield the path of each of uavseg's classes that an annotation names, directly or by a type alias."""
     for part in annotation.iterate() if isinstance(annotation, griffe.Expr) else ():
         if isinstance(part, griffe.ExprName) and part.canonical_path.startswith("uavseg"):
             found = _source()[part.canonical_path]
             if found.is_class:
                 yield found.canonical_path
+            elif found.is_attribute:
+                yield from _classes_in(found.value)
+
+
+def _fields(path: str) -> dict[str, griffe.Attribute]:
+    return {
+        name: field
+        for name, field in _source()[path].attributes.items()
+        if name[0].islower() and field.annotation and "property" not in field.labels
+    }
 
 
 def _with_field_types(classes: Iterable[str]) -> list[str]:
     """Return the classes, and the classes of their fields to any depth."""
     found = list(dict.fromkeys(classes))
     for path in found:  # The loop also visits what it appends.
-        for name, field in _source()[path].attributes.items():
-            if not name.startswith("_"):
-                found += [each for each in dict.fromkeys(_classes_in(field.annotation)) if each not in found]
+        for field in _fields(path).values():
+            found += [each for each in dict.fromkeys(_classes_in(field.annotation)) if each not in found]
     return found
 
 
 def documents() -> Iterator[str]:
     yield table(("File", "Holds"), ((code(file), f"[`{path}`][]") for file, path in DOCUMENTS.items()))
     for path in _with_field_types(DOCUMENTS.values()):
-        yield f"::: {path}\n    options:\n      inherited_members: true\n      members: {_fields(path)}"
-
-
-def _fields(path: str) -> list[str]:
-    attributes = _source()[path].attributes
-    return [
-        name
-        for name, each in attributes.items()
-        if name.islower() and each.annotation and "property" not in each.labels
-    ]
+        yield f"::: {path}\n    options:\n      members: {list(_fields(path))}"
 
 
 def python() -> Iterator[str]:
