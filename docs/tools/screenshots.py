@@ -1,0 +1,92 @@
+"""Makes the manual's pictures from a folder in which the tutorial has been followed.
+
+    python docs/tools/screenshots.py FOLDER
+
+The imagery and its labels are Humans in the Loop's "Semantic segmentation of aerial imagery" (CC0).
+"""
+
+import argparse
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import requests
+from PIL import Image
+from selenium.webdriver import Chrome
+from selenium.webdriver.common.by import By
+
+from tests.browser import chromium, open_page
+from tests.processes import free_port, running, wait_until
+from uavseg import api
+from uavseg.data.dataset import Dataset
+
+IMAGES = Path(__file__).parents[1] / "images"
+WIDTH = 1100
+
+
+def save(picture: Image.Image, name: str) -> None:
+    picture.thumbnail((WIDTH, 2 * WIDTH), Image.Resampling.LANCZOS)
+    picture.convert("RGB").save(IMAGES / name, quality=80, optimize=True)
+
+
+def capture(browser: Chrome, name: str, shown: str, height: int) -> None:
+    """Save the top of the page, once the element that the XPath `shown` selects is visible."""
+    metrics = {"width": WIDTH, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    wait_until(lambda: browser.find_element(By.XPATH, shown).is_displayed())
+    save(Image.open(io.BytesIO(browser.get_screenshot_as_png())), name)
+
+
+@contextmanager
+def server(scratch: Path, *arguments: object) -> Iterator[str]:
+    """Run a Python module that takes --port, and yield its URL once it answers."""
+    port = free_port()
+    with running([sys.executable, "-m", *arguments, "--port", port], scratch):
+        wait_until(lambda: requests.get(f"http://127.0.0.1:{port}", timeout=10).ok, 600)
+        yield f"http://127.0.0.1:{port}"
+
+
+def draw_prediction(folder: Path, scratch: Path) -> Path:
+    """Save a test image beside its overlay, and return a file of that image."""
+    dataset = Dataset.open(folder / "datasets" / "dubai")
+    sample = max(dataset.split("test"), key=lambda each: min(each.class_pixels))
+    rgb, _ = dataset.read(sample)
+    Image.fromarray(rgb).save(photo := scratch / "dubai.png")
+    api.predict(folder / "runs" / "dubai", photo, scratch / "masks", overlay=True)
+    overlay = np.asarray(Image.open(scratch / "masks" / "dubai.overlay.jpg"))
+    save(Image.fromarray(np.hstack([rgb, overlay])), "dubai.jpg")
+    return photo
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder.resolve()
+    os.environ |= {"UAVSEG_HOME": str(folder / ".uavseg"), "MLFLOW_DISABLE_TELEMETRY": "true"}
+    picture = "//*[contains(@class, 'leaflet-image-layer')]"
+
+    with tempfile.TemporaryDirectory() as name, chromium(scratch := Path(name)) as browser:
+        photo = draw_prediction(folder, scratch)
+        open_page(browser, folder / "datasets" / "dubai" / "audit.html")
+        capture(browser, "audit.jpg", picture, 1100)
+        open_page(browser, folder / "runs" / "dubai-report" / "report.html")
+        capture(browser, "report.jpg", picture, 1100)
+
+        with server(scratch, "uavseg_cli", "serve", "models:/dubai@champion") as url:
+            open_page(browser, url)
+            browser.find_element(By.CSS_SELECTOR, "input[type=file]").send_keys(str(photo))
+            capture(browser, "predictor.jpg", picture, 900)
+
+        store = f"sqlite:///{folder / '.uavseg' / 'mlflow.db'}"
+        with server(scratch, "mlflow", "ui", "--backend-store-uri", store, "--workers", 1) as url:
+            open_page(browser, f"{url}/#/models/dubai")
+            capture(browser, "registry.jpg", "//*[contains(text(), 'champion')]", 600)
+
+
+if __name__ == "__main__":
+    main()
