@@ -38,6 +38,7 @@ DOCUMENTS = {
     "run.json": "uavseg.training.run.info.RunInfo",
     "bundle.json": "uavseg.inference.bundle.BundleInfo",
     "evaluation.json": "uavseg.evaluation.evaluate.Evaluation",
+    "assessment.json": "uavseg.survey.assessment.Assessment",
 }
 
 
