@@ -9,14 +9,12 @@ steps. Everything is written to a temporary folder (`--work` says where) and rem
 
 import argparse
 import math
-import os
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import Cost, cost_of
+from measuring import Cost, cost_of, use_new_workspace
 from ratios import markdown, seconds_of
 from survey import PATCH, write_mosaic
 
@@ -124,16 +122,9 @@ def main() -> None:
     )
     parser.add_argument("--work", type=Path, help="where the temporary folder goes")
     with tempfile.TemporaryDirectory(dir=parser.parse_args().work) as name:
-        work = Path(name)
-        os.environ["UAVSEG_HOME"] = str(work / "workspace")
-        for variable in ("MLFLOW_TRACKING_URI", "UAVSEG_STORAGE"):
-            os.environ.pop(variable, None)
+        use_new_workspace(work := Path(name))
         write_scenes(work / "other", SIZES["small"].scenes, SCENE, seed=1000)
         cost_of("ingest", work / "other", "--out", auxiliary := work / "auxiliary")
-        # MLflow makes its database on first use, which no later command pays for.
-        subprocess.run(
-            [sys.executable, "-m", "uavseg_cli", "history", "none"], capture_output=True, check=False
-        )
         header, columns = [f"Feature (threads: {cpu_budget()})"], []
         for label, size in SIZES.items():
             print(f"Measuring the {label} input.", file=sys.stderr)

@@ -1,9 +1,11 @@
 """What one `uavseg` command costs."""
 
+import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 # Linux hands a parent's peak memory down to its child, so a small process in between takes the reading.
 _MEASURE = (
@@ -20,6 +22,15 @@ class Cost:
 
     def __str__(self) -> str:
         return f"{self.seconds:.3g} s" + (f", {self.megabytes} MB" if self.megabytes else "")
+
+
+def use_new_workspace(folder: Path) -> None:
+    """Keep later commands from the user's own workspace and services."""
+    os.environ["UAVSEG_HOME"] = str(folder / "workspace")
+    for variable in ("MLFLOW_TRACKING_URI", "UAVSEG_STORAGE"):
+        os.environ.pop(variable, None)
+    # MLflow makes its database on first use, which no later command pays for.
+    subprocess.run([sys.executable, "-m", "uavseg_cli", "history", "none"], capture_output=True, check=False)
 
 
 def cost_of(*arguments: object) -> Cost:

@@ -1,5 +1,6 @@
 """How much of the machine this process may use, and its place among those that torchrun starts."""
 
+import gc
 import math
 import os
 from pathlib import Path
@@ -45,6 +46,11 @@ def memory_budget() -> int:
     limits = [(CGROUP / name).read_text().strip() for name in MEMORY_LIMIT_FILES if (CGROUP / name).exists()]
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([installed, *(int(limit) for limit in limits if limit != "max")])
+
+
+def collect_garbage_rarely() -> None:
+    """Put off full collections, which take a tenth of the time of importing large libraries."""
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
 
 
 def in_pod() -> bool:

@@ -16,6 +16,7 @@ from uavseg import __version__
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.logging import configure_logging
+from uavseg.resources import collect_garbage_rarely
 from uavseg_cli import (
     endpoint,
     evaluation,
@@ -75,6 +76,7 @@ def _use_utf8_paths() -> None:
 def main() -> None:
     """Run the command line. A user's mistake exits with 2 and a message, not with a traceback."""
     _use_utf8_paths()
+    collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A class name that the terminal cannot show is no reason to lose the result.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -17,6 +17,7 @@ from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.logging import configure_logging
 from uavseg.parent_watchdog import exit_with_parent
+from uavseg.resources import collect_garbage_rarely
 from uavseg.retry import UnavailableError, no_retry
 from uavseg.settings import parse_count
 from uavseg_components.runtime.service_checks import check_gpus
@@ -71,6 +72,7 @@ def _restore_mlflow_variables() -> None:
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
     """End the process on a user's mistake with its message and exit code 2, not with a traceback."""
+    collect_garbage_rarely()
     configure_logging()
     exit_with_parent()
     try:
