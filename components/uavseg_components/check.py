@@ -24,6 +24,7 @@ def check(
     unlabelled: str = "none",
     prune: str = "none",
     required: str = "none",
+    corrections: str = "none",
 ) -> NamedTuple(  # type: ignore[valid-type]
     "Outputs",
     [
@@ -69,8 +70,8 @@ def check(
         resolved, overrides = preflight.check_training(preset, settings, fields, required)
         preflight.check_gpu_count(count, resolved, cluster)
         release_outputs = preflight.check_release(release, release_settings, model_name, cluster)
-        main = preflight.check_source(source, classes, ingest_settings)
-        auxiliary = preflight.check_source(aux_source, aux_classes, aux_ingest_settings)
+        main = preflight.check_source(source, ingest_settings, classes=classes, corrections=corrections)
+        auxiliary = preflight.check_source(aux_source, aux_ingest_settings, classes=aux_classes)
         check_services()
         # It covers the starting weights, and whatever else a setting points at.
         training_revision = training_key([main[0], auxiliary[0]], resolved, model_folder, on_gpu=count > 0)

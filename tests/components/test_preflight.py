@@ -15,6 +15,8 @@ from tests.processes import free_port
 from uavseg import __version__, api
 from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
+from uavseg.registry.client import connect, ignore_already_exists
+from uavseg.registry.lookup import DIGEST_TAG
 from uavseg.settings import parse_count, parse_pairs
 from uavseg.storage.paths import storage_path
 from uavseg.training.presets import resolve_settings
@@ -142,6 +144,35 @@ def test_revisions_follow_the_files_and_nothing_else(services, scenes):
         storage_path(address).write_text(text)
         seen.append(revisions())
     assert [len(set(each)) for each in zip(*seen, strict=True)] == [4, 5]
+
+
+@pytest.mark.slow
+def test_a_recurring_run_sees_new_corrections_and_a_new_champion_and_nothing_else(services, run):
+    storage_path(source := f"{services}/source").write_text("1")
+    corrections, name = f"{services}/corrections", services.rpartition("/")[2]
+    inputs = {"source": source, "corrections": corrections, "preset": "csn-2"}
+
+    def crown(bundle):
+        with connect() as client:
+            with ignore_already_exists():
+                client.create_registered_model(name)
+            tags = {DIGEST_TAG: Bundle.open(bundle).info.digest}
+            version = client.create_model_version(name, uploaded(bundle, f"{services}/model"), tags=tags)
+            client.set_registered_model_alias(name, "champion", version.version)
+
+    def changed(before):
+        now = form(**inputs, settings=f"start_from=models:/{name}@champion")
+        return now, {key for key in before if before[key] != now[key]}
+
+    crown(run / "bundle")
+    outputs, _ = changed({})
+    assert outputs["main_ingest"] == {"corrections": corrections}
+    assert changed(outputs)[1] == set()
+    storage_path(f"{corrections}/week-1.zip").write_text("1")
+    outputs, keys = changed(outputs)
+    assert keys == {"revision", "training_revision"}
+    crown(run / "bundle")
+    assert changed(outputs)[0]["training_settings"] == {"start_from": f"models:/{name}/2"}
 
 
 @pytest.mark.slow

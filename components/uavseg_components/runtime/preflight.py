@@ -1,6 +1,7 @@
 """Checking a training pipeline's parameters before any data is read or a GPU is requested.
 
 The parameters hold settings as KEY=VALUE text. They are parsed here, and later steps get them as typed data.
+Kubernetes' client is slow to import, so only the checks that need it do.
 """
 
 import uuid
@@ -22,10 +23,8 @@ from uavseg.training.cache_key import code_version
 from uavseg.training.presets import resolve_settings, shape_settings
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
-from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.step import DEMO_SOURCE
-from uavseg_components.runtime.trainjob import check_trainjob
 from uavseg_serving.api import check_endpoint
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -43,20 +42,40 @@ def _typed(model: type[Record], values: Mapping[str, Any]) -> Settings:
     return validate(model, values).model_dump(mode="json", exclude_unset=True)
 
 
-def check_source(source: str, classes: str, text: str) -> tuple[str, Settings]:
+def _with_fields(text: str, fields: Mapping[str, str]) -> Settings:
+    """Return the settings in `text`, with those that have a pipeline parameter of their own."""
+    values = parse_pairs(text)
+    for key, value in fields.items():
+        if value.strip() not in (NONE, "") and values.setdefault(key, value.strip()) != value.strip():
+            raise UserError(
+                f"{key} is given twice, as {value} and as {values[key]} in the settings. Give one."
+            )
+    return values
+
+
+def _version(location: str, may_be_empty: bool = False) -> object:
+    if is_s3_uri(location):
+        path = storage_path(location)
+        return (path.list_files() or path.info()) if may_be_empty else list_input(path)
+    if not Path(location).expanduser().exists():
+        raise UserError(f"{location} does not exist. Give a path that steps see, or an s3:// address.")
+    return uuid.uuid4().hex
+
+
+def check_source(source: str, text: str, **fields: str) -> tuple[str, Settings]:
     """Return a source's revision and ingest settings.
 
     The revision covers all that decides what ingest makes and that Kubeflow's cache key cannot see. A folder
     has no checksums, so its revision is always new.
     """
-    settings = _typed(IngestSettings, parse_pairs(text) | ({} if classes == NONE else {"classes": classes}))
+    settings = _typed(IngestSettings, _with_fields(text, fields))
     if source == NONE:
         return NONE, settings
-    versions: list[object] = []
-    for location in filter(None, [None if source == DEMO_SOURCE else source, settings.get("classes")]):
-        if not is_s3_uri(location) and not Path(location).expanduser().exists():
-            raise UserError(f"{location} does not exist. Give a path that steps see, or an s3:// address.")
-        versions.append(list_input(storage_path(location)) if is_s3_uri(location) else uuid.uuid4().hex)
+    inputs = filter(None, [None if source == DEMO_SOURCE else source, settings.get("classes")])
+    versions = [_version(location) for location in inputs]
+    if corrections := settings.get("corrections"):
+        # A schedule may start before the first export is there.
+        versions.append(_version(corrections, may_be_empty=True))
     return json_digest([source, versions, storage_uri(), code_version()])[:24], settings
 
 
@@ -67,10 +86,7 @@ def check_training(
 
     `fields` are settings that have a pipeline parameter of their own, and `required` must be among them.
     """
-    values = parse_pairs(text)
-    for key, value in fields.items():
-        if value.strip() not in (NONE, "") and values.setdefault(key, value.strip()) != value.strip():
-            raise UserError(f"{key} is given twice, as {value} and as {values[key]} in `settings`. Give one.")
+    values = _with_fields(text, fields)
     if required != NONE and values.get(required, NONE) == NONE:
         raise UserError(f"This pipeline needs {required}=MODEL, such as models:/NAME@champion.")
     # An alias may move during the run, so all steps get the version that it has now.
@@ -86,6 +102,9 @@ def check_gpu_count(gpus: int, settings: TrainSettings, site: Site) -> None:
     if settings.device == ("cpu" if gpus else "cuda"):
         raise UserError(f"device={settings.device} contradicts gpus={gpus}. Leave it out; gpus=0 is the CPU.")
     if site.trainer:
+        from uavseg_components.runtime.cluster import StepCluster
+        from uavseg_components.runtime.trainjob import check_trainjob
+
         check_trainjob(StepCluster(), site, gpus)
 
 
@@ -101,6 +120,8 @@ def check_release(release: str, text: str, model_name: str, site: Site) -> tuple
     gate = _typed(GateSettings, {key: values.pop(key) for key in GateSettings.model_fields if key in values})
     endpoint = _typed(DeploySettings, site.endpoint_settings(values))
     if release == "deploy":
+        from uavseg_components.runtime.cluster import StepCluster
+
         StepCluster(endpoint.get("namespace")).require_kserve()
         check_endpoint(model_name, endpoint)
     return gate, endpoint

@@ -21,6 +21,7 @@ def build(site: Site) -> Any:
         gpus: str = "1",
         release: str = "none",
         release_settings: str = "none",
+        corrections: str = "none",
     ) -> Outputs:
         """From one labelled dataset to a scored version in the MLflow registry.
 
@@ -37,6 +38,7 @@ def build(site: Site) -> Any:
             release: `promote` makes the version the champion if it beats the last; `deploy` also serves
                 the champion; `none` only registers.
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
+            corrections: A folder or s3:// prefix of an annotation tool's exports, which join the dataset.
         """
         stages = Stages(site, locals())
         return stages.add_release_tasks(stages.add_train_task(stages.dataset))
