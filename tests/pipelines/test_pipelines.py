@@ -49,9 +49,9 @@ def test_the_demo_goes_from_scenes_to_a_mask_over_rest(cli):
     assert (np.asarray(Image.open(result["mask"])) == draw_scene(1000, 640, 480)[1]).mean() > 0.9
 
 
+@pytest.mark.usefixtures("steps_in_process")
 def test_the_csn_pipeline_registers_the_better_of_paired_and_unpaired(cli, scenes, towns, tmp_path):
-    # kfp.local would put the interpreter's path in place of this folder's name.
-    main = shutil.copytree(scenes, tmp_path / "python3" / "my scenes")
+    main = shutil.copytree(scenes, tmp_path / "my scenes")
     parameters = f"source={main}", f"aux_source={towns}", "model_name=paired", "preset=csn-2"
     ran = cli("run", "csn", *parameters, *as_options(TINY | {"steps": 20, "crop_size": 0}), "--json")
     result, runs = ran.json, {}
@@ -83,6 +83,7 @@ def test_the_csn_pipeline_registers_the_better_of_paired_and_unpaired(cli, scene
     assert len(metadata["confusion_matrix"]["confusionMatrix"]["rows"]) == 5
 
 
+@pytest.mark.usefixtures("steps_in_process")
 def test_compress_registers_a_pruned_student_beside_its_teacher(cli, run, scenes, dataset, tmp_path):
     taught = api.evaluate(run, dataset.folder)[0]
     teacher = api.register(run, "large")

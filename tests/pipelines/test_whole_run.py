@@ -24,9 +24,10 @@ SETTINGS = TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 120, 
 
 
 def test_a_killed_pipeline_resumes_registers_and_deploys(
-    cli, services, profile, cluster, scenes, dataset, tmp_path
+    cli, services, profile, cluster, scenes, dataset, steps_in_process, tmp_path
 ):
-    source, name = uploaded(scenes, f"{services}/sources/scenes"), f"model-{profile}"
+    # kfp.local would put the interpreter's path in place of `python3`.
+    source, name = uploaded(scenes, f"{services}/python3/scenes"), f"model-{profile}"
     command = "run", "single", f"source={source}", f"model_name={name}", "preset=csn-2", "gpus=0"
     command += (f"settings={words(SETTINGS)}",)
 
@@ -35,6 +36,7 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
             lambda: first.poll() is not None or "checkpoint-" in str(storage_path(services).list_files()), 600
         )
         assert first.poll() is None, next(tmp_path.glob("*.log")).read_text()
+    logs = [path.read_text() for path in tmp_path.rglob("*.log")]
     # The node's disk goes with it.
     shutil.rmtree(os.environ["UAVSEG_HOME"])
     resumed = cli(*command, "--json")
@@ -62,6 +64,5 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     assert service["spec"]["predictor"]["maxReplicas"] == 7
     assert f"models:/{name}/1" in json.dumps(service)
 
-    logs = [path.read_text() for path in tmp_path.rglob("*.log")]
-    assert len(logs) == 3
-    assert SECRET not in "".join([*logs, str(run), json.dumps(service)])
+    assert len(logs) == 2
+    assert SECRET not in "".join([*logs, resumed.err, released.err, str(run), json.dumps(service)])
