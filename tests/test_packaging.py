@@ -25,7 +25,7 @@ PACKAGES = [ROOT / name for name in PROJECT["tool"]["hatch"]["build"]["targets"]
 def absent(extras):
     """The modules that an install with only these extras may lack."""
     brought = {module for extra in extras for module in MODULES[extra]}
-    brought |= {"kubernetes", "requests"} if "serve" in extras else set()
+    brought |= {"kubernetes", "mlflow", "requests"} if "serve" in extras else set()
     # MLflow brings these too.
     brought |= (
         {"fastapi", "matplotlib", "requests", "starlette", "uvicorn"} if "registry" in extras else set()
@@ -95,7 +95,7 @@ def test_importing_changes_nothing_for_the_host_but_telemetry_switches():
     ("command", "named"),
     [
         ("demo", "train,registry,serve,pipelines"),
-        ("deploy fields", "registry,serve"),
+        ("deploy fields", "serve"),
         ("run single source=farm", "pipelines,train,registry"),
         ("compile", "pipelines"),
         ("serve model", "serve"),

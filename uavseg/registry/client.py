@@ -2,17 +2,15 @@
 
 import logging
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from urllib.parse import urlsplit
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import DBAPIError
 
 from uavseg.errors import UserError
-from uavseg.registry.local_store import artifact_root, local_client
+from uavseg.registry.local_store import artifact_root, explain_database_errors, local_client
 from uavseg.retry import UnavailableError, is_retryable
 from uavseg.settings import redact_credentials
 from uavseg.storage.s3 import explain_s3_errors
@@ -39,11 +37,11 @@ def connect() -> Iterator[MlflowClient]:
         raise UserError("MLFLOW_TRACKING_URI lacks its scheme. Start it with http:// or https://.")
     try:
         # Where the server does not proxy artifacts, MLflow's client talks to S3 itself.
-        with explain_s3_errors("MLflow's artifact store"):
+        with (
+            explain_s3_errors("MLflow's artifact store"),
+            nullcontext() if _has_server() else explain_database_errors(),
+        ):
             yield MlflowClient(address) if address else local_client()
-    except (DBAPIError, sqlite3.Error) as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
-        raise UserError(f"MLflow's database failed: {cause}. Check the disk of {workspace()}.") from None
     except MlflowException as error:
         remedy = (
             "Check MLFLOW_TRACKING_URI and your access." if address else f"Check the disk of {workspace()}."
@@ -59,9 +57,12 @@ def connect() -> Iterator[MlflowClient]:
         raise kind(f"MLflow failed: {message}\n{remedy}") from None
 
 
+def _has_server() -> bool:
+    return os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
+
+
 def _is_outage(error: MlflowException) -> bool:
-    remote = os.environ.get("MLFLOW_TRACKING_URI", "").startswith("http")
-    return remote and is_retryable(error.get_http_status_code())
+    return _has_server() and is_retryable(error.get_http_status_code())
 
 
 @contextmanager

@@ -2,13 +2,15 @@
 
 import logging
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 import filelock
 from mlflow import MlflowClient
 
+from uavseg.errors import UserError
 from uavseg.storage.atomic import atomic_write
 from uavseg.storage.paths import storage_path
 from uavseg.storage.workspace import workspace
@@ -29,6 +31,19 @@ _URI_COLUMNS = (
 def artifact_root() -> str:
     """Return the URI of the workspace's artifact folder."""
     return (workspace() / _ARTIFACTS).as_uri()
+
+
+@contextmanager
+def explain_database_errors() -> Iterator[None]:
+    """Turn a failure of the database in the block into a UserError."""
+    # MLflow's thin client, which only talks to servers, comes without SQLAlchemy.
+    from sqlalchemy.exc import DBAPIError
+
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        raise UserError(f"MLflow's database failed: {cause}. Check the disk of {workspace()}.") from None
 
 
 def local_client() -> MlflowClient:
