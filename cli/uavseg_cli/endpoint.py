@@ -14,36 +14,42 @@ if TYPE_CHECKING:
     from uavseg_serving.deploy.results import EndpointStatus
 
 Endpoint = Annotated[str, typer.Argument(help="The endpoint's name, or that of its model.")]
-Namespace = Annotated[str | None, typer.Option(help="[default: the kubeconfig's, or the pod's]")]
+Namespace = Annotated[
+    str | None, typer.Option(help="The endpoints' namespace. [default: the kubeconfig's, or the pod's]")
+]
 
 
 def serve(
     model: Model,
-    port: Annotated[int, typer.Option(help="For REST; 0 takes a free one.")] = 8080,
+    port: Annotated[int, typer.Option(help="The port for REST. At 0, a free one is chosen.")] = 8080,
     name: Annotated[
-        str | None, typer.Option(help="The name in the URL. [default: the registered name, else uavseg]")
+        str | None,
+        typer.Option(help="The model's name in the URL. [default: its registered name, or uavseg]"),
     ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     grpc_port: Annotated[int | None, typer.Option(help="Also answer gRPC, on this port.")] = None,
     device: Device = "auto",
     max_requests: Annotated[
-        int, typer.Option(min=1, help="Requests in progress, past which callers get 429.")
+        int,
+        typer.Option(min=1, help="The most requests to work on at once. Further callers get the status 429."),
     ] = DEFAULT_MAX_REQUESTS,
     digest: Annotated[
         str | None, typer.Option(help="Refuse any bundle but the one with this digest.")
     ] = None,
     model_version: Annotated[
-        int | None, typer.Option(min=1, help="The version that replies name. [default: the registry's]")
+        int | None,
+        typer.Option(min=1, help="The version number to report in answers. [default: the registry's]"),
     ] = None,
     token_file: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The bearer token that callers must send. [default: UAVSEG_SERVE_TOKEN]"
+            metavar="FILE",
+            help="A file with the bearer token that callers must send. [default: UAVSEG_SERVE_TOKEN]",
         ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the KServe predictor: a photo in, its mask out."""
+    """Run the KServe predictor, which answers an image with its mask."""
     from uavseg_serving import api
 
     def announce(url: str, page: str) -> None:
@@ -66,16 +72,22 @@ def serve(
 
 
 def deploy(
-    model: Annotated[str, typer.Argument(help="A registered name, for its champion, or a models:/ address.")],
+    model: Annotated[
+        str,
+        typer.Argument(help="A registered model's name, which stands for its champion, or a models:/ URI."),
+    ],
     overrides: Overrides = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in YAML.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A YAML file of settings, which --set overrides.")
+    ] = None,
     site: SiteFile = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Have the cluster check the InferenceService, and print it.")
+        bool,
+        typer.Option("--dry-run", help="Only have the cluster check the InferenceService, and print it."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Apply an InferenceService pinned to one version, wait for it, and make a test call."""
+    """Serve a registered version on KServe, wait until it is ready, and make a test call."""
     import yaml
 
     from uavseg_pipelines.site import read_site
@@ -110,7 +122,7 @@ def _show_status(result: "EndpointStatus", as_json: bool) -> None:
 
 
 def status(name: Endpoint, namespace: Namespace = None, as_json: AsJson = False) -> None:
-    """Show an endpoint's alias, its pinned version, the versions that answer, and any failure."""
+    """Show which version an endpoint should serve, which versions answer, and any failure."""
     from uavseg_serving import api
 
     _show_status(api.status(name, namespace), as_json)
@@ -133,10 +145,12 @@ def undeploy(name: Endpoint, namespace: Namespace = None, as_json: AsJson = Fals
 
 def reconcile(
     namespace: Namespace = None,
-    once: Annotated[bool, typer.Option("--once", help="Look once and stop. --json implies it.")] = False,
+    once: Annotated[
+        bool, typer.Option("--once", help="Check the endpoints once, and stop. --json implies this.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Keep each deployed endpoint on the version that its alias names."""
+    """Keep each endpoint on the version that its alias names, and end a canary that breaks its limits."""
     from uavseg_serving import api
 
     if once or as_json:

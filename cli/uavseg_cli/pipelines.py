@@ -14,8 +14,10 @@ from uavseg_cli.options import AsJson, Overrides, SiteFile, show
 from uavseg_pipelines import api
 from uavseg_pipelines.results import PipelineFailedError
 
-Host = Annotated[str | None, typer.Option(metavar="URL", help="The Kubeflow Pipelines API.")]
-Namespace = Annotated[str | None, typer.Option(help="Your profile, in multi-user Kubeflow.")]
+Host = Annotated[
+    str | None, typer.Option(metavar="URL", help="The URL of a cluster's Kubeflow Pipelines API.")
+]
+Namespace = Annotated[str | None, typer.Option(help="The namespace of your profile, in multi-user Kubeflow.")]
 
 
 @contextmanager
@@ -42,7 +44,9 @@ def demo(as_json: AsJson = False) -> None:
 
 
 def run(
-    pipeline: Annotated[str, typer.Argument(help="single, csn, compress, study or batch.")],
+    pipeline: Annotated[
+        str, typer.Argument(help="The pipeline to run: single, csn, compress, study or batch.")
+    ],
     parameters: Annotated[
         list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The pipeline's parameters.")
     ] = None,
@@ -50,8 +54,10 @@ def run(
     host: Host = None,
     site: SiteFile = None,
     namespace: Namespace = None,
-    experiment: Annotated[str | None, typer.Option(help="In Kubeflow. [default: uavseg]")] = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Submit, and do not follow.")] = False,
+    experiment: Annotated[
+        str | None, typer.Option(help="The Kubeflow experiment that gets the run. [default: uavseg]")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Submit the run, and do not wait for it.")] = False,
     schedule: Annotated[
         str | None,
         typer.Option(
@@ -96,7 +102,9 @@ def upload(
 
 def compile(
     site: SiteFile = None,
-    out: Annotated[Path, typer.Option(help="Gets pipelines/compiled/ and components/compiled/.")] = Path(),
+    out: Annotated[
+        Path, typer.Option(help="The folder in which to write pipelines/compiled/ and components/compiled/.")
+    ] = Path(),
     as_json: AsJson = False,
 ) -> None:
     """Write the YAML of every pipeline and component, to upload in the Kubeflow UI."""
@@ -108,15 +116,20 @@ def doctor(
     host: Host = None,
     site: SiteFile = None,
     namespace: Namespace = None,
-    gpus: Annotated[int, typer.Option(min=0, help="GPUs that this machine must have.")] = 0,
+    gpus: Annotated[int, typer.Option(min=0, help="The number of GPUs that this machine must have.")] = 0,
     write: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="Write a site file and an overlay that fit the cluster."),
+        typer.Option(
+            metavar="FOLDER",
+            help="Write a site file and a kustomize overlay for the cluster into this folder.",
+        ),
     ] = None,
-    registry: Annotated[str | None, typer.Option(help="For --write: where the images were pushed.")] = None,
+    registry: Annotated[
+        str | None, typer.Option(help="The container registry that holds uavseg's images, for --write.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try storage, MLflow, Kubeflow Pipelines, KServe, Trainer and the GPUs, and give remedies."""
+    """Check the storage, MLflow, Kubeflow Pipelines, KServe, Trainer and the GPUs, and suggest remedies."""
     results = api.doctor(host=host, site=site, namespace=namespace, gpus=gpus, write=write, registry=registry)
     lines = [f"{each.status:8}{each.name:17}{each.detail}" for each in results]
     show([asdict(each) for each in results], as_json, *lines)

@@ -10,7 +10,8 @@ def deploy(
 ) -> NamedTuple("Outputs", [("url", str), ("serves", str)]):  # type: ignore[valid-type]
     """Serve the model's champion, whichever version the gate left there, and make a test call.
 
-    Both outputs are `none` while the model has no champion.
+    Both outputs are `none` while the model has no champion. The endpoint keeps its token and its capture
+    unless `settings` name them.
 
     Args:
         model: The address that the register step returned.
@@ -28,6 +29,6 @@ def deploy(
         if not retry(lambda: resolve_champion(name)):
             logger.info(f"{name} has no champion yet, so nothing is deployed.")
             return NONE, NONE
-        deployed = retry(lambda: api.deploy(name, restore_integers(settings)))
+        deployed = retry(lambda: api.deploy(name, restore_integers(settings), unattended=True))
     report_outputs(url=deployed.url, serves=deployed.serves)
     return deployed.url or NONE, deployed.serves

@@ -45,17 +45,22 @@ def serve(
     server.run(grpc_port)
 
 
-def deploy(model: str, settings: Mapping[str, Any] | None = None, dry_run: bool = False) -> DeployResult:
+def deploy(
+    model: str, settings: Mapping[str, Any] | None = None, dry_run: bool = False, *, unattended: bool = False
+) -> DeployResult:
     """Serve a registered version on Kubernetes, wait until it is ready, and make a test call.
 
     `model` is a models:/ address, or a name for that model's champion. The reconciler follows an alias from
     then on. `settings` are those of `DeploySettings`. With `dry_run`, the cluster checks the InferenceService
     and stores nothing.
+
+    A setting that is left out returns to its default. An `unattended` call, such as a pipeline's, keeps the
+    endpoint's `token_secret`, `capture` and `capture_frames` unless it names them.
     """
-    require_extras("registry", "serve")
+    require_extras("serve")
     from uavseg_serving.deploy import run
 
-    return run.deploy(model, validate(DeploySettings, settings or {}), dry_run)
+    return run.deploy(model, validate(DeploySettings, settings or {}), dry_run, unattended)
 
 
 def check_endpoint(model_name: str, settings: Mapping[str, Any] | None = None) -> None:
@@ -70,7 +75,7 @@ def check_endpoint(model_name: str, settings: Mapping[str, Any] | None = None) -
 
 def status(name: str, namespace: str | None = None) -> EndpointStatus:
     """Return what an endpoint's alias, its InferenceService and its answering pods each hold."""
-    require_extras("registry", "serve")
+    require_extras("serve")
     from uavseg_serving.deploy.cluster import Cluster
     from uavseg_serving.deploy.status import read_status
 
@@ -79,7 +84,7 @@ def status(name: str, namespace: str | None = None) -> EndpointStatus:
 
 def abort(name: str, namespace: str | None = None) -> EndpointStatus:
     """End an endpoint's canary, and return to the stable version with the settings that it had."""
-    require_extras("registry", "serve")
+    require_extras("serve")
     from uavseg_serving.deploy import run
 
     return run.abort(name, namespace)
@@ -87,18 +92,18 @@ def abort(name: str, namespace: str | None = None) -> EndpointStatus:
 
 def undeploy(name: str, namespace: str | None = None) -> str:
     """Delete an endpoint, and return it as NAMESPACE/NAME. The registered model stays."""
-    require_extras("registry", "serve")
+    require_extras("serve")
     from uavseg_serving.deploy import run
 
     return run.undeploy(name, namespace)
 
 
 def reconcile(namespace: str | None = None, until: threading.Event | None = None) -> list[ReconcileResult]:
-    """Move each endpoint of a namespace to the version that its alias names.
+    """Move each endpoint of a namespace to the version that its alias names, and end failing canaries.
 
     This makes one pass or, with `until`, one every few seconds until that is set. It returns the last pass.
     """
-    require_extras("registry", "serve")
+    require_extras("serve")
     from uavseg_serving.deploy.reconciler import Reconciler
 
     reconciler = Reconciler(namespace)

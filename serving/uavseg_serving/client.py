@@ -23,6 +23,10 @@ class AccessError(UserError):
     """The predictor or its gateway wants a token, or another one."""
 
 
+class MeshError(AccessError):
+    """Istio's policies do not admit this caller."""
+
+
 @dataclass(frozen=True)
 class Prediction:
     """An answer's body, with the version and digest of the model that gave it."""
@@ -87,29 +91,38 @@ class Client:
 
         `settings` say how to read the image, such as `metres_per_pixel=0.03` or `bands="red,green,blue,nir"`.
         """
+        params = {"output": output} | {key: str(value) for key, value in settings.items()}
+        body = image if isinstance(image, bytes) else Path(image).read_bytes()
+        return self._request("POST", self._url, params=params, data=body)
+
+    def probe(self) -> Prediction:
+        """Ask the readiness probe. That runs no model, and tells which version and pod spec answered."""
+        return self._request("GET", f"{self._url.rpartition('/v1/models/')[0]}/v2/health/ready")
+
+    def _request(self, method: str, url: str, **options: Any) -> Prediction:
         try:
-            reply = self._session.post(
-                self._url,
-                image if isinstance(image, bytes) else Path(image).read_bytes(),
-                params={"output": output} | {key: str(value) for key, value in settings.items()},
+            reply = self._session.request(
+                method,
+                url,
+                **options,
                 auth=self._add_token,
                 timeout=(CONNECT_SECONDS, self._timeout),
                 allow_redirects=False,
             )
         except requests.RequestException as error:
-            raise UserError(f"Cannot reach {self._url} ({error}). Check the address.") from error
+            raise UserError(f"Cannot reach {url} ({error}). Check the address.") from error
         if reply.status_code == 403 and reply.text.startswith("RBAC: access denied"):
-            raise AccessError(
-                f"{self._url} answered 403: Istio refuses this caller. Apply the AuthorizationPolicy "
+            raise MeshError(
+                f"{url} answered 403: Istio refuses this caller. Apply the AuthorizationPolicy "
                 "uavseg-endpoints (serving/manifests/istio) in the endpoint's namespace. Through Kubeflow's "
                 "gateway, a token is needed too."
             )
         if reply.is_redirect or reply.status_code in (401, 403):
             raise AccessError(
-                f"{self._url} answered {reply.status_code}, so it or its gateway wants a login. Give a "
+                f"{url} answered {reply.status_code}, so it or its gateway wants a login. Give a "
                 "token that it accepts, as `token`, UAVSEG_TOKEN or UAVSEG_TOKEN_FILE."
             )
         if not reply.ok or "x-model-digest" not in reply.headers:
-            raise UserError(f"{self._url} gave no prediction: {reply.status_code} {reply.text[:400]}")
+            raise UserError(f"{url} gave no prediction: {reply.status_code} {reply.text[:400]}")
         version, digest = reply.headers["x-model-version"], reply.headers["x-model-digest"]
         return Prediction(reply.content, version, digest, reply.headers.get("x-uavseg-spec"))

@@ -84,7 +84,8 @@ class Platform:
     def __init__(self, namespace, fork_server, folder):
         self.api, self.version, self.history = Api(namespace), (0, 15, 2), []
         self.kubelet = Kubelet(self.api, fork_server, folder)
-        self.knative_fields, self.url, self.denies_callers = set(), None, False
+        self.knative_fields, self.url = set(), None
+        self.mesh_admits = lambda method, path: True
         self.injects_token = None
         self.revisions, self._routes, self._turns = {}, [], itertools.count()
         namespace.cluster.admit(namespace.name, "InferenceService", self._admit)
@@ -179,7 +180,7 @@ class Platform:
                     "type": "Ready",
                     "status": "False",
                     "reason": "ExitCode2",
-                    "message": ended["message"],
+                    "message": ended.get("message", ""),
                 }
         return {"type": "Ready", "status": "True" if name in self.kubelet.running else "Unknown"}
 
@@ -220,17 +221,17 @@ def _gateway(platform):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["content-length"]))
+        def forward(self):
+            body = self.rfile.read(int(self.headers["content-length"] or 0))
             platform.last_host = self.headers["host"]
-            if platform.denies_callers:
+            if not platform.mesh_admits(self.command, self.path):
                 status, headers, content = 403, [], b"RBAC: access denied"
             elif address := platform.route():
                 token = (
                     {"Authorization": f"Bearer {platform.injects_token}"} if platform.injects_token else {}
                 )
                 pod = HTTPConnection(address.removeprefix("http://"))
-                pod.request("POST", self.path, body, dict(self.headers) | token)
+                pod.request(self.command, self.path, body, dict(self.headers) | token)
                 reply = pod.getresponse()
                 status, content = reply.status, reply.read()
                 headers = [each for each in reply.getheaders() if each[0].startswith("x-")]
@@ -242,6 +243,8 @@ def _gateway(platform):
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(content)
+
+        do_GET = do_POST = forward
 
         def log_message(self, *_):
             pass

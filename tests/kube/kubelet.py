@@ -42,6 +42,12 @@ def _waiting(reason, message="", **more):
     }
 
 
+def _crashed(log):
+    return _waiting(
+        "CrashLoopBackOff", lastState={"terminated": {"exitCode": 2, "reason": "Error", "message": log}}
+    )
+
+
 class Kubelet:
     """A pod is scheduled at one tick and started at the next."""
 
@@ -102,11 +108,7 @@ class Kubelet:
             return _waiting("ImagePullBackOff", f'Back-off pulling image "{container["image"]}"')
         version = int(container["args"][container["args"].index("--model-version") + 1])
         if not self.runs_predictors:
-            return (
-                _waiting("CrashLoopBackOff")
-                if version in self.damaged_versions
-                else self._ready(name, "", version)
-            )
+            return _crashed("") if version in self.damaged_versions else self._ready(name, "", version)
         (home := self._folder / name).mkdir()
         command = [*container["command"], *container["args"], "--host", "127.0.0.1", "--port", "0"]
         command += ["--device", "cpu", "--json"]
@@ -124,8 +126,7 @@ class Kubelet:
         wait_until(lambda: stdout.read_text().endswith("\n") or not _is_running(process))
         if not stdout.read_text():
             del self._processes[name]
-            ended = {"terminated": {"exitCode": 2, "reason": "Error", "message": stderr.read_text()}}
-            return _waiting("CrashLoopBackOff", lastState=ended)
+            return _crashed(stderr.read_text())
         address = json.loads(stdout.read_text())["page"].rstrip("/")
         probe = httpx.get(address + container["readinessProbe"]["httpGet"]["path"], timeout=120, verify=False)
         return self._ready(name, address, int(probe.raise_for_status().headers["x-model-version"]))

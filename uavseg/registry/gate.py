@@ -21,15 +21,25 @@ from uavseg.storage.documents import Record
 class GateSettings(Record):
     """The gate's limits. Scores are fractions of 1."""
 
-    min_miou: float = Field(0, ge=0, le=1, description="What every champion must reach, the first one too.")
-    min_gain: float = Field(0, ge=0, le=1, description="The gain in mIoU must be above this.")
+    min_miou: float = Field(
+        0, ge=0, le=1, description="The lowest mIoU that a champion may have, as a fraction of 1."
+    )
+    min_gain: float = Field(
+        0, ge=0, le=1, description="The challenger's mIoU must exceed the champion's by more than this."
+    )
     significant: bool = Field(
         True, description="The low end of the gain's 95% confidence interval must be above `min_gain` too."
     )
-    max_class_drop: float = Field(0.05, ge=0, le=1, description="How far one class's IoU may fall.")
-    max_slowdown: float = Field(2, gt=0, description="The challenger's time as a multiple of the champion's.")
+    max_class_drop: float = Field(
+        0.05, ge=0, le=1, description="The most by which the IoU of any one class may fall."
+    )
+    max_slowdown: float = Field(
+        2, gt=0, description="The longest time that the challenger may take, as a multiple of the champion's."
+    )
     max_seconds_per_megapixel: float | None = Field(
-        None, gt=0, description="The challenger's time on the machine that runs the gate."
+        None,
+        gt=0,
+        description="The longest time that the challenger may take on the machine that runs the gate.",
     )
     trained_on: tuple[str, ...] = Field(
         (), description="Other datasets that a model of uavseg 0.1.0 trained on, with commas between them."

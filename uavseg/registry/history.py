@@ -1,4 +1,4 @@
-"""Every move of the `champion` alias, kept as tags of the registered model."""
+"""What happened in production: each move of the `champion` alias, and each failed canary, kept as tags."""
 
 import getpass
 import os
@@ -20,6 +20,7 @@ from uavseg.storage.documents import Record, json_digest
 TAG_PREFIX = "promotion."
 # MLflow cannot move an alias and set a tag in one step, so a move is announced here until it is recorded.
 PENDING_TAG = "promotion_in_progress"
+CANARY_TAG = "canary_failure"
 
 Action = Literal["promoted", "forced", "rolled back", "moved in MLflow"]
 
@@ -159,3 +160,16 @@ def was_rolled_back(resolved: ResolvedVersion) -> bool:
     """Return whether the version lost the alias to an older one, by `rollback` or in MLflow."""
     losses = [move for move in history(resolved.name) if move.previous == resolved.version]
     return bool(losses) and (losses[-1].action == "rolled back" or losses[-1].version < resolved.version)
+
+
+def record_failed_canary(name: str, version: int, cause: str) -> None:
+    """Tag a version with the time at which its canary was ended, and the cause."""
+    with connect() as client:
+        note = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC. {cause}"
+        client.set_model_version_tag(name, str(version), CANARY_TAG, note)
+
+
+def failed_as_canary(resolved: ResolvedVersion) -> bool:
+    """Return whether the reconciler has ended a canary of this version."""
+    with connect() as client:
+        return CANARY_TAG in client.get_model_version(resolved.name, str(resolved.version)).tags

@@ -90,8 +90,11 @@ def promote(model: str, inputs: GateInputs | None, unattended: bool) -> gate.Dec
     subject: dict[str, Any] = {"name": challenger.name, "version": challenger.version, "previous": previous}
     if previous == challenger.version:
         return gate.Decision(**subject, promoted=True)
-    if unattended and history.was_rolled_back(challenger):
-        reason = f"It was rolled back. To try it again, run `uavseg promote {challenger.address} DATASET`."
+    if unattended and (history.was_rolled_back(challenger) or history.failed_as_canary(challenger)):
+        reason = (
+            "It was rolled back, or failed as a canary. To try it again, run "
+            f"`uavseg promote {challenger.address} DATASET`."
+        )
         return gate.Decision(**subject, promoted=False, reasons=[reason])
 
     comparison, reasons = _run_gate([challenger, *filter(None, [champion])], inputs) if inputs else (None, [])

@@ -47,9 +47,9 @@ class Toleration(Section):
 AffinityKey = Literal[
     "requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"
 ]
-Cores = Annotated[str, Field(pattern=r"^\d+(m|\.\d+)?$", description="Request and limit; threads follow it.")]
+Cores = Annotated[str, Field(pattern=r"^\d+(m|\.\d+)?$", description="The number of cores for each pod.")]
 Size = Annotated[str, Field(pattern=r"^\d+[MGT]i?$")]
-Memory = Annotated[Size, Field(description="Request and limit, /dev/shm included.")]
+Memory = Annotated[Size, Field(description="The memory for each pod, including /dev/shm.")]
 
 
 class Pods(Section):
@@ -61,7 +61,9 @@ class Pods(Section):
         None, description="Local disk for downloads and the pixel cache, which takes at most half of it."
     )
     scratch_class: Name | None = Field(
-        None, description="A StorageClass from which each step gets `scratch` as a volume of its own."
+        None,
+        description="A StorageClass that gives each step its `scratch` as a volume, to which any user must "
+        "be able to write.",
     )
     node_selector: Texts = Field({}, description="Labels that a node must have.")
     tolerations: tuple[Toleration, ...] = Field((), description="Taints that the pods tolerate.")
@@ -71,7 +73,7 @@ class Pods(Section):
     labels: Texts = Field({}, description="Labels of these pods alone.")
     annotations: Texts = Field({}, description="Annotations of these pods alone.")
     queue: Name | None = Field(None, description="The Kueue LocalQueue that admits the pods and TrainJobs.")
-    priority_class: Name | None = Field(None, description="Their WorkloadPriorityClass in that queue.")
+    priority_class: Name | None = Field(None, description="The pods' WorkloadPriorityClass in that queue.")
     timeout_seconds: int | None = Field(None, ge=1, description="How long each attempt at a step may run.")
 
     @model_validator(mode="after")
@@ -91,8 +93,10 @@ class GpuPods(Pods):
 
 
 class TrainerSettings(Section):
-    runtime: str = Field("torch-distributed", description="The ClusterTrainingRuntime.")
-    most_nodes: int = Field(4, ge=1, description="The most nodes that one run may ask for.")
+    runtime: str = Field(
+        "torch-distributed", description="The ClusterTrainingRuntime that the TrainJobs use."
+    )
+    most_nodes: int = Field(4, ge=1, description="The largest number of nodes that one run may ask for.")
     service_account: str = Field("default", description="The training pods' service account.")
 
 
@@ -111,33 +115,46 @@ class Site(Section):
         pattern=r"^[\w.:-]+(/[\w.-]+)*$",
         description="The container registry and path of uavseg's images, such as registry.example.org/team.",
     )
-    digests: dict[Image, Digest] = Field({}, description="Pins images, which otherwise go by version tag.")
+    digests: dict[Image, Digest] = Field(
+        {}, description="The digest to use for each image, in place of its version tag."
+    )
     pull_secrets: tuple[str, ...] = Field((), description="Secrets that pull the images.")
     storage: str | None = Field(
-        None, pattern=r"^s3://[^/\s]+(/\S*)?$", description="The s3:// prefix for pixels and checkpoints."
+        None,
+        pattern=r"^s3://[^/\s]+(/\S*)?$",
+        description="The s3:// prefix under which steps keep pixels and checkpoints.",
     )
-    mlflow: Url | None = Field(None, description="The MLflow server, by its full service name.")
-    s3_endpoint: Url | None = Field(None, description="The object store, unless it is AWS.")
+    mlflow: Url | None = Field(None, description="The URL of the MLflow server, with its full service name.")
+    s3_endpoint: Url | None = Field(None, description="The URL of the object store, unless it is AWS.")
     secrets: dict[str, tuple[str, ...]] | None = Field(
         None,
-        description="Secrets by name, each with the keys that become variables. By default, the two AWS "
-        "keys of `uavseg`; if this file gives no address, also the three addresses.",
+        description="The Secrets that steps read, each with the keys that become environment variables. The "
+        "default is the Secret `uavseg`, which also supplies `storage`, `mlflow` and `s3_endpoint` if "
+        "this file gives none of them.",
     )
-    environment: dict[str, str] = Field({}, description="More variables for every step; never secrets.")
+    environment: dict[str, str] = Field(
+        {}, description="Further environment variables for every step. They must not hold secrets."
+    )
     labels: Texts = Field({}, description="Labels of every step, TrainJob and endpoint.")
     annotations: Texts = Field({}, description="Annotations of every step, TrainJob and endpoint.")
     accelerator: str = Field(
-        "nvidia.com/gpu", pattern=r"^[\w.-]+/[\w.-]+$", description="The GPUs' resource name."
+        "nvidia.com/gpu",
+        pattern=r"^[\w.-]+/[\w.-]+$",
+        description="The name of the GPU resource in Kubernetes.",
     )
-    gpus_per_node: int = Field(8, ge=1, description="The most GPUs that one pod may ask for.")
-    cpu_steps: Pods = Field(Pods(), description="Size and place of the steps that need no GPU.")
-    gpu_steps: GpuPods = Field(GpuPods(), description="The same for training and scoring.")
-    retries: int = Field(20, ge=0, description="How often a training may lose its node.")
+    gpus_per_node: int = Field(8, ge=1, description="The largest number of GPUs that one pod may ask for.")
+    cpu_steps: Pods = Field(Pods(), description="The size and placement of the steps that need no GPU.")
+    gpu_steps: GpuPods = Field(
+        GpuPods(), description="The size and placement of the steps that train or score, and of TrainJobs."
+    )
+    retries: int = Field(20, ge=0, description="How many times a failed training is tried again.")
     trainer: TrainerSettings | None = Field(
         None, description="Train in Kubeflow Trainer's TrainJobs, which can span nodes."
     )
     endpoint: dict[str, Any] = Field(
-        {}, description="Settings of `uavseg deploy` that a run's `release_settings` add to."
+        {},
+        description="The settings of `uavseg deploy` for this cluster's endpoints. A run's "
+        "`release_settings` override them.",
     )
 
     @model_validator(mode="after")

@@ -21,11 +21,11 @@ spec:
             methods: [GET, POST]
             paths: [/v1/models/*, /v2, /v2/models/*, /v2/health/*, /inference.GRPCInferenceService/*]
     # The deploy step's test call, which without Knative goes straight to a pod. Steps have no sidecar, so
-    # Istio cannot tell them from the cluster's other pods without one.
+    # Istio cannot tell them from the cluster's other pods without one. They get only the readiness probe.
     - from:
         - source:
             notPrincipals: ["*"]
       to:
         - operation:
-            methods: [POST]
-            paths: ["*:predict"]
+            methods: [GET]
+            paths: [/v2/health/ready]

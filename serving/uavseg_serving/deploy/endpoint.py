@@ -8,6 +8,7 @@ from typing import Self
 from uavseg.errors import UserError
 from uavseg.registry.names import ResolvedVersion, parse_address
 from uavseg.storage.documents import Record
+from uavseg_serving.deploy.canary import CanaryLimits
 from uavseg_serving.deploy.cluster import Cluster, RefusedError
 from uavseg_serving.deploy.manifest import (
     AUTOSCALER_CLASS,
@@ -59,7 +60,7 @@ class Release(Record):
     """The InferenceService's `spec.predictor`, without the traffic split."""
     stable: str
     """The `version_key` of the version that is to get all requests but a canary's."""
-    follows: str | None
+    follows: str | None = None
     """The alias that the reconciler watches, as models:/NAME@ALIAS."""
 
 
@@ -76,6 +77,8 @@ class RolloutState(Record):
     """Knative's latest revision before this rollout."""
     failure: str | None = None
     """Why the rollout before this one was undone."""
+    canary_limits: CanaryLimits | None = None
+    """What the reconciler holds the canary to, for as long as it is one."""
 
 
 def version_key(resolved: ResolvedVersion) -> str:
@@ -121,6 +124,11 @@ class Endpoint:
         predictor = {key: value for key, value in self.predictor.items() if key != "canaryTrafficPercent"}
         stable, follows = self.annotations[STABLE], self.annotations.get(FOLLOWS)
         return Release(predictor=deepcopy(predictor), stable=stable, follows=follows)
+
+    @property
+    def stable_release(self) -> Release:
+        """The release with the stable version's settings, as far as they are known during a canary."""
+        return (self.rollout.previous if self.is_canary else None) or self.release
 
     @property
     def manifest(self) -> Manifest:

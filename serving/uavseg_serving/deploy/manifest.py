@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from uavseg import __version__
+from uavseg.settings import NONE
 from uavseg.storage.documents import json_digest
 from uavseg_serving.deploy.settings import Autoscaler, DeploySettings
 from uavseg_serving.server.limits import REQUEST_SECONDS
@@ -52,10 +53,30 @@ def set_spec_id(predictor: Manifest, spec_id: str) -> None:
         predictor_container(predictor)["env"].append({"name": SPEC_VARIABLE, "value": spec_id})
 
 
+def _literal(text: str) -> str:
+    """Kubernetes would expand $(NAME) in a container's variables and command."""
+    return text.replace("$", "$$")
+
+
+def lasting_settings(predictor: Manifest) -> dict[str, Any]:
+    """Return the settings of the predictor's token and capture, which an unattended deploy keeps."""
+    found, command = {}, predictor_container(predictor)["command"]
+    if secret := token_secret(predictor):
+        found["token_secret"] = secret
+    for key, option in (("capture", "--capture"), ("capture_frames", "--capture-frames")):
+        if option in command:
+            found[key] = command[command.index(option) + 1].replace("$$", "$")
+    return found
+
+
+def token_secret(predictor: Manifest) -> str | None:
+    """Return the name of the Secret that holds the token which callers must send, if they must."""
+    return env_entry(predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef", {}).get("name")
+
+
 def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
     variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
-    # Kubernetes would expand $(NAME).
-    variables |= {key: value.replace("$", "$$") for key, value in settings.env.items()}
+    variables |= {key: _literal(value) for key, value in settings.env.items()}
     entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
     if settings.token_secret:
         source = {"secretKeyRef": {"name": settings.token_secret, "key": "token"}}
@@ -70,6 +91,8 @@ def _container(name: str, settings: DeploySettings, tracking_uri: str) -> Manife
     if settings.grpc:
         command += ["--grpc-port", str(GRPC_PORT)]
         ports.append({"name": "grpc", "containerPort": GRPC_PORT, "protocol": "TCP"})
+    if settings.capture != NONE:
+        command += ["--capture", _literal(settings.capture), "--capture-frames", str(settings.capture_frames)]
     size = {"cpu": settings.cpu, "memory": settings.memory}
     if settings.gpus:
         size[settings.accelerator] = "1"
@@ -91,7 +114,7 @@ def _container(name: str, settings: DeploySettings, tracking_uri: str) -> Manife
         "ports": ports,
         "resources": {"requests": size, "limits": dict(size)},
         # The port opens only after the warm-up.
-        "startupProbe": probe("ready", 2, (settings.rollout_seconds or START_SECONDS) // 2),
+        "startupProbe": probe("ready", 1, settings.rollout_seconds or START_SECONDS),
         "readinessProbe": probe("ready", 5, 3),
         "livenessProbe": probe("live", 10, 6),
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -1,4 +1,7 @@
-"""Keeps each endpoint on the version that its alias names. It polls, since MLflow's webhooks can be lost."""
+"""Keeps each endpoint on the version that its alias names, and ends a canary that breaks its limits.
+
+It polls, since MLflow's webhooks can be lost.
+"""
 
 import logging
 import threading
@@ -6,11 +9,11 @@ import time
 from contextlib import suppress
 
 from uavseg.errors import UserError
-from uavseg.registry.history import sync_history
+from uavseg.registry.history import record_failed_canary, sync_history
 from uavseg.registry.lookup import resolve
 from uavseg.registry.names import ResolvedVersion
-from uavseg.retry import no_retry
-from uavseg_serving.deploy import rollout
+from uavseg.retry import UnavailableError, no_retry
+from uavseg_serving.deploy import canary, rollout
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, get_endpoint, version_key
 from uavseg_serving.deploy.manifest import FOLLOWS, MANAGED_BY, ROLLOUT, Manifest
@@ -22,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 5
 RETRY_BROKEN_SECONDS = 20
+CHANGED_MEANWHILE = "The InferenceService changed meanwhile, so the next poll decides."
 
 
 class Reconciler:
@@ -34,6 +38,8 @@ class Reconciler:
         self._reported: dict[str, tuple[str, str]] = {}
         # By endpoint: the `version_key` of a version that failed, when to try it again, and the cause.
         self._failed_versions: dict[str, tuple[str, float, str]] = {}
+        # By model and version: why its canary was ended, until MLflow has taken that.
+        self._unrecorded: dict[tuple[str, int], str] = {}
 
     def _check_version(self, name: str, resolved: ResolvedVersion) -> None:
         """Raise if the version is broken, without downloading it again at every poll."""
@@ -62,7 +68,7 @@ class Reconciler:
         def change() -> None:
             live = get_endpoint(self._cluster, seen.name)
             if (live.release.follows, live.release.stable) != (follows, seen.release.stable):
-                raise UserError("The InferenceService changed meanwhile, so the next poll decides.")
+                raise UserError(CHANGED_MEANWHILE)
             predictor = rollout.predictor_with_version(live, pinned_arguments(resolved))
             rollout.start(
                 self._cluster,
@@ -91,20 +97,60 @@ class Reconciler:
             self._failed_versions[name] = live.release.stable, float("inf"), cause
         return live, progress
 
+    def _judge_canary(self, live: Endpoint, progress: RolloutProgress) -> str | None:
+        """End a canary that breaks its limits or whose pods fail, and return why."""
+        if not (live.is_canary and (limits := live.rollout.canary_limits)):
+            return None
+        version = live.template.version
+        cause = progress.cause if progress.state == "Failed" else None
+        if not (cause := cause or canary.judge(limits, self._cluster.namespace, live.name, version)):
+            return None
+        failure = f"The canary of version {version} was ended. {cause}"
+
+        def end() -> None:
+            now = get_endpoint(self._cluster, live.name)
+            if (now.template, now.rollout.canary_limits) != (live.template, limits):
+                raise UserError(CHANGED_MEANWHILE)
+            rollout.end_canary(self._cluster, now, failure)
+
+        rollout.retry_on_conflict(end)
+        self._unrecorded[limits.model, version] = f"Ended on {self._cluster.namespace}/{live.name}. {cause}"
+        return failure
+
+    def _record_failed_canaries(self) -> None:
+        for (name, version), cause in list(self._unrecorded.items()):
+            try:
+                record_failed_canary(name, version, cause)
+            except UnavailableError:
+                continue
+            except UserError as error:
+                logger.warning(f"Version {version} of {name} gets no tag for its canary. {error}")
+            del self._unrecorded[name, version]
+
+    def _step(self, seen: Endpoint) -> tuple[ReconcileResult, bool]:
+        """Do what is due for one endpoint. Return the result, and whether it is a warning."""
+        moved, refusal = False, None
+        try:
+            moved = self._follow_alias(seen)
+        except Exception as error:
+            # Even while MLflow is down, a rollout that has begun is finished, and a canary is judged.
+            refusal = error
+        live, progress = rollout.retry_on_conflict(lambda: self._advance(seen.name))
+        if failure := self._judge_canary(live, progress):
+            return ReconcileResult(service=live.name, state="CanaryEnded", message=failure), True
+        if refusal:
+            raise refusal
+        message = f"Version {live.template.version} is pinned. {progress.cause}".strip()
+        result = ReconcileResult(
+            service=live.name, state="Updated" if moved else progress.state, message=message
+        )
+        return result, progress.state == "Failed" or progress.blocked
+
     def _reconcile(self, service: Manifest) -> ReconcileResult:
         name = service["metadata"]["name"]
         # One endpoint's failure must not stop the pass.
         try:
-            try:
-                moved = self._follow_alias(Endpoint(service))
-            finally:
-                # A rollout that has begun is finished even while MLflow is down.
-                live, progress = rollout.retry_on_conflict(lambda: self._advance(name))
-            message = f"Version {live.template.version} is pinned. {progress.cause}".strip()
-            result = ReconcileResult(
-                service=name, state="Updated" if moved else progress.state, message=message
-            )
-            is_warning = progress.state == "Failed" or progress.blocked
+            result, is_warning = self._step(Endpoint(service))
         except Exception as error:
             message, is_warning = f"The served model stays as it is. {error}", True
             result = ReconcileResult(service=name, state="LeftAlone", message=message)
@@ -123,14 +169,14 @@ class Reconciler:
                 self._cluster.create_event(service, kind, result.state, result.message)
 
     def poll(self) -> list[ReconcileResult]:
-        """Make one pass over the endpoints that follow an alias or are in the middle of a rollout."""
+        """Make one pass over the endpoints that follow an alias, are rolling out or have a judged canary."""
         path, selector = self._cluster.path(*SERVICES), f"{MANAGED_BY}=uavseg"
         services = self._cluster.request("get", path, label_selector=selector)["items"]
         # The next pass is the retry, and one endpoint's outage must not hold up the others.
         with no_retry():
-            return [
-                self._reconcile(service) for service in services if _needs_reconciling(service["metadata"])
-            ]
+            results = [self._reconcile(each) for each in services if _needs_reconciling(each["metadata"])]
+            self._record_failed_canaries()
+        return results
 
     def run(self, stop: threading.Event) -> list[ReconcileResult]:
         """Poll until `stop` is set. Only the first pass raises its failure, so that missing rights show."""
@@ -147,5 +193,5 @@ class Reconciler:
 
 def _needs_reconciling(metadata: Manifest) -> bool:
     annotations = metadata.get("annotations", {})
-    is_rolling = '"started"' in annotations.get(ROLLOUT, "")
-    return "deletionTimestamp" not in metadata and (FOLLOWS in annotations or is_rolling)
+    is_unsettled = any(f'"{key}"' in annotations.get(ROLLOUT, "") for key in ("started", "canary_limits"))
+    return "deletionTimestamp" not in metadata and (FOLLOWS in annotations or is_unsettled)

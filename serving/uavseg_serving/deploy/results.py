@@ -30,8 +30,9 @@ class ReconcileResult(Record):
     """What one pass of the reconciler did with one endpoint."""
 
     service: str
-    state: Literal["Current", "Updated", "Rolling", "Failed", "LeftAlone"]
-    """`Updated` means that this pass began a rollout, and `LeftAlone` that it could not follow the alias."""
+    state: Literal["Current", "Updated", "Rolling", "Failed", "CanaryEnded", "LeftAlone"]
+    """`Updated` means that this pass began a rollout, and `CanaryEnded` that the canary broke its limits.
+    `LeftAlone` means that the alias could not be followed, or the canary could not be judged."""
     message: str
 
 
@@ -55,6 +56,6 @@ class EndpointStatus(Record):
     canary_percent: int | None
     """The share that the pinned version is to get, if it is a canary."""
     last_failure: str | None
-    """Why the last rollout was undone, if it was."""
+    """Why the last rollout was undone or the last canary was ended, if it was."""
     autoscaler: Autoscaler
     url: str | None

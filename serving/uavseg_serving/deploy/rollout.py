@@ -13,6 +13,8 @@ from typing import TypeVar
 
 import tenacity
 
+from uavseg.registry.lookup import resolve
+from uavseg_serving.deploy.canary import CanaryLimits
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, PodTemplate, Release, RolloutState
 from uavseg_serving.deploy.kserve import deployment_mode
@@ -28,6 +30,7 @@ from uavseg_serving.deploy.manifest import (
     set_spec_id,
 )
 from uavseg_serving.deploy.progress import MOVING_TRAFFIC, RolloutProgress, lacks_gpu, read_progress
+from uavseg_serving.deploy.versions import pinned_arguments
 
 T = TypeVar("T")
 
@@ -86,8 +89,8 @@ def write(
 
 def predictor_with_version(live: Endpoint, arguments: list[str]) -> Manifest:
     """Return the endpoint's predictor with another version. A canary's settings stay with its version."""
-    leaves_canary = live.is_canary and tuple(arguments) != live.template.arguments
-    predictor = deepcopy(((live.rollout.previous if leaves_canary else None) or live.release).predictor)
+    is_same = tuple(arguments) == live.template.arguments
+    predictor = deepcopy((live.release if is_same else live.stable_release).predictor)
     predictor_container(predictor)["args"] = arguments
     return predictor
 
@@ -99,8 +102,12 @@ def start(
     canary_percent: int | None = None,
     dry_run: bool = False,
     failure: str | None = None,
+    canary_limits: CanaryLimits | None = None,
 ) -> Endpoint:
-    """Begin to roll `release` out to an existing endpoint, for all requests or for `canary_percent`."""
+    """Begin to roll `release` out to an existing endpoint, for all requests or for `canary_percent`.
+
+    A canary that only gets another share keeps its limits, unless it is given new ones.
+    """
     release = release.model_copy(deep=True)
     progress, status = read_progress(cluster, live), live.predictor_status
     new, created = PodTemplate.of(release.predictor), status.get("latestCreatedRevision")
@@ -122,12 +129,14 @@ def start(
         release.predictor["deploymentStrategy"] = live.predictor["deploymentStrategy"]
 
     has_served = not live.is_canary and (progress.state == "Current" or not live.rollout.started)
+    stays_canary = canary_percent and new.arguments == live.template.arguments
     state = RolloutState(
         started=datetime.now(UTC),
         next_percent=None if percent == canary_percent else canary_percent or 100,
         previous=live.release if has_served and live.percent is None else live.rollout.previous,
         replaced_revision=live.rollout.replaced_revision if keeps_pods else created,
         failure=failure,
+        canary_limits=canary_limits or (live.rollout.canary_limits if stays_canary else None),
     )
     return write(cluster, live, release, state, percent, dry_run)
 
@@ -145,7 +154,8 @@ def advance(cluster: Cluster, live: Endpoint) -> RolloutProgress:
     elif progress.state == "Current":
         if live.annotations.get(STRATEGY) != "replace":
             release.predictor.pop("deploymentStrategy", None)
-        finished = RolloutState(previous=state.previous if live.is_canary else None, failure=state.failure)
+        previous = state.previous if live.is_canary else None
+        finished = RolloutState(previous=previous, failure=state.failure, canary_limits=state.canary_limits)
         write(cluster, live, release, finished, live.percent)
     elif _may_take_old_gpu(live) and lacks_gpu(live, progress):
         release.predictor["deploymentStrategy"] = REPLACE_PODS
@@ -166,6 +176,14 @@ def _may_take_old_gpu(live: Endpoint) -> bool:
     return (
         previous is not None and PodTemplate.of(previous.predictor).settings_id == live.template.settings_id
     )
+
+
+def end_canary(cluster: Cluster, live: Endpoint, failure: str | None = None) -> None:
+    """Take all traffic from the canary, and begin to return to the stable version with its own settings."""
+    if not (release := live.rollout.previous):
+        predictor = predictor_with_version(live, pinned_arguments(resolve(live.stable_address)))
+        release = live.release.model_copy(update={"predictor": predictor})
+    start(cluster, live, release, failure=failure)
 
 
 def undo(cluster: Cluster, live: Endpoint, failure: str) -> bool:

@@ -10,8 +10,10 @@ from uavseg.registry.history import sync_history
 from uavseg.registry.lookup import resolve
 from uavseg.registry.names import CHAMPION, ResolvedVersion, as_address, parse_address
 from uavseg.retry import UnavailableError
+from uavseg.settings import NONE, validate
 from uavseg_serving.client import AccessError
 from uavseg_serving.deploy import rollout
+from uavseg_serving.deploy.canary import CanaryLimits
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import (
     SERVICES,
@@ -23,7 +25,7 @@ from uavseg_serving.deploy.endpoint import (
     version_key,
 )
 from uavseg_serving.deploy.kserve import check_pods, choose_autoscaler, choose_mode, deployment_mode
-from uavseg_serving.deploy.manifest import MODE, build_predictor, predictor_container
+from uavseg_serving.deploy.manifest import MODE, build_predictor, lasting_settings, predictor_container
 from uavseg_serving.deploy.progress import RolloutProgress, read_progress
 from uavseg_serving.deploy.results import DeployResult, EndpointStatus
 from uavseg_serving.deploy.settings import DeploySettings
@@ -90,7 +92,8 @@ def _apply(
         check_pods(cluster, name, predictor, autoscaler)
     release = Release(predictor=predictor, stable=stable, follows=follows)
     if live:
-        return rollout.start(cluster, live, release, settings.canary_percent, dry_run)
+        limits = CanaryLimits.of(resolved.name, settings)
+        return rollout.start(cluster, live, release, settings.canary_percent, dry_run, canary_limits=limits)
     return rollout.create(cluster, name, choose_mode(cluster, name, autoscaler), release, dry_run)
 
 
@@ -140,12 +143,23 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
         time.sleep(POLL_SECONDS)
 
 
-def deploy(model: str, settings: DeploySettings, dry_run: bool = False) -> DeployResult:
+def _with_lasting_settings(cluster: Cluster, model_name: str, settings: DeploySettings) -> DeploySettings:
+    if not (live := find_endpoint(cluster, settings.name or endpoint_name(model_name))):
+        return settings
+    given, kept = settings.model_dump(exclude_unset=True), lasting_settings(live.stable_release.predictor)
+    if given.get("capture") == NONE:
+        kept.pop("capture_frames", None)
+    return validate(DeploySettings, kept | given)
+
+
+def deploy(model: str, settings: DeploySettings, dry_run: bool, unattended: bool) -> DeployResult:
     """Apply the InferenceService that serves `model`, and wait until it answers."""
     address = as_address(model, CHAMPION)
     follows = address if parse_address(address)["alias"] else None
     require_mlflow_server()
     resolved, cluster = resolve(address), Cluster(settings.namespace)
+    if unattended:
+        settings = _with_lasting_settings(cluster, resolved.name, settings)
 
     def apply(dry_run: bool) -> Endpoint:
         return rollout.retry_on_conflict(lambda: _apply(cluster, resolved, follows, settings, dry_run))
@@ -190,10 +204,7 @@ def abort(name: str, namespace: str | None) -> EndpointStatus:
     def change() -> None:
         if not (live := get_endpoint(cluster, name)).is_canary:
             raise UserError(f"{name} has no canary. To return to an earlier champion, run `uavseg rollback`.")
-        if not (release := live.rollout.previous):
-            predictor = rollout.predictor_with_version(live, pinned_arguments(resolve(live.stable_address)))
-            release = live.release.model_copy(update={"predictor": predictor})
-        rollout.start(cluster, live, release)
+        rollout.end_canary(cluster, live)
 
     rollout.retry_on_conflict(change)
     logger.info("The canary gets no more requests. Waiting for the stable version's new pods.")

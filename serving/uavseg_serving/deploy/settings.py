@@ -8,8 +8,14 @@ import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
 from uavseg.errors import UserError
+from uavseg.settings import NONE
 from uavseg.storage.documents import Record
-from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
+from uavseg_serving.server.limits import (
+    DEFAULT_CAPTURE_FRAMES,
+    DEFAULT_MAX_REQUESTS,
+    LATENCY_BUCKETS,
+    MAX_CAPTURE_FRAMES,
+)
 
 
 def _parse_yaml(given: Any) -> Any:
@@ -44,7 +50,7 @@ AUTOSCALERS_BY_SETTING: dict[str, tuple[Autoscaler, ...]] = {
     "canary_percent": ("knative",),
     "target_requests": ("knative", "keda"),
     "target_cpu": ("hpa",),
-    "prometheus_url": ("keda",),
+    "prometheus_url": ("knative", "keda"),
     # A Knative revision has a single port.
     "grpc": ("hpa", "keda"),
     "rollout": ("hpa", "keda"),
@@ -55,6 +61,7 @@ RESERVED = {
     "annotations": r"uavseg/.*|serving\.kserve\.io/(deploymentMode|autoscalerClass)",
     "env": r"MLFLOW_TRACKING_URI|UAVSEG_HOME|UAVSEG_SPEC|HOME",
 }
+CANARY_LIMITS = {"canary_max_errors", "canary_max_seconds"}
 SECRET_VARIABLE = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|KEY_ID)$", re.IGNORECASE)
 
 
@@ -64,49 +71,106 @@ class DeploySettings(Record):
     name: str | None = Field(
         None,
         pattern=SERVICE_NAME,
-        description="The endpoint's name, which its URL holds. By default the model's name, with dashes.",
+        description="The endpoint's name, which is part of its URL. It defaults to the model's name.",
     )
-    namespace: Name | None = Field(None, description="By default the kubeconfig's, or the deploying pod's.")
+    namespace: Name | None = Field(
+        None,
+        description="The endpoint's namespace. It defaults to that of the kubeconfig or the deploying pod.",
+    )
 
     autoscaler: Autoscaler | Literal["auto"] = Field(
-        "auto", description="`auto` keeps an existing endpoint's, else takes Knative if installed, else HPA."
+        "auto",
+        description="`auto` keeps an endpoint's autoscaler. A new one gets `knative` if that is installed, "
+        "and otherwise `hpa`. `keda` scales by Prometheus's metrics.",
     )
-    min_replicas: int = Field(1, ge=0, description="The fewest pods. 0 scales to zero, with Knative only.")
-    max_replicas: int = Field(3, ge=1, description="The most pods.")
+    min_replicas: int = Field(1, ge=0, description="The smallest number of pods. Only Knative takes 0.")
+    max_replicas: int = Field(3, ge=1, description="The largest number of pods.")
     target_requests: int = Field(
-        2, ge=1, description="Knative and KEDA: requests in progress per pod, above which pods are added."
+        2,
+        ge=1,
+        description="Knative and KEDA add pods when each has more than this many requests in progress.",
     )
-    target_cpu: int = Field(70, ge=1, le=100, description="HPA: percent of `cpu` above which pods are added.")
+    target_cpu: int = Field(
+        70, ge=1, le=100, description="`hpa` adds pods when they use more than this percentage of `cpu`."
+    )
     max_requests: int = Field(
-        DEFAULT_MAX_REQUESTS, ge=1, le=1000, description="Requests in progress per pod."
+        DEFAULT_MAX_REQUESTS,
+        ge=1,
+        le=1000,
+        description="The largest number of requests that a pod works on at once.",
     )
     canary_percent: int | None = Field(
-        None, ge=1, le=99, description="Knative: the percent of requests that this version gets."
+        None,
+        ge=1,
+        le=99,
+        description="Deploy this version as a canary for this percentage of the requests. It needs Knative.",
     )
-    prometheus_url: Url | None = Field(None, description="KEDA: the Prometheus that scrapes the pods.")
-    grpc: bool = Field(False, description="HPA and KEDA: also answer gRPC, on port 8081.")
+    canary_max_errors: float | None = Field(
+        None,
+        ge=0,
+        lt=1,
+        description="The reconciler ends the canary if more than this fraction of its answers are server "
+        "errors, such as 0.02.",
+    )
+    canary_max_seconds: float | None = Field(
+        None,
+        description="The reconciler ends the canary if its 95th percentile latency is above this. It must be "
+        "a bound of the latency histogram, such as 0.5, 1, 2.5, 5 or 10.",
+    )
+    prometheus_url: Url | None = Field(
+        None, description="The Prometheus that scrapes the pods, for KEDA and for a canary's limits."
+    )
+    grpc: bool = Field(False, description="Also answer gRPC, on port 8081. It needs `hpa` or `keda`.")
+    capture: str = Field(
+        NONE,
+        description="The s3:// prefix under which the pods keep the frames most worth labelling. It stores "
+        "callers' imagery.",
+    )
+    capture_frames: int = Field(
+        DEFAULT_CAPTURE_FRAMES, ge=1, le=MAX_CAPTURE_FRAMES, description="The most frames that are kept."
+    )
 
-    image: str | None = Field(None, description="By default this release's uavseg-serve or uavseg-serve-gpu.")
-    gpus: int = Field(0, ge=0, le=1, description="Per pod. A pod that cannot use its GPU never gets ready.")
-    accelerator: str = Field(
-        "nvidia.com/gpu", pattern=r"^[\w.-]+/[\w.-]+$", description="The GPU's resource name."
+    image: str | None = Field(
+        None,
+        description="The container image. It defaults to this release's `uavseg-serve` or "
+        "`uavseg-serve-gpu`.",
     )
-    cpu: Quantity = Field("2", description="Each pod's request and limit.")
-    memory: Quantity = Field("6Gi", description="Each pod's request and limit.")
-    scratch: Quantity | None = Field(None, description="Each pod's request and limit of local disk.")
+    gpus: int = Field(
+        0,
+        ge=0,
+        le=1,
+        description="The number of GPUs for each pod, 0 or 1. A pod that cannot use its GPU never gets "
+        "ready.",
+    )
+    accelerator: str = Field(
+        "nvidia.com/gpu",
+        pattern=r"^[\w.-]+/[\w.-]+$",
+        description="The name of the GPU resource in Kubernetes.",
+    )
+    cpu: Quantity = Field("2", description="The number of cores for each pod.")
+    memory: Quantity = Field("6Gi", description="The memory for each pod.")
+    scratch: Quantity | None = Field(None, description="The local disk space for each pod.")
     pull_secrets: Names = Field((), description="Secrets that pull the image, with commas between them.")
-    service_account: Name | None = Field(None, description="The pods' account, for a cloud role.")
+    service_account: Name | None = Field(
+        None, description="The pods' service account, such as one with a cloud role."
+    )
     secret: Name = Field(
-        "uavseg", description="Its keys become the pods' environment. Only the default one may be absent."
+        "uavseg",
+        description="The Secret whose keys become the pods' environment variables. Only the default one may "
+        "be absent.",
     )
     token_secret: Name | None = Field(
         None, description="A Secret whose key `token` every caller must send as a bearer token."
     )
-    tracking_uri: Url | None = Field(None, description="MLflow as pods reach it, if not MLFLOW_TRACKING_URI.")
+    tracking_uri: Url | None = Field(
+        None, description="The URL at which pods reach MLflow, if it differs from your MLFLOW_TRACKING_URI."
+    )
 
     labels: Texts = Field({}, description="Labels of the InferenceService and its pods.")
     annotations: Texts = Field({}, description="Annotations of the InferenceService and its pods.")
-    env: Texts = Field({}, description="More environment variables for the pods; never secrets.")
+    env: Texts = Field(
+        {}, description="Further environment variables for the pods. They must not hold secrets."
+    )
     node_selector: Texts = Field({}, description="Labels that a pod's node must have.")
     tolerations: Annotated[tuple[dict[str, Any], ...], BeforeValidator(_parse_yaml)] = Field(
         (), description="The pods' tolerations, as Kubernetes writes them."
@@ -119,21 +183,27 @@ class DeploySettings(Record):
 
     rollout: Literal["auto", "surge", "replace"] = Field(
         "auto",
-        description="HPA and KEDA: `surge` starts a new pod beside the old ones, and `replace` stops an old "
-        "pod first. `auto` surges, but replaces when only the version changes and no GPU is free.",
+        description="Under `hpa` and `keda`, `surge` starts a new pod beside the old ones, and `replace` "
+        "stops an old one first. `auto` replaces only if just the version changes and no GPU is free.",
     )
     rollout_seconds: int | None = Field(
         None,
         ge=10,
-        description="How long new pods may take to get ready. By default 1200 with Knative, and otherwise "
-        "600 without progress.",
+        description="How long new pods may take to get ready. The default is 1200 with Knative, and "
+        "otherwise 600 without progress.",
     )
     wait_seconds: int = Field(
-        900, ge=0, description="How long `deploy` waits for the rollout and its test call; 0 skips both."
+        900,
+        ge=0,
+        description="How long `deploy` waits for the rollout and its test call. At 0, it skips both.",
     )
-    test_url: Url | None = Field(None, description="Where the test call goes, if not to KServe's address.")
+    test_url: Url | None = Field(
+        None, description="The URL for the test call, if the endpoint's own cannot be reached."
+    )
     test_host: str | None = Field(
-        None, pattern=r"^[\w.-]+(:\d+)?$", description="The test call's Host header, for a forwarded gateway."
+        None,
+        pattern=r"^[\w.-]+(:\d+)?$",
+        description="The endpoint's host name, for a test call through a forwarded gateway.",
     )
 
     @model_validator(mode="after")
@@ -146,6 +216,10 @@ class DeploySettings(Record):
             raise ValueError("wait_seconds=0 skips the test call, so test_url and test_host have no effect.")
         if "accelerator" in self.model_fields_set and not self.gpus:
             raise ValueError("accelerator has no effect without a GPU. Leave it out, or set gpus=1.")
+        if not re.fullmatch(rf"{NONE}|s3://[^/\s]+(/.*)?", self.capture):
+            raise ValueError("A pod's disk does not outlast it. Give capture as s3://BUCKET/PREFIX.")
+        if "capture_frames" in self.model_fields_set and self.capture == NONE:
+            raise ValueError("capture_frames has no effect without capture=s3://BUCKET/PREFIX.")
         for setting, pattern in RESERVED.items():
             if taken := [key for key in getattr(self, setting) if re.fullmatch(pattern, key)]:
                 raise ValueError(f"uavseg sets {taken[0]} itself. Leave it out of {setting}.")
@@ -155,11 +229,25 @@ class DeploySettings(Record):
             self.refuse_unused(self.autoscaler)
         return self
 
+    @model_validator(mode="after")
+    def _check_canary_limits(self) -> Self:
+        if self.canary_max_seconds not in (None, *LATENCY_BUCKETS):
+            bounds = ", ".join(map(str, LATENCY_BUCKETS))
+            raise ValueError(f"Latency is counted in buckets. Set canary_max_seconds to one of {bounds}.")
+        if self.has_canary_limits and not (self.canary_percent and self.prometheus_url):
+            raise ValueError("A canary's limits need canary_percent, and prometheus_url for its metrics.")
+        return self
+
+    @property
+    def has_canary_limits(self) -> bool:
+        return any(getattr(self, key) is not None for key in CANARY_LIMITS)
+
     @property
     def changes_pods(self) -> bool:
-        """Whether any setting was given beyond those that find, split and test an endpoint."""
-        others = {"name", "namespace", "canary_percent", "wait_seconds", "test_url", "test_host"}
-        return bool(self.model_fields_set - others)
+        """Whether any setting was given beyond those that find, split, judge and test an endpoint."""
+        canary = {"canary_percent", "prometheus_url", *CANARY_LIMITS}
+        others = {"name", "namespace", "wait_seconds", "test_url", "test_host"}
+        return bool(self.model_fields_set - canary - others)
 
     def refuse_unused(self, autoscaler: Autoscaler) -> None:
         """Refuse settings that the cluster would accept and this autoscaler would ignore."""
@@ -170,6 +258,11 @@ class DeploySettings(Record):
                     f"{key} has no effect with autoscaler={autoscaler}. Leave it out, or set "
                     f"autoscaler={' or '.join(autoscalers)}."
                 )
+        if autoscaler == "knative" and self.prometheus_url and not self.has_canary_limits:
+            raise UserError(
+                "prometheus_url has no effect with autoscaler=knative, unless a canary has limits. Set "
+                "canary_max_errors or canary_max_seconds, or autoscaler=keda."
+            )
         if self.min_replicas == 0 and autoscaler != "knative":
             raise UserError("Only Knative holds a request while a pod starts. Set min_replicas to 1 or more.")
         if autoscaler == "keda" and not self.prometheus_url:

@@ -2,17 +2,20 @@
 
 import base64
 import io
+import logging
 import math
 
 import requests
 from PIL import Image
 
 from uavseg.errors import UserError
-from uavseg_serving.client import CONNECT_SECONDS, Client
+from uavseg_serving.client import CONNECT_SECONDS, Client, MeshError
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import Endpoint
-from uavseg_serving.deploy.manifest import TOKEN_VARIABLE, env_entry
+from uavseg_serving.deploy.manifest import token_secret
 from uavseg_serving.deploy.settings import DeploySettings
+
+logger = logging.getLogger(__name__)
 
 IMAGE_SIDE = 64
 # Several, since old and new pods answer side by side during a rolling update.
@@ -35,21 +38,31 @@ def measure_share(
 ) -> float:
     """Return the share of test calls that the latest spec answers, and raise if it is not the wanted one.
 
+    One call is a prediction. The share is counted with readiness probes, which stay out of the metrics that
+    raise alerts and judge a canary.
+
     `observed` says that the cluster has shown the new pods to be ready. Then a reply without the spec's
     header counts too, as older container images send none.
     """
     inside = endpoint.status.get("address", {}).get("url") if cluster.inside else None
     if not (url := endpoint.predict_url(settings.test_url or inside)):
         raise UserError("KServe reports no address for it.")
-    secret = env_entry(endpoint.predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef")
-    token = _read_token(cluster, secret["name"]) if secret else None
+    secret = token_secret(endpoint.predictor)
+    token = _read_token(cluster, secret) if secret else None
     client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)
     Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE), "grey").save(image := io.BytesIO(), "PNG")
+    try:
+        client.predict(image.getvalue())
+    except MeshError:
+        # A step has no sidecar, and a policy that let it predict would let every such pod in the cluster.
+        if not cluster.inside:
+            raise
+        logger.info("Istio lets this pod call only the readiness probe, which answers after a warm-up.")
 
     template, wanted = endpoint.template, (settings.canary_percent or 100) / 100
     spec_ids = {template.spec_id or None, *([None] if observed else [])}
     calls = CANARY_CALLS if settings.canary_percent else CALLS
-    replies = [client.predict(image.getvalue()) for _ in range(calls)]
+    replies = [client.probe() for _ in range(calls)]
     share = sum(reply.digest == template.digest and reply.spec in spec_ids for reply in replies) / calls
     # Four standard deviations of the binomial.
     if abs(share - wanted) > 4 * math.sqrt(wanted * (1 - wanted) / calls) or not share:

@@ -24,7 +24,6 @@ from tests.serving.deploy.registry import (
     add_version,
     container,
     move_alias,
-    options,
     pinned_version,
 )
 from uavseg.errors import UserError
@@ -32,36 +31,9 @@ from uavseg.registry.lookup import resolve
 from uavseg_serving import api
 from uavseg_serving.deploy import progress, smoke_test
 from uavseg_serving.deploy import run as commands
+from uavseg_serving.deploy.cluster import Cluster
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("champion")]
-
-
-@pytest.fixture
-def deploy(cli, shelf, platform):
-    """Run `uavseg deploy` for a version, or for the champion."""
-
-    def run(version=None, expect=0, **settings):
-        model = f"models:/{shelf.name}/{version}" if version else shelf.name
-        result = cli("deploy", model, *options(**settings), "--json", expect=expect)
-        return result.err if expect else result.json
-
-    return run
-
-
-@pytest.fixture
-def reconcile(platform):
-    """Let the reconciler and the pods take turns until a pass ends in that state. Returns its message."""
-
-    def run(until="Current"):
-        for _ in range(100):
-            (result,) = api.reconcile()
-            if result.state == until:
-                platform.sync()
-                return result.message
-            platform.tick()
-        pytest.fail(f"The reconciler never got to {until}: {result}")
-
-    return run
 
 
 def test_a_canary_its_abort_a_promotion_and_a_rollback(
@@ -114,8 +86,10 @@ def test_a_canary_its_abort_a_promotion_and_a_rollback(
     assert container(namespace.service())["image"] == IMAGE
 
 
+@pytest.mark.usefixtures("without_predictors")
 def test_no_replaced_canary_or_withdrawn_version_gains_traffic(cli, shelf, platform, deploy, reconcile):
-    deploy()
+    deploy(wait_seconds=0)
+    reconcile()
     second, third = add_version(shelf), add_version(shelf)
 
     # The alias moves back before the pods of version 2 are ready.
@@ -144,15 +118,12 @@ def test_no_replaced_canary_or_withdrawn_version_gains_traffic(cli, shelf, platf
     assert (status["state"], status["alias_version"], status["traffic"]) == ("Failed", 2, {"1": 100})
 
 
+@pytest.mark.usefixtures("without_predictors")
 def test_in_any_order_only_the_pinned_or_the_stable_version_gains_traffic(
     shelf, platform, reconcile, monkeypatch
 ):
-    draw, kubelet, versions = (
-        random.Random(0),
-        platform.kubelet,
-        [1, add_version(shelf), add_version(shelf)],
-    )
-    kubelet.runs_predictors = False
+    draw, kubelet = random.Random(0), platform.kubelet
+    versions = [1, add_version(shelf), add_version(shelf)]
     monkeypatch.setattr(commands, "ABORT_SECONDS", 0)
     api.deploy(shelf.name, NO_WAIT)
     reconcile()
@@ -202,6 +173,7 @@ def test_in_any_order_only_the_pinned_or_the_stable_version_gains_traffic(
     assert platform.history[-1] == {resolve(f"models:/{shelf.name}@champion").version: 100}
 
 
+@pytest.mark.usefixtures("without_predictors")
 def test_an_endpoint_of_the_first_release_is_taken_over(cli, shelf, namespace, platform, reconcile):
     def apply_as_released(version, **predictor):
         text = Path(__file__).with_name("service-0.1.0.yaml").read_text().replace("NAME", shelf.name)
@@ -252,12 +224,13 @@ def test_a_failed_deploy_names_the_cause_and_is_undone(
     assert platform.take_history() == [{}, {1: 100}]
 
 
-@pytest.mark.usefixtures("deployment_controllers")
+@pytest.mark.usefixtures("deployment_controllers", "without_predictors")
 def test_the_only_gpu_changes_hands_for_a_new_version_but_not_for_new_settings(
     shelf, namespace, platform, deploy, reconcile, monkeypatch
 ):
     platform.kubelet.gpus, settings = 1, {"autoscaler": "hpa", "gpus": 1, "max_replicas": 1}
-    deploy(**settings)
+    deploy(**settings, wait_seconds=0)
+    reconcile()
 
     def now(zone):
         """An hour passes as soon as a pod is unschedulable."""
@@ -285,9 +258,9 @@ def test_the_only_gpu_changes_hands_for_a_new_version_but_not_for_new_settings(
     assert "Warning" in {event["type"] for event in namespace.items("events") if event["reason"] == "Failed"}
 
 
-@pytest.mark.usefixtures("deployment_controllers")
+@pytest.mark.usefixtures("deployment_controllers", "without_predictors")
 def test_a_spare_gpu_avoids_the_pause_and_rollout_replace_needs_none(shelf, platform, deploy, reconcile):
-    platform.kubelet.gpus, platform.kubelet.runs_predictors = 2, False
+    platform.kubelet.gpus = 2
     settings = {"autoscaler": "hpa", "gpus": 1, "max_replicas": 1, "wait_seconds": 0}
     deploy(**settings)
     reconcile()
@@ -303,10 +276,11 @@ def test_a_spare_gpu_avoids_the_pause_and_rollout_replace_needs_none(shelf, plat
     assert platform.take_history() == [{2: 100}, {}, {2: 100}]
 
 
+@pytest.mark.usefixtures("without_predictors")
 def test_the_installed_reconciler_reports_a_rollout_that_has_no_gpu(
     shelf, namespace, platform, deploy, reconcile, tmp_path, monkeypatch
 ):
-    platform.kubelet.gpus, platform.kubelet.runs_predictors = 1, False
+    platform.kubelet.gpus = 1
     deploy(gpus=1, wait_seconds=0)
     reconcile()
     move_alias(shelf, add_version(shelf))
@@ -340,8 +314,27 @@ def test_the_test_call_brings_the_token_and_explains_a_refusal(
     platform.injects_token = "open-sesame-0123456789"
     assert "answers without a token" in deploy(**settings, expect=2)
 
-    platform.denies_callers = True
+    platform.mesh_admits = lambda method, path: False
     assert "uavseg-endpoints" in deploy(**settings, expect=2)
+
+
+def test_the_mesh_lets_a_step_test_an_endpoint_but_not_use_it(
+    shelf, namespace, platform, deploy, monkeypatch
+):
+    namespace.kubectl("apply", "--validate=strict", "-k", MANIFESTS / "istio")
+    (policy,) = (each["spec"] for each in namespace.items("authorizationpolicies"))
+    assert all(rule["from"] and rule["to"] for rule in policy["rules"])
+    (anonymous,) = (rule for rule in policy["rules"] if "notPrincipals" in rule["from"][0]["source"])
+    (allowed,) = (each["operation"] for each in anonymous["to"])
+    assert allowed == {"methods": ["GET"], "paths": ["/v2/health/ready"]}
+    platform.mesh_admits = lambda method, path: method in allowed["methods"] and path in allowed["paths"]
+
+    assert "uavseg-endpoints" in deploy(expect=2)
+    (pod,) = namespace.items("pods")
+    assert policy["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    (in_pod := Cluster()).inside = True
+    monkeypatch.setattr(commands, "Cluster", lambda _: in_pod)
+    assert deploy()["share_of_test_calls"] == 1
 
 
 def test_an_account_that_sees_only_the_service_is_not_fooled_by_old_pods(

@@ -363,14 +363,25 @@ def test_a_kubernetes_outage_is_retried(shelf, namespace, monkeypatch):
 
 
 @pytest.mark.usefixtures("champion")
-def test_the_mesh_policy_selects_the_pods_of_every_endpoint(shelf, namespace, platform):
-    namespace.kubectl("apply", "--validate=strict", "-k", MANIFESTS / "istio")
-    (policy,) = namespace.items("authorizationpolicies")
+def test_the_token_and_the_capture_outlast_a_promotion_and_a_pipelines_deploy(shelf, namespace):
+    def kept():
+        pod = container(namespace.service())
+        return " ".join(pod["command"]).partition("--capture ")[2], "callers" in str(pod["env"])
+
+    def step(**settings):
+        deploy_step.python_func(f"models:/{shelf.name}/1", NO_WAIT | settings)
+
+    deploy(
+        shelf.name, NO_WAIT | {"capture": "s3://b/$(HOME)", "capture_frames": 9, "token_secret": "callers"}
+    )
+    move_alias(shelf, add_version(shelf))
+    reconcile()
+    step(cpu=3)
+    assert kept() == ("s3://b/$$(HOME) --capture-frames 9", True)
+    step(capture="none")
+    assert kept() == ("", True)
     deploy(shelf.name, NO_WAIT)
-    platform.sync()
-    (pod,) = namespace.items("pods")
-    assert policy["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
-    assert all(rule["from"] and rule["to"] for rule in policy["spec"]["rules"])
+    assert kept() == ("", False)
 
 
 def test_the_reconciler_is_confined(namespace, tmp_path):

@@ -25,6 +25,13 @@ import pytest
         ('annotations={"uavseg/stable":"x"}', "uavseg sets uavseg/stable itself"),
         ("labels=team=survey", "{key: value}"),
         ("labels={team", "{key: value}"),
+        ("canary_percent=10 canary_max_errors=0.1", "prometheus_url"),
+        ("canary_max_seconds=1 prometheus_url=http://prometheus", "need canary_percent"),
+        ("canary_max_seconds=2", "1, 2.5, 5"),
+        ("canary_max_errors=5", "canary_max_errors=5"),
+        ("autoscaler=knative prometheus_url=http://prometheus", "unless a canary has limits"),
+        ("capture=/data/frames", "s3://BUCKET/PREFIX"),
+        ("capture_frames=50", "no effect without capture"),
         ("replicas=2", "_replicas"),
     ],
 )

@@ -1,0 +1,118 @@
+# Unit tests for `promtool test rules`. In each, version 2 fails and no other version does.
+rule_files: [rules.yaml]
+tests:
+  # Version 1 has the usual false alarms, 3 has too few images, and 4 is a bundle without the check.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="1",verdict="unfamiliar"}'
+        values: 0+1x40
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="1",verdict="familiar"}'
+        values: 0+9x40
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="2",verdict="unfamiliar"}'
+        values: 0+4x40
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="2",verdict="familiar"}'
+        values: 0+1x40
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="3",verdict="unfamiliar"}'
+        values: 0+0.5x40
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="4",verdict="unfamiliar"}'
+        values: 0+0x40
+      - series: 'uavseg_images_total{namespace="drones",model="fields",version="4",verdict="unchecked"}'
+        values: 0+9x40
+    alert_rule_test:
+      - {alertname: UavsegUnfamiliarImagery, eval_time: 6m, exp_alerts: []}
+      - alertname: UavsegUnfamiliarImagery
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: 80% of the images sent to fields version 2 are unlike its training imagery.
+
+  # Version 1 has always had a low confidence. That of version 2 falls from 0.9 to 0.6 after an hour.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_confidence_sum{namespace="drones",model="fields",version="1"}'
+        values: 0+5x90
+      - series: 'uavseg_confidence_count{namespace="drones",model="fields",version="1"}'
+        values: 0+10x90
+      - series: 'uavseg_confidence_sum{namespace="drones",model="fields",version="2"}'
+        values: 0+9x60 546+6x29
+      - series: 'uavseg_confidence_count{namespace="drones",model="fields",version="2"}'
+        values: 0+10x90
+    alert_rule_test:
+      - {alertname: UavsegConfidenceDropped, eval_time: 60m, exp_alerts: []}
+      - alertname: UavsegConfidenceDropped
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: The mean confidence of fields version 2 is 0.30 below its past week's.
+
+  # Version 1 refuses bad requests, which must not hide the errors of version 2. Version 3 fails once.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="1",code="200"}'
+        values: 0+9x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="1",code="400"}'
+        values: 0+9x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="1",code="500"}'
+        values: 0+0x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="2",code="200"}'
+        values: 0+9x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="2",code="400"}'
+        values: 0+90x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="2",code="500"}'
+        values: 0+1x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="3",code="500"}'
+        values: 0+0x14 1+0x5
+    alert_rule_test:
+      - {alertname: UavsegServerErrors, eval_time: 3m, exp_alerts: []}
+      - alertname: UavsegServerErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: critical}
+            exp_annotations:
+              summary: 10% of the answers of fields version 2 are server errors.
+
+  # Version 1 has only a short burst.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="1",code="200"}'
+        values: 0+5x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="1",code="429"}'
+        values: 0+0x16 90+0x3
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="2",code="200"}'
+        values: 0+5x20
+      - series: 'uavseg_requests_total{namespace="drones",model="fields",version="2",code="429"}'
+        values: 0+5x20
+    alert_rule_test:
+      - {alertname: UavsegOverloaded, eval_time: 9m, exp_alerts: []}
+      - alertname: UavsegOverloaded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: fields version 2 has no room for 50% of its requests.
+
+  # Of 100 results a minute, 4 of version 1 and 10 of version 2 take over 30 s.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_request_seconds_bucket{namespace="drones",model="fields",version="1",le="30.0"}'
+        values: 0+96x20
+      - series: 'uavseg_request_seconds_bucket{namespace="drones",model="fields",version="1",le="60.0"}'
+        values: 0+100x20
+      - series: 'uavseg_request_seconds_bucket{namespace="drones",model="fields",version="1",le="+Inf"}'
+        values: 0+100x20
+      - series: 'uavseg_request_seconds_bucket{namespace="drones",model="fields",version="2",le="30.0"}'
+        values: 0+90x20
+      - series: 'uavseg_request_seconds_bucket{namespace="drones",model="fields",version="2",le="60.0"}'
+        values: 0+100x20
+      - series: 'uavseg_request_seconds_bucket{namespace="drones",model="fields",version="2",le="+Inf"}'
+        values: 0+100x20
+    alert_rule_test:
+      - {alertname: UavsegSlow, eval_time: 9m, exp_alerts: []}
+      - alertname: UavsegSlow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: The 95th percentile latency of fields version 2 is about 45 s.
