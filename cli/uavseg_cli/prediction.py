@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, format_list
 from uavseg_cli.options import AsJson, Device, Flip, Model, Overrides, Scales, collect_settings, show
 
 TABLES_NAMED = 4
@@ -79,6 +79,12 @@ def predict(
     tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
     lines += [f"Areas (mapped, unchecked): {file}" for file in tables[:TABLES_NAMED]]
     lines += ["Check them with `uavseg sample` and `uavseg assess`."] if tables else []
+    shares = sorted(result.unfamiliar_shares.items(), key=lambda entry: -entry[1])
+    lines += [f"Unfamiliar share of {file}: {share:.0%}" for file, share in shares[:TABLES_NAMED]]
+    if result.unfamiliar:
+        lines.append(
+            f"Unlike the training imagery, so their masks may be wrong: {format_list(result.unfamiliar)}"
+        )
     lines += [f"Contact sheet: {result.contact_sheet}"] if result.contact_sheet else []
     show(asdict(result), as_json, *lines)
     if result.failures:

@@ -78,9 +78,9 @@ def test_the_half_copy_scores_as_the_network_does(shape, device):
 def test_a_tile_that_overflows_half_precision_runs_in_full(engine):
     engine.batch_size, tiles = 2, noise(2)
     expected, quickly = engine(tiles), engine._forward_fp16
-    engine._forward_fp16 = lambda batch: (
-        quickly(batch) * torch.tensor([1, torch.inf]).view(2, 1, 1, 1).to(expected)
-    )
+    engine._forward_fp16 = lambda batch: [
+        each * torch.tensor([1, torch.inf]).view(2, 1, 1, 1).to(expected) for each in quickly(batch)
+    ]
     torch.testing.assert_close(engine(tiles), expected, atol=0.2, rtol=0.02)
 
 

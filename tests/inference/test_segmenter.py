@@ -12,7 +12,7 @@ from uavseg.imaging.resampling import rescaled, resize_pixels
 from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, Tiling
 from uavseg.inference.engines.array_backend import NUMPY
-from uavseg.inference.engines.engine import Engine, FloatEngine
+from uavseg.inference.engines.engine import Engine, FloatEngine, Outputs
 from uavseg.inference.engines.gpu import TorchBackend, TorchEngine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tiling import Axis
@@ -33,7 +33,10 @@ class ColourEngine(Engine):
     def __init__(self, stride, arrays=NUMPY):
         self.stride, self.arrays, self.tiles = stride, arrays, []
 
-    def __call__(self, tiles):
+    def run(self, tiles):
+        return Outputs(self.logits(tiles))
+
+    def logits(self, tiles):
         self.tiles += list(tiles)
         return F.avg_pool2d(
             torch.from_numpy(np.stack(tiles)).permute(0, 3, 1, 2).float(), self.stride
@@ -93,8 +96,8 @@ def test_upsampling_by_any_factor_matches_torch(width, height, band_count):
 class ContextEngine(ColourEngine):
     """Scores depend on the whole tile, as a network's do, so any other tiling gives other scores."""
 
-    def __call__(self, tiles):
-        scores = super().__call__(tiles)
+    def logits(self, tiles):
+        scores = super().logits(tiles)
         return self.arrays.put((scores - scores[..., :1, :1] + scores[..., ::-1, ::-1]) / 50)
 
 
@@ -146,8 +149,8 @@ def test_rescaling_in_pieces_matches_rescaling_at_once(width, new_width):
 
 def test_a_tiles_poor_edges_leave_no_seam():
     class WrongAtEdges(ColourEngine):
-        def __call__(self, tiles):
-            scores = super().__call__(tiles)
+        def logits(self, tiles):
+            scores = super().logits(tiles)
             scores[:, 1, :, [0, -1]] += 300
             return scores
 
@@ -172,8 +175,8 @@ def test_rescaled_and_mirrored_views_land_on_the_same_pixels(options, runs):
 
 def test_scores_that_are_not_finite_give_no_mask():
     class Broken(ColourEngine):
-        def __call__(self, tiles):
-            return super().__call__(tiles) * np.nan
+        def logits(self, tiles):
+            return super().logits(tiles) * np.nan
 
     with pytest.raises(FloatingPointError):
         segmenter(Broken(4)).class_indices(np.zeros((64, 64, 3), np.uint8))

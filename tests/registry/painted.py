@@ -11,7 +11,8 @@ from rasterio import Affine, MemoryFile
 from uavseg import api
 from uavseg.classes import LabelClass
 from uavseg.data.lineage import record_training_images
-from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, BundleInfo
+from uavseg.inference.bundle import GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, BundleInfo
+from uavseg.inference.unfamiliar import Reference
 from uavseg.storage.documents import file_digest
 
 CLASSES = (
@@ -51,7 +52,7 @@ def pixels(file):
     return np.asarray(Image.open(io.BytesIO(file)))
 
 
-def _graph(mistakes):
+def _graph(mistakes, flag):
     """A class's score falls with the square of the distance to its colour."""
     colours = COLOURS.astype(np.float32)
     weights, bias = 2 * SHARPNESS * colours, -SHARPNESS * (colours**2).sum(1)
@@ -68,20 +69,37 @@ def _graph(mistakes):
         helper.make_node("ReduceMax", ["allowed"], ["best"], axes=[4], keepdims=0),
         helper.make_node("Transpose", ["best"], ["scores"], perm=[0, 3, 1, 2]),
     ]
+    outputs = [helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["n", 3, "h", "w"])]
+    if flag:  # The features are the colours themselves.
+        nodes += [
+            helper.make_node("Transpose", ["rgb"], ["planes"], perm=[0, 3, 1, 2]),
+            helper.make_node("Mul", ["planes", "planes"], ["squares"]),
+            helper.make_node("Concat", ["planes", "squares"], ["both"], axis=1),
+            helper.make_node("AveragePool", ["both"], ["features"], kernel_shape=[32, 32], strides=[32, 32]),
+        ]
+        outputs.append(helper.make_tensor_value_info("features", TensorProto.FLOAT, ["n", 6, "y", "x"]))
     graph = helper.make_graph(
         nodes,
         "colours",
         [helper.make_tensor_value_info("images", TensorProto.UINT8, ["n", "h", "w", 3])],
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["n", 3, "h", "w"])],
+        outputs,
         [numpy_helper.from_array(np.ascontiguousarray(value), name) for name, value in constants.items()],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
-def write_bundle(folder, mistakes=None, classes=CLASSES, trained_on=(), metres_per_pixel=None, datasets=()):
-    """`mistakes` maps a class to the one that the model takes it for. It trained on `datasets`."""
+def write_bundle(
+    folder, mistakes=None, classes=CLASSES, trained_on=(), metres_per_pixel=None, datasets=(), flag=False
+):
+    """`mistakes` maps a class to the one that the model takes it for. It trained on `datasets`.
+
+    With `flag`, what `paint` gives is familiar to it, and images of one colour are not.
+    """
     folder.mkdir(parents=True)
-    onnx.save(_graph(mistakes or {}), folder / GRAPH_FILE)
+    onnx.save(_graph(mistakes or {}, flag), folder / GRAPH_FILE)
+    if flag:
+        mean, whitening = np.array([96, 120, 64, 8.4, 8.4, 8]), np.diag([0.004] * 3 + [0.25] * 3)
+        Reference(("colours",), np.full(3, 100), mean, whitening).write(folder / REFERENCE_FILE)
     (folder / WEIGHTS_FILE).write_text(f"Only a GPU reads this. It makes the digest differ: {folder}")
     if datasets:
         record_training_images(folder, datasets, [])
@@ -101,7 +119,9 @@ def write_bundle(folder, mistakes=None, classes=CLASSES, trained_on=(), metres_p
             "trained_on": trained_on,
             "class_pixels": TRAINING_PIXELS,
         },
-        hashes={name: file_digest(folder / name) for name in (GRAPH_FILE, WEIGHTS_FILE)},
+        hashes={
+            name: file_digest(folder / name) for name in (GRAPH_FILE, WEIGHTS_FILE, *[REFERENCE_FILE] * flag)
+        },
     ).write(folder)
     return folder
 

@@ -99,4 +99,4 @@ def _make_plan(
     from uavseg.prediction.plan import make_plan
 
     listed = [inputs] if isinstance(inputs, Location) else inputs
-    return make_plan(listed, settings, [band.name for band in info.bands])
+    return make_plan(listed, settings, [band.name for band in info.bands], info.flags_unfamiliar)

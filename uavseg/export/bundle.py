@@ -6,12 +6,23 @@ from pathlib import Path
 
 from safetensors.torch import save
 
+from uavseg.data.dataset import Dataset
 from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.export.folder import staged_bundle
 from uavseg.export.int8 import Int8Crops, try_int8
 from uavseg.export.onnx import export_onnx
+from uavseg.export.reference import feature_graph, fit_reference, read_windows
 from uavseg.imaging.bands import input_dtype
-from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
+from uavseg.inference.bundle import (
+    FOLDER_IN_RUN,
+    GRAPH_FILE,
+    REFERENCE_FILE,
+    WEIGHTS_FILE,
+    Bundle,
+    BundleInfo,
+)
+from uavseg.inference.unfamiliar import Reference
+from uavseg.networks.features import feature_layers
 from uavseg.networks.network import Network
 from uavseg.storage.documents import file_digest
 
@@ -22,21 +33,43 @@ def write_bundle(
     network: Network,
     info: BundleInfo,
     out: Path,
+    run_folder: Path,
+    dataset: Dataset | None = None,
     crops: Int8Crops | None = None,
-    run_folder: Path | None = None,
 ) -> Bundle:
     """Write a single-head network, if its graph agrees with torch. With `crops`, an 8-bit graph is tried.
 
-    The bundle takes over the record of the training images that `run_folder` holds.
+    The bundle takes over the run's record of its training images. Its reference for unfamiliar imagery is
+    fitted to `dataset`, or else taken over from the run's own bundle.
     """
     with staged_bundle(out) as scratch:
         # The library's own save_file would make a file that only its owner can read.
         (scratch / WEIGHTS_FILE).write_bytes(save(network.state_dict()))
-        export_onnx(network, scratch / GRAPH_FILE, input_dtype(info.bands).name)
-        if run_folder and (run_folder / TRAINED_ON_FILE).is_file():
+        hashes, graph = {WEIGHTS_FILE: file_digest(scratch / WEIGHTS_FILE)}, scratch / GRAPH_FILE
+        reference = None if dataset else _reference_of(run_folder, hashes[WEIGHTS_FILE])
+        layers = reference.layers if reference else feature_layers(network) if dataset else ()
+        export_onnx(network, graph, input_dtype(info.bands).name, layers)
+        if (run_folder / TRAINED_ON_FILE).is_file():
             shutil.copyfile(run_folder / TRAINED_ON_FILE, scratch / TRAINED_ON_FILE)
-        if int8 := try_int8(scratch / GRAPH_FILE, info, crops) if crops else None:
+        forms = [feature_graph(graph)] if dataset and layers else []
+        if int8 := try_int8(graph, info, crops) if crops else None:
             logger.info(str(int8))
-        hashes = {name: file_digest(scratch / name) for name in (WEIGHTS_FILE, GRAPH_FILE)}
+        if dataset and layers:
+            # CPUs run the 8-bit graph and GPUs the float weights. A reference that has seen both fits both.
+            forms += [feature_graph(graph)] if int8 and int8.passed else []
+            reference = fit_reference(layers, read_windows(forms, dataset, info.tiling))
+        hashes[GRAPH_FILE] = file_digest(graph)
+        if reference:
+            reference.write(scratch / REFERENCE_FILE)
+            hashes[REFERENCE_FILE] = file_digest(scratch / REFERENCE_FILE)
         info.model_copy(update={"hashes": hashes, "int8": int8}).write(scratch)
     return Bundle.open(out)
+
+
+def _reference_of(run_folder: Path, weights_digest: str) -> Reference | None:
+    """Return the reference of the run's own bundle, if that has these weights."""
+    own = Bundle.open(run_folder) if (run_folder / FOLDER_IN_RUN / BundleInfo.FILE).is_file() else None
+    if own and own.info.hashes[WEIGHTS_FILE] == weights_digest and own.reference:
+        return own.reference
+    logger.warning("The model will not flag unfamiliar imagery. For that, export it with its dataset.")
+    return None

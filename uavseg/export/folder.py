@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from uavseg.data.lineage import TRAINED_ON_FILE
-from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
+from uavseg.inference.bundle import GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.storage.atomic import atomic_folder, require_own_folder
 
 # The JSON file comes last, and its hashes show whether a write was cut short.
-OWN_FILES = (WEIGHTS_FILE, GRAPH_FILE, TRAINED_ON_FILE, BundleInfo.FILE)
+OWN_FILES = (WEIGHTS_FILE, GRAPH_FILE, REFERENCE_FILE, TRAINED_ON_FILE, BundleInfo.FILE)
 
 
 @contextmanager

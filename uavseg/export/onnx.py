@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from uavseg.errors import UserError, short_error
 from uavseg.inference.engines.onnx import open_session
+from uavseg.networks.features import feature_layers, logits_and_features
 from uavseg.networks.network import Network
 
 # Batch, height and width: all differ from the traced example, so a size frozen into the graph shows.
@@ -24,13 +26,13 @@ class ExportMismatchError(UserError):
     """The graph does not compute what the network does."""
 
 
-class _CoarseLogits(nn.Module):
-    def __init__(self, network: Network) -> None:
+class _Outputs(nn.Module):
+    def __init__(self, network: Network, layers: Sequence[str]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.layers = network, layers
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network.coarse_logits(images)
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return logits_and_features(self.network, images, self.layers)
 
 
 def _antialiased_bicubic(graph: Any, features: Any, size: Any, *_: Any) -> Any:
@@ -55,26 +57,29 @@ def _noise_images(network: Network, shape: tuple[int, int, int], dtype: str) -> 
     return torch.randint(256, size, dtype=getattr(torch, dtype), generator=generator)
 
 
-def export_onnx(network: Network, path: Path, dtype: str = "uint8") -> None:
-    """Write the first head's graph: `images` (N x H x W x bands) in, `scores` (N x classes x h x w) out."""
+def export_onnx(network: Network, path: Path, dtype: str = "uint8", layers: Sequence[str] = ()) -> None:
+    """Write the first head's graph: `images` (N x H x W x bands) in, `scores` (N x classes x h x w) out.
+
+    With `layers`, their `features` are a second output.
+    """
+    outputs = {"scores": {0: "batch", 2: "rows", 3: "columns"}}
+    if layers:
+        outputs["features"] = {0: "batch", 2: "cell_rows", 3: "cell_columns"}
     with warnings.catch_warnings(), torch.no_grad():
         # The tracer warns of every shape test; `check_onnx` shows whether any of them mattered.
         warnings.simplefilter("ignore")
         torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, OPSET)
         torch.onnx.export(
-            _CoarseLogits(network).eval(),
+            _Outputs(network, layers).eval(),
             (_noise_images(network, TRACED_SHAPE, dtype),),
             path,
             input_names=["images"],
-            output_names=["scores"],
-            dynamic_axes={
-                "images": {0: "batch", 1: "height", 2: "width"},
-                "scores": {0: "batch", 2: "rows", 3: "columns"},
-            },
+            output_names=list(outputs),
+            dynamic_axes={"images": {0: "batch", 1: "height", 2: "width"}} | outputs,
             opset_version=OPSET,
             dynamo=False,
         )
-    check_onnx(network, path, dtype)
+    check_onnx(network, path, dtype, layers)
 
 
 def check_exportable(network: Network, backbone: str) -> None:
@@ -82,7 +87,7 @@ def check_exportable(network: Network, backbone: str) -> None:
     was_training = network.training
     try:
         with tempfile.TemporaryDirectory() as folder:
-            export_onnx(network, Path(folder) / "model.onnx")
+            export_onnx(network, Path(folder) / "model.onnx", layers=feature_layers(network.eval()))
     except Exception as error:
         raise UserError(
             f"A model with the backbone '{backbone}' could be trained but not exported "
@@ -93,19 +98,19 @@ def check_exportable(network: Network, backbone: str) -> None:
         network.train(was_training)
 
 
-def check_onnx(network: Network, path: Path, dtype: str = "uint8") -> None:
-    """Raise ExportMismatchError unless the graph gives the network's logits at several sizes."""
+def check_onnx(network: Network, path: Path, dtype: str = "uint8", layers: Sequence[str] = ()) -> None:
+    """Raise ExportMismatchError unless the graph gives the network's outputs at several sizes."""
     session = open_session(path)
     for shape in CHECKED_SHAPES:
         images = _noise_images(network, shape, dtype)
         with torch.no_grad():
-            expected = network.eval().coarse_logits(images).numpy()
-        (actual,) = session.run(None, {"images": images.numpy()})
-        if actual.shape != expected.shape:
-            raise _mismatch(f"at {shape} it gives {actual.shape}, and torch {expected.shape}")
-        error = np.abs(actual - expected).max() / np.abs(expected).max()
-        if not error <= TOLERANCE:
-            raise _mismatch(f"at {shape} it differs from torch by {error:.2%} of its range")
+            in_torch = [each.numpy() for each in logits_and_features(network.eval(), images, layers)]
+        for actual, expected in zip(session.run(None, {"images": images.numpy()}), in_torch, strict=True):
+            if actual.shape != expected.shape:
+                raise _mismatch(f"at {shape} it gives {actual.shape}, and torch {expected.shape}")
+            error = np.abs(actual - expected).max() / np.abs(expected).max()
+            if not error <= TOLERANCE:
+                raise _mismatch(f"at {shape} it differs from torch by {error:.2%} of its range")
 
 
 def _mismatch(how: str) -> ExportMismatchError:

@@ -141,6 +141,12 @@ class Imagery:
             valid = self._main.valid([channel.number for channel in self._channels], box)
         return None if valid is None or valid.all() else valid
 
+    @property
+    def has_unmarked_border(self) -> bool:
+        """Whether a black or white border is taken for no-data without the file saying so."""
+        with self._lock:
+            return any(self._layers[channel.role].has_unmarked_border for channel in self._channels)
+
     def require_within_limit(self) -> None:
         """Refuse an image that is too large to be read whole."""
         decode.require_within_limit(self.width, self.height, self.name)
@@ -176,8 +182,8 @@ class Imagery:
         pixels = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         pixels = take_channels(pixels, [order.index(channel) for channel in self._channels])
         photo = scale_and_blank(pixels, valid, self.dtypes, self._bands)
-        border = any(self._layers[channel.role].has_unmarked_border for channel in self._channels)
-        return Photo(*photo, self.metres_per_pixel, self.band_names, self._bands is not None, border)
+        is_scaled, border = self._bands is not None, self.has_unmarked_border
+        return Photo(*photo, self.metres_per_pixel, self.band_names, is_scaled, border, self.camera)
 
     def _read_layer(self, role: str, channels: Sequence[int], box: Box, shape: Shape | None) -> Pixels:
         with self._lock:

@@ -83,14 +83,14 @@ def _pieces(source: int, target: int, start: int, length: int) -> list[_Piece]:
 def rescaled(read: Reader, size: tuple[int, int], new_size: tuple[int, int]) -> Reader:
     """Return a reader of the image at another size. A pixel is the same whichever window it is read in.
 
-    `valid` errs on the side of True: it holds for a whole piece if any of its pixels has data.
+    `valid` errs on the side of True: it holds for a pixel if any of those that it is made of has data.
     """
 
     def read_rescaled(box: Box) -> Photo:
         left, top, width, height = box
         columns = _pieces(size[0], new_size[0], left, width)
         first, end = columns[0].source.start, columns[-1].source.stop
-        pixels, valid = None, np.empty((height, width), bool)
+        pixels, valid = None, np.ones((height, width), bool)
         for row in _pieces(size[1], new_size[1], top, height):
             strip = read((first, row.source.start, end - first, len(row.source)))
             if pixels is None:
@@ -99,7 +99,9 @@ def rescaled(read: Reader, size: tuple[int, int], new_size: tuple[int, int]) -> 
                 piece = strip.window((column.source.start - first, 0, len(column.source), len(row.source)))
                 resized = resize_pixels(piece.pixels, column.resized, row.resized)
                 pixels[row.place, column.place] = resized[row.kept, column.kept]
-                valid[row.place, column.place] = piece.valid is None or piece.valid.any()
+                if piece.valid is not None and not piece.valid.all():
+                    shares = resize_pixels(piece.valid.astype(np.float32), column.resized, row.resized)
+                    valid[row.place, column.place] = shares[row.kept, column.kept] > 0
         assert pixels is not None
         return Photo(pixels, valid, band_names=strip.band_names)
 

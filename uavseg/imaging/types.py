@@ -1,11 +1,12 @@
 """The values that pass between the reader of imagery and its callers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from uavseg.imaging.bands import COLOURS, DType, fit_bands, measure_bands, scale_pixels, to_rgb
+from uavseg.imaging.camera import Camera
 from uavseg.storage.paths import StoragePath
 
 Box = tuple[int, int, int, int]
@@ -32,6 +33,8 @@ class Photo:
     """Whether the values run from 0 to 255, as a network takes them, or are the file's own."""
     has_unmarked_border: bool = False
     """Whether the image has a black or white border that is taken for no-data without the file saying so."""
+    camera: Camera = field(default_factory=Camera)
+    """What the file's tags say of where the photo was taken."""
 
     @property
     def rgb(self) -> np.ndarray:

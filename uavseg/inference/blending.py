@@ -5,38 +5,34 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 
-import numpy as np
-
 from uavseg.imaging.resampling import Reader
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.engines.array_backend import Array, ArrayBackend
-from uavseg.inference.tiling import Axis, cut_tiles
+from uavseg.inference.tiling import Axis, Tile, cut_tiles
 from uavseg.threads import read_ahead
 
-Forward = Callable[[Iterable[np.ndarray]], Iterator[Array]]
+Forward = Callable[[Iterable[Tile]], Iterator[Array]]
 
 
-def _logit_rows(
-    forward: Forward, rows: Iterator[dict[int, np.ndarray]]
-) -> Iterator[Iterator[tuple[int, Array]]]:
-    """For each row, its tiles' places and logits. A batch is filled up from the rows that follow."""
-    places: deque[list[int]] = deque()
-    waiting: deque[np.ndarray] = deque()
+def _logit_rows(forward: Forward, rows: Iterator[list[Tile]]) -> Iterator[Iterator[tuple[int, Array]]]:
+    """For each row, its tiles' columns and logits. A batch is filled up from the rows that follow."""
+    columns: deque[list[int]] = deque()
+    waiting: deque[Tile] = deque()
 
     def read_row() -> bool:
         if (row := next(rows, None)) is not None:
-            places.append(list(row))
-            waiting.extend(row.values())
+            columns.append([tile.place[0] for tile in row])
+            waiting.extend(row)
         return row is not None
 
-    def tiles() -> Iterator[np.ndarray]:
+    def tiles() -> Iterator[Tile]:
         while waiting or read_row():
             if waiting:
                 yield waiting.popleft()
 
     logits = forward(tiles())
-    while places or read_row():
-        yield zip(places.popleft(), logits, strict=False)
+    while columns or read_row():
+        yield zip(columns.popleft(), logits, strict=False)
 
 
 def blend_tiles(
@@ -52,24 +48,24 @@ def blend_tiles(
     stride, (across, down), (columns, rows) = info.tiling.stride, axes, cells
     in_row = across.touching(range(columns.start * stride, columns.stop * stride))
     in_column = down.touching(range(rows.start * stride, rows.stop * stride))
-    lefts, tops = [left for left, _ in in_row], [top for top, _ in in_column]
-    weights = arrays.put(np.stack([each for _, each in in_row]))
+    lefts, tops = [across.starts[each] for each in in_row], [down.starts[each] for each in in_column]
+    weights = arrays.put(across.weights[in_row.start : in_row.stop])
     shape = len(info.classes), down.tile // stride, (lefts[-1] + across.tile - lefts[0]) // stride
-    wanted = np.s_[columns.start - lefts[0] // stride : columns.stop - lefts[0] // stride]
+    wanted = slice(columns.start - lefts[0] // stride, columns.stop - lefts[0] // stride)
     unfinished, ends = arrays.zeros(shape[0], 0, len(columns)), [*tops[1:], tops[-1] + down.tile]
-    cut = partial(cut_tiles, read, size, (across.tile, down.tile), stride, lefts)
+    cut = partial(cut_tiles, read, size, axes, stride, in_row)
     # Closing waits for the reader, so that no file is shut under it after an error.
-    with closing(read_ahead(cut, tops)) as readings:
+    with closing(read_ahead(cut, in_column)) as readings:
         logit_rows = _logit_rows(forward, (reading.result() for reading in readings))
-        for (top, row_weights), end, row in zip(in_column, ends, logit_rows, strict=True):
+        for number, top, end, row in zip(in_column, tops, ends, logit_rows, strict=True):
             slab = arrays.zeros(*shape)
-            for place, logits in row:
-                first = (lefts[place] - lefts[0]) // stride
-                slab[..., first : first + across.tile // stride] += logits * weights[place]
+            for column, logits in row:
+                first = (across.starts[column] - lefts[0]) // stride
+                slab[..., first : first + across.tile // stride] += logits * weights[column - in_row.start]
             if not arrays.library.isfinite(slab).all():
                 raise FloatingPointError("The model gave logits that are not finite. Train it again.")
             slab = slab[..., wanted]
-            slab *= arrays.put(row_weights[:, None])
+            slab *= arrays.put(down.weights[number, :, None])
             slab[:, : unfinished.shape[1]] += unfinished
             finished, unfinished = slab[:, : (end - top) // stride], slab[:, (end - top) // stride :]
             finished = finished[:, max(0, rows.start - top // stride) : rows.stop - top // stride]

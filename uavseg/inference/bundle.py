@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ from pydantic import model_serializer, model_validator
 from uavseg.classes import LabelClass, name_key
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.imaging.bands import RGB, Bands, band_names, white_level_bands
+from uavseg.inference.unfamiliar import Reference
 from uavseg.networks.factory import build_network, stored_shape
 from uavseg.storage.documents import Document, Record, file_digest, json_digest
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 GRAPH_FILE = "model.onnx"
 WEIGHTS_FILE = "model.safetensors"
+REFERENCE_FILE = "familiar.npz"
 FOLDER_IN_RUN = "bundle"
 
 
@@ -69,7 +72,7 @@ class Lineage(Record):
     trained_on: tuple[str, ...]
     """Digests of the training images, by which a leak into a test set shows."""
     class_pixels: tuple[int, ...] = ()
-    """Each class's pixel count in the training split, against which drift is measured."""
+    """Each class's pixel count in the training split."""
 
 
 class Int8Check(Record):
@@ -130,6 +133,11 @@ class BundleInfo(Document):
         return content
 
     @property
+    def flags_unfamiliar(self) -> bool:
+        """Whether the model can tell imagery that is unlike what it learnt on."""
+        return REFERENCE_FILE in self.hashes
+
+    @property
     def digest(self) -> str:
         """Equal for two bundles that give the same masks by the same files."""
         decisive = {"classes", "bands", "normalisation", "tiling", "metres_per_pixel", "hashes"}
@@ -182,6 +190,11 @@ class Bundle:
         if not path.is_file() or file_digest(path) != self.info.hashes[name]:
             raise UserError(f"{path} is missing or does not match its hash. Copy or export the bundle again.")
         return path
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        """What the training imagery looks like, if the bundle flags unfamiliar imagery."""
+        return Reference.read(self.checked_file(REFERENCE_FILE)) if self.info.flags_unfamiliar else None
 
     def verify(self, digest: str) -> None:
         """Refuse any bundle but the one with this digest, whole."""

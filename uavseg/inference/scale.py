@@ -1,5 +1,7 @@
 """At what scale the network sees an image, and how much of its width is worked on at once."""
 
+from collections.abc import Sequence
+
 from uavseg.errors import UserError
 from uavseg.imaging.resampling import resolution_factor
 from uavseg.inference.bundle import BundleInfo
@@ -19,8 +21,7 @@ def ground_factor(info: BundleInfo, metres_per_pixel: float | None) -> float:
         raise UserError(
             f"The image has {metres_per_pixel:g} m a pixel and the model learnt at "
             f"{info.metres_per_pixel:g} m; images are enlarged at most {MOST_ENLARGED} and shrunk at most "
-            f"{MOST_SHRUNK} times. Check the georeferencing, or run `uavseg predict` with "
-            "--set resample=false."
+            f"{MOST_SHRUNK} times. Check the georeferencing, or give the setting resample=false."
         )
     return factor
 
@@ -29,6 +30,11 @@ def scale_for(info: BundleInfo, metres_per_pixel: float | None) -> tuple[float, 
     """Return the factors by which width and height are resized before tiling."""
     factor = ground_factor(info, metres_per_pixel)
     return info.tiling.scale[0] * factor, info.tiling.scale[1] * factor
+
+
+def scaled_size(size: tuple[int, int], scale: Sequence[float]) -> tuple[int, int]:
+    """Return an image's width and height in the network's pixels."""
+    return max(1, round(size[0] * scale[0])), max(1, round(size[1] * scale[1]))
 
 
 def stripe_width(info: BundleInfo, metres_per_pixel: float | None) -> int:

@@ -1,8 +1,10 @@
 """The one segmenter behind evaluation, batch prediction and REST."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -20,25 +22,41 @@ from uavseg.inference.blending import blend_tiles
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo
 from uavseg.inference.engines.array_backend import Array
 from uavseg.inference.engines.engine import Engine, FloatEngine, Int8Engine, resolve_device
-from uavseg.inference.scale import scale_for, stripe_width
-from uavseg.inference.tiling import Axis
-from uavseg.inference.tta import SINGLE_VIEW, TTAConfig, summed_logits
+from uavseg.inference.scale import scale_for, scaled_size, stripe_width
+from uavseg.inference.tile_stats import TileStats
+from uavseg.inference.tiling import Axis, Tile
+from uavseg.inference.tta import SINGLE_VIEW, TTAConfig, run_views
+from uavseg.inference.unfamiliar import CELL, Reference, Unfamiliarity
 from uavseg.inference.upsampling import Taps, full_size_strips
 from uavseg.resources import cpu_budget
 
 
+@dataclass(frozen=True)
+class Segmented:
+    """An image's mask, and how far to trust it."""
+
+    ids: np.ndarray
+    confidence: float | None
+    """The mean probability of the chosen classes, over a sample of the valid pixels."""
+    unfamiliarity: Unfamiliarity | None
+    """None if the bundle has no reference, or the image is nearly all no-data."""
+
+
+@dataclass(eq=False)
 class Segmenter:
     """Runs overlapping tiles, and blends their logits before the argmax so that no seam shows."""
 
-    def __init__(self, info: BundleInfo, engine: Engine, views: TTAConfig = SINGLE_VIEW) -> None:
-        self.info, self.engine, self.views = info, engine, views
+    info: BundleInfo
+    engine: Engine
+    views: TTAConfig = SINGLE_VIEW
+    reference: Reference | None = None
 
     @classmethod
     def open(cls, folder: Path, device: str = "auto", views: TTAConfig = SINGLE_VIEW) -> Self:
         """Load the bundle in `folder` on a device: `auto`, `cpu` or `cuda`."""
         cv2.setNumThreads(cpu_budget())
         bundle = Bundle.open(folder)
-        return cls(bundle.info, open_engine(bundle, device), views)
+        return cls(bundle.info, open_engine(bundle, device), views, bundle.reference)
 
     def read(
         self, file: ImageFile | Mapping[str, ImageFile], name: str, settings: ReadSettings = DEFAULT_SETTINGS
@@ -53,6 +71,12 @@ class Segmenter:
         `confidence`, a uint8 array of the photo's size, gets the probability of each pixel's class.
         """
         return self.ids(self._whole(photo, confidence), photo.valid, confidence)
+
+    def segment(self, photo: Photo, confidence: np.ndarray | None = None) -> Segmented:
+        """Return what `mask` does, and from the same pass the photo's mean confidence and unfamiliarity."""
+        stats = TileStats(self.reference)
+        ids = self.ids(self._whole(photo, confidence, stats), photo.valid, confidence)
+        return Segmented(ids, stats.confidence, stats.unfamiliarity)
 
     def class_indices(
         self, pixels: np.ndarray, confidence: np.ndarray | None = None, metres_per_pixel: float | None = None
@@ -81,6 +105,11 @@ class Segmenter:
         """Return the factors by which an image's width and height are resized for the network."""
         return scale_for(self.info, metres_per_pixel)
 
+    def axes(self, size: tuple[int, int], metres_per_pixel: float | None) -> tuple[Axis, Axis]:
+        """Return the tiles across and down an image of this width and height."""
+        width, height = scaled_size(size, self.scale(metres_per_pixel))
+        return Axis.cover(width, self.info.tiling), Axis.cover(height, self.info.tiling)
+
     def strips(
         self,
         read: Reader,
@@ -88,21 +117,22 @@ class Segmenter:
         box: Box,
         metres_per_pixel: float | None,
         with_confidence: bool,
+        stats: TileStats | None = None,
     ) -> Generator[np.ndarray, None, None]:
         """Yield class indices of `box` in an image of `size`, from the top down, as planes x rows x columns.
 
         The second plane is the confidence. Tiles are laid over the whole image and added up in a fixed order,
-        so a pixel's class does not depend on the box. Memory grows with the box's width alone.
+        so a pixel's class does not depend on the box. Memory grows with the box's width alone. Each tile
+        that runs is added to `stats`.
         """
-        tiling, scale = self.info.tiling, self.scale(metres_per_pixel)
-        scaled = max(1, round(size[0] * scale[0])), max(1, round(size[1] * scale[1]))
-        across, down = (Axis.cover(side, tiling) for side in scaled)
+        tiling, scaled = self.info.tiling, scaled_size(size, self.scale(metres_per_pixel))
+        across, down = self.axes(size, metres_per_pixel)
         columns, rows = (
             Taps.of(box[i], box[i + 2], tiling.stride * size[i] / scaled[i], axis.length // tiling.stride)
             for i, axis in enumerate((across, down))
         )
         arrays, views, cells = self.engine.arrays, len(self.views.each), (columns.cells, rows.cells)
-        forward = partial(summed_logits, self.engine, self.views, tiling.stride)
+        forward = partial(self._forward, stats)
         slabs = blend_tiles(
             arrays, forward, self.info, rescaled(read, size, scaled), scaled, (across, down), cells
         )
@@ -116,7 +146,25 @@ class Segmenter:
         with closing(slabs):
             yield from full_size_strips(arrays, slabs, columns, rows, planes_of)
 
-    def _whole(self, photo: Photo, confidence: np.ndarray | None) -> np.ndarray:
+    def _forward(self, stats: TileStats | None, tiles: Iterable[Tile]) -> Iterator[Array]:
+        """Yield each tile's logits, summed over its views. Tiles are taken a batch at a time."""
+        tiles, arrays, stride = iter(tiles), self.engine.arrays, self.info.tiling.stride
+        middles = slice(CELL // 2 // stride, None, CELL // stride)
+        while batch := list(islice(tiles, self.engine.batch_size)):
+            logits, features = run_views(self.engine, self.views, stride, [tile.pixels for tile in batch])
+            if stats:
+                sampled = arrays.fetch(arrays.library.stack([each[:, middles, middles] for each in logits]))
+                for index, tile in enumerate(batch):
+                    stats.add(
+                        tile,
+                        sampled[index] / len(self.views.each),
+                        None if features is None else features[index],
+                    )
+            yield from logits
+
+    def _whole(
+        self, photo: Photo, confidence: np.ndarray | None, stats: TileStats | None = None
+    ) -> np.ndarray:
         height, width = photo.pixels.shape[:2]
         indices = np.empty((height, width), np.uint8)
         planes = [indices] if confidence is None else [indices, confidence]
@@ -124,7 +172,7 @@ class Segmenter:
         for left in range(0, width, stripe):
             box, top = (left, 0, min(stripe, width - left), height), 0
             for strip in self.strips(
-                photo.window, (width, height), box, photo.metres_per_pixel, len(planes) > 1
+                photo.window, (width, height), box, photo.metres_per_pixel, len(planes) > 1, stats
             ):
                 for plane, part in zip(planes, strip, strict=True):
                     plane[top : top + len(part), left : left + stripe] = part

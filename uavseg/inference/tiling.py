@@ -1,7 +1,8 @@
 """Where tiles lie on an image, and how their logits are weighted."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -52,26 +53,39 @@ class Axis:
             total[span] += tent
         return cls(length, tile, starts, np.stack([tent / total[span] for span in spans]))
 
-    def touching(self, pixels: range) -> list[tuple[int, np.ndarray]]:
-        """Return the start and the weights of each tile that covers any of these pixels."""
-        tiles = zip(self.starts, self.weights, strict=True)
-        return [
-            (start, weights) for start, weights in tiles if pixels.start - self.tile < start < pixels.stop
-        ]
+    def touching(self, pixels: range) -> range:
+        """Return the numbers of the tiles that cover any of these pixels."""
+        return range(
+            bisect_right(self.starts, pixels.start - self.tile), bisect_left(self.starts, pixels.stop)
+        )
+
+
+class Tile(NamedTuple):
+    """What the network is given at once."""
+
+    place: tuple[int, int]
+    """Its column and row among the image's tiles."""
+    pixels: np.ndarray
+    valid: np.ndarray | None
+    """None if all its pixels are valid."""
 
 
 def cut_tiles(
-    read: Reader, size: tuple[int, int], tile: tuple[int, int], stride: int, lefts: list[int], top: int
-) -> dict[int, np.ndarray]:
-    """Return one row of tiles by their place in `lefts`, leaving out those far from any valid pixel."""
+    read: Reader, size: tuple[int, int], axes: tuple[Axis, Axis], stride: int, columns: range, row: int
+) -> list[Tile]:
+    """Return these columns of one row of tiles, leaving out those far from any valid pixel."""
+    across, down = axes
     # Interpolation reaches one logit cell past a tile, and resampling may round by a pixel.
-    reach = stride + 2
-    first_column, first_row = max(0, lefts[0] - reach), max(0, top - reach)
-    width = min(size[0], lefts[-1] + tile[0] + reach) - first_column
-    strip = read((first_column, first_row, width, min(size[1], top + tile[1] + reach) - first_row))
-    tiles = {}
-    for number, left in enumerate(lefts):
-        x, y = left - first_column, top - first_row
-        if strip.valid is None or strip.valid[:, max(0, x - reach) : x + tile[0] + reach].any():
-            tiles[number] = pad_pixels(strip.pixels[y : y + tile[1], x : x + tile[0]], *tile)
+    reach, top = stride + 2, down.starts[row]
+    first_column, first_row = max(0, across.starts[columns[0]] - reach), max(0, top - reach)
+    width = min(size[0], across.starts[columns[-1]] + across.tile + reach) - first_column
+    strip = read((first_column, first_row, width, min(size[1], top + down.tile + reach) - first_row))
+    tiles = []
+    for column in columns:
+        x, y = across.starts[column] - first_column, top - first_row
+        if strip.valid is None or strip.valid[:, max(0, x - reach) : x + across.tile + reach].any():
+            part, valid = strip.window((x, y, across.tile, down.tile)), None
+            if part.valid is not None and not part.valid.all():
+                valid = pad_pixels(part.valid.view(np.uint8), across.tile, down.tile).view(bool)
+            tiles.append(Tile((column, row), pad_pixels(part.pixels, across.tile, down.tile), valid))
     return tiles

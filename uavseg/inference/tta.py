@@ -1,7 +1,5 @@
 """Test-time augmentation (TTA): the logits of tiles, summed over flipped and rescaled views."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Annotated
 
 import cv2
@@ -9,8 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from uavseg.imaging.resampling import resize_pixels
-from uavseg.inference.engines.array_backend import Array
-from uavseg.inference.engines.engine import Engine
+from uavseg.inference.engines.engine import Engine, Outputs
 from uavseg.inference.tiling import round_up
 from uavseg.storage.documents import Record
 
@@ -33,22 +30,24 @@ class TTAConfig(Record):
 
 
 SINGLE_VIEW = TTAConfig()
+_PLAIN_VIEW = 1.0, False
 
 
-def summed_logits(
-    engine: Engine, tta: TTAConfig, stride: int, tiles: Iterable[np.ndarray]
-) -> Iterator[Array]:
-    """Yield the sum of each tile's logits over its views. Tiles are taken a batch at a time."""
-    tiles = iter(tiles)
-    while batch := list(islice(tiles, engine.batch_size)):
-        by_view = [_view(engine, stride, batch, *view) for view in tta.each]
-        yield from (sum(others, first) for first, *others in zip(*by_view, strict=True))
+def run_views(engine: Engine, tta: TTAConfig, stride: int, batch: list[np.ndarray]) -> Outputs:
+    """Return the sum of each tile's logits over its views, and the features of the tile as it is."""
+    by_view = [_view(engine, stride, batch, *view) for view in tta.each]
+    plain = by_view[tta.each.index(_PLAIN_VIEW)] if _PLAIN_VIEW in tta.each else None
+    return Outputs(
+        [sum(others, first) for first, *others in zip(*(view.logits for view in by_view), strict=True)],
+        # A rescaled tile would look unfamiliar, so its features cannot stand in.
+        None if by_view[0].features is None else (plain or engine.run(batch)).features,
+    )
 
 
-def _view(engine: Engine, stride: int, tiles: list[np.ndarray], scale: float, flip: bool) -> Iterable[Array]:
+def _view(engine: Engine, stride: int, tiles: list[np.ndarray], scale: float, flip: bool) -> Outputs:
     arrays, (height, width) = engine.arrays, tiles[0].shape[:2]
     size, grid = (round_up(width * scale), round_up(height * scale)), (width // stride, height // stride)
-    logits = engine([resize_pixels(tile, *size)[:, :: -1 if flip else 1] for tile in tiles])
+    logits, features = engine.run([resize_pixels(tile, *size)[:, :: -1 if flip else 1] for tile in tiles])
     if size != (width, height):
         logits = [arrays.put(np.stack([cv2.resize(p, grid) for p in arrays.fetch(tile)])) for tile in logits]
-    return [arrays.library.flip(tile, (-1,)) for tile in logits] if flip else logits
+    return Outputs([arrays.library.flip(tile, (-1,)) for tile in logits] if flip else logits, features)

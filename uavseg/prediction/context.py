@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from uavseg.classes import LabelClass
 from uavseg.errors import UserError
+from uavseg.imaging.reader import Imagery
 from uavseg.imaging.types import Photo
 from uavseg.inference.scale import ground_factor
 from uavseg.inference.segmenter import Segmenter
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class PredictContext:
-    """What the jobs work with, and the notes and failures that they collect."""
+    """What the jobs work with, and the notes, failures and verdicts that they collect."""
 
     segmenter: Segmenter
     plan: PredictPlan
@@ -28,6 +29,8 @@ class PredictContext:
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     """What went wrong, by the input's location."""
+    unfamiliar_shares: dict[str, float] = field(default_factory=dict)
+    """The unfamiliar share of each raster and video that was judged, by the input's location."""
 
     @property
     def settings(self) -> PredictSettings:
@@ -57,9 +60,9 @@ class PredictContext:
             )
         return resolution
 
-    def note_border(self, job: PredictJob, photo: Photo) -> None:
+    def note_border(self, job: PredictJob, image: Photo | Imagery) -> None:
         """Tell the user if part of the image is taken for no-data by its colour alone."""
-        if photo.has_unmarked_border:
+        if image.has_unmarked_border:
             self.note(
                 f"The pure black or white border of {job.source.name} is left out as no-data. "
                 "If it is ground, add --set keep_borders=true."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from uavseg.errors import UserError
 from uavseg.imaging.bands import COLOURS
@@ -26,6 +26,7 @@ _SUFFIXES: dict[Kind, dict[str, str]] = {
     "raster": {
         "mask": ".tif",
         "areas": ".areas.csv",
+        "unfamiliar": ".unfamiliar.tif",
         "overlay": ".overlay.jpg",
         "confidence": ".confidence.tif",
         "polygons": ".{polygons}",
@@ -110,8 +111,8 @@ def _read_polygons(location: str | None, name_field: str | None = None) -> "Zone
     return ZoneFile.read(location, name_field)
 
 
-def _make_job(source: InputFile, kind: Kind, stem: str, settings: PredictSettings) -> PredictJob:
-    values = settings.model_dump()
+def _make_job(source: InputFile, kind: Kind, stem: str, values: dict[str, Any]) -> PredictJob:
+    """An output is left out if its entry in `values` is false."""
     outputs = {
         content: stem + suffix.format(**values)
         for content, suffix in _SUFFIXES[kind].items()
@@ -126,7 +127,7 @@ def _clashing(jobs: list[PredictJob]) -> list[PredictJob]:
     return [job for job in jobs if any(uses[name.casefold()] > 1 for name in job.outputs.values())]
 
 
-def _name_jobs(sources: list[InputFile], kinds: list[Kind], settings: PredictSettings) -> list[PredictJob]:
+def _name_jobs(sources: list[InputFile], kinds: list[Kind], values: dict[str, Any]) -> list[PredictJob]:
     """Tell equal names apart by the folders above the inputs, and then by their extensions."""
     if len({source.name.casefold() for source in sources}) < len(sources):
         paths = [PurePosixPath("/", source.location.removeprefix(S3_SCHEME)) for source in sources]
@@ -136,12 +137,12 @@ def _name_jobs(sources: list[InputFile], kinds: list[Kind], settings: PredictSet
             for source, path in zip(sources, paths, strict=True)
         ]
     jobs = [
-        _make_job(source, kind, str(PurePosixPath(source.name).with_suffix("")), settings)
+        _make_job(source, kind, str(PurePosixPath(source.name).with_suffix("")), values)
         for source, kind in zip(sources, kinds, strict=True)
     ]
     alike = {job.source.location for job in _clashing(jobs)}
     jobs = [
-        _make_job(job.source, job.kind, job.source.name, settings) if job.source.location in alike else job
+        _make_job(job.source, job.kind, job.source.name, values) if job.source.location in alike else job
         for job in jobs
     ]
     if clashing := _clashing(jobs):
@@ -151,7 +152,10 @@ def _name_jobs(sources: list[InputFile], kinds: list[Kind], settings: PredictSet
 
 
 def make_plan(
-    inputs: Sequence[Location], settings: PredictSettings, bands: Sequence[str] = COLOURS
+    inputs: Sequence[Location],
+    settings: PredictSettings,
+    bands: Sequence[str] = COLOURS,
+    flags_unfamiliar: bool = False,
 ) -> PredictPlan:
     """List the inputs for a model with these `bands`, and give each the names of its outputs."""
     if not inputs:
@@ -164,4 +168,5 @@ def make_plan(
             raise UserError(f"The setting {key} needs a {wanted}, and no input is one. Leave it out.")
     photos = kinds.count("photo")
     with_summary = photos > 1 or (photos == 1 and has_folder)
-    return PredictPlan(_name_jobs(sources, kinds, settings), settings, with_summary, skipped)
+    jobs = _name_jobs(sources, kinds, settings.model_dump() | {"unfamiliar": flags_unfamiliar})
+    return PredictPlan(jobs, settings, with_summary, skipped)

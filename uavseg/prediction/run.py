@@ -40,6 +40,10 @@ class Predictions:
     """A message for each input that could not be read."""
     skipped: list[dict[str, str]]
     """The `file` and the `reason` for everything that looks like imagery and was not read."""
+    unfamiliar: list[str]
+    """The inputs that are unlike the training imagery. A raster or video must be so in over half of it."""
+    unfamiliar_shares: dict[str, float]
+    """The unfamiliar share of each raster's area and of each video's frames."""
 
 
 def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
@@ -109,6 +113,8 @@ def predict(
         context.note(
             f"Moved to {OUTDATED}, as they show an earlier mask: {format_list(sorted(output.outdated))}."
         )
+    unfamiliar = [job.source.location for job, result in ranking if result.unfamiliar]
+    unfamiliar += [location for location, share in context.unfamiliar_shares.items() if share > 0.5]
     return Predictions(
         masks=[output.location(job.outputs["mask"]) for job in done if "mask" in job.outputs],
         files=[output.location(name) for name in names],
@@ -116,4 +122,6 @@ def predict(
         notes=context.notes,
         failures=list(context.failures.values()),
         skipped=[{"file": file, "reason": reason} for file, reason in plan.skipped.items()],
+        unfamiliar=unfamiliar,
+        unfamiliar_shares=context.unfamiliar_shares,
     )

@@ -4,6 +4,9 @@ import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from uavseg.inference.unfamiliar import is_unfamiliar
+
+UNFAMILIAR_COLUMNS = ("unfamiliar", "unfamiliarity")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -18,6 +21,11 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer = csv.writer(file)
         writer.writerow(map(safe_cell, header))
         writer.writerows(map(safe_cell, row) for row in rows)
+
+
+def unfamiliar_cells(score: float | None) -> tuple[str, float | None]:
+    """Return the cells of the `UNFAMILIAR_COLUMNS`, which are empty for an image that was not judged."""
+    return "" if score is None else str(is_unfamiliar(score)).lower(), score
 
 
 def shares(pixels: Sequence[int]) -> list[float]:

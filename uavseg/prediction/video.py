@@ -1,5 +1,6 @@
 """An overlay video and a table of class shares, from every Nth frame."""
 
+import json
 import os
 import threading
 from collections.abc import Generator, Iterator
@@ -7,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,11 +17,13 @@ from uavseg.errors import UserError, write_error
 from uavseg.imaging.bands import COLOURS
 from uavseg.imaging.model_input import photo_from_array
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
+from uavseg.inference.unfamiliar import unfamiliar_share
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
-from uavseg.prediction.tables import shares, write_table
+from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells, write_table
 from uavseg.progress import Progress
+from uavseg.storage.atomic import write_text
 from uavseg.storage.mirror import local_path
 from uavseg.threads import read_ahead, write_behind
 
@@ -105,16 +109,19 @@ def _has_lost_frames(path: Path, capture: cv2.VideoCapture, announced: int, miss
     return sum(1 for _ in iter(packets.grab, False)) < announced
 
 
-def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: Path) -> list[list[float]]:
-    """Write the overlay video and return the table's rows. `parts` holds the masks of an interrupted run."""
+def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: Path) -> list[list[Any]]:
+    """Write the overlay video and return the table's rows. `parts` holds the frames of an interrupted run."""
     resolution, writer = context.resolution(job), cv2.VideoWriter()
-    video, rows = local_path(job.source.location), list[list[float]]()
+    video, rows = local_path(job.source.location), list[list[Any]]()
 
-    def segment(rgb: np.ndarray) -> np.ndarray:
+    def segment(rgb: np.ndarray, part: Path) -> np.ndarray:
         # A converted camera records other bands in the three channels.
         names = context.settings.bands if len(context.settings.bands) == len(COLOURS) else COLOURS
         photo = photo_from_array(rgb, context.segmenter.info.bands, names, job.source.location)
-        return context.segmenter.mask(replace(photo, metres_per_pixel=resolution))
+        result = context.segmenter.segment(replace(photo, metres_per_pixel=resolution))
+        if result.unfamiliarity:
+            write_text(part.with_suffix(".json"), json.dumps(result.unfamiliarity.score))
+        return result.ids
 
     def add(frame: Frame, ids: np.ndarray, part: Path) -> None:
         number, seconds, rgb = frame
@@ -128,7 +135,9 @@ def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: 
                 f"An MP4 cannot hold the {size[0]} x {size[1]} frames of {job.source.location}. Scale it."
             )
         writer.write(cv2.cvtColor(overlay_mask(rgb, ids, context.classes), cv2.COLOR_RGB2BGR))
-        rows.append([number, round(seconds, 3), *shares(count_class_pixels(ids, context.classes).tolist())])
+        score = json.loads(stored.read_bytes()) if (stored := part.with_suffix(".json")).exists() else None
+        pixels = count_class_pixels(ids, context.classes).tolist()
+        rows.append([number, round(seconds, 3), *shares(pixels), *unfamiliar_cells(score)])
 
     with _open_video(job, video) as capture:
         rate = capture.get(cv2.CAP_PROP_FPS)
@@ -145,7 +154,7 @@ def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: 
             ):
                 for frame in frames:
                     part = parts / f"{frame[0]}.png"
-                    ids = read_part(part) if part.exists() else segment(frame[2])
+                    ids = read_part(part) if part.exists() else segment(frame[2], part)
                     submit(add, frame, ids, part)
                     progress.advance()
         finally:
@@ -159,16 +168,22 @@ def _write_overlay(path: Path, context: PredictContext, job: PredictJob, parts: 
 def predict_video(context: PredictContext, job: PredictJob) -> None:
     """Write a video's overlay and table, unless they are there."""
     key = context.cache_key(job, context.settings.frame_step)
-    if context.output.lookup(key):
-        return
+    if not (result := context.output.lookup(key)):
+        context.output.record(key, job.outputs.values(), result := {"share": _write_outputs(context, job)})
+        context.output.drop_parts(job.outputs["video"])
+    if context.segmenter.reference and result["share"] is not None:
+        context.unfamiliar_shares[job.source.location] = result["share"]
+
+
+def _write_outputs(context: PredictContext, job: PredictJob) -> float | None:
+    """Return the unfamiliar share of the frames."""
     parts = context.output.parts_folder(job.outputs["video"], context.cache_key(job))
-    if done := len(list(parts.glob("[!.]*"))):
+    if done := len(list(parts.glob("[!.]*.png"))):
         context.note(f"Resuming {job.source.name}: {done} frames are done.")
     with (
         context.output.writing(job.outputs["video"]) as video,
         context.output.writing(job.outputs["frames"]) as table,
     ):
         header = ["frame", "seconds", *(f"share_{label.name}" for label in context.classes)]
-        write_table(table, header, _write_overlay(video, context, job, parts))
-    context.output.record(key, job.outputs.values())
-    context.output.drop_parts(job.outputs["video"])
+        write_table(table, [*header, *UNFAMILIAR_COLUMNS], rows := _write_overlay(video, context, job, parts))
+    return unfamiliar_share([score for *_, score in rows if score is not None])

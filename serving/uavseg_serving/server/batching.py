@@ -5,11 +5,12 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from uavseg.inference.engines.array_backend import Array
-from uavseg.inference.engines.engine import Engine
+from uavseg.inference.engines.engine import Engine, Outputs
 from uavseg_serving.server.admission import RequestCancelledError
 from uavseg_serving.server.metrics import Metrics
 
@@ -17,7 +18,7 @@ from uavseg_serving.server.metrics import Metrics
 @dataclass(frozen=True, eq=False)
 class _QueuedTile:
     tile: np.ndarray
-    logits: Future[Array] = field(default_factory=Future)
+    output: Future[tuple[Array, Any]] = field(default_factory=Future)
     since: float = field(default_factory=time.monotonic)
 
 
@@ -36,14 +37,15 @@ class TileQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def run(self, tiles: Sequence[np.ndarray]) -> list[Array]:
-        """Queue these tiles, and wait for their logits."""
+    def run(self, tiles: Sequence[np.ndarray]) -> Outputs:
+        """Queue these tiles, and wait for their outputs."""
         queued = [_QueuedTile(tile) for tile in tiles]
         with self._lock:
             self._waiting += queued
         for _ in queued:
             self._runner.submit(self._run_batch)
-        return [each.logits.result() for each in queued]
+        logits, features = zip(*(each.output.result() for each in queued), strict=True)
+        return Outputs(logits, None if features[0] is None else features)
 
     def _run_batch(self) -> None:
         with self._lock:
@@ -57,13 +59,13 @@ class TileQueue:
             self._metrics.queue_seconds.observe(time.monotonic() - each.since)
         try:
             with self._metrics.batch_seconds.time():
-                results = self.engine([each.tile for each in batch])
+                logits, features = self.engine.run([each.tile for each in batch])
         except Exception as error:
             for each in batch:
-                each.logits.set_exception(error)
+                each.output.set_exception(error)
         else:
-            for each, logits in zip(batch, results, strict=True):
-                each.logits.set_result(logits)
+            for index, each in enumerate(batch):
+                each.output.set_result((logits[index], None if features is None else features[index]))
 
 
 class QueuedEngine(Engine):
@@ -77,7 +79,7 @@ class QueuedEngine(Engine):
         )
         self._queue, self._cancelled = queue, cancelled
 
-    def __call__(self, tiles: Sequence[np.ndarray]) -> list[Array]:
+    def run(self, tiles: Sequence[np.ndarray]) -> Outputs:
         if self._cancelled.is_set():
             raise RequestCancelledError
         return self._queue.run(tiles)

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 import time
 import zlib
 from collections.abc import Callable
@@ -82,7 +83,10 @@ async def _predict(predictor: Predictor, request: Request, respond: Responder) -
 
         def work(segment: SegmentFunction) -> Response:
             encoding = request.headers.get("content-encoding", "identity").lower()
-            return respond(predictor, request, _decompress(predictor, reservation, body, encoding), segment)
+            plain = _decompress(predictor, reservation, body, encoding)
+            response = respond(predictor, request, plain, segment)
+            response.headers.update({f"x-{name}": json.dumps(each) for name, each in segment.verdict.items()})
+            return response
 
         watcher = asyncio.create_task(_cancel_on_disconnect(request, reservation))
         try:

@@ -1,10 +1,14 @@
 # The two routes that read their own bodies, which FastAPI therefore cannot describe.
 shared:
   - &binary {schema: {type: string, format: binary}}
-  - &outputs {type: string, enum: [mask, png, overlay, view, confidence, rle, geojson, shares]}
+  - &outputs {type: string, enum: [mask, png, overlay, view, confidence, rle, geojson, shares, verdict]}
   - &model_headers
     x-model-version: {description: The registry's version or the start of the digest, schema: {type: string}}
     x-model-digest: {description: The bundle's SHA-256 digest, schema: {type: string}}
+    x-unfamiliar:
+      description: Whether any image is unlike the model's training imagery. Absent if none was judged.
+      schema: {type: boolean}
+    x-unfamiliarity: {description: The images' highest score; above 1 is unfamiliar, schema: {type: number}}
   - &error
     application/json:
       schema: {type: object, required: [error], properties: {error: {type: string}}}
@@ -35,6 +39,7 @@ shared:
     shares:
       type: array
       items: {type: object, required: [id, name, colour, pixels, share]}
+    verdict: {type: [object, "null"], required: [unfamiliar, unfamiliarity, share]}
   - &tensor
     type: object
     required: [name, datatype, shape]
@@ -88,6 +93,8 @@ predict:
               model_name: {type: string}
               model_version: {type: string}
               model_digest: {type: string}
+              unfamiliar: {type: boolean}
+              unfamiliarity: {type: number}
               predictions: {type: array, items: {type: object, properties: *result}}
 
 infer:

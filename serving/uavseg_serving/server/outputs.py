@@ -21,6 +21,7 @@ from uavseg.imaging.layers.files import open_layer
 from uavseg.imaging.overlay import count_class_pixels, overlay_mask
 from uavseg.imaging.types import Photo
 from uavseg.inference.rle import run_lengths, run_starts
+from uavseg.inference.unfamiliar import Unfamiliarity
 from uavseg.prediction.raster import cog
 from uavseg.reports.viewer import make_view
 
@@ -50,6 +51,7 @@ class Segmentation:
     ids: np.ndarray
     probability: np.ndarray | None
     classes: Sequence[LabelClass]
+    judged: Unfamiliarity | None = None
 
     @cached_property
     def class_pixels(self) -> np.ndarray:
@@ -110,6 +112,15 @@ class Segmentation:
             for label, pixels in zip(self.classes, self.class_pixels.tolist(), strict=True)
         ]
 
+    def verdict(self) -> dict[str, Any] | None:
+        """The image's `unfamiliar`, `unfamiliarity` and unfamiliar `share`, or null if it was not judged."""
+        judged = self.judged
+        return judged and {
+            "unfamiliar": judged.unfamiliar,
+            "unfamiliarity": judged.score,
+            "share": judged.share,
+        }
+
     def rle(self) -> list[dict[str, Any]]:
         """COCO's uncompressed run lengths, for each class that occurs."""
         return run_lengths(self.ids, self.classes)
@@ -136,6 +147,7 @@ OUTPUTS: dict[str, Callable[[Segmentation], Any]] = {
     "rle": Segmentation.rle,
     "geojson": Segmentation.geojson,
     "shares": Segmentation.shares,
+    "verdict": Segmentation.verdict,
 }
 
 

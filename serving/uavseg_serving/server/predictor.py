@@ -18,10 +18,12 @@ from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, require_within_limi
 from uavseg.imaging.layers.files import open_layer
 from uavseg.imaging.model_input import photo_from_array
 from uavseg.imaging.reader import open_imagery
+from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
-from uavseg.inference.segmenter import Segmenter
+from uavseg.inference.segmenter import Segmented, Segmenter
 from uavseg.inference.tiling import Axis, round_up
+from uavseg.inference.unfamiliar import Unfamiliarity
 from uavseg.prediction.settings import InputSettings
 from uavseg.settings import validate
 from uavseg_serving.server.admission import Admission, Reservation
@@ -34,8 +36,29 @@ T = TypeVar("T")
 
 PLATFORM = "uavseg"
 
-SegmentFunction = Callable[[Sequence[Image], Sequence[str], Mapping[str, Any]], list[dict[str, Any]]]
-"""Takes images, the names of outputs and a request's parameters, and returns the outputs for each image."""
+Observer = Callable[[Image, Photo, Segmented], None]
+"""Is shown each segmented image in its request's thread, so it must return at once and never raise."""
+
+_Answer = tuple[dict[str, Any], Unfamiliarity | None]
+
+
+class SegmentFunction:
+    """Segments the images of one request, and keeps the verdict on them for the response."""
+
+    def __init__(self, segment: Callable[..., list[_Answer]]) -> None:
+        self._segment = segment
+        self.verdict: dict[str, bool | float] = {}
+        """`unfamiliar` and `unfamiliarity` of the least familiar image, if any was judged."""
+
+    def __call__(
+        self, images: Sequence[Image], outputs: Sequence[str], parameters: Mapping[str, Any]
+    ) -> list[dict[str, Any]]:
+        """Return the named outputs for each image."""
+        answers = self._segment(images, outputs, parameters)
+        if judged := [each for _, each in answers if each]:
+            worst = max(judged, key=lambda each: each.score)
+            self.verdict = {"unfamiliar": worst.unfamiliar, "unfamiliarity": worst.score}
+        return [answer for answer, _ in answers]
 
 
 def _read_settings(parameters: Mapping[str, Any], info: BundleInfo) -> InputSettings:
@@ -83,7 +106,8 @@ class Predictor(kserve.Model):
         max_requests: int = DEFAULT_MAX_REQUESTS,
     ) -> None:
         super().__init__(name)
-        self.info, self._views, self.digest = segmenter.info, segmenter.views, segmenter.info.digest
+        self.info, self._segmenter, self.digest = segmenter.info, segmenter, segmenter.info.digest
+        self.observers: list[Observer] = []
         self.version = str(version or self.digest[:12])
         self.admission = Admission(max_requests)
         self.metrics = Metrics(name, self.version, self.info, segmenter.engine.name)
@@ -114,7 +138,8 @@ class Predictor(kserve.Model):
     async def run(self, reservation: Reservation, respond: Callable[[SegmentFunction], T]) -> T:
         """Call `respond`, which parses, segments and serialises, in a thread."""
         loop = asyncio.get_running_loop()
-        work = loop.run_in_executor(self._workers, respond, partial(self._segment, reservation))
+        segment = SegmentFunction(partial(self._segment, reservation))
+        work = loop.run_in_executor(self._workers, respond, segment)
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -129,7 +154,7 @@ class Predictor(kserve.Model):
         images: Sequence[Image],
         outputs: Sequence[str],
         parameters: Mapping[str, Any],
-    ) -> list[dict[str, Any]]:
+    ) -> list[_Answer]:
         if not images:
             raise UserError("The request holds no image. Send at least one.")
         if len(images) > MAX_IMAGES:
@@ -137,7 +162,7 @@ class Predictor(kserve.Model):
         settings = _read_settings(parameters, self.info)
         headers = [_inspect(image, self.info, settings) for image in images]
         self._reserve(reservation, headers)
-        segmenter = Segmenter(self.info, QueuedEngine(self._tiles, reservation.cancelled), self._views)
+        segmenter = replace(self._segmenter, engine=QueuedEngine(self._tiles, reservation.cancelled))
         return [
             self._segment_image(segmenter, image, outputs, settings, resolution)
             for image, (_, _, resolution) in zip(images, headers, strict=True)
@@ -165,7 +190,7 @@ class Predictor(kserve.Model):
         outputs: Sequence[str],
         settings: InputSettings,
         resolution: float | None,
-    ) -> dict[str, Any]:
+    ) -> _Answer:
         with self.metrics.stage("decode"):
             if isinstance(image, bytes):
                 photo = segmenter.read(image, IMAGE_NAME, settings)
@@ -175,8 +200,12 @@ class Predictor(kserve.Model):
                 )
         with self.metrics.stage("infer"):
             probability = np.empty(photo.pixels.shape[:2], np.uint8) if "confidence" in outputs else None
-            ids = segmenter.mask(replace(photo, metres_per_pixel=resolution), probability)
+            photo = replace(photo, metres_per_pixel=resolution)
+            segmented = segmenter.segment(photo, probability)
+        for observe in self.observers:
+            observe(image, photo, segmented)
         with self.metrics.stage("encode"):
-            result = Segmentation(image, photo, ids, probability, self.info.classes)
-            self.metrics.count_image(ids.size, result.class_pixels)
-            return {name: OUTPUTS[name](result) for name in outputs}
+            judged = segmented.unfamiliarity
+            result = Segmentation(image, photo, segmented.ids, probability, self.info.classes, judged)
+            self.metrics.count_image(segmented, result.class_pixels)
+            return {name: OUTPUTS[name](result) for name in outputs}, judged

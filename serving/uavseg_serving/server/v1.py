@@ -53,7 +53,7 @@ def respond(predictor: Predictor, request: Request, body: bytes, segment: Segmen
 
     # Callers label photos as forms, as octet streams or not at all, so the body decides.
     if body[:1024].lstrip().startswith(b"{"):
-        return _json(predictor, {"predictions": run(*_instances(body))})
+        return _json(predictor, {"predictions": run(*_instances(body))} | segment.verdict)
     body, fields = parse_form(body, content_type) if content_type.startswith("multipart/") else (body, {})
     if not body:
         raise UserError(f"The body is empty. {USAGE}")
@@ -63,4 +63,4 @@ def respond(predictor: Predictor, request: Request, body: bytes, segment: Segmen
             return Response(content, media_type=media_type)
         case [("geojson", collection)]:
             return _json(predictor, collection, "application/geo+json")
-    return _json(predictor, result)
+    return _json(predictor, result | segment.verdict)

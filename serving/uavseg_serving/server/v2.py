@@ -87,7 +87,8 @@ def respond(predictor: Predictor, http: Request, body: bytes, segment: SegmentFu
         "model_name": predictor.name,
         "model_version": predictor.version,
         # KServe's client drops `model_version`, and keeps these.
-        "parameters": {"model_version": predictor.version, "model_digest": predictor.digest},
+        "parameters": {"model_version": predictor.version, "model_digest": predictor.digest}
+        | segment.verdict,
         "outputs": described,
     }
     head = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -22,7 +22,7 @@ from uavseg import api
 from uavseg.classes import LabelClass
 from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import Bundle
-from uavseg.inference.engines.engine import Engine
+from uavseg.inference.engines.engine import Engine, Outputs
 from uavseg.inference.engines.gpu import TorchEngine
 from uavseg.inference.segmenter import Segmenter
 from uavseg.resources import gpu_driver_present
@@ -40,10 +40,10 @@ class HeldEngine(Engine):
     def __init__(self, engine):
         self.engine, self.batches, self.leave = engine, [], threading.Semaphore(1)
 
-    def __call__(self, tiles):
+    def run(self, tiles):
         self.batches.append(np.shape(tiles))
         assert self.leave.acquire(timeout=PATIENCE)
-        return self.engine(tiles)
+        return self.engine.run(tiles)
 
     def free(self):
         self.leave.release(10_000)
@@ -242,8 +242,10 @@ def test_the_estimate_of_logits_is_close_to_the_memory_that_they_take(bundle, cl
     class Blank(Engine):
         name = "blank"
 
-        def __call__(self, tiles):
-            return np.zeros((1, classes, *(side // stride for side in tiles[0].shape[:2])), np.float32)
+        def run(self, tiles):
+            return Outputs(
+                np.zeros((1, classes, *(side // stride for side in tiles[0].shape[:2])), np.float32)
+            )
 
     info = Bundle.open(bundle).info
     labels = tuple(LabelClass(name=str(n), id=n, colour=(n, n, n)) for n in range(classes))

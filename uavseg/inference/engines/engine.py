@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from uavseg.resources import cpu_budget, gpu_driver_present
 DEVICES = ("auto", "cpu", "cuda")
 
 
+class Outputs(NamedTuple):
+    """What a network gives for each tile of a batch."""
+
+    logits: Array
+    """Float32, of classes x H/stride x W/stride."""
+    features: Sequence[np.ndarray] | np.ndarray | None = None
+    """On the host, as `networks.features` describes them. Not every bundle has them."""
+
+
 class Engine:
     """Runs a network on batches of tiles."""
 
@@ -22,9 +32,13 @@ class Engine:
     batch_size = 1
     arrays = NUMPY
 
-    def __call__(self, tiles: Sequence[np.ndarray]) -> Array:
-        """Map up to a batch of tiles (H x W x bands) to float32 logits (classes x H/stride x W/stride)."""
+    def run(self, tiles: Sequence[np.ndarray]) -> Outputs:
+        """Run up to a batch of tiles of H x W x bands."""
         raise NotImplementedError
+
+    def __call__(self, tiles: Sequence[np.ndarray]) -> Array:
+        """Return the logits alone."""
+        return self.run(tiles).logits
 
     def decode_jpeg(self, file: bytes) -> np.ndarray | None:
         """Return the pixels of a sound colour JPEG, or None to leave it to the CPU."""
@@ -39,8 +53,8 @@ class FloatEngine(Engine):
     def __init__(self, graph: Path) -> None:
         self._session = open_session(graph)
 
-    def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
-        return self._session.run(None, {"images": np.stack(tiles)})[0]
+    def run(self, tiles: Sequence[np.ndarray]) -> Outputs:
+        return Outputs(*self._session.run(None, {"images": np.stack(tiles)}))
 
 
 class Int8Engine(Engine):
@@ -62,9 +76,9 @@ class Int8Engine(Engine):
         self._request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
         self._lock = threading.Lock()
 
-    def __call__(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+    def run(self, tiles: Sequence[np.ndarray]) -> Outputs:
         with self._lock:
-            return self._request.infer(np.stack(tiles))[0]
+            return Outputs(*self._request.infer(np.stack(tiles)).to_tuple())
 
 
 def resolve_device(device: str) -> str:

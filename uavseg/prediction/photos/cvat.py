@@ -77,7 +77,7 @@ def write_cvat(context: PredictContext, jobs: list[PredictJob]) -> None:
             archive.writestr(entry, content)
 
         for job, stem in track(zip(jobs, stems, strict=True), "Packing for CVAT", len(jobs)):
-            photo = decode(context, job)[1]
+            photo = decode(context, job)
             suffix, image = _image(job, photo)
             add(f"JPEGImages/{stem}{suffix}", image)
             add(f"SegmentationClass/{stem}.png", _png(colours[stored_mask(context, job)]))

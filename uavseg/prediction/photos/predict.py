@@ -6,14 +6,13 @@ from functools import partial
 import cv2
 import numpy as np
 
-from uavseg.imaging.bands import band_names
-from uavseg.imaging.camera import Camera
+from uavseg.classes import indices_by_id
 from uavseg.imaging.decode import open_image
 from uavseg.imaging.encode import encode_jpeg, encode_png
-from uavseg.imaging.overlay import count_class_pixels, overlay_mask, thumbnail
-from uavseg.imaging.reader import open_imagery
-from uavseg.imaging.resampling import resize_pixels
+from uavseg.imaging.overlay import count_class_pixels, overlay, overlay_mask, thumbnail
 from uavseg.imaging.types import Photo
+from uavseg.inference.segmenter import Segmented
+from uavseg.inference.unfamiliar import is_unfamiliar
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import STATE, short_digest
 from uavseg.prediction.plan import PredictJob
@@ -21,7 +20,7 @@ from uavseg.progress import track
 from uavseg.reports.html import data_uri
 from uavseg.threads import read_ahead, write_behind
 
-THUMBNAIL_SCALE = 0.75
+THUMBNAIL_SIDE = 360
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,14 @@ class PhotoResult:
     """One minus the mean probability of the chosen classes."""
     thumbnail: str
     """The file, in the output folder, that holds a small overlay as a data URI."""
+    unfamiliarity: float | None = None
+    """The score, if the photo was judged."""
+    features: list[float] | None = None
+    """As in `Unfamiliarity`."""
+
+    @property
+    def unfamiliar(self) -> bool:
+        return is_unfamiliar(self.unfamiliarity)
 
 
 def stored_result(context: PredictContext, job: PredictJob) -> PhotoResult | None:
@@ -51,22 +58,15 @@ def stored_mask(context: PredictContext, job: PredictJob) -> np.ndarray:
         return np.asarray(mask)
 
 
-def decode(context: PredictContext, job: PredictJob) -> tuple[Camera, Photo]:
-    """Return what the photo's tags say, and its pixels as the model takes them."""
-    file, name = job.source.photo_file(), job.source.location
-    with open_imagery(file, name, context.settings, band_names(context.segmenter.info.bands)) as image:
-        camera = image.camera
-    return camera, context.segmenter.read(file, name, context.settings)
+def decode(context: PredictContext, job: PredictJob) -> Photo:
+    """Return the photo as the model takes it."""
+    return context.segmenter.read(job.source.photo_file(), job.source.location, context.settings)
 
 
 def _write_mask(
-    context: PredictContext,
-    job: PredictJob,
-    camera: Camera,
-    photo: Photo,
-    ids: np.ndarray,
-    confidence: np.ndarray,
+    context: PredictContext, job: PredictJob, photo: Photo, segmented: Segmented, confidence: np.ndarray
 ) -> None:
+    ids, judged, camera = segmented.ids, segmented.unfamiliarity, photo.camera
     pixels = count_class_pixels(ids, context.classes)
     uncertainty = 1 - confidence.sum(dtype=np.int64) / (255 * pixels.sum()) if pixels.any() else 0
     result = PhotoResult(
@@ -76,9 +76,11 @@ def _write_mask(
         class_pixels=pixels.tolist(),
         uncertainty=round(float(uncertainty), 6),
         thumbnail=f"{STATE}/thumbnails/{short_digest(job.stem)}",
+        unfamiliarity=judged and judged.score,
+        features=judged and judged.features.astype(float).round(4).tolist(),
     )
-    small = overlay_mask(thumbnail(photo.rgb), thumbnail(ids), context.classes)
-    small = resize_pixels(small, *(max(1, round(side * THUMBNAIL_SCALE)) for side in small.shape[1::-1]))
+    small_indices = indices_by_id(context.classes)[thumbnail(ids, THUMBNAIL_SIDE)]
+    small = overlay(thumbnail(photo.rgb, THUMBNAIL_SIDE), small_indices, context.classes)
     files = {
         job.outputs["mask"]: encode_png(ids, context.classes),
         result.thumbnail: data_uri(small).encode(),
@@ -101,8 +103,8 @@ def _write_overlay(context: PredictContext, job: PredictJob, photo: Photo, ids: 
 
 
 def _is_done(context: PredictContext, job: PredictJob) -> bool:
-    overlay = job.outputs.get("overlay")
-    has_overlay = not overlay or context.output.lookup([context.cache_key(job), overlay])
+    name = job.outputs.get("overlay")
+    has_overlay = not name or context.output.lookup([context.cache_key(job), name])
     return bool(has_overlay and stored_result(context, job))
 
 
@@ -115,7 +117,7 @@ def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
     with write_behind() as submit:
         for job, decoding in track(decoded, "Photos", len(missing)):
             with context.skip_on_error(job):
-                camera, photo = decoding.result()
+                photo = decoding.result()
                 photo = replace(photo, metres_per_pixel=context.resolution(job, photo.metres_per_pixel))
             if job.source.location in context.failures:
                 continue
@@ -124,5 +126,6 @@ def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
                 submit(_write_overlay, context, job, photo, stored_mask(context, job))
             else:
                 confidence = np.empty(photo.pixels.shape[:2], np.uint8)
-                ids = context.segmenter.mask(photo, confidence)
-                submit(_write_mask, context, job, camera, photo, ids, confidence)
+                submit(
+                    _write_mask, context, job, photo, context.segmenter.segment(photo, confidence), confidence
+                )

@@ -8,7 +8,7 @@ import numpy as np
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.photos.predict import PhotoResult, stored_result
 from uavseg.prediction.plan import SHEET_FILE, TABLE_FILE, PredictJob
-from uavseg.prediction.tables import shares, write_table
+from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells, write_table
 from uavseg.reports.html import render
 
 MAX_THUMBNAILS = 2000
@@ -23,16 +23,22 @@ _HEADER = (
     "uncertainty",
     "rank",
     "metres_per_pixel",
+    *UNFAMILIAR_COLUMNS,
 )
 
 Ranking = list[tuple[PredictJob, PhotoResult]]
 
 
 def rank_by_uncertainty(context: PredictContext, jobs: list[PredictJob]) -> Ranking:
-    """Return the photos that have a mask, the most uncertain first."""
+    """Return the photos that have a mask, the unfamiliar ones by their score, then the most uncertain."""
     done = (job for job in jobs if job.source.location not in context.failures)
     results = [(job, result) for job in done if (result := stored_result(context, job))]
-    return sorted(results, key=lambda entry: (-entry[1].uncertainty, entry[0].source.name))
+
+    def order(entry: tuple[PredictJob, PhotoResult]) -> tuple[float, float, str]:
+        job, result = entry
+        return -max(1, result.unfamiliarity or 0), -result.uncertainty, job.source.name
+
+    return sorted(results, key=order)
 
 
 def write_summary(context: PredictContext, ranking: Ranking) -> None:
@@ -46,6 +52,7 @@ def write_summary(context: PredictContext, ranking: Ranking) -> None:
             r.uncertainty,
             rank,
             r.metres_per_pixel,
+            *unfamiliar_cells(r.unfamiliarity),
             *shares(r.class_pixels),
         )
         for rank, (job, r) in enumerate(ranking, 1)
@@ -67,6 +74,7 @@ def write_summary(context: PredictContext, ranking: Ranking) -> None:
         "photos.html",
         cards=cards,
         count=len(ranking),
+        unfamiliar=sum(result.unfamiliar for _, result in ranking),
         classes=context.classes,
         shares=shares(totals.tolist()),
         failures=list(context.failures.values()),

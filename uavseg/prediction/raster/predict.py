@@ -17,12 +17,14 @@ from uavseg.imaging.reader import Imagery, open_imagery
 from uavseg.imaging.types import Box
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
+from uavseg.inference.tile_stats import TileStats
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.raster import cog
 from uavseg.prediction.raster.areas import write_areas, write_zone_areas
 from uavseg.prediction.raster.provenance import Provenance
+from uavseg.prediction.raster.unfamiliar import write_distances, write_map
 from uavseg.prediction.settings import PredictSettings
 from uavseg.progress import Progress
 from uavseg.threads import write_behind
@@ -43,7 +45,7 @@ def predict_raster(context: PredictContext, job: PredictJob) -> None:
         zones = context.plan.zones and context.plan.zones.project_onto(raster)
         if zones and not zones.columns_in((0, 0, raster.width, raster.height)):
             context.note(f"No zone of {settings.zones} lies on {job.source.name}.")
-        context.note_border(job, raster.read((0, 0, 1, 1)))
+        context.note_border(job, raster)
         writer = MaskWriter(context, job, raster)
         writer.write()
         with rasters.open_raster(context.output.folder / outputs["mask"], outputs["mask"]) as mask:
@@ -91,15 +93,16 @@ class MaskWriter:
         self._resolution = context.resolution(job, raster.metres_per_pixel)
         self._blocks = plan_blocks(raster, context.segmenter.info, self._resolution)
         self._layers = [job.outputs[kind] for kind in ("mask", "confidence") if kind in job.outputs]
+        self._map, self._size = job.outputs.get("unfamiliar"), (raster.width, raster.height)
         self._boundary = context.plan.boundary and context.plan.boundary.project_onto(raster)
         # A world file can move a raster, and a sheet can change a VRT, while the file itself stays the same.
         versions = [file.info() for file in raster.files]
         self.key = context.cache_key(job, versions, self._boundary and self._boundary.digest)
 
     def write(self) -> None:
-        """Write the mask, and the confidence if it is wanted, unless they are there."""
+        """Write the mask, with its confidence and unfamiliarity map if it has them, unless they are there."""
         output, classes = self._context.output, self._context.classes
-        if not all(output.lookup([self.key, name]) for name in self._layers):
+        if not all(output.lookup([self.key, name]) for name in (*self._layers, *filter(None, [self._map]))):
             if (output.folder / (mask := self._layers[0])).exists() and not output.lookup([self.key, mask]):
                 output.superseded.add(mask)
             parts = self.segment(self._blocks)
@@ -111,19 +114,28 @@ class MaskWriter:
                     )
                     cog.write(scratch, self._raster, blocks, len(self._blocks), None if plane else classes)
                 output.record([self.key, name], [name])
+            if self._map:
+                self._write_map(self._map, parts)
+        if self._map and (share := output.lookup([self.key, self._map])["share"]) is not None:
+            self._context.unfamiliar_shares[self._job.source.location] = share
         output.drop_parts(self._layers[0])
         tags = Provenance.of(self._context, self._job).tags()
         output.write(self._layers[0] + cog.SIDECAR_SUFFIX, cog.sidecar_xml(classes, tags))
+
+    def _write_map(self, name: str, parts: Path) -> None:
+        output, mask_name = self._context.output, self._layers[0]
+        across, down = self._context.segmenter.axes(self._size, self._resolution)
+        with output.writing(name) as path, rasters.open_raster(output.folder / mask_name, mask_name) as mask:
+            share = write_map(path, mask, (len(across.starts), len(down.starts)), parts.glob("[!.]*.json"))
+        output.record([self.key, name], [name], {"share": share})
 
     def write_overlay(self, path: Path, mask: DatasetReader) -> None:
         """Write a small JPEG of the raster, tinted by its `mask`."""
         shrink = max(1, max(mask.shape) / OVERLAY_SIDE)
         shape = max(1, round(mask.height / shrink)), max(1, round(mask.width / shrink))
         photo = self._raster.read(None, shape)
-        tinted = overlay_mask(photo.rgb, mask.read(1, out_shape=shape), self._context.classes)
-        if photo.valid is not None:
-            tinted[~photo.valid] = 255
-        path.write_bytes(encode_jpeg(tinted))
+        rgb = photo.rgb if photo.valid is None else np.where(photo.valid[..., None], photo.rgb, np.uint8(255))
+        path.write_bytes(encode_jpeg(overlay_mask(rgb, mask.read(1, out_shape=shape), self._context.classes)))
 
     def segment(self, blocks: Sequence[Box]) -> Path:
         """Segment and store those of `blocks` that are not stored yet, and return their folder."""
@@ -138,21 +150,24 @@ class MaskWriter:
                 submit(self._store, parts, box, np.zeros((len(self._layers), box[3], box[2]), np.uint8))
                 progress.advance()
             for run in _contiguous_runs([box for box in missing if box not in outside]):
-                for box, planes in self._segment_run(run):
+                stats = TileStats(context.segmenter.reference) if self._map else None
+                for box, planes in self._segment_run(run, stats):
+                    # Before the block, so that a block that counts as done has its distances.
+                    if stats and stats.distances:
+                        write_distances(_part(parts, box).with_suffix(".json"), stats.distances)
+                        stats.distances.clear()
                     submit(self._store, parts, box, planes)
                     progress.advance()
         return parts
 
-    def _segment_run(self, run: list[Box]) -> Iterator[tuple[Box, np.ndarray]]:
+    def _segment_run(self, run: list[Box], stats: TileStats | None) -> Iterator[tuple[Box, np.ndarray]]:
         """Segment blocks that lie below each other in one pass, and cut its strips into those blocks."""
         left, top, width, _ = run[0]
-        whole, size = (
-            (left, top, width, sum(box[3] for box in run)),
-            (self._raster.width, self._raster.height),
-        )
+        whole = left, top, width, sum(box[3] for box in run)
         first, _, columns, _ = part = (self._boundary and self._boundary.columns_in(whole)) or whole
         layers, segmenter = len(self._layers), self._context.segmenter
-        with closing(segmenter.strips(self._raster.read, size, part, self._resolution, layers > 1)) as strips:
+        strips = segmenter.strips(self._raster.read, self._size, part, self._resolution, layers > 1, stats)
+        with closing(strips):
             strip = np.empty((layers, 0, columns), np.uint8)
             for box in run:
                 planes, filled = np.zeros((layers, box[3], width), np.uint8), 0

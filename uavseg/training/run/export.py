@@ -33,10 +33,12 @@ def _head_index(run: RunInfo, head: str) -> int:
     return names.index(head) if head in names and head not in numbers else int(head)
 
 
-def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None = None) -> Bundle:
+def export(
+    run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None = None, int8: bool = True
+) -> Bundle:
     """Export one head, by its dataset's name or its number. Only a graph that agrees with torch is kept.
 
-    With the head's `dataset`, an 8-bit graph is tried.
+    The head's `dataset` gives the reference for unfamiliar imagery and, with `int8`, an 8-bit graph.
     """
     run = RunInfo.read(run_folder)
     index, settings, shape = _head_index(run, head), run.settings, shape_settings(run.settings)
@@ -84,8 +86,9 @@ def export(run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None
         ),
         hashes={},
     )
-    crops = int8_crops(dataset.with_bands(chosen.bands), settings, info.tiling.scale) if dataset else None
-    return write_bundle(network, info, out, crops, run_folder)
+    dataset = dataset and dataset.with_bands(chosen.bands)
+    crops = int8_crops(dataset, settings, info.tiling.scale) if dataset and int8 else None
+    return write_bundle(network, info, out, run_folder, dataset, crops)
 
 
 def int8_crops(dataset: Dataset, settings: TrainSettings, scale: tuple[float, float]) -> Int8Crops:
