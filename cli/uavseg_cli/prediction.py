@@ -42,6 +42,16 @@ def predict(
     boundary: Annotated[
         str | None, typer.Option(metavar="FILE", help="Segment and measure only within this file's polygons.")
     ] = None,
+    count: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CLASS[=M2]",
+            help="Also outline and count this class's objects, dividing merged ones by M2. Repeatable.",
+        ),
+    ] = None,
+    dsm: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Give each object its height in this surface model.")
+    ] = None,
     frame_step: Annotated[
         int | None, typer.Option(metavar="N", help="Segment every Nth video frame. [default: one a second]")
     ] = None,
@@ -69,6 +79,8 @@ def predict(
         simplify=simplify,
         zones=zones,
         boundary=boundary,
+        count=count or None,
+        dsm=dsm,
         frame_step=frame_step,
         cvat=cvat,
     )
@@ -85,6 +97,7 @@ def predict(
         lines.append(
             f"Unlike the training imagery, so their masks may be wrong: {format_list(result.unfamiliar)}"
         )
+    lines += [f"Objects of {name}: {number:,}" for name, number in result.counts.items()]
     lines += [f"Contact sheet: {result.contact_sheet}"] if result.contact_sheet else []
     show(asdict(result), as_json, *lines)
     if result.failures:

@@ -1,4 +1,4 @@
-"""The file is read here as Deepness and GeoDeep read it. benchmarks/geodeep.py runs GeoDeep itself."""
+"""The file is read here as Deepness and GeoDeep read it. benchmarks/deepness.py runs GeoDeep itself."""
 
 import json
 

@@ -88,7 +88,7 @@ def _settings(values: Mapping[str, Any]) -> "PredictSettings":
     from uavseg.prediction.settings import PredictSettings
 
     settings = validate(PredictSettings, paths_as_text(values))
-    if settings.polygons or settings.zones or settings.boundary:
+    if any((settings.polygons, settings.zones, settings.boundary, settings.count, settings.layer_format)):
         require_extras("ingest")
     return settings
 

@@ -22,7 +22,9 @@ Features = tuple[np.ndarray, Mapping[str, np.ndarray]]
 """Shapes, and a column of values for each field. NaN is an empty value."""
 
 
-def write_layer(path: Path, name: str, crs: str, geometry_type: str, batches: Iterable[Features]) -> None:
+def write_layer(
+    path: Path, name: str, crs: str | None, geometry_type: str, batches: Iterable[Features]
+) -> None:
     """Write a new file in the format of the path's suffix. There must be a batch, which may be empty."""
     try:
         if path.suffix == ".geojson":
@@ -35,7 +37,7 @@ def write_layer(path: Path, name: str, crs: str, geometry_type: str, batches: It
         raise write_error(path) from error
 
 
-def _encoded(batches: Iterable[Features], crs: str) -> Iterator[str]:
+def _encoded(batches: Iterable[Features], crs: str | None) -> Iterator[str]:
     for shapes, fields in batches:
         for start in range(0, len(shapes), _FEATURES_PER_ENCODING):
             part = np.s_[start : start + _FEATURES_PER_ENCODING]
@@ -67,7 +69,7 @@ def _joined(batches: Iterable[Features]) -> Iterator[Features]:
 
 
 def _write_with_gdal(
-    path: Path, name: str, crs: str, geometry_type: str, batches: Iterable[Features]
+    path: Path, name: str, crs: str | None, geometry_type: str, batches: Iterable[Features]
 ) -> bool:
     """Return whether the file is whole. GDAL keeps quiet about writes that fail as it closes one."""
     is_package = path.suffix == ".gpkg"

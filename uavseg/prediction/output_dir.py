@@ -101,13 +101,18 @@ class OutputDir:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yield a path, in a scratch folder of its own, that becomes `name` only if the block succeeds."""
+        """Yield a path, in a scratch folder of its own, that becomes `name` only if the block succeeds.
+
+        A Shapefile's parts beside it go with it.
+        """
         with TemporaryDirectory(dir=self.folder / SCRATCH) as folder:
-            yield (scratch := Path(folder, f"file{Path(name).suffix}"))
-            (self.folder / _marker(name, digest := file_digest(scratch))).touch()
-            self._move_outdated(storage_path(self.folder), name, digest)
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            scratch.replace(self.folder / name)
+            yield Path(folder, f"file{Path(name).suffix}")
+            for part in reversed(with_parts(name)):
+                scratch = Path(folder, f"file{Path(part).suffix}")
+                (self.folder / _marker(part, digest := file_digest(scratch))).touch()
+                self._move_outdated(storage_path(self.folder), part, digest)
+                (self.folder / part).parent.mkdir(parents=True, exist_ok=True)
+                scratch.replace(self.folder / part)
 
     def write(self, name: str, content: bytes) -> None:
         """Write a file."""
@@ -115,19 +120,15 @@ class OutputDir:
             scratch.write_bytes(content)
 
     def write_once(self, key: object, name: str, write: Callable[[Path], object]) -> None:
-        """Call `write(path)` to make the file and its parts, unless they were made under this `key`."""
+        """Call `write(path)` to make the file, unless it was already made under this `key`."""
         if not self.lookup([key, name]):
-            _, *parts = names = with_parts(name)
             with self.writing(name) as scratch:
                 write(scratch)
-                for part in parts:
-                    with self.writing(part) as target:
-                        scratch.with_suffix(target.suffix).replace(target)
-            self.record([key, name], names)
+            self.record([key, name], [name])
 
     def record(self, key: object, names: Collection[str], result: Any = True) -> None:
         """Note in the journal that the work described by `key` gave these files and this JSON value."""
-        files = {name: file_digest(self.folder / name) for name in names}
+        files = {name: file_digest(self.folder / name) for name in with_parts(*names)}
         self._journal.put(key, {"files": files, "result": result})
 
     def lookup(self, key: object) -> Any:

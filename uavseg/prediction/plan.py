@@ -20,9 +20,15 @@ if TYPE_CHECKING:
     from uavseg.prediction.zones import ZoneFile
 
 TABLE_FILE, SHEET_FILE, CVAT_FILE = "photos.csv", "photos.html", "cvat.zip"
+COUNTS_FILE, _POSITIONS_FILE = "counts.csv", "photos.{}"
 
 _SUFFIXES: dict[Kind, dict[str, str]] = {
-    "photo": {"mask": ".png", "overlay": ".overlay.jpg", "confidence": ".confidence.png"},
+    "photo": {
+        "mask": ".png",
+        "overlay": ".overlay.jpg",
+        "confidence": ".confidence.png",
+        "objects": ".objects.geojson",
+    },
     "raster": {
         "mask": ".tif",
         "areas": ".areas.csv",
@@ -31,6 +37,10 @@ _SUFFIXES: dict[Kind, dict[str, str]] = {
         "confidence": ".confidence.tif",
         "polygons": ".{polygons}",
         "zones": ".zones.csv",
+        "objects": ".objects.{layers}",
+        "points": ".points.{layers}",
+        "counts": ".counts.csv",
+        "zone_counts": ".zone-counts.csv",
     },
     "video": {"video": ".overlay.mp4", "frames": ".frames.csv"},
 }
@@ -39,6 +49,8 @@ _SETTING_NEEDS: dict[str, tuple[Kind, ...]] = {
     "zones": ("raster",),
     "boundary": ("raster",),
     "confidence": ("photo", "raster"),
+    "count": ("photo", "raster"),
+    "dsm": ("raster",),
     "cvat": ("photo",),
     "frame_step": ("video",),
 }
@@ -74,6 +86,11 @@ class PredictPlan:
     def boundary(self) -> "ZoneFile | None":
         return _read_polygons(self.settings.boundary)
 
+    @property
+    def positions_file(self) -> str:
+        """The layer that the photos with GPS tags get beside their table."""
+        return _POSITIONS_FILE.format(self.settings.layer_format or self.settings.polygons or "geojson")
+
     def jobs_of(self, kind: Kind) -> list[PredictJob]:
         """Return the jobs for photos, rasters or videos."""
         return [job for job in self.jobs if job.kind == kind]
@@ -81,17 +98,20 @@ class PredictPlan:
     def output_names(self) -> list[str]:
         """Return the name of every file that will be written."""
         names = [name for job in self.jobs for name in with_parts(*job.outputs.values())]
-        return names + [TABLE_FILE, SHEET_FILE] * self.with_summary + [CVAT_FILE] * bool(self.settings.cvat)
+        names += with_parts(TABLE_FILE, SHEET_FILE, self.positions_file) * self.with_summary
+        names += [COUNTS_FILE] * bool(self.settings.count and self.jobs_of("photo"))
+        return names + [CVAT_FILE] * bool(self.settings.cvat)
 
     def unrequested_outputs(self) -> dict[str, list[str]]:
         """Return, by mask, the names of the outputs that other settings would give."""
-        requested = set(self.output_names())
+        requested, formats = set(self.output_names()), get_args(LayerFormat)
 
         def names(job: PredictJob) -> set[str]:
             suffixes = _SUFFIXES[job.kind].values()
-            return {
-                job.stem + each.format(polygons=kind) for each in suffixes for kind in get_args(LayerFormat)
+            own = {
+                job.stem + each.format(polygons=kind, layers=kind) for each in suffixes for kind in formats
             }
+            return own | {COUNTS_FILE, *map(_POSITIONS_FILE.format, formats)} if job.kind == "photo" else own
 
         return {
             job.outputs["mask"]: sorted(names(job) - requested) for job in self.jobs if "mask" in job.outputs
@@ -100,7 +120,8 @@ class PredictPlan:
     def input_locations(self) -> list[str]:
         """Return every file that will be read."""
         files = [file for job in self.jobs for file in job.source.files.values()]
-        return files + [file for file in (self.settings.zones, self.settings.boundary) if file]
+        others = self.settings.zones, self.settings.boundary, self.settings.dsm, self.settings.dtm
+        return files + [file for file in others if file]
 
 
 def _read_polygons(location: str | None, name_field: str | None = None) -> "ZoneFile | None":
@@ -168,5 +189,14 @@ def make_plan(
             raise UserError(f"The setting {key} needs a {wanted}, and no input is one. Leave it out.")
     photos = kinds.count("photo")
     with_summary = photos > 1 or (photos == 1 and has_folder)
-    jobs = _name_jobs(sources, kinds, settings.model_dump() | {"unfamiliar": flags_unfamiliar})
-    return PredictPlan(jobs, settings, with_summary, skipped)
+    if settings.layer_format and not (with_summary or (settings.count and "raster" in kinds)):
+        raise UserError(
+            "The setting layer_format needs a raster's counts or a folder of photos. Leave it out."
+        )
+    values = settings.model_dump() | dict.fromkeys(("objects", "points", "counts"), settings.count)
+    values |= {
+        "unfamiliar": flags_unfamiliar,
+        "zone_counts": settings.count and settings.zones,
+        "layers": settings.layer_format or settings.polygons or "gpkg",
+    }
+    return PredictPlan(_name_jobs(sources, kinds, values), settings, with_summary, skipped)

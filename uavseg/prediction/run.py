@@ -13,9 +13,10 @@ from uavseg.inference.segmenter import Segmenter
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import OUTDATED, OutputDir
 from uavseg.prediction.photos.cvat import check_class_names, write_cvat
+from uavseg.prediction.photos.positions import write_positions
 from uavseg.prediction.photos.predict import predict_photos
-from uavseg.prediction.photos.summary import rank_by_uncertainty, write_summary
-from uavseg.prediction.plan import CVAT_FILE, SHEET_FILE, TABLE_FILE, PredictPlan
+from uavseg.prediction.photos.summary import Ranking, rank_by_uncertainty, write_summary
+from uavseg.prediction.plan import COUNTS_FILE, CVAT_FILE, SHEET_FILE, TABLE_FILE, PredictPlan
 from uavseg.prediction.raster.cog import SIDECAR_SUFFIX
 from uavseg.prediction.raster.predict import predict_raster
 from uavseg.prediction.settings import ADD_RESOLUTION
@@ -44,12 +45,15 @@ class Predictions:
     """The inputs that are unlike the training imagery. A raster or video must be so in over half of it."""
     unfamiliar_shares: dict[str, float]
     """The unfamiliar share of each raster's area and of each video's frames."""
+    counts: dict[str, int]
+    """How many objects of each counted class all inputs hold. Overlapping photos show an object again."""
 
 
 def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
     """Refuse now what would fail after hours of inference, or give wrong areas."""
     settings, jobs = plan.settings, plan.jobs_of("raster")
     settings.check_model(info)
+    settings.counted_classes(info)
     if settings.cvat:
         check_class_names(info.classes)
     grids = transfer_all(lambda job: job.source.grid(), jobs, "Looking at the rasters")
@@ -72,7 +76,26 @@ def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
             f"The boundary {settings.boundary} lies on none of the rasters. Check that it is of this site, "
             "and its reference system."
         )
+    for job in (job for job in jobs if settings.dsm and job.source.location in on_earth):
+        from uavseg.prediction.objects.heights import open_heights
+
+        with open_heights(job, settings):
+            pass
     output.check_overwrites(plan.output_names(), plan.input_locations())
+
+
+def _count(context: PredictContext, photos: Ranking) -> dict[str, dict[str, int]]:
+    """Count the objects in all masks, by the input's location and the class."""
+    # These need the GIS libraries, which are optional.
+    from uavseg.prediction.objects.photos import count_photos
+    from uavseg.prediction.objects.raster import count_raster
+
+    counts = count_photos(context, photos) if photos else {}
+    for job in context.plan.jobs_of("raster"):
+        if job.source.location not in context.failures:
+            with context.skip_on_error(job):
+                counts[job.source.location] = count_raster(context, job)
+    return counts
 
 
 def predict(
@@ -99,9 +122,13 @@ def predict(
             with context.skip_on_error(job):
                 predict_video(context, job)
         ranking = rank_by_uncertainty(context, photos)
+        counts = _count(context, ranking) if plan.settings.count else {}
+        summaries += [COUNTS_FILE] * bool(plan.settings.count and ranking)
         if plan.with_summary:
             write_summary(context, ranking)
             summaries += [TABLE_FILE, SHEET_FILE]
+            if write_positions(context, ranking, counts):
+                summaries += with_parts(plan.positions_file)
         if plan.settings.cvat and ranking:
             write_cvat(context, [job for job, _ in ranking[: plan.settings.cvat]])
             summaries.append(CVAT_FILE)
@@ -124,4 +151,8 @@ def predict(
         skipped=[{"file": file, "reason": reason} for file, reason in plan.skipped.items()],
         unfamiliar=unfamiliar,
         unfamiliar_shares=context.unfamiliar_shares,
+        counts={
+            label.name: sum(each[label.name] for each in counts.values())
+            for label in plan.settings.counted_classes(segmenter.info)
+        },
     )

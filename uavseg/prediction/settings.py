@@ -1,9 +1,12 @@
 """The settings of `uavseg predict`."""
 
-from typing import Literal, Self
+import math
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from uavseg.classes import LabelClass, name_key
 from uavseg.errors import UserError
 from uavseg.imaging.reader import Imagery
 from uavseg.imaging.settings import ReadSettings
@@ -13,6 +16,10 @@ from uavseg.inference.scale import ground_factor
 ADD_RESOLUTION = "`uavseg export MODEL --out FOLDER --metres-per-pixel N`"
 
 LayerFormat = Literal["gpkg", "geojson", "shp"]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
 
 
 class InputSettings(ReadSettings):
@@ -79,6 +86,22 @@ class PredictSettings(InputSettings):
     boundary: str | None = Field(
         None, description="A file of polygons. Outside them, rasters are not segmented and count as no-data."
     )
+    count: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        (),
+        description="The classes whose objects are outlined and counted, such as `car,person`. With `car=8`, "
+        "merged cars are also divided into parts of about 8 square metres.",
+    )
+    dsm: str | None = Field(
+        None, description="A surface model, from which each counted object gets its height."
+    )
+    dtm: str | None = Field(
+        None, description="The terrain model under `dsm`. Without it, the ground is estimated from `dsm`."
+    )
+    layer_format: LayerFormat | None = Field(
+        None,
+        description="The format of rasters' objects and of the photos' positions. It defaults to that of "
+        "`polygons`, or else to gpkg and geojson in turn.",
+    )
     frame_step: int | None = Field(
         None, ge=1, description="Segment every Nth frame of a video. The default is one frame a second."
     )
@@ -90,7 +113,32 @@ class PredictSettings(InputSettings):
             ("min_area", "polygons"),
             ("simplify", "polygons"),
             ("zone_field", "zones"),
+            ("dsm", "count"),
+            ("dtm", "dsm"),
         ):
             if getattr(self, key) and not getattr(self, needed):
                 raise ValueError(f"The setting {key} has no effect without {needed}. Set both or neither.")
         return self
+
+    def counted_classes(self, info: BundleInfo) -> dict[LabelClass, float | None]:
+        """Return the classes that `count` names, each with one object's square metres if it gives them."""
+        keys, counted = {name_key(label.name) for label in info.classes}, {}
+
+        def parsed(entry: str) -> tuple[str, str | None]:
+            name, equals, area = entry.rpartition("=")
+            return (name, area) if equals and name_key(entry) not in keys else (entry, None)
+
+        for text in self.count:
+            # A class's own name may hold a comma.
+            is_one = name_key(parsed(text)[0]) in keys
+            for name, area in map(parsed, [text] if is_one else text.split(",")):
+                label = info.classes[info.class_index(name.strip())]
+                counted[label] = None if area is None else _square_metres(area, label)
+        return counted
+
+
+def _square_metres(text: str, label: LabelClass) -> float:
+    with suppress(ValueError):
+        if 0 < (area := float(text)) < math.inf:
+            return area
+    raise UserError(f"'{text}' is no area. Give one object's square metres, as in '{label.name}=8.5'.")

@@ -26,6 +26,8 @@ from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import S3Path, is_s3_uri, storage_path
 
+_NUDGE = np.array([1e-4, 1.618e-4])
+
 
 @dataclass(frozen=True)
 class Zones:
@@ -67,6 +69,12 @@ class Zones:
             return None
         first, _, last, _ = shapely.total_bounds(parts)
         return math.floor(first), top, math.ceil(last) - math.floor(first), height
+
+    def count_points(self, points: np.ndarray) -> list[int]:
+        """Return how many of these points, in pixels, lie in each zone."""
+        # The nudge gives a point on the border between two zones to one of them.
+        _, zones = self.index.query(shapely.transform(points, lambda xy: xy + _NUDGE), "intersects")
+        return np.bincount(zones, minlength=len(self.names)).tolist()
 
     def covered_share(self, zone: int, pixels: int) -> float:
         """Return the share of a zone that so many pixels make up."""

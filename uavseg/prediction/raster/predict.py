@@ -77,10 +77,12 @@ def open_checked(job: PredictJob, info: BundleInfo, settings: PredictSettings) -
     name = job.source.location
     with open_imagery(job.source.paths, name, settings, info.bands) as raster:
         settings.check_image(raster)
-        if (settings.polygons or settings.zones or settings.boundary) and not metres_per_pixel(raster):
+        if (
+            settings.polygons or settings.count or settings.zones or settings.boundary
+        ) and not metres_per_pixel(raster):
             raise UserError(
-                f"{name} has no grid in a reference system on Earth, which polygons, zones and a boundary "
-                "need. Give it one, e.g. with a .prj file or gdalwarp."
+                f"{name} has no grid in a reference system on Earth, which polygons, counts, zones and a "
+                "boundary need. Give it one, e.g. with a .prj file or gdalwarp."
             )
         yield raster
 

@@ -114,14 +114,20 @@ def _mark_edges(edges: list[np.ndarray], polygon: shapely.Polygon, piece: int, b
 
 
 def trace_regions(
-    read: Reader, width: int, height: int, nodata: int, tolerance: float = 0, min_pixels: float = 0
+    read: Reader,
+    width: int,
+    height: int,
+    nodata: int,
+    tolerance: float = 0,
+    min_pixels: float = 0,
+    title: str | None = "Polygons",
 ) -> Iterator[Regions]:
     """Yield batches of 4-connected regions, simplified by `tolerance` pixels and of at least `min_pixels`."""
     unfinished, frontier = _EdgePieces(), np.full(width, _NO_PIECE)
     blocks, previous_right = grid_boxes(width, height, BLOCK, BLOCK), np.empty(0)
     if min_pixels > 1:
         read = sieve(read, blocks, min_pixels, nodata)
-    for box in track(blocks, "Polygons", len(blocks)):
+    for box in track(blocks, title, len(blocks)) if title else blocks:
         left, top, across, down = box
         polygons, values = _trace(read(box), box, tolerance)
         polygons, values = polygons[values != nodata], values[values != nodata]

@@ -1,0 +1,122 @@
+"""A raster's objects as outlines and points, and their counts in all and by zone."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from uavseg.classes import LabelClass, nodata_id
+from uavseg.imaging.layer_writer import Features, write_layer
+from uavseg.imaging.rasters import open_raster
+from uavseg.imaging.vectors import move_to_map
+from uavseg.prediction.context import PredictContext
+from uavseg.prediction.objects.find import ObjectFinder, Size, inner_points, usual_size
+from uavseg.prediction.objects.heights import Heights, open_heights
+from uavseg.prediction.plan import PredictJob
+from uavseg.prediction.raster.polygons import describe_regions, in_pixel_counts
+from uavseg.prediction.tables import write_table
+from uavseg.prediction.zones import Zones
+from uavseg.storage.documents import file_digest
+
+HEADER = ("class_id", "class", "count")
+_OUTPUTS = ("objects", "points", "counts", "zone_counts")
+
+
+def count_raster(context: PredictContext, job: PredictJob) -> dict[str, int]:
+    """Write the objects in a raster's mask unless they are there, and return their counts by class."""
+    output, counted = context.output, context.settings.counted_classes(context.segmenter.info)
+    names = [name for kind, name in job.outputs.items() if kind in _OUTPUTS]
+    mask_file = output.folder / job.outputs["mask"]
+    with open_raster(mask_file, job.outputs["mask"]) as mask, open_heights(job, context.settings) as heights:
+        zones = context.plan.zones and context.plan.zones.project_onto(mask)
+        key = [
+            *(file_digest(mask_file), names, [(label.name, area) for label, area in counted.items()]),
+            *(zones and zones.digest, heights and [file.info() for file in heights.above_ground.files]),
+        ]
+        if not (found := output.lookup(key)):
+            found = _Counter(context, job, mask, counted).write(heights, zones)
+            output.record(key, names, found)
+    for note in found["notes"]:
+        context.note(note)
+    return found["counts"]
+
+
+class _Counter:
+    """Goes through one mask. Of its objects, only the points and their fields stay in memory."""
+
+    def __init__(
+        self,
+        context: PredictContext,
+        job: PredictJob,
+        mask: DatasetReader,
+        counted: Mapping[LabelClass, float | None],
+    ) -> None:
+        self._context, self._job, self._mask, self._classes = context, job, mask, list(counted)
+        self._finder = ObjectFinder(
+            lambda box: mask.read(1, window=Window(*box)),
+            *(mask.width, mask.height, nodata_id(context.classes), "Objects"),
+        )
+        self._sizes = {
+            label.id: Size(in_pixel_counts(area, mask), True) for label, area in counted.items() if area
+        }
+        unknown = [label.id for label, area in counted.items() if not area]
+        self._sizes |= zip(unknown, map(usual_size, self._finder.area_histograms(unknown)), strict=True)
+
+    def write(self, heights: Heights | None, zones: Zones | None) -> dict[str, Any]:
+        """Write all outputs, and return the `counts` by class and `notes` on them."""
+        batches: list[Features] = []
+        self._write_layer("objects", "MultiPolygon", self._outlines(heights, batches))
+        points = np.concatenate([shapes for shapes, _ in batches])
+        fields = {name: np.concatenate([each[name] for _, each in batches]) for name in batches[0][1]}
+        members = {label: fields["class_id"] == label.id for label in self._classes}
+        counts = {label: int(member.sum()) for label, member in members.items()}
+        with self._writing("counts") as path:
+            write_table(path, HEADER, ((label.id, label.name, count) for label, count in counts.items()))
+        if zones:
+            by_class = {label: zones.count_points(points[member]) for label, member in members.items()}
+            rows = (
+                (name, label.id, label.name, in_zones[zone])
+                for zone, name in enumerate(zones.names)
+                for label, in_zones in by_class.items()
+            )
+            with self._writing("zone_counts") as path:
+                write_table(path, ("zone", *HEADER), rows)
+        self._write_layer("points", "Point", [(move_to_map(points, self._mask.transform), fields)])
+        notes = (self._note(label, fields["area_m2"][member]) for label, member in members.items())
+        return {"counts": {label.name: n for label, n in counts.items()}, "notes": list(filter(None, notes))}
+
+    def _outlines(self, heights: Heights | None, points: list[Features]) -> Iterator[Features]:
+        """Yield the objects' outlines on the map, and add their points, in pixels, to `points`."""
+        count = 0
+        for outlines, ids in self._finder.objects(self._sizes):
+            fields = {"object": np.arange(1, len(ids) + 1, dtype=np.int32) + count}
+            fields |= describe_regions((outlines, ids), self._context, self._mask)
+            if heights:
+                fields["height_m"] = np.array(list(map(heights.of, outlines)), float)
+            count += len(ids)
+            points.append((inner_points(outlines), fields))
+            yield move_to_map(outlines, self._mask.transform), fields
+
+    def _note(self, label: LabelClass, areas: np.ndarray) -> str | None:
+        """Say so if some objects are large enough to be several."""
+        pixels, is_known = self._sizes[label.id]
+        usual = pixels / in_pixel_counts(1, self._mask)
+        if is_known or not (large := int((areas > 2 * usual).sum())):
+            return None
+        return (
+            f"In {self._job.source.name}, {large:,} of the {len(areas):,} objects of '{label.name}' are over "
+            f"twice the usual {usual:.3g} square metres. If they are several each, give the area of one, as "
+            f"in --count '{label.name}={usual:.3g}'."
+        )
+
+    def _writing(self, kind: str) -> AbstractContextManager[Path]:
+        return self._context.output.writing(self._job.outputs[kind])
+
+    def _write_layer(self, kind: str, geometry_type: str, batches: Iterable[Features]) -> None:
+        with self._writing(kind) as path:
+            layer = f"{kind}_{PurePosixPath(self._job.stem).name}"
+            write_layer(path, layer, self._mask.crs.to_wkt(), geometry_type, batches)
