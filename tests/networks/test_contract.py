@@ -9,6 +9,7 @@ from torch import nn
 
 from uavseg.export.onnx import ExportMismatchError, check_onnx, export_onnx
 from uavseg.networks.factory import NETWORKS, build_network
+from uavseg.networks.features import feature_layers
 from uavseg.networks.network import SIZE_MULTIPLE
 from uavseg.networks.settings import NetworkSettings
 
@@ -146,11 +147,13 @@ def test_encoder_parameters_leave_out_decoders_and_added_attention(settings, net
 
 
 def test_export_agrees_with_torch_and_only_with_this_network(network, tmp_path):
-    export_onnx(network, tmp_path / "model.onnx")
+    layers = feature_layers(network.eval())
+    assert layers
+    export_onnx(network, tmp_path / "model.onnx", layers=layers)
     altered = copy.deepcopy(network)
     altered.mean += 20
     with pytest.raises(ExportMismatchError, match="differs from torch"):
-        check_onnx(altered, tmp_path / "model.onnx")
+        check_onnx(altered, tmp_path / "model.onnx", layers=layers)
 
 
 def test_a_size_frozen_into_the_graph_is_refused(tmp_path):

@@ -143,9 +143,7 @@ def _train_as_rank_0(
                 folder.write_page(PAIRING_PAGE, Pairing.of(datasets).report(relations))
                 logger.info(f"The relation between the classes is drawn in {folder.address}/{PAIRING_PAGE}.")
             logger.info(f"Exporting the weights of step {trainer.state.best_step}.")
-            bundle = export(
-                folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0] if settings.int8 else None
-            )
+            bundle = export(folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0], int8=settings.int8)
             folder.finish()
     if (gain := trainer.state.late_gain()) > LATE_GAIN_WORTH_A_LONGER_RUN:
         logger.info(
