@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from uavseg_cli.options import AsJson, Device, Model, Overrides, SiteFile, collect_settings, show
-from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
+from uavseg_serving.server.limits import DEFAULT_CAPTURE_FRAMES, DEFAULT_MAX_REQUESTS
 
 if TYPE_CHECKING:
     from uavseg_serving.deploy.results import EndpointStatus
@@ -47,6 +47,16 @@ def serve(
             help="A file with the bearer token that callers must send. [default: UAVSEG_SERVE_TOKEN]",
         ),
     ] = None,
+    capture: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PREFIX",
+            help="Store callers' frames that are most worth labelling in this folder or s3:// prefix.",
+        ),
+    ] = None,
+    capture_frames: Annotated[
+        int, typer.Option(metavar="N", help="The most frames that --capture keeps.")
+    ] = DEFAULT_CAPTURE_FRAMES,
     as_json: AsJson = False,
 ) -> None:
     """Run the KServe predictor, which answers an image with its mask."""
@@ -67,6 +77,8 @@ def serve(
         digest=digest,
         model_version=model_version,
         token_file=token_file,
+        capture=capture,
+        capture_frames=capture_frames,
         on_ready=announce,
     )
 

@@ -22,6 +22,7 @@ from uavseg_cli import (
     evaluation,
     exporting,
     ingest,
+    labelling,
     pipelines,
     prediction,
     registry,
@@ -54,7 +55,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(_with_log_flags(ingest.ingest))
-for module in (training, exporting, evaluation, prediction, survey, registry, endpoint, pipelines):
+for module in (training, exporting, evaluation, prediction, survey, labelling, registry, endpoint, pipelines):
     for command in module.COMMANDS:
         app.command()(_with_log_flags(command))
 

@@ -56,7 +56,7 @@ def predict(
         int | None, typer.Option(metavar="N", help="Segment every Nth video frame. [default: one a second]")
     ] = None,
     cvat: Annotated[
-        int | None, typer.Option(metavar="N", help="Pack the N most uncertain photos for labelling in CVAT.")
+        int | None, typer.Option(metavar="N", help="Pack the N photos most worth labelling for CVAT.")
     ] = None,
     overrides: Overrides = None,
     flip: Flip = False,

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from uavseg.errors import UserError
 from uavseg.extras import require_extras
 from uavseg.settings import validate
 from uavseg.storage.paths import Location
 from uavseg_serving.deploy.results import DeployResult, EndpointStatus, ReconcileResult
 from uavseg_serving.deploy.settings import DeploySettings
-from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS
+from uavseg_serving.server.limits import DEFAULT_CAPTURE_FRAMES, DEFAULT_MAX_REQUESTS
 
 
 def serve(
@@ -25,21 +26,25 @@ def serve(
     digest: str | None = None,
     model_version: int | None = None,
     token_file: Path | None = None,
+    capture: Location | None = None,
+    capture_frames: int = DEFAULT_CAPTURE_FRAMES,
     on_ready: Callable[[str, str], None] | None = None,
 ) -> None:
     """Run the predictor until SIGINT or SIGTERM.
 
     With `digest`, any other bundle is refused. Callers must send the bearer token in `token_file` or in
     UAVSEG_SERVE_TOKEN, if there is one. `on_ready` gets the prediction URL and the upload page's URL once the
-    port is open; port 0 takes a free one.
+    port is open; port 0 takes a free one. With `capture`, that folder or s3:// prefix keeps up to
+    `capture_frames` of the frames most worth labelling.
     """
     from uavseg_serving.server.access import read_token
     from uavseg_serving.server.run import Server, load_predictor
 
+    if capture_frames != DEFAULT_CAPTURE_FRAMES and not capture:
+        raise UserError("--capture-frames has no effect without --capture. Give both or neither.")
     token = read_token(token_file)
-    server = Server(
-        load_predictor(model, name, device, digest, model_version, max_requests), host, port, token
-    )
+    predictor = load_predictor(model, name, device, digest, model_version, max_requests)
+    server = Server(predictor, host, port, token, capture, capture_frames)
     if on_ready:
         on_ready(server.url, server.page)
     server.run(grpc_port)

@@ -8,6 +8,7 @@ needs, so none needs every extra. `uavseg_serving.api` and `uavseg_pipelines.api
 from uavseg.api.datasets import ingest
 from uavseg.api.evaluation import compare, evaluate
 from uavseg.api.exporting import export
+from uavseg.api.labelling import pack
 from uavseg.api.prediction import load_model, predict
 from uavseg.api.registry import history, promote, register, rollback
 from uavseg.api.survey import assess, sample, suggest
@@ -23,6 +24,7 @@ __all__ = [
     "ingest",
     "load_model",
     "model_folder",
+    "pack",
     "pair",
     "predict",
     "presets",

@@ -10,9 +10,10 @@ from uavseg.imaging.grid import metres_per_pixel
 from uavseg.imaging.shapefile import with_parts
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
+from uavseg.labelling.cvat import check_class_names
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import OUTDATED, OutputDir
-from uavseg.prediction.photos.cvat import check_class_names, write_cvat
+from uavseg.prediction.photos.drafts import INDEX_FILE, write_drafts
 from uavseg.prediction.photos.positions import write_positions
 from uavseg.prediction.photos.predict import predict_photos
 from uavseg.prediction.photos.summary import Ranking, rank_by_uncertainty, write_summary
@@ -129,13 +130,13 @@ def predict(
             summaries += [TABLE_FILE, SHEET_FILE]
             if write_positions(context, ranking, counts):
                 summaries += with_parts(plan.positions_file)
-        if plan.settings.cvat and ranking:
-            write_cvat(context, [job for job, _ in ranking[: plan.settings.cvat]])
-            summaries.append(CVAT_FILE)
+        if ranking:
+            write_drafts(context, ranking)
+            summaries += [CVAT_FILE] * bool(plan.settings.cvat)
         done = [job for job in plan.jobs if job.source.location not in context.failures]
         names = [name for job in done for name in with_parts(*job.outputs.values())] + summaries
         names += [job.outputs["mask"] + SIDECAR_SUFFIX for job in done if job.kind == "raster"]
-        output.upload(names)
+        output.upload(names + [INDEX_FILE] * bool(ranking))
     if output.outdated:
         context.note(
             f"Moved to {OUTDATED}, as they show an earlier mask: {format_list(sorted(output.outdated))}."

@@ -105,7 +105,7 @@ class PredictSettings(InputSettings):
     frame_step: int | None = Field(
         None, ge=1, description="Segment every Nth frame of a video. The default is one frame a second."
     )
-    cvat: int = Field(0, ge=0, description="Pack this many of the most uncertain photos for CVAT.")
+    cvat: int = Field(0, ge=0, description="Pack this many of the photos most worth labelling for CVAT.")
 
     @model_validator(mode="after")
     def _refuse_unused(self) -> Self:

@@ -6,6 +6,7 @@ import os
 import platform
 import signal
 import socket
+from contextlib import nullcontext
 from typing import Any
 
 import grpc
@@ -21,8 +22,15 @@ from uavseg.model_uri import model_folder
 from uavseg.registry.names import check_model_name, is_model_uri
 from uavseg.storage.paths import Location
 from uavseg_serving.server.admission import Admission
+from uavseg_serving.server.capture import Capture
 from uavseg_serving.server.grpc import build_server
-from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, REQUEST_SECONDS, STALL_SECONDS, UNREAD_SECONDS
+from uavseg_serving.server.limits import (
+    DEFAULT_CAPTURE_FRAMES,
+    DEFAULT_MAX_REQUESTS,
+    REQUEST_SECONDS,
+    STALL_SECONDS,
+    UNREAD_SECONDS,
+)
 from uavseg_serving.server.predictor import Predictor
 from uavseg_serving.server.rest import build_app
 
@@ -102,9 +110,16 @@ class Server:
     """The servers of a predictor. The REST port is bound at once, so `url` is known before `run`."""
 
     def __init__(
-        self, predictor: Predictor, host: str = "127.0.0.1", port: int = 8080, token: str | None = None
+        self,
+        predictor: Predictor,
+        host: str = "127.0.0.1",
+        port: int = 8080,
+        token: str | None = None,
+        capture: Location | None = None,
+        capture_frames: int = DEFAULT_CAPTURE_FRAMES,
     ) -> None:
         self._predictor, self._token = predictor, token
+        self._capture = Capture(predictor, capture, capture_frames) if capture else nullcontext()
         family, self._host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
         try:
             self._socket = socket.create_server((host, port), family=family)
@@ -119,7 +134,8 @@ class Server:
     def run(self, grpc_port: int | None = None) -> None:
         """Answer until SIGINT or SIGTERM, then finish the requests in progress."""
         _tune_malloc()
-        asyncio.run(self._serve(grpc_port))
+        with self._capture:
+            asyncio.run(self._serve(grpc_port))
 
     async def _serve(self, grpc_port: int | None) -> None:
         predictor, plane = self._predictor, data_plane(self._predictor)

@@ -28,10 +28,9 @@ def find_duplicates(image_digests: Sequence[str], fingerprints: np.ndarray) -> l
         if (first := first_with_digest.setdefault(digest, position)) != position:
             pairs.append((first, position))
             continue
-        if (contrast := grey.std()) < MIN_CONTRAST:
+        if grey.std() < MIN_CONTRAST:
             continue
-        unit = ((grey - grey.mean()) / (contrast * THUMBNAIL_SIDE)).astype(np.float32)
-        poses = np.array([pose[::y, ::x] for pose in (unit, unit.T) for y in (1, -1) for x in (1, -1)])
+        poses = _poses(unit := _normalise(grey))
         hashes = _hash_bands(poses)
         others = sorted(
             {other for bands in hashes for key in enumerate(bands) for other in buckets.get(key, ())}
@@ -42,6 +41,25 @@ def find_duplicates(image_digests: Sequence[str], fingerprints: np.ndarray) -> l
         for key in enumerate(hashes[0]):
             buckets[key].append(position)
     return pairs
+
+
+def has_duplicate(thumbnail: np.ndarray, others: np.ndarray) -> bool:
+    """Return whether a grey thumbnail is the same as one of `others`, or nearly so."""
+    if not len(others):
+        return False
+    likeness = np.einsum("nyx,pyx->np", _normalise(others), _poses(_normalise(thumbnail)))
+    return bool(likeness.max() >= MIN_CORRELATION or (others == thumbnail).all(axis=(1, 2)).any())
+
+
+def _normalise(thumbnails: np.ndarray) -> np.ndarray:
+    """Scale thumbnails so that the dot product of two is their correlation, or less if one is blank."""
+    centred = thumbnails - thumbnails.mean(axis=(-2, -1), keepdims=True)
+    contrast = np.maximum(centred.std(axis=(-2, -1), keepdims=True), MIN_CONTRAST)
+    return np.asarray(centred / (contrast * THUMBNAIL_SIDE), np.float32)
+
+
+def _poses(grey: np.ndarray) -> np.ndarray:
+    return np.array([pose[::y, ::x] for pose in (grey, grey.T) for y in (1, -1) for x in (1, -1)])
 
 
 def _hash_bands(poses: np.ndarray) -> list[list[int]]:

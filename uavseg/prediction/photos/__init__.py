@@ -1,1 +1,1 @@
-"""Outputs for photos: masks (`predict`), a table and contact sheet (`summary`), and an archive (`cvat`)."""
+"""Outputs for photos: masks (`predict`), a table and contact sheet (`summary`), and `drafts` to label."""
