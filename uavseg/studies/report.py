@@ -1,4 +1,4 @@
-"""A study's report: its tables, accuracy against speed, and the same images side by side."""
+"""A study's report: its tables, accuracy against speed, and each variant's masks of the same images."""
 
 import base64
 import io
@@ -15,6 +15,7 @@ from uavseg.evaluation.evaluate import REPORT_FILE, default_split
 from uavseg.networks.settings import NetworkSettings
 from uavseg.registry.study_runs import finish_study
 from uavseg.reports.html import render
+from uavseg.reports.viewer import View
 from uavseg.studies.comparison import Comparison, NetworkCost, ResultRow, ScoredTable
 from uavseg.studies.plan import StudyPlan
 from uavseg.studies.request import PlannedTable
@@ -49,17 +50,15 @@ def _plot(table: ScoredTable) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _side_by_side(
-    table: PlannedTable, results: Mapping[str, TrialResult]
-) -> dict[str, list[tuple[str, str]]]:
-    """Return the pictures of each sample: the image, the truth, and one prediction of each variant."""
-    panels: dict[str, list[tuple[str, str]]] = {}
+def _pictures(table: PlannedTable, results: Mapping[str, TrialResult]) -> list[View]:
+    """Return each pictured image with the truth and one prediction of each variant as its layers."""
+    views: dict[str, View] = {}
     for row in table.rows:
-        pictures = next((results[key].pictures for key in row.trials if results[key].pictures), {})
-        for name, uris in pictures.items():
-            given = [("Image", uris["image"]), ("Truth", uris["truth"])]
-            panels.setdefault(name, given).append((row.name, uris["prediction"]))
-    return panels
+        for view in next((results[key].pictures for key in row.trials if results[key].pictures), ()):
+            truth, (_, predicted) = view.layers
+            layers = views[view.name].layers if view.name in views else (truth,)
+            views[view.name] = view.model_copy(update={"layers": (*layers, (row.name, predicted))})
+    return list(views.values())
 
 
 def _common_settings(table: ScoredTable) -> dict[str, object]:
@@ -105,7 +104,7 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
                     lines=tuple(lines),
                 )
             )
-            panels.append({} if index else _side_by_side(table, results))
+            panels.append([] if index else _pictures(table, results))
     failed = sum(result.error is not None for result in results.values())
     comparison = Comparison(timed_on=str(hardware), failed_trials=failed, tables=tuple(tables))
     page = render(

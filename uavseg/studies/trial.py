@@ -17,7 +17,6 @@ from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.evaluate import Evaluation, default_split, evaluate
 from uavseg.imaging.bands import band_names, to_rgb
-from uavseg.imaging.overlay import overlay, thumbnail
 from uavseg.inference.bundle import FOLDER_IN_RUN
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.inference.segmenter import Segmenter
@@ -26,7 +25,7 @@ from uavseg.model_uri import model_folder
 from uavseg.parent_watchdog import exit_with_parent
 from uavseg.registry.study_runs import store_result, stored_result
 from uavseg.registry.tracking import track_training
-from uavseg.reports.html import data_uri
+from uavseg.reports.viewer import View, make_view
 from uavseg.resources import cpu_budget, gpu_driver_present, in_pod
 from uavseg.retry import retry
 from uavseg.storage.documents import Document, json_digest
@@ -37,6 +36,7 @@ from uavseg.training.settings import AUTOMATIC
 logger = logging.getLogger(__name__)
 
 PICTURED_IMAGES = 3
+PICTURE_PIXELS = 1_000_000
 # kfp.local runs this many iterations of a loop at a time.
 LOCAL_TRIALS_AT_ONCE = 2
 
@@ -51,25 +51,21 @@ class TrialResult(Document):
     error: str | None = None
     evaluations: tuple[Evaluation, ...] = ()
     """The scores under each of the trial's protocols."""
-    pictures: dict[str, dict[str, str]] = {}
-    """Image, truth and prediction as data URIs, by sample name."""
+    pictures: tuple[View, ...] = ()
+    """A few images, each with the truth and the prediction as its layers."""
     bundle: str | None = None
     trained_with: dict[str, int] = {}
     """The steps, crop and batch that were used, whether given or chosen."""
 
 
-def _pictures(segmenter: Segmenter, dataset: Dataset) -> dict[str, dict[str, str]]:
-    info, samples, pictures = segmenter.info, dataset.split(default_split(dataset)), {}
-    for index in np.linspace(0, len(samples) - 1, PICTURED_IMAGES).round().astype(int):
+def _pictures(segmenter: Segmenter, dataset: Dataset) -> list[View]:
+    info, samples, pictures = segmenter.info, dataset.split(default_split(dataset)), []
+    for index in np.unique(np.linspace(0, len(samples) - 1, PICTURED_IMAGES).round().astype(int)):
         sample = samples[index]
         pixels, truth = dataset.with_bands(info.bands).read(sample)
-        small = thumbnail(to_rgb(pixels, band_names(info.bands)))
         predicted = segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
-        pictures[sample.name] = {
-            "image": data_uri(small),
-            "truth": data_uri(overlay(small, thumbnail(truth), dataset.manifest.classes)),
-            "prediction": data_uri(overlay(small, thumbnail(predicted), info.classes)),
-        }
+        rgb, layers = to_rgb(pixels, band_names(info.bands)), {"Truth": truth, "Prediction": predicted}
+        pictures.append(make_view(sample.name, rgb, layers, info.classes, max_pixels=PICTURE_PIXELS))
     return pictures
 
 

@@ -217,6 +217,7 @@ class Viewer {
       );
     const fill = table(this.mode === "fill" ? Math.round(2.55 * this.opacity.value) : 0);
     const outline = this.mode === "fill" && this.opacity.value === "0" ? fill : table(255);
+    const hatch = fill === outline || this.mode !== "fill" || this.alone !== null ? 0 : word([136, 136, 153], 200);
     const [errors, red, truth] = [this.mode === "errors", word(Viewer.ERROR_COLOUR, 220), this.layers[0]];
     const layer = this.layers[errors ? this.layer || this.layers.length - 1 : this.layer];
     const across = columns.map((column) => Math.max(0, Math.min(width - 1, column)));
@@ -230,6 +231,8 @@ class Viewer {
         if (errors) {
           const right = truth[row + column];
           if (right !== index && right !== Viewer.NO_CLASS && (outline[index] || outline[right])) pixels[at] = red;
+        } else if (index === Viewer.NO_CLASS) {
+          if ((x + y) % 8 === 0) pixels[at] = hatch;
         } else {
           const within =
             layer[above + column] === index && layer[below + column] === index &&

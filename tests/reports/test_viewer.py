@@ -1,0 +1,194 @@
+"""The viewer and the reports that hold it, in a real Chromium."""
+
+import base64
+import re
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from selenium.webdriver import ActionChains
+
+from tests.browser import on_screen, open_page, page_width, picture, place, press
+from tests.ingest.fakes import save
+from tests.processes import wait_until
+from tests.registry.painted import CLASSES, COLOURS, FIELD, POND, ROAD, paint, write_bundle
+from uavseg import api
+from uavseg.classes import IGNORE, indices_by_id
+from uavseg.reports import viewer
+from uavseg.reports.html import render_source
+from uavseg.reports.viewer import Mark, image_views, make_view
+
+PAGE = """{% extends "page.html" %}{% from "parts.html" import viewer, viewer_assets %}
+{% block head %}{{ viewer_assets() }}{% endblock %}
+{% block content %}{{ viewer(views, classes, errors=true) }}{% endblock %}"""
+NAME = "</script><b>a\udce9"
+GROUND = np.full((60, 90, 3), (150, 120, 60), np.uint8)
+GREY = 122
+TRUTH = indices_by_id(CLASSES)[paint(0, 90, 60)[1]]
+PREDICTED = np.where(TRUTH == POND, ROAD, TRUTH).astype(np.uint8)
+
+# The lowest contrast, by the formula of WCAG, between any text of a page and what lies behind it.
+LEAST_CONTRAST = """
+    const parse = (colour) => colour.match(/[\\d.]+/g).map(Number);
+    const behind = (node) => {
+      if (!node) return [255, 255, 255];
+      const [r, g, b, alpha = 1] = parse(getComputedStyle(node).backgroundColor);
+      return behind(node.parentElement).map((under, at) => alpha * [r, g, b][at] + (1 - alpha) * under);
+    };
+    const linear = (value) => (value <= 10 ? value / 3294 : ((value / 255 + 0.055) / 1.055) ** 2.4);
+    const light = ([r, g, b]) => 0.2126 * linear(r) + 0.7152 * linear(g) + 0.0722 * linear(b) + 0.05;
+    return Math.min(...[...document.querySelectorAll("p, td, th, figcaption, button, .muted")].map((node) => {
+      const ratio = light(parse(getComputedStyle(node).color)) / light(behind(node));
+      return Math.max(ratio, 1 / ratio);
+    }));
+"""
+
+
+def unpack(view, layer):
+    indices = zlib.decompress(base64.b64decode(view.layers[layer][1]))
+    return np.frombuffer(indices, np.uint8).reshape(view.height, view.width)
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(400, 40_000))
+def test_a_view_is_bounded_and_keeps_its_ground_size(width, height, most):
+    indices = np.random.default_rng(0).choice(np.uint8([0, 2, IGNORE]), (height, width))
+    rgb = np.zeros((height, width, 3), np.uint8)
+    view = make_view("a", rgb, {"Map": indices}, CLASSES, metres_per_pixel=0.5, max_pixels=most)
+    assert view.width * view.height <= most + max(view.width, view.height)
+    assert view.width * view.metres_per_pixel == pytest.approx(width / 2)
+    assert set(unpack(view, 0).flat) <= {0, 2, IGNORE}
+    if width * height <= most:
+        assert np.array_equal(unpack(view, 0), indices) and not view.note
+
+
+def test_a_large_image_shows_its_errors_at_full_resolution():
+    truth = np.zeros((1500, 4000), np.uint8)
+    predicted = truth.copy()
+    predicted[1300:1400, 3000:3200] = ROAD
+
+    def read(box):
+        left, top, width, height = box or (0, 0, 4000, 1500)
+        part = np.s_[top : top + height, left : left + width]
+        return np.zeros((height, width, 3), np.uint8), {"Truth": truth[part], "Prediction": predicted[part]}
+
+    whole, detail = image_views("a", (4000, 1500), read, CLASSES)
+    assert whole.width * whole.height + detail.width * detail.height <= 1.001 * viewer.MAX_PIXELS
+    assert "Reduced to 49%" in whole.note and not detail.note
+    assert (unpack(detail, 1) == ROAD).sum() == pytest.approx(100 * 200, rel=0.1)
+    (left, top), _, (right, bottom), _ = np.array(whole.marks[0].points) * 4000 / whole.width
+    assert left < 3100 < right and top < 1350 < bottom
+
+
+@pytest.fixture
+def shown(browser, tmp_path):
+    marks = [Mark("<i>zone", [(0, 0), (9, 0), (9, 2)])]
+    layers = {"Truth": TRUTH, "Prediction": PREDICTED}
+    views = [
+        make_view(NAME, GROUND, layers, CLASSES, metres_per_pixel=2),
+        make_view("second", GROUND[:40], {"Truth": TRUTH[:40]}, CLASSES, marks=marks),
+    ]
+    page = tmp_path / "page.html"
+    page.write_text(render_source(PAGE, views=views, classes=CLASSES), "utf-8", "backslashreplace")
+    open_page(browser, page)
+    picture(browser)
+    return lambda expected: np.abs(on_screen(browser, TRUTH.shape) - expected[5::10, 5::10]).max() <= 4
+
+
+@pytest.mark.slow
+def test_layers_modes_and_one_class_alone(browser, shown):
+    assert shown(0.4 * GREY + 0.6 * COLOURS[PREDICTED])
+    press(browser, "Truth")
+    tinted = 0.4 * GREY + 0.6 * COLOURS[TRUTH]
+    for expected in (GROUND, tinted):
+        ActionChains(browser).send_keys("p").perform()
+        assert shown(expected)
+    press(browser, "field")
+    assert shown(np.where((TRUTH == FIELD)[..., None], 0.4 * GROUND + 0.6 * COLOURS[FIELD], GROUND))
+    press(browser, "field")
+    press(browser, "Errors")
+    assert shown(np.where((TRUTH == POND)[..., None], (237, 51, 51), GREY))
+    assert not browser.get_log("browser")
+
+
+@pytest.mark.slow
+def test_the_pointer_names_the_class_at_any_zoom(browser, shown):
+    row, column = np.argwhere(TRUTH == POND)[55] + 0.5
+    for _ in range(2):
+        left, top, width, height = place(browser)
+        spot = {"x": left + column * width / 90, "y": top + row * height / 60}
+        browser.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", **spot})
+        readout = browser.find_element("class name", "viewer-pointer")
+        assert readout.text == "Truth: <b>pond</b>Prediction: road"
+        wheel = {"type": "mouseWheel", "deltaX": 0, "deltaY": -120}
+        browser.execute_cdp_cmd("Input.dispatchMouseEvent", wheel | spot)
+        wait_until(lambda before=width: place(browser)[2] > before, 30)
+    bar = browser.find_element("class name", "viewer-map").find_element("class name", "scale-bar")
+    assert bar.size["width"] / place(browser)[2] == pytest.approx(float(bar.text[:-2]) / 180, rel=0.02)
+
+
+@pytest.mark.slow
+def test_thumbnails_choose_the_picture_and_are_what_is_printed(browser, shown):
+    first, second = browser.find_elements("class name", "still")
+    second.click()
+    wait_until(lambda: browser.find_element("css selector", ".viewer .mark-label").text == "<i>zone", 30)
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    try:
+        assert not browser.find_element("class name", "viewer").is_displayed()
+        assert first.text.startswith("20 m\n</script><b>a") and second.text == "<i>zone\nsecond"
+        assert browser.find_element("class name", "legend").text == "field road <b>pond</b>"
+    finally:
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    """The labels lie 5 pixels to the right of what they outline."""
+    folder = tmp_path_factory.mktemp("reports")
+    for number in range(8):
+        rgb, ids = paint(100 + number, 400, 300)
+        name = f"{'DJI_20240101120000_0001_' * 3}{number}.png"
+        save(folder / "source/images" / name, rgb)
+        save(folder / "source/masks" / name, np.roll(ids, 5, axis=1))
+    rows = [",".join(map(str, (label.id, label.name, *label.colour))) for label in CLASSES]
+    save(folder / "source/classes.csv", "\n".join(["id,name,r,g,b", *rows]))
+    dataset, model = (
+        api.ingest(folder / "source", folder / "dataset", val_fraction=0.5),
+        write_bundle(folder / "m"),
+    )
+    api.predict(model, [folder / "source/images"], folder / "predicted")
+    return {
+        "audit": dataset.folder / "audit.html",
+        "evaluation": api.evaluate(model, dataset.folder).report,
+        "photos": folder / "predicted/photos.html",
+    }
+
+
+@pytest.mark.slow
+def test_the_audit_draws_shifted_labels_beside_the_edges(browser, reports):
+    open_page(browser, reports["audit"])
+    name = picture(browser).get_attribute("alt")
+    photo = paint(100 + int(re.search(r"(\d)\.png", name)[1]), 400, 300)[0]
+    assert place(browser)[2] > 800
+    press(browser, "1:1")
+    # Down the middle of the blocks, only an outline that is out of place differs from the photo.
+    wrong = np.abs(on_screen(browser, photo.shape, 1) - photo).max(2) > 100
+    assert wrong[5::10, 4::10].mean() > 0.3 and wrong[5::10, 2::10].mean() < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "explained"),
+    [("audit", "outlines follow"), ("evaluation", "red marks"), ("photos", "Uncertainty is")],
+)
+def test_a_report_fits_a_phone_is_legible_and_needs_no_network(browser, reports, name, explained):
+    open_page(browser, reports[name], 390)
+    picture(browser)
+    assert page_width(browser) <= 390
+    assert all(table.size["width"] <= 390 for table in browser.find_elements("tag name", "table"))
+    assert all(cell.get_property("textContent") for cell in browser.find_elements("tag name", "th"))
+    assert explained in browser.find_element("tag name", "body").text
+    assert browser.execute_script(LEAST_CONTRAST) >= 4.5
+    assert not browser.execute_script("return performance.getEntriesByType('resource')")
+    assert not browser.get_log("browser")
