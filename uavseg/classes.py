@@ -6,6 +6,7 @@ and get it holds the class's *id*, which is theirs to choose.
 
 import colorsys
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -31,7 +32,8 @@ class LabelClass(Record):
 
 def name_key(name: str) -> str:
     """Normalise a class name for comparison: 'Low_Vegetation' and 'low vegetation' are one class."""
-    return " ".join(name.casefold().replace("_", " ").replace("-", " ").split())
+    # macOS writes an accent as a character of its own.
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ").split())
 
 
 def is_void_name(name: str) -> bool:

@@ -106,8 +106,9 @@ def test_the_table_and_the_sheet(model, tmp_path):
     confidence = np.asarray(Image.open(tmp_path / "out/<i>doubtful #1.confidence.png"))
     assert float(doubtful["uncertainty"]) == pytest.approx(1 - confidence.mean() / 255, abs=1e-5)
     page = (tmp_path / "out/photos.html").read_text()
-    assert page.count("data:image/jpeg") == 3
-    assert page.index("%3Ci%3Edoubtful%20%231.png") < page.index("caf%E9.png") < page.index("=sure")
+    sheet = page.partition("the most uncertain first")[2]
+    assert sheet.count("data:image/jpeg") == 3
+    assert sheet.index("%3Ci%3Edoubtful%20%231.png") < sheet.index("caf%E9.png") < sheet.index("=sure")
     assert "<i>" not in page
     assert "roof <b>" not in page
 

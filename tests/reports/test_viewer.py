@@ -18,7 +18,7 @@ from uavseg import api
 from uavseg.classes import IGNORE, indices_by_id
 from uavseg.reports import viewer
 from uavseg.reports.html import render_source
-from uavseg.reports.viewer import Mark, image_views, make_view
+from uavseg.reports.viewer import Mark, array_views, make_view
 
 PAGE = """{% extends "page.html" %}{% from "parts.html" import viewer, viewer_assets %}
 {% block head %}{{ viewer_assets() }}{% endblock %}
@@ -67,13 +67,8 @@ def test_a_large_image_shows_its_errors_at_full_resolution():
     truth = np.zeros((1500, 4000), np.uint8)
     predicted = truth.copy()
     predicted[1300:1400, 3000:3200] = ROAD
-
-    def read(box):
-        left, top, width, height = box or (0, 0, 4000, 1500)
-        part = np.s_[top : top + height, left : left + width]
-        return np.zeros((height, width, 3), np.uint8), {"Truth": truth[part], "Prediction": predicted[part]}
-
-    whole, detail = image_views("a", (4000, 1500), read, CLASSES)
+    rgb, layers = np.zeros((1500, 4000, 3), np.uint8), {"Truth": truth, "Prediction": predicted}
+    whole, detail = array_views("a", rgb, layers, CLASSES)
     assert whole.width * whole.height + detail.width * detail.height <= 1.001 * viewer.MAX_PIXELS
     assert "Reduced to 49%" in whole.note and not detail.note
     assert (unpack(detail, 1) == ROAD).sum() == pytest.approx(100 * 200, rel=0.1)

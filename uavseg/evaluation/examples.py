@@ -8,10 +8,9 @@ import numpy as np
 from uavseg.evaluation.metrics import score
 from uavseg.evaluation.scoring import ScoredImage
 from uavseg.imaging.bands import band_names, to_rgb
-from uavseg.imaging.types import Box
 from uavseg.inference.bundle import BundleInfo
 from uavseg.reports.html import percent
-from uavseg.reports.viewer import View, image_views
+from uavseg.reports.viewer import View, array_views
 
 SHOWN = 3
 
@@ -40,20 +39,11 @@ class BestWorstExamples:
         miou = score(image.matrix, [label.name for label in self._classes], left_out).miou
         if len(self._kept) == 2 * SHOWN and self._kept[SHOWN - 1].miou <= miou <= self._kept[SHOWN].miou:
             return
-        self._kept.append(Example(miou, self._views(f"{image.name} (mIoU {percent(miou)}%)", image)))
+        name, rgb = f"{image.name} (mIoU {percent(miou)}%)", to_rgb(image.pixels, self._bands)
+        layers = {"Truth": image.truth, "Prediction": image.predicted}
+        self._kept.append(Example(miou, array_views(name, rgb, layers, self._classes)))
         self._kept.sort(key=lambda example: example.miou)
         del self._kept[SHOWN:-SHOWN]
-
-    def _views(self, name: str, image: ScoredImage) -> list[View]:
-        height, width = image.truth.shape
-
-        def read(box: Box | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            left, top, across, down = box or (0, 0, width, height)
-            part = np.s_[top : top + down, left : left + across]
-            layers = {"Truth": image.truth[part], "Prediction": image.predicted[part]}
-            return to_rgb(image.pixels[part], self._bands), layers
-
-        return image_views(name, (width, height), read, self._classes)
 
     def groups(self) -> dict[str, list[View]]:
         """Return the pictures under the report's two headings."""

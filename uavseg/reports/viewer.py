@@ -126,6 +126,24 @@ def image_views(
     return [whole.model_copy(update={"note": note}), detail]
 
 
+def array_views(
+    name: str,
+    rgb: np.ndarray,
+    layers: Mapping[str, np.ndarray],
+    classes: Sequence[LabelClass],
+    metres_per_pixel: float | None = None,
+) -> list[View]:
+    """Return the `image_views` of an image that is in memory."""
+    size = rgb.shape[1], rgb.shape[0]
+
+    def read(box: Box | None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        left, top, width, height = box or (0, 0, *size)
+        part = np.s_[top : top + height, left : left + width]
+        return rgb[part], {key: indices[part] for key, indices in layers.items()}
+
+    return image_views(name, size, read, classes, metres_per_pixel)
+
+
 def _busiest_window(layers: Sequence[np.ndarray], width: int, height: int) -> Box:
     """Return the window in which two layers differ most, or in which a single one has most borders."""
     first, *others = map(thumbnail, layers)

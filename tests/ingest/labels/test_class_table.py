@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.classes import name_key
+from uavseg.classes import name_key
 from uavseg.errors import UserError
 from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.class_table import read_class_table
@@ -86,3 +87,7 @@ def test_any_csv_dialect_reads_the_same(read, names, separator, quoting, ending)
     assert read(text.getvalue()) == tuple(
         ClassRow(" ".join(name.split()), at) for at, name in enumerate(names)
     )
+
+
+def test_names_that_look_alike_are_one_class():
+    assert name_key("Ve\u0301ge\u0301tation_basse") == name_key("v\u00e9g\u00e9tation basse")

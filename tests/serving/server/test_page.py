@@ -16,7 +16,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.browser import chromium, on_screen, open_page, page_width, picture, place, press
 from tests.processes import program, running, wait_until
-from tests.registry.painted import CLASSES, encode, geotiff, paint, pixels
+from tests.registry.painted import CLASSES, encode, geotiff, paint, pixels, write_bundle
 from tests.serving.endpoints import PATIENCE, serving
 from uavseg_serving.server.run import load_predictor
 
@@ -62,8 +62,8 @@ class Page:
 
 
 @pytest.fixture(scope="module")
-def predictor(bundle):
-    return load_predictor(bundle, "fields", version=7)
+def predictor(tmp_path_factory):
+    return load_predictor(write_bundle(tmp_path_factory.mktemp("page") / "m", flag=True), "fields", version=7)
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,6 @@ def test_a_dropped_photo_gets_an_overlay_a_legend_and_a_download(page, downloads
     assert page.legend() == [f"{label.name} {np.mean(label.id == IDS):.1%}" for label in CLASSES]
     page.window.find_element("css selector", "[type=range]").send_keys(Keys.END)
     assert page.shows(RGB) and page.shows(PHOTO, "p")
-    assert not page["unfamiliar"].is_displayed()
 
     page["download"].click()
     assert np.array_equal(pixels(wait_until(lambda: (downloads / "north field-mask.png").read_bytes())), IDS)
@@ -121,6 +120,14 @@ def test_a_geotiff_is_shown_with_its_gaps_and_comes_back_as_one(page, downloads)
     with rasterio.open(downloads / "site-mask.tif") as mask:
         assert (mask.crs, mask.transform) == grid
         assert np.array_equal(mask.read(1), np.where(np.arange(90) < 60, IDS, 255))
+
+
+def test_unfamiliar_imagery_is_named(page):
+    page.segment("usual.png", encode(RGB))
+    assert not page["unfamiliar"].is_displayed()
+    page.segment("fog.png", encode(np.full_like(RGB, 200)))
+    assert "its mask may be wrong" in page["unfamiliar"].text
+    assert page["uploads"].text.count("Unfamiliar") == 1
 
 
 def test_a_turned_webp_lies_under_its_mask(page):

@@ -3,15 +3,20 @@
 import os
 from urllib.parse import quote
 
+import cv2
 import numpy as np
 
+from uavseg.classes import indices_by_id
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.photos.predict import PhotoResult, stored_result
+from uavseg.prediction.photos.predict import PhotoResult, decode, stored_mask, stored_result
 from uavseg.prediction.plan import SHEET_FILE, TABLE_FILE, PredictJob
 from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells, write_table
 from uavseg.reports.html import render
+from uavseg.reports.viewer import View, array_views
 
 MAX_THUMBNAILS = 2000
+MAX_VIEWED = 4
+"""Each photo in the viewer has to be decoded a second time."""
 _HEADER = (
     "photo",
     "mask",
@@ -39,6 +44,12 @@ def rank_by_uncertainty(context: PredictContext, jobs: list[PredictJob]) -> Rank
         return -max(1, result.unfamiliarity or 0), -result.uncertainty, job.source.name
 
     return sorted(results, key=order)
+
+
+def _views(context: PredictContext, job: PredictJob, result: PhotoResult) -> list[View]:
+    layers = {"Class": cv2.LUT(stored_mask(context, job), indices_by_id(context.classes))}
+    rgb = decode(context, job).rgb
+    return array_views(job.source.name, rgb, layers, context.classes, result.metres_per_pixel)
 
 
 def write_summary(context: PredictContext, ranking: Ranking) -> None:
@@ -73,6 +84,7 @@ def write_summary(context: PredictContext, ranking: Ranking) -> None:
     page = render(
         "photos.html",
         cards=cards,
+        views=[view for job, result in ranking[:MAX_VIEWED] for view in _views(context, job, result)],
         count=len(ranking),
         unfamiliar=sum(result.unfamiliar for _, result in ranking),
         classes=context.classes,
