@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uavseg.classes import name_key
-from uavseg.classes import name_key
 from uavseg.errors import UserError
 from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.class_table import read_class_table

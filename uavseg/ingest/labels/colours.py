@@ -67,7 +67,7 @@ def choose_colours(
         if wish:
             best = np.where(room >= min(MIN_DIFFERENCE, room.max()), distance(wish), np.inf).argmin()
         else:  # It should not pass for water or plants.
-            best = np.minimum(room, distance(_BLUE, _GREEN)).argmax()
+            best = np.minimum(room, distance(_BLUE, _GREEN, (0, 0, 255), (0, 255, 0))).argmax()
         colours[name] = candidates[best]
         room = np.minimum(room, distance(candidates[best]))
     return tuple(label.model_copy(update={"colour": colours[label.name]}) for label in classes)
