@@ -105,7 +105,7 @@ def page() -> str:
             ),
             _section(
                 "Metrics",
-                "Series, Type, Labels beside `model`, Meaning",
+                "Series, Type, Labels beside `model` and `version`, Meaning",
                 ((f"`{name}`", kind.lower(), code(*labels), text) for name, kind, labels, text in series),
             ),
         ]
