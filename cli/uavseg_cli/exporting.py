@@ -33,7 +33,10 @@ def export(
     ] = "0",
     dataset: Annotated[
         str | None,
-        typer.Option(help="The head's dataset, on which an 8-bit graph is calibrated and checked."),
+        typer.Option(
+            help="The head's dataset, on which an 8-bit graph is checked and the flag for "
+            "unfamiliar imagery is fitted."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

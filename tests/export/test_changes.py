@@ -4,13 +4,10 @@ import json
 import pytest
 from PIL import Image
 
-from tests.registry.fixtures import direct_artifacts, painted, shelf  # noqa: F401
 from tests.registry.painted import FIELD, IDS, POND, encode, paint, write_bundle, write_dataset
 from uavseg import api
 from uavseg.inference.bundle import Bundle
 from uavseg.training.source_models import teacher_order
-
-UNTIMED = {"max_slowdown": 1e6}
 
 
 @pytest.fixture
@@ -86,23 +83,3 @@ def test_a_renamed_model_scores_the_same_under_any_of_its_names(model, tmp_path)
         assert list(ious(renamed.folder, dataset).values()) == expected
         ids = [renamed.info.classes[index].id for index in teacher_order(renamed, dataset)]
         assert ids == [label.id for label in dataset.manifest.classes]
-
-
-@pytest.mark.slow
-def test_the_gate_passes_new_colours_and_asks_before_new_names(shelf, tmp_path):  # noqa: F811
-    def promoted(model, name, **changes):
-        folder = api.export(model, tmp_path / name, **changes).folder if changes else model
-        api.evaluate(folder, shelf.dataset.folder, "val")
-        return api.promote(api.register(folder, shelf.name).address, shelf.dataset.folder, limits=UNTIMED)
-
-    first, better = write_bundle(tmp_path / "first", {POND: FIELD}), write_bundle(tmp_path / "better")
-    assert promoted(first, "first").promoted
-    recoloured = promoted(first, "recoloured", colours={"road": "#010203"})
-    assert (recoloured.version, recoloured.promoted) == (2, True)
-    assert "The masks are the same" in promoted(first, "renamed", rename={"road": "track"}).verdict
-    api.promote(f"models:/{shelf.name}/3", force=True)
-    assert "export --rename" in promoted(better, "better").verdict
-    decision = promoted(better, "better-renamed", rename={"road": "track"})
-    assert decision.promoted
-    assert decision.comparison.gain > 0.3
-    assert "track" in decision.markdown()

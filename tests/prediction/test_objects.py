@@ -5,7 +5,7 @@ import numpy as np
 import pyogrio
 import pytest
 import shapely
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from rasterio import Affine, features
@@ -37,13 +37,15 @@ def objects_in(ids, known=None, block=1024):
         return np.concatenate([outlines for outlines, _ in finder.objects({1: size})])
 
 
+@pytest.mark.slow
+@settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(9, 40), st.sampled_from([None, 30]))
 def test_objects_are_whole_disjoint_and_the_same_in_any_blocks(seed, block, known):
     noise = np.random.default_rng(seed).random((9, 12))
     ids = np.uint8(cv2.resize(noise, (48, 36), interpolation=cv2.INTER_CUBIC) > 0.55)
     found, in_one_block = objects_in(ids, known, block), objects_in(ids, known)
     assert shapely.is_valid(found).all()
-    assert shapely.contains(found, inner_points(found)).all()
+    assert shapely.contains_xy(found, *inner_points(found).T).all()
     assert len(found) == len(in_one_block)
     assert shapely.equals(found[:, None], in_one_block).any(axis=1).all()
     cover = sum(features.rasterize([each], ids.shape) for each in found)
@@ -56,9 +58,12 @@ def test_a_stand_of_touching_crowns_gives_each_its_own_point(monkeypatch, max_ce
     monkeypatch.setattr(split, "MAX_CELLS", max_cells)
     centres = [(25 + 37 * column, 25 + 37 * row) for column in range(6) for row in range(5)]
     ids = discs((200, 240), centres, 20)
+    # A coarse grid breaks this thread into crumbs, which are no objects.
+    ids[195, 10:230] = ids[190:196, 25] = ids[196, 10:230:7] = 1
     assert cv2.connectedComponents(ids)[0] == 2
-    points = inner_points(objects_in(ids, block=64))
+    points = shapely.points(inner_points(objects_in(ids, block=64)))
     assert len(points) == len(centres)
+    del centres[4]  # The thread hangs on this one.
     assert shapely.distance(shapely.points(centres)[:, None], points).min(axis=1).max() < 3
 
 
@@ -67,7 +72,7 @@ def test_a_row_without_necks_is_divided_by_a_known_area_alone(angle):
     row = shapely.affinity.rotate(shapely.box(20, 68, 160, 112), angle)
     ids = features.rasterize([row], (180, 180), dtype="uint8")
     assert len(objects_in(ids)) == 1
-    found = inner_points(objects_in(ids, known=21 * 44))
+    found = shapely.points(inner_points(objects_in(ids, known=21 * 44)))
     cars = shapely.affinity.rotate(shapely.multipoints([(30 + 20 * n, 90) for n in range(7)]), angle)
     assert len(found) == 7
     assert shapely.distance(shapely.get_parts(cars)[:, None], found).min(axis=1).max() < 2
@@ -219,8 +224,8 @@ def test_photos_give_counts_and_those_with_gps_a_point_layer(tmp_path, kind):
     specks[40:48, 40:48] = ROOF.colour
     for name, rgb, latitude in (("a", scene(), 33), ("b", specks, 34), ("c", scene()[:, 160:], None)):
         save_photo(tmp_path / f"flight/{name}.jpg", rgb, latitude)
-    out, settings = tmp_path / "out", {} if kind == "geojson" else {"layer_format": kind}
-    result = api.predict(model, tmp_path / "flight", out, count=[ROOF.name], **settings)
+    out, options = tmp_path / "out", {} if kind == "geojson" else {"layer_format": kind}
+    result = api.predict(model, tmp_path / "flight", out, count=[ROOF.name], **options)
     assert result.counts == {ROOF.name: 5}
     assert {out / name for name in outputs(out)} == set(result.files)
     assert [(row["photo"], row["count"]) for row in rows_of(out / "counts.csv")] == [

@@ -28,8 +28,9 @@ def export(
     rename: Mapping[str, str] | None = None,
     colours: "Mapping[str, str | Colour] | None" = None,
 ) -> "Bundle | DeepnessModel":
-    """Export a run's `head`, a dataset's name or number. With that `dataset`, an 8-bit graph is tried.
+    """Export a run's `head`, which is a dataset's name or number, or copy a finished model with changes.
 
+    With the head's `dataset`, an 8-bit graph is tried and the flag for unfamiliar imagery is fitted.
     `metres_per_pixel` states the ground resolution of the training images. `rename` gives classes new names,
     and `colours` gives them new colours by those names. The format `deepness` writes one ONNX file for QGIS
     and WebODM. Without `head` and `dataset`, these four copy the finished model, so `run` may then also be a

@@ -26,6 +26,7 @@ from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import S3Path, is_s3_uri, storage_path
 
+_POINTS_PER_QUERY = 100_000
 _NUDGE = np.array([1e-4, 1.618e-4])
 
 
@@ -71,10 +72,13 @@ class Zones:
         return math.floor(first), top, math.ceil(last) - math.floor(first), height
 
     def count_points(self, points: np.ndarray) -> list[int]:
-        """Return how many of these points, in pixels, lie in each zone."""
-        # The nudge gives a point on the border between two zones to one of them.
-        _, zones = self.index.query(shapely.transform(points, lambda xy: xy + _NUDGE), "intersects")
-        return np.bincount(zones, minlength=len(self.names)).tolist()
+        """Return how many of these N x 2 points, in pixels, lie in each zone."""
+        counts = np.zeros(len(self.names), int)
+        for some in np.split(points, range(_POINTS_PER_QUERY, len(points), _POINTS_PER_QUERY)):
+            # The nudge gives a point on the border between two zones to one of them.
+            _, zones = self.index.query(shapely.points(some + _NUDGE), "intersects")
+            counts += np.bincount(zones, minlength=len(counts))
+        return counts.tolist()
 
     def covered_share(self, zone: int, pixels: int) -> float:
         """Return the share of a zone that so many pixels make up."""

@@ -22,7 +22,7 @@ SPECK = 0.1
 FRAGMENT = 0.5
 """A part under this share of the usual area stays with the object that it touches."""
 AREA_STEPS = MIN_PIXELS * 1.05 ** np.arange(500)
-"""The areas, in pixels, to which `area_histogram` rounds down."""
+"""The areas, in pixels, to which `area_histograms` rounds down."""
 
 
 class Size(NamedTuple):
@@ -82,12 +82,12 @@ def usual_size(histogram: np.ndarray) -> Size:
 
 
 def inner_points(outlines: np.ndarray) -> np.ndarray:
-    """Return the centre of the pixel at each object's centroid, or of one inside if that lies outside."""
+    """Return x and y of the pixel's centre at each object's centroid, or of one inside if that is outside."""
 
     def pixel_centres(points: np.ndarray) -> np.ndarray:
-        return shapely.points(np.floor(shapely.get_coordinates(points)) + 0.5)
+        return np.floor(shapely.get_coordinates(points)) + 0.5
 
     centres = pixel_centres(shapely.centroid(outlines))
-    outside = ~shapely.contains(outlines, centres)
+    outside = ~shapely.contains_xy(outlines, *centres.T)
     centres[outside] = pixel_centres(shapely.point_on_surface(outlines[outside]))
     return centres

@@ -79,7 +79,7 @@ def _write_objects(
 ) -> dict[str, int]:
     outlines, ids = map(np.concatenate, zip(*_finder(context, job).objects(sizes), strict=True))
     names = {label.id: label.name for label in classes}
-    x, y = shapely.get_coordinates(inner_points(outlines)).T
+    x, y = inner_points(outlines).T
     fields = {
         "object": np.arange(1, len(ids) + 1),
         "class_id": ids,

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import shapely
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
@@ -24,6 +25,8 @@ from uavseg.storage.documents import file_digest
 
 HEADER = ("class_id", "class", "count")
 _OUTPUTS = ("objects", "points", "counts", "zone_counts")
+_PLACE = "place"
+"""The column of each object's x and y, in pixels."""
 
 
 def count_raster(context: PredictContext, job: PredictJob) -> dict[str, int]:
@@ -46,7 +49,7 @@ def count_raster(context: PredictContext, job: PredictJob) -> dict[str, int]:
 
 
 class _Counter:
-    """Goes through one mask. Of its objects, only the points and their fields stay in memory."""
+    """Goes through one mask. Of each object, only a row of a few numbers stays in memory."""
 
     def __init__(
         self,
@@ -68,29 +71,32 @@ class _Counter:
 
     def write(self, heights: Heights | None, zones: Zones | None) -> dict[str, Any]:
         """Write all outputs, and return the `counts` by class and `notes` on them."""
-        batches: list[Features] = []
-        self._write_layer("objects", "MultiPolygon", self._outlines(heights, batches))
-        points = np.concatenate([shapes for shapes, _ in batches])
-        fields = {name: np.concatenate([each[name] for _, each in batches]) for name in batches[0][1]}
+        rows: list[dict[str, np.ndarray]] = []
+        self._write_layer("objects", "MultiPolygon", self._outlines(heights, rows))
+        self._write_layer("points", "Point", map(self._points, rows))
+        fields = {
+            name: np.concatenate([each[name] for each in rows]) for name in ("class_id", "area_m2", _PLACE)
+        }
         members = {label: fields["class_id"] == label.id for label in self._classes}
         counts = {label: int(member.sum()) for label, member in members.items()}
         with self._writing("counts") as path:
             write_table(path, HEADER, ((label.id, label.name, count) for label, count in counts.items()))
         if zones:
-            by_class = {label: zones.count_points(points[member]) for label, member in members.items()}
-            rows = (
+            by_class = {
+                label: zones.count_points(fields[_PLACE][member]) for label, member in members.items()
+            }
+            table = (
                 (name, label.id, label.name, in_zones[zone])
                 for zone, name in enumerate(zones.names)
                 for label, in_zones in by_class.items()
             )
             with self._writing("zone_counts") as path:
-                write_table(path, ("zone", *HEADER), rows)
-        self._write_layer("points", "Point", [(move_to_map(points, self._mask.transform), fields)])
+                write_table(path, ("zone", *HEADER), table)
         notes = (self._note(label, fields["area_m2"][member]) for label, member in members.items())
         return {"counts": {label.name: n for label, n in counts.items()}, "notes": list(filter(None, notes))}
 
-    def _outlines(self, heights: Heights | None, points: list[Features]) -> Iterator[Features]:
-        """Yield the objects' outlines on the map, and add their points, in pixels, to `points`."""
+    def _outlines(self, heights: Heights | None, rows: list[dict[str, np.ndarray]]) -> Iterator[Features]:
+        """Yield the objects' outlines on the map, and add their fields and places to `rows`."""
         count = 0
         for outlines, ids in self._finder.objects(self._sizes):
             fields = {"object": np.arange(1, len(ids) + 1, dtype=np.int32) + count}
@@ -98,8 +104,12 @@ class _Counter:
             if heights:
                 fields["height_m"] = np.array(list(map(heights.of, outlines)), float)
             count += len(ids)
-            points.append((inner_points(outlines), fields))
+            rows.append(fields | {_PLACE: inner_points(outlines)})
             yield move_to_map(outlines, self._mask.transform), fields
+
+    def _points(self, rows: Mapping[str, np.ndarray]) -> Features:
+        fields = dict(rows)
+        return move_to_map(shapely.points(fields.pop(_PLACE)), self._mask.transform), fields
 
     def _note(self, label: LabelClass, areas: np.ndarray) -> str | None:
         """Say so if some objects are large enough to be several."""

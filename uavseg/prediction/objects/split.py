@@ -101,7 +101,8 @@ def _join_basins(
         if is_one and low != high:
             sets.union(low, high)
             peaks[low], sizes[low] = max(peaks[low], peaks[high]), sizes[low] + sizes[high]
-    roots = [sets.find(basin) for basin in range(len(peaks))]
+    roots = np.array([sets.find(basin) for basin in range(len(peaks))])
+    roots[sizes[roots] < smallest] = 0  # A coarse grid can break crumbs off a region.
     return np.unique(roots, return_inverse=True)[1].astype(np.int32)
 
 
