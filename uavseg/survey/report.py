@@ -2,7 +2,6 @@
 
 import csv
 import logging
-from collections import defaultdict
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from uavseg import __version__
 from uavseg.errors import UserError
 from uavseg.imaging.reader import Imagery
 from uavseg.prediction.raster.areas import zone_areas
-from uavseg.prediction.tables import safe_cell, write_table
+from uavseg.prediction.tables import write_table
 from uavseg.prediction.zones import ZoneFile, Zones
 from uavseg.reports.html import render
 from uavseg.reports.viewer import Mark
@@ -42,8 +41,8 @@ class SurveyResult(NamedTuple):
 class _ZoneRow(NamedTuple):
     name: str
     covered: float
-    areas: list[float]
-    counts: dict[str, str]
+    areas: np.ndarray
+    counts: dict[str, int]
 
 
 def find_zones(mask: Mask, location: str | None, field: str | None) -> Zones | None:
@@ -63,30 +62,27 @@ def find_zones(mask: Mask, location: str | None, field: str | None) -> Zones | N
     return file.project_onto(mask.raster)
 
 
-def _counts(mask: Mask, suffix: str) -> dict[str, list[tuple[str, str]]]:
-    """Return the classes and counts in a table that prediction may have left beside the mask, by zone."""
-    path, counts = mask.beside(suffix), defaultdict(list)
-    names = {str(label.id): label.name for label in mask.classes}
+def _counts(mask: Mask, suffix: str) -> list[tuple[str, int]]:
+    """Return the classes and counts in a table that prediction may have left beside the mask."""
+    path, names = mask.beside(suffix), {str(label.id): label.name for label in mask.classes}
     try:
-        for row in csv.DictReader((path.read_text() or "").splitlines(keepends=True)):
-            counts[row.get("zone", "")].append((names[row["class_id"]], f"{int(row['count']):,}"))
+        rows = csv.DictReader((path.read_text() or "").splitlines(keepends=True))
+        return [(names[row["class_id"]], int(row["count"])) for row in rows]
     except (KeyError, ValueError, TypeError, csv.Error) as error:
         raise UserError(f"{path} was changed. Delete it, and run `uavseg predict` again.") from error
-    return counts
 
 
-def _zone_rows(mask: Mask, zones: Zones, counted: int) -> list[_ZoneRow]:
-    """Return the zones that the mask covers some of. Counts are given only if they are of these zones."""
+def _zone_rows(mask: Mask, zones: Zones) -> list[_ZoneRow]:
+    """Return the zones that the mask covers some of, with counts if objects were counted in these zones."""
     pixels, areas = zone_areas(mask.raster, mask.classes, zones)
-    counts, rows = _counts(mask, ".zone-counts.csv"), []
-    if counts.keys() != set(map(safe_cell, zones.names)):
-        counts.clear()
-    for zone, name in enumerate(zones.names):
-        # Zones may share a name, and then follow each other in the table.
-        own, counts[key] = counts[key := str(safe_cell(name))][:counted], counts[key][counted:]
-        if covered := int(pixels[zone].sum()):
-            rows.append(_ZoneRow(name, zones.covered_share(zone, covered), areas[zone].tolist(), dict(own)))
-    return rows
+    counted = mask.provenance and mask.provenance.counted_zones == zones.digest
+    counts = _counts(mask, ".zone-counts.csv") if counted else []
+    step = len(counts) // len(zones.names)
+    return [
+        _ZoneRow(name, zones.covered_share(at, covered), areas[at], dict(counts[at * step : (at + 1) * step]))
+        for at, (name, covered) in enumerate(zip(zones.names, pixels.sum(1).tolist(), strict=True))
+        if covered
+    ]
 
 
 def _outlines(mask: Mask, zones: Zones) -> list[Mark]:
@@ -105,7 +101,7 @@ def write_report(
     out: Path, result: Assessment, mask: Mask, imagery: Imagery | None, zones: Zones | None, title: str | None
 ) -> SurveyResult:
     """Write the report, the assessment and the table of areas into the folder `out`."""
-    counts, grid = _counts(mask, ".counts.csv")[""], mask.raster.transform
+    grid = mask.raster.transform
     page = render(
         "survey.html",
         heading=title or f"Survey of {mask.stem}",
@@ -114,8 +110,8 @@ def write_report(
         view=mask.view(imagery, _outlines(mask, zones) if zones else []),
         north_up=grid.b == grid.d == 0 and grid.a > 0 > grid.e,
         crs=pyproj.CRS(mask.raster.crs).name,
-        zones=_zone_rows(mask, zones, len(counts)) if zones else [],
-        counts=counts,
+        zones=_zone_rows(mask, zones) if zones else [],
+        counts=_counts(mask, ".counts.csv"),
         today=date.today(),
         version=__version__,
     )

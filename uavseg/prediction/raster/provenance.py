@@ -40,11 +40,14 @@ class Provenance(Record):
     reading: ReadSettings
     zones: str | None
     zone_field: str | None
+    counted_zones: str | None = None
+    """The digest of the zones, if objects were counted in them."""
 
     @classmethod
     def of(cls, context: PredictContext, job: PredictJob) -> Self:
         """Return the provenance of a job's mask, as it is stored."""
         info, settings, mask = context.segmenter.info, context.settings, job.outputs["mask"]
+        counted = context.plan.zones if "zone_counts" in job.outputs else None
 
         def relative(location: str) -> str:
             if is_s3_uri(location):
@@ -68,6 +71,7 @@ class Provenance(Record):
             reading=ReadSettings(**settings.model_dump(include=set(ReadSettings.model_fields))),
             zones=settings.zones and relative(settings.zones),
             zone_field=settings.zone_field,
+            counted_zones=counted.project_onto(job.source.grid()).digest if counted else None,
         )
 
     @classmethod
