@@ -38,7 +38,7 @@ def test_check_points_correct_a_biased_map(site, cli, tmp_path):
     assert [row["class"] for row in table] == [WATER, f"'{ROOF}", CROP]
     assert float(table[0]["low_m2"]) == round(areas[WATER]["low_m2"], 2)
     page = (tmp_path / "report/report.html").read_text()
-    assert re.findall("The map shows too (.*)”", page) == [f"much of “{WATER}", f"little of “{CROP}"]
+    assert re.findall("The map shows too (.*)</p>", page) == [f"much of: {WATER}.", f"little of: {CROP}."]
 
 
 def test_predictions_call_their_areas_unchecked(site):

@@ -79,6 +79,14 @@ class Assessment(Document):
     def summary(self) -> str:
         return f"Overall accuracy {self.overall_accuracy} in %, from {self.points:,} check points."
 
+    @property
+    def biased_classes(self) -> dict[str, list[str]]:
+        """The classes whose mapped area lies outside its interval, under `much` or `little`."""
+        return {
+            "much": [row.name for row in self.areas if round(row.mapped_m2 - row.high_m2, 6) > 0],
+            "little": [row.name for row in self.areas if round(row.low_m2 - row.mapped_m2, 6) > 0],
+        }
+
     def format_area(self, square_metres: float) -> str:
         """Return square metres, with decimals only on a site that is small enough to need them."""
         return f"{square_metres:,.{0 if self.total_m2 >= 1000 else 1 if self.total_m2 >= 100 else 2}f}"

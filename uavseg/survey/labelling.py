@@ -12,7 +12,7 @@ from uavseg.reports.viewer import Mark, View, make_view
 from uavseg.survey.mask import Mask
 from uavseg.survey.points import CheckPoint
 
-CLOSE_SIDE, WIDE_SIDE, WIDE_SHOWN = 96, 640, 320
+CLOSE_SIDE, WIDE_SIDE, WIDE_SHOWN = 128, 640, 320
 KEYS = "1234567890abcdefghijklmnopqrstuvwxyz"
 
 

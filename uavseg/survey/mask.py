@@ -116,7 +116,7 @@ class Mask:
         if imagery:
             np.copyto(rgb, imagery.read(None, (height, width)).rgb, where=(indices != IGNORE)[..., None])
         return make_view(
-            self.stem,
+            f"Map of {self.stem}.",
             rgb,
             {"Map": indices},
             self.classes,
