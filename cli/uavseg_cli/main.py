@@ -87,6 +87,6 @@ def main() -> None:
     except (UserError, OSError) as error:
         logger.debug("The error came from here:", exc_info=error)
         full = isinstance(error, OSError) and error.errno == errno.ENOSPC
-        remedy = ". Free some on the disk of the output, of UAVSEG_HOME or of TMPDIR, and run it again."
+        remedy = ". Free space on the disk of the output, UAVSEG_HOME or TMPDIR, and run it again."
         print(f"Error: {error}{remedy * full}", file=sys.stderr)
         sys.exit(2)
