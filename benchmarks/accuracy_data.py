@@ -5,6 +5,7 @@ Choices are made on `val`, and figures are reported on `test`.
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.resources import cpu_budget
 from uavseg.storage.documents import json_digest
 
-SMALL_SDD, FEW = (192, 128), 20
+CROP, SMALL_CROP, TINY_CROP = 96, 64, 32
+FEW = 20
 # SDD's ids as paving, ground, water, vegetation, buildings and objects.
 COARSE_CLASSES = (1,), (2, 3, 4, 6), (5, 7), (8, 19, 20), range(9, 15), (15, 16, 17, 18, 21, 22)
 DUBAI_COLOURS = (60, 16, 152), (132, 41, 246), (110, 193, 228), (254, 221, 58), (226, 169, 41)
@@ -64,9 +66,12 @@ def read_dubai(folder: Path) -> Iterator[Item]:
             yield Item(_rgb(file), labels, split, f"tile {tile}")
 
 
-def resized(items: Sequence[Item], factor: float) -> list[Item]:
+def resized(items: Sequence[Item], factor: float, multiple: int = CROP) -> list[Item]:
+    """Shrink the images by about `factor`, to a whole number of tiles."""
+
     def resize(array: np.ndarray, method: int) -> np.ndarray:
-        return cv2.resize(array, None, fx=factor, fy=factor, interpolation=method)
+        size = [round(side * factor / multiple) * multiple for side in array.shape[1::-1]]
+        return cv2.resize(array, size, interpolation=method)
 
     return [
         item._replace(
@@ -129,7 +134,7 @@ def prepare(sdd_folder: Path, dronedeploy_folder: Path, dubai_folder: Path, work
     readers = (read_sdd, sdd_folder), (read_dronedeploy, dronedeploy_folder), (read_dubai, dubai_folder)
     with ThreadPoolExecutor() as pool:
         sdd, dronedeploy, dubai = pool.map(lambda job: list(job[0](job[1])), readers)
-    small = resized(sdd, SMALL_SDD[0] / sdd[0].rgb.shape[1])
+    small = resized(sdd, 1 / 4, SMALL_CROP)
     training, held_out = (
         [item for item in small if (item.split == "train") == kind] for kind in (True, False)
     )
@@ -138,15 +143,23 @@ def prepare(sdd_folder: Path, dronedeploy_folder: Path, dubai_folder: Path, work
     for index, ids in enumerate(COARSE_CLASSES):
         coarse[np.array(ids) - 1] = index
     others = [item._replace(labels=coarse[item.labels]) for n, item in enumerate(training) if n not in few]
-    store(sdd, 22, work / "sdd")
-    store(small, 22, work / "sdd-small")
-    store([training[number] for number in few] + held_out, 22, work / "sdd-few")
+    # Scoring takes as long as a short training, so half of the held-out images are enough.
+    store(
+        resized([i for i in sdd if i.split == "train"] + [i for i in sdd if i.split != "train"][::2], 3 / 8),
+        22,
+        work / "sdd",
+    )
+    labelled = [training[number] for number in few] + held_out
+    store(labelled, 22, work / "sdd-few")
     store(others, len(COARSE_CLASSES), work / "sdd-coarse")
-    store(dronedeploy, 6, work / "dronedeploy")
-    store(dubai, 5, work / "dubai")
-    large_scene = [item for item in dronedeploy if item.split == "train"]
-    for seed in range(seeds):
-        store(with_examples(large_scene, seed), 6, work / f"dronedeploy-examples-{seed}")
-        store(
-            with_examples([i for i in dubai if i.scene == "tile 6"], seed), 5, work / f"dubai-examples-{seed}"
-        )
+    store(resized(labelled, 1 / 2, TINY_CROP), 22, work / "sdd-few-tiny")
+    store(resized(others, 1 / 2, TINY_CROP), len(COARSE_CLASSES), work / "sdd-coarse-tiny")
+    store(resized(dronedeploy, 2 / 3), 6, work / "dronedeploy")
+    store(resized(dubai, 3 / 8), 5, work / "dubai")
+    store(resized([item for item in dubai if item.split == "train"], 1 / 4), 5, work / "dubai-small")
+    scenes = {
+        "dronedeploy": ([item for item in dronedeploy if item.split == "train"], 6, 2 / 3),
+        "dubai": ([item for item in dubai if item.scene == "tile 6"], 5, 1 / 2),
+    }
+    for seed, (name, (scene, classes, factor)) in product(range(seeds), scenes.items()):
+        store(resized(with_examples(scene, seed), factor), classes, work / f"{name}-examples-{seed}")

@@ -41,7 +41,7 @@ def main() -> None:
     options = parser.parse_args()
     if not (options.work / "naip" / "dataset.json").exists():
         ingest_by_place(options.naip, options.work)
-    shared, lines = {"steps": options.steps, "crop_size": options.crop_size}, []
+    shared, lines = {"steps": options.steps, "batch_size": 8, "crop_size": options.crop_size}, []
     for name, preset, changes in (
         (f"{options.preset}, four bands", options.preset, {}),
         (f"{options.preset}, RGB", options.preset, {"bands": "red,green,blue"}),
@@ -53,9 +53,9 @@ def main() -> None:
         for trial in trials:
             if not trial.file.exists():
                 run_trial(trial)
-        scores = [[trial.scores()[split] for trial in trials] for split in ("val", "test")]
-        lines.append([name, *(f"{statistics.mean(s):.1f} ({min(s):.1f} to {max(s):.1f})" for s in scores)])
-    print(markdown(["Model", "mIoU, val", "mIoU, test"], lines))
+        scores = [trial.scores()["mIoU"] for trial in trials]
+        lines.append([name, f"{statistics.mean(scores):.1f} ({min(scores):.1f} to {max(scores):.1f})"])
+    print(markdown(["Model", "mIoU"], lines))
 
 
 if __name__ == "__main__":
