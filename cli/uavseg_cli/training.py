@@ -12,7 +12,10 @@ from uavseg_cli.options import AsJson, Overrides, collect_settings, show, table
 def pair(
     main: Annotated[str, typer.Argument(help="The dataset whose classes the model is to predict.")],
     auxiliaries: Annotated[
-        list[str], typer.Argument(metavar="AUX...", help="Datasets that train beside it.")
+        list[str],
+        typer.Argument(
+            metavar="AUX...", help="The auxiliary datasets, which are trained on together with it."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="PAIRING", help="The folder to write.")],
     as_json: AsJson = False,
@@ -53,16 +56,26 @@ def _pairing_tables(members: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def train(
-    data: Annotated[str, typer.Argument(metavar="DATASET_OR_PAIRING")],
-    out: Annotated[
-        str, typer.Option(metavar="RUN", help="A folder or s3:// address. An unfinished run resumes.")
+    data: Annotated[
+        str, typer.Argument(metavar="DATASET_OR_PAIRING", help="What `uavseg ingest` or `uavseg pair` wrote.")
     ],
-    preset: Annotated[str | None, typer.Option(help="See `uavseg presets`. [default: accurate]")] = None,
-    config: Annotated[Path | None, typer.Option(help="A YAML file of settings; --set wins over it.")] = None,
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="RUN", help="The folder or s3:// URI of the run. An unfinished run in it resumes."
+        ),
+    ],
+    preset: Annotated[
+        str | None,
+        typer.Option(help="The network and its recipe, which `uavseg presets` lists. [default: accurate]"),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A YAML file of settings, which --set overrides.")
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train or resume, then export the best weights as a bundle."""
+    """Train a model, or resume its training, and export the best weights as a bundle."""
     from uavseg import api
     from uavseg.resources import rank
 
@@ -88,7 +101,7 @@ def train(
 
 
 def presets(as_json: AsJson = False) -> None:
-    """List the presets, with their sizes for 12 classes."""
+    """List the presets, with their numbers of parameters for 12 classes."""
     from uavseg import api
 
     found = api.presets()

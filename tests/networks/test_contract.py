@@ -24,6 +24,7 @@ SMALL = {
     "hrnet": {"backbone": "hrnet_w18_small"},
     "segformer": {"backbone": "mit-b0"},
     "segman": {"backbone": "segman-t"},
+    "deeplab-residual": {"backbone": "test_convnext", "width": 16, "fusion": True},
     "pyramid": {"backbone": "test_convnext", "width": 16},
 }
 VARIANTS = {
@@ -36,13 +37,14 @@ VARIANTS = {
     },
     "deeplab-low-level-vit": {**ENHANCED, "backbone": "test_vit", "attention_place": "low-level"},
     "deeplab-separable": {**ENHANCED, "backbone": "test_resnet", "separable": True},
+    "deeplab-residual-vit": {**ENHANCED, "network": "deeplab-residual", "backbone": "test_vit"},
     "pyramid-vit-pruned": {"network": "pyramid", "backbone": "test_vit", "prune": 0.5},
     "csn-1-resnet": {"network": "csn-1", "backbone": "test_resnet", "width": 4},
     "csn-2-convnext": {"network": "csn-2", "backbone": "test_convnext", "width": 4},
 }
 CASES = {name: {"network": name, **SMALL[name]} for name in NETWORKS} | VARIANTS
 CLASS_COUNTS = [3, 5]
-# No size is published for CSN or the pyramid: theirs follow from the default width.
+# No size is published for CSN, the residual DeepLab or the pyramid: theirs follow from the default width.
 PUBLISHED = {
     "deeplab": 54_711_244,
     "csn-1": 7_763_404,
@@ -53,6 +55,7 @@ PUBLISHED = {
     "hrnet": 29_543_148,
     "segformer": 27_355_852,
     "segman": 51_777_842,
+    "deeplab-residual": 27_885_580,
     "pyramid": 3_037_548,
 }
 
@@ -141,7 +144,7 @@ def test_encoder_parameters_leave_out_decoders_and_added_attention(settings, net
     assert 0 < len(encoder) == len(network.encoder_parameters())
     outside = [name for name, parameter in network.named_parameters() if parameter not in encoder]
     assert {name.split(".")[1] for name in outside if name.startswith("heads.")} == {"0", "1"}
-    assert any("_attention." in name for name in outside) == settings.attention
+    assert any(".query." in name for name in outside) == settings.attention
     first_convolution = next(layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
     assert first_convolution.weight in encoder
 

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from tests.models import TINY, as_options
+from tests.models import TINY, as_options, interrupting_at
 from uavseg import api
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
@@ -18,7 +18,8 @@ from uavseg.training.build import load_for_finetuning
 from uavseg.training.data.sampler import TrainingBatches
 from uavseg.training.data.unlabelled import store_unlabelled
 from uavseg.training.losses.distillation import Teacher, distillation_loss
-from uavseg.training.presets import resolve_settings
+from uavseg.training.presets import PRESETS, resolve_settings
+from uavseg.training.train import train
 
 pytestmark = pytest.mark.slow
 
@@ -64,6 +65,22 @@ def test_fine_tuning_takes_the_preset_and_shape_from_the_model(cli, run, dataset
     info = Bundle.open(tmp_path).info
     assert (info.lineage.settings["preset"], info.network["width"], len(info.classes)) == ("csn-2", 8, 3)
     assert {sample.image_digest for sample in dataset.split("train")} < set(info.lineage.trained_on)
+
+
+def test_accurate_as_it_was_on_the_pyramid_resumes_and_fine_tunes(
+    dataset, other_dataset, tmp_path, monkeypatch
+):
+    brief = {"steps": 2, "crop_size": 64, "batch_size": 2, "int8": False}
+    shape = {"backbone": "test_convnext", "width": 16, "pretrained": False}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("uavseg.training.build.code_version", lambda: "earlier")
+        patch.setitem(PRESETS, "accurate", {"network": "pyramid", **shape})
+        settings = resolve_settings(None, brief | {"validate_every": 1, "checkpoint_steps": 1})
+        train(dataset.folder, tmp_path / "old", settings, interrupting_at(2))
+    resumed = api.train(dataset.folder, tmp_path / "old", int8=False)
+    tuned = api.train(other_dataset.folder, tmp_path / "new", start_from=tmp_path / "old", **brief)
+    assert resumed.bundle.info.network["network"] == "pyramid"
+    assert tuned.bundle.info.network == resumed.bundle.info.network
 
 
 @pytest.mark.parametrize(

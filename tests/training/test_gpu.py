@@ -46,10 +46,11 @@ def test_half_precision_follows_float32(dataset, precision, acceleration):
 
 
 @pytest.mark.parametrize("acceleration", ["graph", "compile"])
-def test_linked_heads_and_sparse_labels_learn_as_in_plain_steps(dataset, other_dataset, acceleration):
+@pytest.mark.parametrize("preset", ["accurate", "fast"])
+def test_linked_heads_and_sparse_labels_learn_as_in_plain_steps(dataset, other_dataset, preset, acceleration):
     def paired_losses(**values):
         values |= {"crop_size": 64, "batch_size": 8, "steps": 12, "pretrained": False, "workers": 0}
-        settings = resolve_settings("fast", values | {"sparse_labels": True, "learning_rate": 1e-4})
+        settings = resolve_settings(preset, values | {"sparse_labels": True, "learning_rate": 1e-4})
         torch.manual_seed(0)
         trainer = Trainer(build_network(settings, [5, 3]), [dataset, other_dataset], settings)
         return [
@@ -58,6 +59,13 @@ def test_linked_heads_and_sparse_labels_learn_as_in_plain_steps(dataset, other_d
 
     expected = paired_losses(precision="fp32", acceleration="none")
     assert paired_losses(precision="bf16", acceleration=acceleration) == pytest.approx(expected, rel=0.1)
+
+
+def test_a_graph_run_on_sparse_labels_ends_with_finite_weights(dataset):
+    settings = resolve_settings("csn-2", TINY | {"steps": 8, "sparse_labels": True, "acceleration": "graph"})
+    trainer = Trainer(build_network(settings, [5]), [dataset], settings)
+    trainer.fit(None, lambda *_: None)
+    assert all(value.isfinite().all() for value in trainer.best.values())
 
 
 def test_a_resumed_graph_ends_where_an_unbroken_one_does(dataset, tmp_path):

@@ -13,7 +13,7 @@ def test_the_default_is_accurate():
 @pytest.mark.parametrize("preset", sorted(PRESETS.keys() - {"accurate", "fast"}))
 def test_the_papers_presets_have_none_of_our_additions(preset):
     settings = resolve_settings(preset, {})
-    assert (settings.link_weight, settings.sparse_labels) == (0, False)
+    assert (settings.link_weight, settings.sparse_labels, settings.relight) == (0, False, False)
     assert settings.main_weight == 0.8
 
 
@@ -62,6 +62,7 @@ def test_csn_follows_the_papers_schedule():
         (["--set", "aux_scale=2"], "needs a pairing"),
         (["--set", "main_weight=0.8"], "needs a pairing"),
         (["--preset", "csn-2", "--set", "relation=road:road"], "link_weight"),
+        (["--set", "relight=true", "--set", "augmentation=none"], "augmentation=aerial"),
         (["--config", "nowhere.yaml"], "nowhere.yaml"),
     ],
 )

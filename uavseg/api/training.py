@@ -38,13 +38,14 @@ def train(data: Location, out: Location, preset: str | None = None, /, **setting
     `out` may be an s3:// address. `settings` change the preset's. Metrics go to MLflow if it is installed.
     """
     from uavseg.data.pairing import open_training_data
+    from uavseg.training.cache_key import code_version
     from uavseg.training.presets import resolve_settings, unused_setting_error
     from uavseg.training.run.info import RunInfo
 
     stored = storage_path(out) / RunInfo.FILE
     earlier = RunInfo.read(local_path(stored.uri).parent) if stored.info() else None
-    # Presets have changed since format version 1.
-    begun = earlier.settings if earlier and earlier.format_version == 1 else None
+    # Another version's presets may differ from today's.
+    begun = earlier.settings if earlier and earlier.code_version != code_version() else None
     resolved = resolve_settings(preset, settings, model_folder, begun)
     unused = unused_setting_error(resolved, open_training_data(folder := local_path(data)))
     # A run that began with such a setting must still resume.

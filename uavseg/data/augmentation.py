@@ -11,6 +11,8 @@ from uavseg.imaging.bands import COLOURS, HEIGHT
 
 # Without `fill_mask`, what a warp uncovers would be labelled as the first class.
 _UNLABELLED_BORDER = {"border_mode": cv2.BORDER_CONSTANT, "fill": 0, "fill_mask": IGNORE}
+# Natural logarithms of the gains. Highlights clip, so a photo is darkened further than it is brightened.
+EXPOSURES, WHITE_BALANCE = (-0.45, 0.27), 0.12
 
 
 def _colour() -> list[A.BasicTransform]:
@@ -38,26 +40,39 @@ RECIPES: dict[str, Callable[[], list[A.BasicTransform]]] = {
 
 
 class Augmenter:
-    """Applies one of the RECIPES to an image and its labels. Heights are moved, but never changed."""
+    """Applies one of the RECIPES to an image and its labels. Heights are moved, but never changed.
 
-    def __init__(self, recipe: str, band_names: Sequence[str] = COLOURS) -> None:
+    With `relight`, changes of exposure and white balance take the place of an RGB image's changes of colour.
+    """
+
+    def __init__(self, recipe: str, band_names: Sequence[str] = COLOURS, relight: bool = False) -> None:
         transforms, self._band_names = RECIPES[recipe](), tuple(band_names)
         geometry = [each for each in transforms if isinstance(each, A.DualTransform)]
         if self._band_names != COLOURS:
             transforms = [each for each in transforms if not isinstance(each, A.RGBShift)]
         self._transforms = A.Compose(transforms)
         self._geometry = A.Compose(geometry)
+        self._relight = relight and self._band_names == COLOURS
 
     def __call__(
         self, pixels: np.ndarray, labels: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the changed pixels and labels, which depend on `rng` alone and not on earlier calls."""
         seed = int(rng.integers(2**31))
+        if self._relight:
+            moved, moved_labels = _apply(self._geometry, pixels, labels, seed)
+            return _relit(moved, rng), moved_labels
         changed, moved_labels = _apply(self._transforms, pixels, labels, seed)
         if HEIGHT in self._band_names:
             is_height = np.array(self._band_names) == HEIGHT
             changed = np.where(is_height, _apply(self._geometry, pixels, labels, seed)[0], changed)
         return changed, moved_labels
+
+
+def _relit(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Multiply the colours by random gains, as a change of exposure and white balance does."""
+    gains = np.exp(rng.uniform(*EXPOSURES) + rng.uniform(-WHITE_BALANCE, WHITE_BALANCE, 3))
+    return cv2.transform(rgb, np.diag(gains)).clip(0, 255)
 
 
 def _apply(

@@ -37,6 +37,11 @@ NETWORKS = {
     "hrnet": Architecture("hrnet.build", "hrnet_w32"),
     "segformer": Architecture("segformer.build", "mit-b2"),
     "segman": Architecture("segman.build", "segman-b"),
+    "deeplab-residual": Architecture(
+        "deeplab_residual.build",
+        "convnext_tiny.fb_in22k_ft_in1k",
+        ("attention", "attention_softmax", "fusion", "width"),
+    ),
     "pyramid": Architecture("pyramid.build", "mobilenetv3_large_100", ("width",)),
 }
 

@@ -10,6 +10,7 @@ from uavseg.networks.factory import NETWORKS
 from uavseg.networks.settings import HUB, PLAIN_BACKBONE, NetworkSettings
 from uavseg.settings import NONE, paths_as_text, validate
 from uavseg.storage.mirror import local_path
+from uavseg.training.data.settings import RELIT_RECIPES
 from uavseg.training.settings import PAIRING_SETTINGS, TrainSettings
 from uavseg.training.source_models import Locate
 
@@ -33,9 +34,10 @@ _CSN_RECIPE = {
 
 CROSS_ENTROPY_PLUS_DICE = {"loss": "hybrid", "dice_weight": 0.5, "focal_alpha": 1, "focal_gamma": 0}
 
-_PYRAMID_RECIPE = {
-    "network": "pyramid",
+# What the presets that follow no paper have in common.
+_OWN_RECIPE = {
     **CROSS_ENTROPY_PLUS_DICE,
+    "relight": True,
     "adam_beta2": 0.99,
     "sparse_labels": "auto",
     "aux_scale": "match",
@@ -45,18 +47,22 @@ _PYRAMID_RECIPE = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "deeplab-enhanced": {"network": "deeplab", "attention": True, "fusion": True, "loss": "hybrid"},
-    **{name: {"network": name} for name in NETWORKS if name != "pyramid"},
+    **{name: {"network": name} for name in NETWORKS if name not in ("pyramid", "deeplab-residual")},
     "csn-1": {"network": "csn-1", **_CSN_RECIPE},
     "csn-2": {"network": "csn-2", **_CSN_RECIPE},
     "accurate": {
-        **_PYRAMID_RECIPE,
+        **_OWN_RECIPE,
+        "network": "deeplab-residual",
         "backbone": "convnext_tiny.fb_in22k_ft_in1k",
         "width": 128,
-        "learning_rate": 0.002,
-        "encoder_rate": 0.25,
+        "fusion": True,
+        "dice_weight": 0.6,
+        "focal_gamma": 2,
+        "learning_rate": 0.005,
+        "encoder_rate": 0.06,
         "first_layer_rate": 0.1,
     },
-    "fast": {**_PYRAMID_RECIPE, "width": 96, "learning_rate": 0.004, "encoder_rate": 0.5},
+    "fast": {**_OWN_RECIPE, "network": "pyramid", "width": 96, "learning_rate": 0.004, "encoder_rate": 0.5},
 }
 
 # A setting, and the value of another without which it would do nothing.
@@ -105,6 +111,8 @@ def resolve_settings(
         raise UserError(f"'{min(idle)}' needs a teacher. Set teacher=MODEL, or leave it out.")
     if settings.relation != NONE and not settings.link_weight:
         raise UserError("'relation' needs a link_weight above 0, such as 0.5. Set both or neither.")
+    if "relight" in _changed(settings, overrides) and settings.augmentation not in RELIT_RECIPES:
+        raise UserError("'relight' needs augmentation=aerial or nadir. Set one of those, or leave it out.")
     foreign = {name for other in NETWORKS.values() for name in other.own_settings}
     for name in sorted(_changed(settings, overrides)):
         if name in foreign and name not in architecture.own_settings:

@@ -21,54 +21,71 @@ class LossSettings(Record):
     """The loss, and the weights of its parts."""
 
     loss: Literal["hybrid", "cross-entropy"] = Field(
-        "cross-entropy", description="`hybrid` is the weighted sum of Dice and focal loss."
+        "cross-entropy", description="`hybrid` is a weighted sum of Dice loss and focal loss."
     )
-    dice_weight: float = Field(0.8, ge=0, le=1, description="Hybrid loss: Dice's share; focal has the rest.")
+    dice_weight: float = Field(
+        0.8, ge=0, le=1, description="The share of Dice loss in the hybrid loss. Focal loss has the rest."
+    )
     dice_classes: Literal["present", "all"] = Field(
-        "present", description="Hybrid loss: average Dice over the classes in the batch, or over all."
+        "present",
+        description="Whether Dice loss is averaged over the classes `present` in a batch, or over `all`.",
     )
-    focal_alpha: float = Field(0.5, gt=0, description="Hybrid loss: the focal loss's factor.")
-    focal_gamma: float = Field(2, ge=0, description="Hybrid loss: the focal loss's exponent.")
+    focal_alpha: float = Field(0.5, gt=0, description="The factor of the focal loss.")
+    focal_gamma: float = Field(2, ge=0, description="The exponent of the focal loss.")
     main_weight: float = Field(
         0.8,
         gt=0,
         lt=1,
-        description="Pairings: the main dataset's share of the loss; the others split the rest.",
+        description="The main dataset's share of a pairing's loss.",
     )
     link_weight: float = Field(
         0,
         ge=0,
-        description="Pairings: how much the main head learns from the auxiliary labels, through the relation "
-        "between the classes. The auxiliary head's own loss has 1; at 0 the heads only share features.",
+        description="How strongly the auxiliary labels teach the main head, compared with their own head. "
+        "At 0, the heads only share features.",
     )
     relation: str = Field(
         NONE,
-        description="Pairings: main classes and the auxiliary classes that they belong to, as in "
-        "`oak:tree,pine:tree`. The relation of the other main classes is learnt.",
+        description="Which auxiliary class each main class belongs to, as in `oak:tree,pine:tree`. The rest "
+        "is learnt.",
     )
 
 
 class ScheduleSettings(Record):
     """The run's length, optimiser and validation."""
 
-    steps: int = Field(0, ge=0, description="Optimiser steps; 0 follows the labelled area and the device.")
-    learning_rate: float = Field(1e-3, gt=0, description="AdamW's peak rate.")
+    steps: int = Field(
+        0,
+        ge=0,
+        description="The number of training steps. At 0, it is chosen from the labelled area and the device.",
+    )
+    learning_rate: float = Field(1e-3, gt=0, description="The peak learning rate of the AdamW optimiser.")
     encoder_rate: float = Field(
-        0.3, ge=0, description="The learning rate multiplier of a pretrained encoder (backbone)."
+        0.3, ge=0, description="The learning rate multiplier of a pretrained backbone."
     )
     first_layer_rate: float = Field(
-        1, gt=0, le=1, description="Layer-wise decay: its first layers' rate, as a fraction of its last's."
+        1,
+        gt=0,
+        le=1,
+        description="Layer-wise decay: the learning rate of the backbone's first layers, as a fraction of "
+        "that of its last.",
     )
-    weight_decay: float = Field(0.01, ge=0, description="AdamW's decay.")
-    adam_beta2: float = Field(0.999, gt=0, lt=1, description="AdamW's memory of squared gradients.")
+    weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay.")
+    adam_beta2: float = Field(
+        0.999, gt=0, lt=1, description="AdamW's decay rate for the average of squared gradients."
+    )
     schedule: Literal["cosine", "step"] = Field(
-        "cosine", description="`cosine` after a warm-up, or `step`: a tenth of the rate for the last third."
+        "cosine",
+        description="`cosine` warms up and then decays the learning rate. `step` cuts it to a tenth for the "
+        "last third.",
     )
     validate_every: int = Field(
-        0, ge=0, description="Steps between validations; 0 is a tenth of `steps`, and at least 50."
+        0, ge=0, description="The steps between validations. At 0, it is a tenth of `steps`, and at least 50."
     )
     patience: int = Field(
-        0, ge=0, description="Stop after this many validations without a better one; 0 never stops early."
+        0,
+        ge=0,
+        description="Stop after this many validations without improvement. At 0, training never stops early.",
     )
     final_fit: bool = Field(
         False,
@@ -76,10 +93,12 @@ class ScheduleSettings(Record):
         "held-out score, so measure that with an earlier run of the same settings.",
     )
     select_by: Literal["miou", "loss"] = Field(
-        "miou", description="What makes a validation better: the main dataset's mIoU, or the combined loss."
+        "miou", description="Whether the best checkpoint is chosen by `miou` or by `loss`."
     )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = Field(
-        "auto", description="`auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."
+        "auto",
+        description="`auto` uses `bf16` where the hardware has it, and otherwise `fp16` on a GPU and `fp32` "
+        "on a CPU.",
     )
 
 
@@ -87,10 +106,14 @@ class TransferSettings(Record):
     """The earlier models that a run learns from."""
 
     start_from: str = Field(
-        NONE, description="A model to fine-tune. It gives the preset, the shape and `scale`."
+        NONE, description="A model to fine-tune. It supplies the preset, the network and `scale`."
     )
-    teacher: str = Field(NONE, description="A model with the same classes, whose logits are distilled.")
-    teacher_weight: float = Field(3, gt=0, description="The distillation loss's weight; the labels' has 1.")
+    teacher: str = Field(
+        NONE, description="A model with the same classes, which the new one learns to imitate (distillation)."
+    )
+    teacher_weight: float = Field(
+        3, gt=0, description="The weight of the distillation loss, where the labels' loss has the weight 1."
+    )
     unlabelled: str = Field(
         NONE,
         description="A folder or s3:// prefix of further photos, which are learnt from the teacher alone.",
@@ -100,23 +123,34 @@ class TransferSettings(Record):
 class RuntimeSettings(Record):
     """The settings that may change when a run is resumed."""
 
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU if there is one.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="`auto` uses `cuda` if there is a GPU, and otherwise the `cpu`."
+    )
     acceleration: Literal["auto", "compile", "graph", "none"] = Field(
         "auto",
-        description="On one GPU: `graph` replays each step as a CUDA graph, and `compile` also fuses its "
-        "kernels. `auto` compiles runs that are long enough to gain by it.",
+        description="On one GPU, `graph` replays each step as a CUDA graph, and `compile` also fuses its "
+        "kernels. On several GPUs, `compile` only fuses them. `auto` compiles runs that are long enough to "
+        "gain by it.",
     )
     workers: int = Field(
-        -1, ge=-1, description="Processes that prepare batches; -1 follows the cores allowed."
+        -1,
+        ge=-1,
+        description="The number of processes that prepare batches. At -1, it follows the available cores.",
     )
-    checkpoint_steps: int = Field(1000, ge=1, description="Steps between checkpoints.")
+    checkpoint_steps: int = Field(1000, ge=1, description="The number of steps between checkpoints.")
     checkpoint_minutes: float = Field(10, gt=0, description="The longest time between checkpoints.")
     tile_size: int = Field(
-        0, ge=0, le=1024, description="Side of the tiles that the model predicts on; 0 is `crop_size`."
+        0,
+        ge=0,
+        le=1024,
+        description="The side of the tiles that the model predicts on, in pixels. At 0, it equals "
+        "`crop_size`.",
     )
     tile_overlap: float = Field(0.0625, ge=0, le=0.5, description="The fraction by which tiles overlap.")
     int8: bool = Field(
-        True, description="Export an 8-bit graph for CPUs, if it scores as well on the validation split."
+        True,
+        description="Quantise the model to 8 bits for CPUs, if it then scores as well on the validation "
+        "split.",
     )
 
 

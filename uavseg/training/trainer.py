@@ -17,6 +17,7 @@ from uavseg.networks.network import Network
 from uavseg.progress import Progress
 from uavseg.resources import rank, world_size
 from uavseg.training import distributed
+from uavseg.training.class_priors import correct_priors
 from uavseg.training.cuda_graph import CudaGraphStep, Step
 from uavseg.training.data.sampler import TrainingBatches, ValidationBatches
 from uavseg.training.hardware import Hardware
@@ -51,8 +52,7 @@ class Trainer:
         self.network = network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.objective = Objective(datasets, settings, teacher)
         self.objective.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        acceleration = self.hardware.acceleration
-        self.optimiser = build_optimiser(network, settings, capturable=acceleration != "none")
+        self.optimiser = build_optimiser(network, settings, capturable=self.hardware.uses_cuda_graph)
         self.scaler = torch.amp.GradScaler(self.hardware.device, enabled=self.hardware.precision == "fp16")
         self.batches = TrainingBatches(datasets, settings, np.s_[rank() :: world_size()], unlabelled)
         share = settings.model_copy(update={"batch_size": settings.batch_share(world_size())})
@@ -64,10 +64,12 @@ class Trainer:
         self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * pixel_bytes)
         self._forward: torch.nn.Module = self.network
         self._loss: Step = self._batch_loss
-        if acceleration == "compile":
+        if self.hardware.acceleration == "compile":
             self._loss = torch.compile(self._batch_loss, dynamic=False)
         self._optimise: Step = (
-            self._backward_and_update if acceleration == "none" else CudaGraphStep(self._backward_and_update)
+            CudaGraphStep(self._backward_and_update)
+            if self.hardware.uses_cuda_graph
+            else self._backward_and_update
         )
         self.state = TrainState()
         self.best: dict[str, Tensor] = {}
@@ -132,6 +134,7 @@ class Trainer:
         return self._optimise(images, labels)
 
     def _batch_loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        images, labels = self.objective.thin_out(images, labels)
         with self.hardware.autocast():
             logits = self._forward(images, whole_batch=bool(self.objective.relations))
         return self.objective(images, logits, labels, self.hardware.autocast)
@@ -155,15 +158,20 @@ class Trainer:
         if metric is None or state.best_metric is None or metric > state.best_metric:
             state.best_step, state.best_metric = state.step, metric
             state.best_miou, state.validations_since_best = metrics.get("val_miou"), 0
-            self.best = {
-                name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
-            }
+            self._keep_as_best()
         else:
             state.validations_since_best += 1
         if 0 < settings.patience <= state.validations_since_best:
-            logger.info(f"Stopping early: no better validation since step {state.best_step}.")
+            logger.info(f"Stopping early, as validation has not improved since step {state.best_step}.")
             state.finished = True
+        if state.finished and self.objective.sparse[0]:
+            self.network.load_state_dict(self.best)
+            correct_priors(self.network, self.datasets[0], settings, self.hardware)
+            self._keep_as_best()
         return metrics
+
+    def _keep_as_best(self) -> None:
+        self.best = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
 
     def _warn_if_slow(self, seconds_a_step: float) -> None:
         left = (self.settings.steps - self.state.step) * seconds_a_step

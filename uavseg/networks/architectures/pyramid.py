@@ -1,6 +1,6 @@
 """A light, residual feature pyramid (FPN) decoder on any timm backbone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,9 @@ from uavseg.networks.settings import NetworkSettings
 STRIDES = (4, 8, 16, 32)
 PATCH_STRIDES = (16, 16, 16, 16)
 DETAIL_CHANNELS = (32, 64)
+
+Mixers = Callable[[NetworkSettings], list[nn.Module]]
+"""Builds the layers that follow the sum at each of STRIDES."""
 
 
 class Detail(nn.Module):
@@ -29,8 +32,18 @@ class Detail(nn.Module):
         return [fine, self.coarse(fine)]
 
 
-def _projection(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs))
+def projection(inputs: int, outputs: int, starting_gain: float = 1) -> nn.Sequential:
+    """Build a 1x1 convolution with BatchNorm and no activation."""
+    norm = nn.BatchNorm2d(outputs)
+    nn.init.constant_(norm.weight, starting_gain)
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 1, bias=False), norm)
+
+
+class Residual(nn.Sequential):
+    """Layers whose output is added to their input."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
 
 
 class Pyramid(nn.Module):
@@ -39,7 +52,7 @@ class Pyramid(nn.Module):
     The mixing is residual, so the classifier reads the pretrained features from the first step.
     """
 
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: NetworkSettings, mixers: Mixers) -> None:
         super().__init__()
         self.backbone = TimmEncoder(settings, STRIDES, plain_strides=PATCH_STRIDES)
         self.mean, self.std = self.backbone.mean, self.backbone.std
@@ -48,12 +61,8 @@ class Pyramid(nn.Module):
             channels, self.detail = [*DETAIL_CHANNELS, sum(channels)], Detail()
             # A few of a transformer's channels are far larger than the rest.
             self.equalise = nn.BatchNorm2d(channels[-1])
-        self.laterals = nn.ModuleList(_projection(each, width) for each in channels)
-        # The finest level has three quarters of all pixels.
-        inner = [width // 4, width // 2] + [width] * (len(channels) - 2)
-        self.mixers = nn.ModuleList(
-            nn.Sequential(conv_bn_relu(width, each), _projection(each, width)) for each in inner
-        )
+        self.laterals = nn.ModuleList(projection(each, width) for each in channels)
+        self.mixers = nn.ModuleList(mixers(settings)[: len(channels)])
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.backbone(images)
@@ -63,7 +72,7 @@ class Pyramid(nn.Module):
         for level in reversed(range(len(maps))):
             features = self.laterals[level](maps[level])
             merged = features + resize(above[0], features) if above else features
-            above = [merged + self.mixers[level](merged)]
+            above = [self.mixers[level](merged)]
         return above
 
 
@@ -74,7 +83,19 @@ class Classifier(nn.Conv2d):
         return super().forward(features[0])
 
 
-def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
-    """Build the network. Paired datasets share all but the classifier."""
-    trunk = Pyramid(settings)
+def build_pyramid(settings: NetworkSettings, class_counts: Sequence[int], mixers: Mixers) -> Network:
+    """Build a network on the top-down path. Paired datasets share all but the classifier."""
+    trunk = Pyramid(settings, mixers)
     return Network(trunk, [Classifier(settings.width, classes, 1) for classes in class_counts], STRIDES[0])
+
+
+def _mixers(settings: NetworkSettings) -> list[nn.Module]:
+    width = settings.width
+    # The finest level has three quarters of all pixels.
+    inner = width // 4, width // 2, width, width
+    return [Residual(conv_bn_relu(width, each), projection(each, width)) for each in inner]
+
+
+def build(settings: NetworkSettings, class_counts: Sequence[int]) -> Network:
+    """Build the pyramid with one residual convolution at each level."""
+    return build_pyramid(settings, class_counts, _mixers)

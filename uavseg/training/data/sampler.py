@@ -12,7 +12,7 @@ from uavseg.data.dataset import Dataset, Sample
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names
 from uavseg.training.data.rare_classes import class_places
-from uavseg.training.data.settings import CropSettings
+from uavseg.training.data.settings import RELIT_RECIPES, CropSettings
 
 TRIES_FOR_A_LABELLED_CROP = 10
 # For sparse labels.
@@ -52,7 +52,7 @@ class CropSampler:
         self._sparse = settings.is_sparse(dataset)
         self._places = class_places(dataset) if settings.rare_share or self._sparse else {}
         self._class_pixels = np.array(dataset.manifest.class_pixels("train"))[list(self._places)]
-        self._image_pixels = np.array([sample.width * sample.height for sample in self._samples])
+        self._image_pixels = np.array([s.width * s.height - s.nodata_pixels for s in self._samples])
 
     def draw(self, rng: np.random.Generator) -> Crop:
         """Draw one crop, at a random zoom."""
@@ -69,12 +69,16 @@ class CropSampler:
                 break
         return pixels, labels
 
+    def anywhere(self, scale: Sequence[float], rng: np.random.Generator) -> Crop:
+        """Draw a crop evenly from all of the imagery, labelled or not."""
+        number = rng.choice(len(self._samples), p=self._image_pixels / self._image_pixels.sum())
+        return self._read(self._samples[number], scale, rng.random(2))
+
     def _among_examples(self, scale: list[float], rng: np.random.Generator) -> Crop:
         """Draw a crop at an example or on unlabelled ground, and paste other examples onto it."""
         classes = list(self._places)
         if rng.random() < UNLABELLED_GROUND_SHARE:
-            number = rng.choice(len(self._samples), p=self._image_pixels / self._image_pixels.sum())
-            crop = self._read(self._samples[number], scale, rng.random(2))
+            crop = self.anywhere(scale, rng)
         else:
             by_area = rng.random() >= self._settings.rare_share
             shares = self._class_pixels / self._class_pixels.sum() if by_area else None
@@ -91,7 +95,7 @@ class CropSampler:
         corner = point * sides - window * rng.uniform(0.1, 0.9, 2)
         return self._read(sample, scale, np.clip(corner / np.maximum(sides - window, 1), 0, 1))
 
-    def _read(self, sample: Sample, scale: list[float], place: np.ndarray) -> Crop:
+    def _read(self, sample: Sample, scale: Sequence[float], place: np.ndarray) -> Crop:
         return read_crop(self._dataset, sample, self._settings.crop_size, scale, place.tolist())
 
 
@@ -112,7 +116,8 @@ class TrainingBatches:
         self._settings, self._share = settings, share
         self.scales = settings.head_scales([dataset.metres_per_pixel for dataset in datasets])
         self._samplers = [CropSampler(d, settings, s) for d, s in zip(datasets, self.scales, strict=True)]
-        self._augment = Augmenter(settings.augmentation, band_names(datasets[0].bands))
+        relight = settings.relight and settings.augmentation in RELIT_RECIPES
+        self._augment = Augmenter(settings.augmentation, band_names(datasets[0].bands), relight)
         self._unlabelled, self._unlabelled_share = None, 0.0
         if unlabelled:
             plain = settings.model_copy(update={"rare_share": 0, "sparse_labels": False})
@@ -135,6 +140,17 @@ class TrainingBatches:
             pixels, labels = self._unlabelled.draw(rng)
             return self._augment(pixels, np.full_like(labels, IGNORE), rng)
         return self._augment(*self._samplers[head].draw(rng), rng)
+
+
+class GroundBatches:
+    """`batches[n]` holds unaugmented crops from anywhere in the training images, labelled or not."""
+
+    def __init__(self, dataset: Dataset, settings: CropSettings) -> None:
+        self._sampler, self._settings = CropSampler(dataset, settings, settings.scale), settings
+
+    def __getitem__(self, batch: int) -> Crop:
+        rng, settings = np.random.default_rng([self._settings.seed, 2, batch]), self._settings
+        return _stack([self._sampler.anywhere(settings.scale, rng) for _ in range(settings.batch_size)])
 
 
 class ValidationBatches:

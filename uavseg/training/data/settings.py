@@ -30,18 +30,25 @@ def _automatic_or_from(least: int) -> AfterValidator:
 Factor = Annotated[float, Field(ge=0.02, le=4)]
 Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
 Augmentation = Literal["aerial", "nadir", "csn", "none"]
+RELIT_RECIPES = "aerial", "nadir"
 
 
 class CropSettings(Record):
     """The size, scale, sampling and augmentation of crops."""
 
     crop_size: Annotated[int, _automatic_or_from(32)] = Field(
-        0, le=1024, description="Side of a training crop; 0 follows the images and the device's memory."
+        0,
+        le=1024,
+        description="The side of a training crop, in pixels. At 0, it is chosen from the images and the "
+        "memory.",
     )
     batch_size: Annotated[int, _automatic_or_from(2)] = Field(
-        0, le=1024, description="Crops per step from each dataset; 0 is 8, or as many as fit in memory."
+        0,
+        le=1024,
+        description="The number of crops that a step takes from each dataset. At 0, training uses 8, or "
+        "fewer if memory is short.",
     )
-    seed: int = Field(0, ge=0, description="Seeds the starting weights, the crops and dropout.")
+    seed: int = Field(0, ge=0, description="The random seed of the starting weights, the crops and dropout.")
     scale: Scale = Field(
         (1.0, 1.0),
         description="Resize the main dataset by this factor, or by WIDTHxHEIGHT factors such as `0.17x0.26`. "
@@ -49,15 +56,21 @@ class CropSettings(Record):
     )
     aux_scale: Literal["match"] | Scale = Field(
         (1.0, 1.0),
-        description="The same for auxiliary datasets. `match` gives them the main one's ground resolution.",
+        description="Resize auxiliary datasets by this factor. `match` gives them the main one's ground "
+        "resolution.",
     )
     zoom: float = Field(
         1.4, ge=1, le=4, description="Scale jitter: zoom each crop in or out by up to this factor."
     )
     augmentation: Augmentation = Field(
         "aerial",
-        description="`aerial`: mirroring and colour. `nadir`: also quarter turns, for top-down imagery. "
-        "`csn`: the CSN paper's rotation, flips, brightness, noise and blur. Or `none`.",
+        description="`aerial` mirrors crops and changes their colours, and `nadir` also turns them. `csn` "
+        "follows the Combined Segmentation Network's paper, and `none` changes nothing.",
+    )
+    relight: bool = Field(
+        False,
+        description="Make `aerial` and `nadir` vary the exposure and white balance of RGB crops, in place of "
+        "shifting their brightness and colour.",
     )
     sparse_labels: Literal["auto"] | bool = Field(
         False,
@@ -68,9 +81,13 @@ class CropSettings(Record):
         0.5, ge=0, le=1, description="Class-balanced sampling: the share of crops drawn around a class."
     )
     patches: int = Field(
-        0, ge=0, description="Train on this many fixed crops per dataset; 0 draws new ones at every step."
+        0,
+        ge=0,
+        description="Train on this many fixed crops of each dataset. At 0, every step draws new ones.",
     )
-    validation_patches: int = Field(256, ge=1, description="Most crops per dataset in a validation round.")
+    validation_patches: int = Field(
+        256, ge=1, description="The largest number of crops of each dataset that a validation scores."
+    )
 
     def is_sparse(self, dataset: Dataset) -> bool:
         """Return whether the dataset's labels are treated as sparse examples."""

@@ -108,7 +108,7 @@ class Checkpoint:
             try:
                 return cls._read_file(run / name)
             except (SafetensorError, KeyError, TypeError, ValueError) as error:
-                logger.warning(f"{name} is damaged ({error}), and is passed over.")
+                logger.warning(f"{name} is damaged ({error}), and is skipped.")
         raise UserError(
             f"{run} has no checkpoint that can be read. Delete the run, or train into a new folder."
         )
