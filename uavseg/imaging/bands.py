@@ -140,7 +140,9 @@ def common_bands(names_by_file: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
         shared = [name for name in kinds[0][0] if all(name in names for names, _ in kinds)]
         listed = "; ".join(f"{', '.join(names)} in {format_list(members, 2)}" for names, members in kinds[:5])
         keep = f"keep the shared ones with --set bands={','.join(shared)}, or " if shared else ""
-        raise UserError(f"The images have different bands: {listed}. Either {keep}ingest each kind apart.")
+        raise UserError(
+            f"The images have different bands: {listed}. Either {keep}ingest each kind separately."
+        )
     return kinds[0][0]
 
 

@@ -51,7 +51,8 @@ def _draw_legend(picture: np.ndarray, classes: Sequence[LabelClass]) -> None:
     size = max(11, min(height, width) // 60)
     font, thickness, gap = cv2.FONT_HERSHEY_SIMPLEX, 1 + size // 30, size // 2
     scale, line = cv2.getFontScaleFromHeight(font, size, thickness), size + gap
-    places, left, top, right = [], gap, gap, 0
+    places: list[tuple[int, int]] = []
+    left, top, right = gap, gap, 0
     for label in classes:
         length = line + cv2.getTextSize(label.name, font, scale, thickness)[0][0] + size
         if places and left + length > width:

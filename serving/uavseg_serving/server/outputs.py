@@ -114,8 +114,9 @@ class Segmentation:
 
     def verdict(self) -> dict[str, Any] | None:
         """The image's `unfamiliar`, `unfamiliarity` and unfamiliar `share`, or null if it was not judged."""
-        judged = self.judged
-        return judged and {
+        if not (judged := self.judged):
+            return None
+        return {
             "unfamiliar": judged.unfamiliar,
             "unfamiliarity": judged.score,
             "share": judged.share,
@@ -154,7 +155,7 @@ OUTPUTS: dict[str, Callable[[Segmentation], Any]] = {
 def output_names(asked: Sequence[Any]) -> list[str]:
     """Return the checked output names in texts such as `mask,shares`. The default is the mask."""
     if not all(isinstance(text, str) for text in asked):
-        raise UserError('Name the outputs in one text, such as "mask,shares".')
+        raise UserError('Name the outputs in one string, such as "mask,shares".')
     names = list(dict.fromkeys(name.strip() for text in asked for name in text.split(",")))
     for name in names:
         choose("output", name[:40], OUTPUTS)

@@ -46,7 +46,7 @@ def parse_json(body: bytes) -> Any:
 def from_base64(text: Any) -> bytes:
     """Decode an image from base64, with or without line breaks."""
     if not isinstance(text, str | bytes):
-        raise UserError("An image must be a text in base64.")
+        raise UserError("An image must be a base64 string.")
     if isinstance(text, str) and "://" in text[:20]:
         raise UserError("The predictor fetches no URL. Send the image itself.")
     try:

@@ -198,9 +198,9 @@ class Viewer {
     L.DomUtil.setPosition(this.canvas, this.map.containerPointToLayerPoint([0, 0]));
     if (!this.layers.length || this.mode === "photo" || !width || !height) return;
 
-    // The picture's column or row under each of the screen's, with one more at each end for the outlines.
+    // The picture's column or row under each of the screen's, with a margin for the outlines.
     const under = (count, start, length, pixels) =>
-      Int32Array.from({ length: count + 2 }, (_, at) => Math.floor(((at - 0.5 - start) * pixels) / length));
+      Int32Array.from({ length: count + 3 }, (_, at) => Math.floor(((at - 0.5 - start) * pixels) / length));
     const columns = under(width, corner.x, size.x, this.view.width);
     const rows = under(height, corner.y, size.y, this.view.height);
     const painted = new ImageData(width, height);
@@ -208,37 +208,50 @@ class Viewer {
     this.canvas.getContext("2d").putImageData(painted, 0, 0);
   }
 
-  #colour(pixels, columns, rows) {
-    const { width, height } = this.view;
+  // The colours of this mode as words of RGBA. `fill` and `outline` go by class index, and 0 paints nothing.
+  #palette() {
     const word = (colour, alpha) => new Uint32Array(Uint8Array.of(...colour, alpha).buffer)[0];
     const table = (alpha) =>
       Uint32Array.from({ length: 256 }, (_, index) =>
         this.classes[index] && (this.alone ?? index) === index ? word(this.classes[index].colour, alpha) : 0,
       );
-    const fill = table(this.mode === "fill" ? Math.round(2.55 * this.opacity.value) : 0);
-    const outline = this.mode === "fill" && this.opacity.value === "0" ? fill : table(255);
-    const hatch = fill === outline || this.mode !== "fill" || this.alone !== null ? 0 : word([136, 136, 153], 200);
-    const [errors, red, truth] = [this.mode === "errors", word(Viewer.ERROR_COLOUR, 220), this.layers[0]];
-    const layer = this.layers[errors ? this.layer || this.layers.length - 1 : this.layer];
+    const alpha = this.mode === "fill" ? Math.round(2.55 * this.opacity.value) : 0;
+    return {
+      fill: table(alpha),
+      outline: table(this.mode === "fill" && !alpha ? 0 : 255),
+      // A colour that suits its class hides on that class, so bare outlines get a white line between them.
+      seam: this.mode === "outlines" ? word([255, 255, 255], 255) : 0,
+      hatch: this.alone === null ? word([136, 136, 153], alpha) : 0,
+      error: this.mode === "errors" ? word(Viewer.ERROR_COLOUR, 220) : 0,
+    };
+  }
+
+  #colour(pixels, columns, rows) {
+    const { width, height } = this.view;
+    const { fill, outline, seam, hatch, error } = this.#palette();
+    const [truth, layer] = [this.layers[0], this.layers.at(error ? this.layer || -1 : this.layer)];
     const across = columns.map((column) => Math.max(0, Math.min(width - 1, column)));
     const down = rows.map((row) => Math.max(0, Math.min(height - 1, row)) * width);
-    for (let y = 1, at = 0; y < rows.length - 1; y++) {
-      const [above, row, below, inside] = [down[y - 1], down[y], down[y + 1], rows[y] * width === down[y]];
-      for (let x = 1; x < columns.length - 1; x++, at++) {
+    const reach = seam ? 2 : 1;
+    for (let y = 1, at = 0; y < rows.length - 2; y++) {
+      const row = down[y];
+      for (let x = 1; x < columns.length - 2; x++, at++) {
         const column = across[x];
-        if (!inside || column !== columns[x]) continue;
+        if (column !== columns[x] || row !== rows[y] * width) continue;
         const index = layer[row + column];
-        if (errors) {
-          const right = truth[row + column];
-          if (right !== index && right !== Viewer.NO_CLASS && (outline[index] || outline[right])) pixels[at] = red;
-        } else if (index === Viewer.NO_CLASS) {
-          if ((x + y) % 8 === 0) pixels[at] = hatch;
-        } else {
-          const within =
-            layer[above + column] === index && layer[below + column] === index &&
-            layer[row + across[x - 1]] === index && layer[row + across[x + 1]] === index;
-          pixels[at] = within ? fill[index] : outline[index];
+        if (error) {
+          const known = truth[row + column];
+          if (known !== index && known !== Viewer.NO_CLASS && (outline[index] || outline[known])) pixels[at] = error;
+          continue;
         }
+        const right = layer[row + across[x + 1]];
+        const next = right === index ? layer[down[y + 1] + column] : right;
+        const within =
+          layer[row + across[x - 1]] === index && layer[row + across[x + reach]] === index &&
+          layer[down[y - 1] + column] === index && layer[down[y + reach] + column] === index;
+        if (seam && next !== index && (outline[index] || outline[next])) pixels[at] = seam;
+        else if (index === Viewer.NO_CLASS) pixels[at] = (x + y) % 8 ? 0 : hatch;
+        else pixels[at] = within ? fill[index] : outline[index];
       }
     }
   }
