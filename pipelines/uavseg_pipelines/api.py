@@ -95,7 +95,7 @@ def doctor(
     images in `registry`.
     """
     if (write or registry) and (site or not (write and registry and host)):
-        raise UserError("--write goes with --host and --registry, where the images are, and without --site.")
+        raise UserError("--write needs both --host and --registry, and cannot be given with --site.")
     from uavseg_pipelines.doctor import Doctor
     from uavseg_pipelines.site import read_site
 

@@ -65,7 +65,7 @@ def to_arguments(pipeline: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         if name not in inputs:
             raise unknown_name_error("parameter", name, inputs)
         if CREDENTIALS_IN_URL.search(str(value)):
-            raise UserError(f"{name} holds a login, which runs and logs would show. Put it into the Secret.")
+            raise UserError(f"{name} holds a login, which logs would show. Put the login into the Secret.")
         arguments[name] = parse_count(name, value) if inputs[name].type == "Integer" else _as_text(value)
     for name, spec in inputs.items():
         if not spec.optional and name not in arguments:

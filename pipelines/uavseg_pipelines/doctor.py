@@ -39,7 +39,7 @@ def _run_check(name: str, check: Callable[[], str]) -> CheckResult:
 def _gpus_here(wanted: int) -> str:
     # A driver whose GPU torch cannot use would leave training on the CPU.
     if not (names := check_gpus(wanted or int(gpu_driver_present()))):
-        raise _SkippedError("This machine has none. Give --gpus to require some.")
+        raise _SkippedError("This machine has no GPU. Give --gpus to require one.")
     return ", ".join(names)
 
 
@@ -79,7 +79,7 @@ class Doctor:
     def _service(self, check: Callable[[], str], variable: str) -> str:
         """The workspace would pass in the service's place, and say nothing about the cluster."""
         if self._for_cluster and not os.environ.get(variable):
-            raise _SkippedError(f"Set {variable} to the site's, as this machine reaches it.")
+            raise _SkippedError(f"Set {variable} to check the cluster's from this machine.")
         return check()
 
     def _pipelines(self) -> str:

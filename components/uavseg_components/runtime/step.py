@@ -56,7 +56,7 @@ def _stop_retries() -> None:
             with no_retry():
                 StepCluster().stop_workflow(workflow)
         except UserError as error:
-            logger.warning(f"Kubeflow may retry this step in vain, as it cannot end its run. {error}")
+            logger.warning(f"This step cannot end its run, so Kubeflow may retry it in vain. {error}")
 
 
 def _restore_mlflow_variables() -> None:

@@ -130,7 +130,7 @@ class TrainingJob(Record):
         command = [*torchrun, f"--nproc-per-node={processes}", *self.worker_arguments(gpus)]
         if subprocess.run(command, env=os.environ | {"NCCL_SOCKET_IFNAME": "lo"}).returncode:
             self.raise_recorded_failure()
-            raise UnavailableError("A training process died; see the log above. The same job resumes.")
+            raise UnavailableError("A training process died; see the log above. Run it again to resume.")
 
     def worker_arguments(self, gpus: int) -> list[str]:
         """Return torchrun's arguments for a node with this many GPUs."""

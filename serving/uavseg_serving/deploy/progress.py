@@ -64,7 +64,7 @@ def _from_failed_condition(condition: Manifest) -> RolloutProgress:
     cause = _describe(condition)
     # A node autoscaler, a queue or a finished job may yet make room.
     if condition.get("reason") in ("Unschedulable", "SchedulingGated") or "exceeded quota" in cause:
-        return RolloutProgress("Rolling", f"A new pod has no room. {cause}", blocked=True)
+        return RolloutProgress("Rolling", f"No node has room for a new pod. {cause}", blocked=True)
     return RolloutProgress("Failed", cause)
 
 

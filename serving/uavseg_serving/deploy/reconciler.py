@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 5
 RETRY_BROKEN_SECONDS = 20
-CHANGED_MEANWHILE = "The InferenceService changed meanwhile, so the next poll decides."
+CHANGED_MEANWHILE = "The InferenceService has just changed, and will be checked again."
 
 
 class Reconciler:

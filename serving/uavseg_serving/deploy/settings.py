@@ -8,7 +8,7 @@ import yaml
 from pydantic import BeforeValidator, Field, model_validator
 
 from uavseg.errors import UserError
-from uavseg.settings import NONE
+from uavseg.settings import CREDENTIALS_IN_URL, NONE
 from uavseg.storage.documents import Record
 from uavseg_serving.server.limits import (
     DEFAULT_CAPTURE_FRAMES,
@@ -225,6 +225,10 @@ class DeploySettings(Record):
                 raise ValueError(f"uavseg sets {taken[0]} itself. Leave it out of {setting}.")
         if secrets := [key for key in self.env if SECRET_VARIABLE.search(key)]:
             raise ValueError(f"The InferenceService would show {secrets[0]}. Put it into the secret instead.")
+        if CREDENTIALS_IN_URL.search(self.prometheus_url or ""):
+            raise ValueError(
+                "prometheus_url holds a login, which the InferenceService would show. Leave it out."
+            )
         if self.autoscaler != "auto":
             self.refuse_unused(self.autoscaler)
         return self

@@ -30,6 +30,7 @@ import pytest
         ("canary_max_seconds=2", "1, 2.5, 5"),
         ("canary_max_errors=5", "canary_max_errors=5"),
         ("autoscaler=knative prometheus_url=http://prometheus", "unless a canary has limits"),
+        ("autoscaler=keda prometheus_url=http://me:secret@prometheus", "holds a login"),
         ("capture=/data/frames", "s3://BUCKET/PREFIX"),
         ("capture_frames=50", "no effect without capture"),
         ("replicas=2", "_replicas"),
