@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 
 from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.errors import UserError
-from uavseg.inference.bundle import GRAPH_FILE, WEIGHTS_FILE, Bundle, BundleInfo
+from uavseg.inference.bundle import GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, Bundle, BundleInfo
 from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.client import connect
 from uavseg.registry.names import (
@@ -86,8 +86,8 @@ def fetch_files(resolved: ResolvedVersion, folder: Path, optional: Collection[st
     """Download the version's bundle into `folder`, with the `optional` files that it has, and verify it."""
     try:
         with connect() as client:
-            listed = list_artifacts(resolved.source, tracking_uri=client.tracking_uri) if optional else []
-            present = {Path(file.path).name for file in listed}.intersection(optional)
+            listed = list_artifacts(resolved.source, tracking_uri=client.tracking_uri)
+            present = {Path(file.path).name for file in listed} & {REFERENCE_FILE, *optional}
             for file in (BundleInfo.FILE, GRAPH_FILE, WEIGHTS_FILE, *present):
                 download_artifacts(
                     f"{resolved.source}/{file}", dst_path=str(folder), tracking_uri=client.tracking_uri
