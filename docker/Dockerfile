@@ -23,6 +23,7 @@ FROM ${BASE} AS system
 # rasterio's wheels link to libexpat, which the slim Python images leave out.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends libexpat1 \
+ && apt-get clean \
  && rm -r /var/lib/apt/lists/*
 
 # The libraries come first and alone, so a change to uavseg rebuilds and ships one small layer.
