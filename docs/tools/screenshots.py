@@ -10,6 +10,7 @@ import io
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,18 +28,30 @@ from uavseg.data.dataset import Dataset
 
 IMAGES = Path(__file__).parents[1] / "images"
 WIDTH = 1100
+PATIENCE_SECONDS = 300
+# The masks' own colours, with orange for water, would puzzle a reader of the README.
+COLOURS = {
+    "building": "#e6194b",
+    "land": "#d8b98a",
+    "road": "#ffe119",
+    "vegetation": "#3cb44b",
+    "water": "#2868e6",
+}
 
 
 def save(picture: Image.Image, name: str) -> None:
     picture.thumbnail((WIDTH, 2 * WIDTH), Image.Resampling.LANCZOS)
-    picture.convert("RGB").save(IMAGES / name, quality=80, optimize=True)
+    picture.convert("RGB").save(IMAGES / name, quality=72, optimize=True)
 
 
-def capture(browser: Chrome, name: str, shown: str, height: int) -> None:
-    """Save the top of the page, once the element that the XPath `shown` selects is visible."""
+def capture(browser: Chrome, name: str, text: str, height: int, top: str = "body") -> None:
+    """Save the page from the first element named `top` downwards, once it shows `text`."""
     metrics = {"width": WIDTH, "height": height, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-    wait_until(lambda: browser.find_element(By.XPATH, shown).is_displayed())
+    browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
+    wait_until(lambda: text in browser.find_element(By.TAG_NAME, "body").text, PATIENCE_SECONDS)
+    browser.execute_script("document.querySelector(arguments[0]).scrollIntoView()", top)
+    time.sleep(2)  # The viewer draws its layers in later frames.
     save(Image.open(io.BytesIO(browser.get_screenshot_as_png())), name)
 
 
@@ -47,7 +60,7 @@ def server(scratch: Path, *arguments: object) -> Iterator[str]:
     """Run a Python module that takes --port, and yield its URL once it answers."""
     port = free_port()
     with running([sys.executable, "-m", *arguments, "--port", port], scratch):
-        wait_until(lambda: requests.get(f"http://127.0.0.1:{port}", timeout=10).ok, 600)
+        wait_until(lambda: requests.get(f"http://127.0.0.1:{port}", timeout=10).ok, PATIENCE_SECONDS)
         yield f"http://127.0.0.1:{port}"
 
 
@@ -57,7 +70,8 @@ def draw_prediction(folder: Path, scratch: Path) -> Path:
     sample = max(dataset.split("test"), key=lambda each: min(each.class_pixels))
     rgb, _ = dataset.read(sample)
     Image.fromarray(rgb).save(photo := scratch / "dubai.png")
-    api.predict(folder / "runs" / "dubai", photo, scratch / "masks", overlay=True)
+    api.export(folder / "runs" / "dubai", scratch / "model", colours=COLOURS)
+    api.predict(scratch / "model", photo, scratch / "masks", overlay=True)
     overlay = np.asarray(Image.open(scratch / "masks" / "dubai.overlay.jpg"))
     save(Image.fromarray(np.hstack([rgb, overlay])), "dubai.jpg")
     return photo
@@ -67,25 +81,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()
-    os.environ |= {"UAVSEG_HOME": str(folder / ".uavseg"), "MLFLOW_DISABLE_TELEMETRY": "true"}
-    picture = "//*[contains(@class, 'leaflet-image-layer')]"
+    os.environ |= {
+        "UAVSEG_HOME": str(folder / ".uavseg"),
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
 
     with tempfile.TemporaryDirectory() as name, chromium(scratch := Path(name)) as browser:
         photo = draw_prediction(folder, scratch)
         open_page(browser, folder / "datasets" / "dubai" / "audit.html")
-        capture(browser, "audit.jpg", picture, 1100)
+        capture(browser, "audit.jpg", "Outlines", 950, top="h2")
         open_page(browser, folder / "runs" / "dubai-report" / "report.html")
-        capture(browser, "report.jpg", picture, 1100)
+        capture(browser, "report.jpg", "Confusion matrix", 960)
 
         with server(scratch, "uavseg_cli", "serve", "models:/dubai@champion") as url:
             open_page(browser, url)
             browser.find_element(By.CSS_SELECTOR, "input[type=file]").send_keys(str(photo))
-            capture(browser, "predictor.jpg", picture, 900)
+            capture(browser, "predictor.jpg", "Outlines", 900)
 
         store = f"sqlite:///{folder / '.uavseg' / 'mlflow.db'}"
         with server(scratch, "mlflow", "ui", "--backend-store-uri", store, "--workers", 1) as url:
             open_page(browser, f"{url}/#/models/dubai")
-            capture(browser, "registry.jpg", "//*[contains(text(), 'champion')]", 600)
+            capture(browser, "registry.jpg", "champion", 600)
 
 
 if __name__ == "__main__":
