@@ -68,7 +68,7 @@ class StrictLoader(yaml.SafeLoader):
     def construct_number(self, node: yaml.ScalarNode) -> float | str:
         if re.match(r"[-+]?0\d|.*:", node.value):
             raise ValueError(
-                f"{node.value} on line {node.start_mark.line + 1} is no decimal number. "
+                f"{node.value} on line {node.start_mark.line + 1} is not a decimal number. "
                 "Write it without a leading 0, or in quotes if it is text"
             )
         if _THOUSANDS.fullmatch(node.value):  # `validate` knows whether a whole number is wanted.

@@ -93,7 +93,7 @@ def detect_format(head: bytes, name: str) -> str:
     for driver, signature in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
             return driver
-    raise unreadable(name, "it is no JPEG, PNG, TIFF, JPEG 2000, VRT, WebP or BMP")
+    raise unreadable(name, "it is not a JPEG, PNG, TIFF, JPEG 2000, VRT, WebP or BMP")
 
 
 def needs_gdal(head: bytes, name: str) -> bool:
@@ -108,7 +108,7 @@ def open_image(source: ImageFile, name: str) -> Iterator[Image.Image]:
     with open_file(source, name) as file:
         driver = detect_format(file.read(1024), name)
         if driver not in _PILLOW_READERS:
-            raise unreadable(name, "it is no JPEG, PNG, WebP or BMP")
+            raise unreadable(name, "it is not a JPEG, PNG, WebP or BMP")
         file.seek(0)
         try:
             image = _PILLOW_READERS[driver](file)

@@ -214,7 +214,9 @@ def read_grid(raster: DatasetReader, source: ImageFile) -> Grid:
             elif file.name.lower().endswith(".prj") and not crs and not transform.is_identity:
                 crs = CRS.from_wkt((file.read_text() or "").lstrip("\ufeff"), morph_from_esri_dialect=True)
         except ValueError as error:
-            raise UserError(f"{file} is no valid world file or reference system. Export it again.") from error
+            raise UserError(
+                f"{file} is not a valid world file or reference system. Export it again."
+            ) from error
     return Grid(raster.width, raster.height, crs, transform, raster.gcps)
 
 

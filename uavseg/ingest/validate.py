@@ -175,7 +175,7 @@ def _mask_notes(label_map: LabelMap, histogram: MaskHistogram) -> Iterator[str]:
     ignored = histogram.nodata_pixels
     if label_map.nodata_zero_index != IGNORE:
         name, ignored = label_map.classes[label_map.nodata_zero_index].name, ignored - histogram.nodata_zeros
-        yield f"The masks mark 0 as no-data, as GIS and paint programs do unasked. It is read as '{name}'."
+        yield f"The masks mark 0 as no-data, as GIS and paint programs often do. It is read as '{name}'."
     if ignored:
         yield f"The masks have no data for {ignored / histogram.pixels:.1%} of the pixels, which are ignored."
 

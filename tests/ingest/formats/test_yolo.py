@@ -76,7 +76,7 @@ def test_an_empty_file_is_background_and_an_image_without_one_is_listed(source, 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("0 10 5 30 5 30 20", "line 3: its corners are no fractions"),
+        ("0 10 5 30 5 30 20", "line 3: its corners are not fractions"),
         (line(2, CROP), "line 3: 2 is not the number of a listed class"),
         (line(0, CROP).strip() + " 0.93", "line 3: 9 numbers follow"),
         (line(0, CROP).replace(".", ","), "line 3"),

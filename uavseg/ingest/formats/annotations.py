@@ -111,7 +111,7 @@ class AnnotationCollector:
                 if differing := sorted(self.class_lists[file] ^ self.class_lists[other]):
                     raise UserError(
                         f"{other} and {file} do not both list {format_list(differing)}, so where that is not "
-                        "labelled it would be learnt as background. Ingest them apart and use `uavseg pair`, "
+                        "labelled it would be learnt as background. Ingest them separately and use `uavseg pair`, "
                         "or give --classes if every class is labelled wherever it occurs."
                     )
         if rows:

@@ -95,9 +95,9 @@ def _shape(line: str, names: dict[int, str] | None) -> Shape:
     if not label.is_integer() or label < 0 or (names is not None and label not in names):
         raise ValueError(f"{label:g} is not the number of a listed class")
     if len(values) < 4 or len(values) % 2:
-        raise ValueError(f"{len(values)} numbers follow the class, which are no pairs of x and y")
+        raise ValueError(f"{len(values)} numbers follow the class, which are not pairs of x and y")
     if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values):
-        raise ValueError("its corners are no fractions of the image's size, from 0 to 1")
+        raise ValueError("its corners are not fractions of the image's size, from 0 to 1")
     if len(values) == 4:  # A box holds something, so it must not be learnt as background.
         x, y, width, height = values
         box = rectangle_points(x - width / 2, y - height / 2, x + width / 2, y + height / 2)

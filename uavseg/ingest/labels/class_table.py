@@ -95,7 +95,7 @@ def find_class_table(source: SourceFiles, names: Sequence[RelPath] | None = None
         if other.rows not in (tables[0].rows, tuple(replace(row, id=None) for row in tables[0].rows)):
             raise UserError(
                 f"The class tables {tables[0].origin} and {other.origin} differ. "
-                "Name the right one with --classes, or ingest their folders apart."
+                "Name the right one with --classes, or ingest their folders separately."
             )
     void = tuple(dict.fromkeys(colour for table in tables for colour in table.void_colours))
     return replace(tables[0], void_colours=void) if tables else None

@@ -201,7 +201,7 @@ def _raster_codes(raster: DatasetReader, box: Box, file: MaskFile) -> np.ndarray
     usable = (values >= 0) & (values < 2**16) & (values == np.floor(values))
     if (wrong := ~usable & (valid > 0)).any():
         raise UserError(
-            f"{file.name} holds {values[wrong][0]}, which is no class id. Save whole numbers from 0."
+            f"{file.name} holds {values[wrong][0]}, which is not a class id. Save whole numbers from 0."
         )
     codes = np.where(usable, values, 255).astype(np.uint32)
     return np.where(valid > 0, codes, codes + NODATA_FLAG)

@@ -85,7 +85,7 @@ class Unpacker:
 
     def _tar_members(self, file: IO[bytes], archive: Path) -> Members:
         if not tarfile.is_tarfile(file):
-            raise tarfile.TarError("it is cut short, or no zip or tar")
+            raise tarfile.TarError("it is cut short, or not a zip or tar")
         with tarfile.open(fileobj=file) as tar:
             for info in tar:
                 self._reserve(1, info.size if info.isfile() else 0, archive)
@@ -105,5 +105,5 @@ class Unpacker:
             )
         if size > disk_usage(self.scratch).free:
             raise TooLargeError(
-                f"{archive.name} unpacks to more than fits beside the output. Free some space."
+                f"{archive.name} is too large to unpack on the output's disk. Free some space."
             )

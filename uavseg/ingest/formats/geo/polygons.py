@@ -72,7 +72,7 @@ def read_polygon_layers(
             source.opened.add(file)
             kept = layer.is_polygon
             if others := np.count_nonzero(~kept):
-                listing.notes.append(f"{others:,} features of {file} are no polygons and are left out.")
+                listing.notes.append(f"{others:,} features of {file} are not polygons and are left out.")
             if kept.any():
                 fields = {name: column[kept] for name, column in layer.fields.items()}
                 polygons = replace(layer, ids=layer.ids[kept], shapes=layer.shapes[kept], fields=fields)

@@ -113,7 +113,7 @@ def _refuse_unread_polygons(source: SourceFiles) -> None:
     if unread:
         raise UserError(
             f"The polygons in {format_list(unread)} cannot be read with the others. Unpack them or export "
-            "them as a GeoPackage, or move them out of the source if they are no labels."
+            "them as a GeoPackage, or move them out of the source if they are not labels."
         )
 
 
