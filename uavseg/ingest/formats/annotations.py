@@ -111,8 +111,8 @@ class AnnotationCollector:
                 if differing := sorted(self.class_lists[file] ^ self.class_lists[other]):
                     raise UserError(
                         f"{other} and {file} do not both list {format_list(differing)}, so where that is not "
-                        "labelled it would be learnt as background. Ingest them separately and use `uavseg pair`, "
-                        "or give --classes if every class is labelled wherever it occurs."
+                        "labelled it would be learnt as background. Ingest them separately and use "
+                        "`uavseg pair`, or give --classes if every class is labelled wherever it occurs."
                     )
         if rows:
             return ClassTable(rows, "the export's class list")
