@@ -52,6 +52,10 @@ components:
           defaultValue: none
           isOptional: true
           parameterType: STRING
+        corrections:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
         gpus:
           defaultValue: '0'
           isOptional: true
@@ -619,24 +623,25 @@ deploymentSpec:
           ,\n    release: str = \"none\",\n    release_settings: str = \"none\",\n\
           \    site: str = \"{}\",\n    baseline: str = \"false\",\n    teacher: str\
           \ = \"none\",\n    unlabelled: str = \"none\",\n    prune: str = \"none\"\
-          ,\n    required: str = \"none\",\n) -> NamedTuple(  # type: ignore[valid-type]\n\
-          \    \"Outputs\",\n    [\n        (\"revision\", str),\n        (\"main_ingest\"\
-          , dict),\n        (\"aux_revision\", str),\n        (\"aux_ingest\", dict),\n\
-          \        (\"training_revision\", str),\n        (\"training_settings\",\
-          \ dict),\n        (\"training_gpus\", str),\n        (\"scoring_gpus\",\
-          \ str),\n        (\"baseline_gpus\", str),\n        (\"choosing_gpus\",\
-          \ str),\n        (\"gate_settings\", dict),\n        (\"endpoint_settings\"\
-          , dict),\n    ],\n):\n    \"\"\"Check the pipeline's parameters, the sources,\
-          \ storage and MLflow on a CPU. Turn its caching off.\n\n    It returns each\
-          \ later step's settings as data. Its revisions change with the files behind\
-          \ the addresses,\n    which makes later steps run again.\n\n    Args:\n\
-          \        required: A training setting without which the pipeline makes no\
-          \ sense.\n    \"\"\"\n    from uavseg.errors import choose\n    from uavseg.evaluation.protocols\
-          \ import PROTOCOLS\n    from uavseg.model_uri import model_folder\n    from\
-          \ uavseg.resources import in_pod\n    from uavseg.settings import parse_count\n\
-          \    from uavseg.training.cache_key import training_key\n    from uavseg_components.runtime\
-          \ import preflight\n    from uavseg_components.runtime.baseline import parse_baseline\n\
-          \    from uavseg_components.runtime.service_checks import check_services\n\
+          ,\n    required: str = \"none\",\n    corrections: str = \"none\",\n) ->\
+          \ NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    [\n   \
+          \     (\"revision\", str),\n        (\"main_ingest\", dict),\n        (\"\
+          aux_revision\", str),\n        (\"aux_ingest\", dict),\n        (\"training_revision\"\
+          , str),\n        (\"training_settings\", dict),\n        (\"training_gpus\"\
+          , str),\n        (\"scoring_gpus\", str),\n        (\"baseline_gpus\", str),\n\
+          \        (\"choosing_gpus\", str),\n        (\"gate_settings\", dict),\n\
+          \        (\"endpoint_settings\", dict),\n    ],\n):\n    \"\"\"Check the\
+          \ pipeline's parameters, the sources, storage and MLflow on a CPU. Turn\
+          \ its caching off.\n\n    It returns each later step's settings as data.\
+          \ Its revisions change with the files behind the addresses,\n    which makes\
+          \ later steps run again.\n\n    Args:\n        required: A training setting\
+          \ without which the pipeline makes no sense.\n    \"\"\"\n    from uavseg.errors\
+          \ import choose\n    from uavseg.evaluation.protocols import PROTOCOLS\n\
+          \    from uavseg.model_uri import model_folder\n    from uavseg.resources\
+          \ import in_pod\n    from uavseg.settings import parse_count\n    from uavseg.training.cache_key\
+          \ import training_key\n    from uavseg_components.runtime import preflight\n\
+          \    from uavseg_components.runtime.baseline import parse_baseline\n   \
+          \ from uavseg_components.runtime.service_checks import check_services\n\
           \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
           \ import step\n\n    with step():\n        cluster, count = Site.model_validate_json(site),\
           \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
@@ -646,15 +651,16 @@ deploymentSpec:
           \ settings, fields, required)\n        preflight.check_gpu_count(count,\
           \ resolved, cluster)\n        release_outputs = preflight.check_release(release,\
           \ release_settings, model_name, cluster)\n        main = preflight.check_source(source,\
-          \ classes, ingest_settings)\n        auxiliary = preflight.check_source(aux_source,\
-          \ aux_classes, aux_ingest_settings)\n        check_services()\n        #\
-          \ It covers the starting weights, and whatever else a setting points at.\n\
-          \        training_revision = training_key([main[0], auxiliary[0]], resolved,\
-          \ model_folder, on_gpu=count > 0)\n        # Outside a cluster, training\
-          \ itself finds a fault in the network moments later.\n        if in_pod():\n\
-          \            preflight.check_network(resolved)\n    counts = count, min(count,\
-          \ 1), for_baseline, min(for_baseline, 1)\n    return *main, *auxiliary,\
-          \ training_revision, overrides, *map(str, counts), *release_outputs\n\n"
+          \ ingest_settings, classes=classes, corrections=corrections)\n        auxiliary\
+          \ = preflight.check_source(aux_source, aux_ingest_settings, classes=aux_classes)\n\
+          \        check_services()\n        # It covers the starting weights, and\
+          \ whatever else a setting points at.\n        training_revision = training_key([main[0],\
+          \ auxiliary[0]], resolved, model_folder, on_gpu=count > 0)\n        # Outside\
+          \ a cluster, training itself finds a fault in the network moments later.\n\
+          \        if in_pod():\n            preflight.check_network(resolved)\n \
+          \   counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
+          \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
+          \ *release_outputs\n\n"
         image: uavseg-train:0.1.0
         resources:
           cpuLimit: 2.0
@@ -797,19 +803,20 @@ deploymentSpec:
           ) -> NamedTuple(\"Outputs\", [(\"url\", str), (\"serves\", str)]):  # type:\
           \ ignore[valid-type]\n    \"\"\"Serve the model's champion, whichever version\
           \ the gate left there, and make a test call.\n\n    Both outputs are `none`\
-          \ while the model has no champion.\n\n    Args:\n        model: The address\
-          \ that the register step returned.\n        settings: The endpoint's settings,\
-          \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.registry.lookup\
-          \ import resolve_champion\n    from uavseg.registry.names import parse_address\n\
-          \    from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
-          \    from uavseg_components.runtime.step import report_outputs, restore_integers,\
-          \ step\n    from uavseg_serving import api\n\n    with step() as logger:\n\
-          \        name = parse_address(model)[\"name\"]\n        if not retry(lambda:\
-          \ resolve_champion(name)):\n            logger.info(f\"{name} has no champion\
-          \ yet, so nothing is deployed.\")\n            return NONE, NONE\n     \
-          \   deployed = retry(lambda: api.deploy(name, restore_integers(settings)))\n\
-          \    report_outputs(url=deployed.url, serves=deployed.serves)\n    return\
-          \ deployed.url or NONE, deployed.serves\n\n"
+          \ while the model has no champion. The endpoint keeps its token and its\
+          \ capture\n    unless `settings` name them.\n\n    Args:\n        model:\
+          \ The address that the register step returned.\n        settings: The endpoint's\
+          \ settings, such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n\
+          \    from uavseg.registry.lookup import resolve_champion\n    from uavseg.registry.names\
+          \ import parse_address\n    from uavseg.retry import retry\n    from uavseg.settings\
+          \ import NONE\n    from uavseg_components.runtime.step import report_outputs,\
+          \ restore_integers, step\n    from uavseg_serving import api\n\n    with\
+          \ step() as logger:\n        name = parse_address(model)[\"name\"]\n   \
+          \     if not retry(lambda: resolve_champion(name)):\n            logger.info(f\"\
+          {name} has no champion yet, so nothing is deployed.\")\n            return\
+          \ NONE, NONE\n        deployed = retry(lambda: api.deploy(name, restore_integers(settings),\
+          \ unattended=True))\n    report_outputs(url=deployed.url, serves=deployed.serves)\n\
+          \    return deployed.url or NONE, deployed.serves\n\n"
         image: uavseg-steps:0.1.0
         resources:
           cpuLimit: 2.0

@@ -1,7 +1,6 @@
 import json
 import logging
 import sys
-import tempfile
 import threading
 import warnings
 from contextlib import redirect_stdout
@@ -11,14 +10,13 @@ from kfp.dsl.executor import Executor
 from kfp.local import status, subprocess_task_handler
 
 from tests.components.site import profile  # noqa: F401
-from uavseg.storage.workspace import workspace
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines import local, local_runner
 from uavseg_pipelines.catalog import COMPONENTS
 
 
 @pytest.fixture
-def steps_in_process(monkeypatch):
+def steps_in_process(tmp_path_factory, monkeypatch):
     """kfp.local calls each step in this process, which saves importing the libraries for each again."""
     lock = threading.Lock()
 
@@ -30,7 +28,7 @@ def steps_in_process(monkeypatch):
 
     def run_pipeline(name, parameters):
         with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
-            return local_runner.execute(name, parameters, Site(retries=0), tempfile.mkdtemp(dir=workspace()))
+            return local_runner.execute(name, parameters, Site(retries=0), tmp_path_factory.mktemp("run"))
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     # kfp.local changes these, and its threads do not always put them back.
