@@ -216,7 +216,7 @@ class Dataset:
         if not samples:
             present = ", ".join(sorted({sample.split for sample in self.manifest.samples}))
             raise UserError(
-                f"The dataset {self.folder} has no '{name}' samples, only: {present}. "
+                f"The dataset {self.folder} has no '{name}' samples. Its splits are: {present}. "
                 "Use one of those, or ingest a source that has that split."
             )
         return samples

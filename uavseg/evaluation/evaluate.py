@@ -76,7 +76,7 @@ class Evaluation(Scores, Document):
                 "or their ground, so the scores overstate it."
             )
         elif self.split == "val":
-            notes.append("A validation split also chooses the checkpoint, so its scores lean high.")
+            notes.append("A validation split also chooses the checkpoint, so its scores tend to be too high.")
         return notes
 
     def table(self) -> tuple[list[str], list[list[str]]]:
