@@ -70,7 +70,8 @@ class Mask:
 
     def indices_at(self, pixels: np.ndarray) -> np.ndarray:
         """Return the class index, or IGNORE, at each column and row."""
-        return indices_by_id(self.classes)[[self.read((*pixel, 1, 1)).item() for pixel in pixels.tolist()]]
+        ids = [self.read((column, row, 1, 1)).item() for column, row in pixels.tolist()]
+        return indices_by_id(self.classes)[ids]
 
     @cached_property
     def tally(self) -> Tally:
