@@ -75,7 +75,10 @@ def detection(bundle: Bundle, scenes: Sequence[np.ndarray], folders: Sequence[Pa
     from uavseg.inference.engines.gpu import TorchEngine
 
     on_cpu = Segmenter.open(bundle.folder, "cpu")
-    in_torch = Segmenter(bundle.info, TorchEngine(bundle, resolve_device("auto")), reference=bundle.reference)
+    engine = TorchEngine(bundle, device := resolve_device("auto"))
+    if device == "cpu":  # The engine fills up every batch, which only a GPU does for free.
+        engine.batch_size = 1
+    in_torch = Segmenter(bundle.info, engine, reference=bundle.reference)
     print(f"{on_cpu.engine.name} beside {in_torch.engine.name}")
     familiar = None
     for name, photos in frame_sets(scenes, folders):
