@@ -81,7 +81,7 @@ def try_int8(graph: Path, info: BundleInfo, crops: Int8Crops) -> Int8Check | Non
                 )
             except RuntimeError as error:
                 logger.info(
-                    f"CPUs run the float graph, as OpenVINO cannot run this network ({short_error(error)})."
+                    f"The model is not quantised, as OpenVINO cannot run this network ({short_error(error)})."
                 )
                 return None
             if check.passed:

@@ -19,7 +19,7 @@ from uavseg.inference.bundle import Tiling
 from uavseg.inference.engines.onnx import open_session
 from uavseg.inference.scale import scaled_size
 from uavseg.inference.tiling import Axis, Tile, cut_tiles
-from uavseg.inference.unfamiliar import Reference, describe, image_score, pool
+from uavseg.inference.unfamiliar import Reference, describe, image_distance, pool
 from uavseg.progress import track
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 WINDOW_TILES, MOST_WINDOWS = 2, 192
 """Images are read in windows of up to so many tiles a side, each of which stands for a frame."""
 FEWEST_PLACES, FEWEST_TILES, FOLDS = 3, 16, 8
-FAMILIAR_SHARE = 0.95
+FAMILIAR_SHARE = 0.93
 MOST_TIMES_THE_MEDIAN = 2
 """One place of another kind lies far out when it is held out, and must not make everything familiar."""
 SHRINKAGE, FLOOR = 0.05, 0.01
@@ -37,6 +37,7 @@ class Window(NamedTuple):
     """The pooled features of a window's tiles, and the place that it lies in."""
 
     pooled: np.ndarray
+    """Tiles x graphs x 2 x channels."""
     place: tuple[str, str]
 
 
@@ -118,7 +119,7 @@ def _gaussian(layers: tuple[str, ...], windows: Sequence[Window]) -> Reference:
 
 
 def fit_reference(layers: tuple[str, ...], windows: Sequence[Window]) -> Reference | None:
-    """Fit to all windows, and take the threshold from their scores under fits that left their place out."""
+    """Fit to all windows, and take thresholds from their distances under fits that left their place out."""
     places = sorted({each.place for each in windows})
     tiles = sum(len(each.pooled) for each in windows)
     if len(places) < FEWEST_PLACES or tiles < FEWEST_TILES:
@@ -127,13 +128,23 @@ def fit_reference(layers: tuple[str, ...], windows: Sequence[Window]) -> Referen
             f"{FEWEST_PLACES} separate places, and the train and val splits have {tiles} from {len(places)}."
         )
         return None
-    scores = []
+    distances = []
     for fold in range(min(FOLDS, len(places))):
         held_out = set(places[fold::FOLDS])
         others = _gaussian(layers, [each for each in windows if each.place not in held_out])
         vectors = (others.whiten(each.pooled) for each in windows if each.place in held_out)
-        scores += [image_score(np.linalg.norm(each, axis=-1)) for each in vectors]
-    threshold = min(np.quantile(scores, FAMILIAR_SHARE), MOST_TIMES_THE_MEDIAN * np.median(scores))
+        distances += [np.linalg.norm(each, axis=-1).mean(1) for each in vectors]
+    thresholds = np.array([_threshold(distances, count + 1) for count in range(WINDOW_TILES**2)], np.float32)
     logger.info(f"The threshold for unfamiliar imagery comes from {len(places)} held-out places.")
     whole = _gaussian(layers, windows)
-    return replace(whole, whitening=whole.whitening / np.float32(threshold))
+    return replace(
+        whole, whitening=whole.whitening / thresholds[0], thresholds=(thresholds / thresholds[0]).tolist()
+    )
+
+
+def _threshold(distances: Sequence[np.ndarray], count: int) -> float:
+    """Return the threshold for images of `count` tiles, from the tiles' distances in each held-out window."""
+    images = [
+        image_distance(np.roll(each, start)[:count]) for each in distances for start in range(len(each))
+    ]
+    return max(min(np.quantile(images, FAMILIAR_SHARE), MOST_TIMES_THE_MEDIAN * np.median(images)), 1e-6)

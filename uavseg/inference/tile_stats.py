@@ -4,7 +4,7 @@ import numpy as np
 
 from uavseg.inference.engines.array_backend import NUMPY, Array
 from uavseg.inference.tiling import Tile
-from uavseg.inference.unfamiliar import CELL, Reference, Unfamiliarity, image_score, pool, unfamiliar_share
+from uavseg.inference.unfamiliar import CELL, Reference, Unfamiliarity, pool, unfamiliar_share
 
 
 class TileStats:
@@ -41,6 +41,6 @@ class TileStats:
     def unfamiliarity(self) -> Unfamiliarity | None:
         """The verdict on all tiles together."""
         distances = list(self.distances.values())
-        if (share := unfamiliar_share(distances)) is None:
+        if not self._reference or (share := unfamiliar_share(distances)) is None:
             return None
-        return Unfamiliarity(round(image_score(distances), 3), share, self._vectors / len(distances))
+        return Unfamiliarity(self._reference.score(distances), share, self._vectors / len(distances))

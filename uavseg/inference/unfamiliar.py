@@ -29,9 +29,9 @@ class Unfamiliarity:
     """How unlike the training imagery an image is."""
 
     score: float
-    """The geometric mean of its tiles' distances, where the model's threshold is 1."""
+    """Its distance from the training imagery, where the model's threshold is 1."""
     share: float
-    """The share of its tiles that lie beyond the threshold."""
+    """The share of its tiles that are unfamiliar by themselves."""
     features: np.ndarray
     """The mean of its tiles' whitened features. Similar images lie close together, for one model."""
 
@@ -59,9 +59,12 @@ def describe(pooled: np.ndarray, variance_floor: np.ndarray) -> np.ndarray:
     return np.concatenate([pooled[..., 0, :], np.log(pooled[..., 1, :] + variance_floor)], -1)
 
 
-def image_score(distances: Sequence[float] | np.ndarray) -> float:
-    """Return an image's score. With the geometric mean, one odd tile does not decide it."""
-    return float(np.exp(np.log(np.maximum(distances, 1e-6)).mean()))
+def image_distance(distances: Sequence[float] | np.ndarray) -> float:
+    """Return the lower quartile of the tiles' distances.
+
+    Familiar images have odd tiles too, but another site, camera or height moves all of them.
+    """
+    return float(np.quantile(distances, 0.25))
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,9 @@ class Reference:
     variance_floor: np.ndarray
     mean: np.ndarray
     whitening: np.ndarray
-    """Scaled so that the threshold lies at a distance of 1."""
+    """Scaled so that the threshold of a single tile lies at a distance of 1."""
+    thresholds: Sequence[float] = (1,)
+    """For the `image_distance` of one tile, of two, and so on. The last also holds for more."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -86,3 +91,7 @@ class Reference:
     def whiten(self, pooled: np.ndarray) -> np.ndarray:
         """Return a vector for each `pool`ed tile, whose length is its distance from the training imagery."""
         return (describe(pooled, self.variance_floor) - self.mean) @ self.whitening
+
+    def score(self, distances: Sequence[float] | np.ndarray) -> float:
+        """Return the score of an image whose tiles lie at these distances."""
+        return round(image_distance(distances) / float(self.thresholds[: len(distances)][-1]), 3)

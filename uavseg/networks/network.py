@@ -82,7 +82,7 @@ class Network(nn.Module):
         ]
         if not stems:
             raise UserError(
-                f"The backbone starts with no convolution that could take the bands {', '.join(names)}. "
+                f"The backbone's first layer cannot be widened to take the bands {', '.join(names)}. "
                 "Choose another backbone, or train with --set bands=red,green,blue."
             )
         for stem in stems:

@@ -18,6 +18,9 @@ from uavseg.retry import UnavailableError
 
 logger = logging.getLogger(__name__)
 
+Verdict = tuple[bool, float]
+"""Whether an input is unfamiliar as a whole, and the share of it that is."""
+
 
 @dataclass
 class PredictContext:
@@ -29,8 +32,8 @@ class PredictContext:
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     """What went wrong, by the input's location."""
-    unfamiliar_shares: dict[str, float] = field(default_factory=dict)
-    """The unfamiliar share of each raster and video that was judged, by the input's location."""
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    """For each raster and video that was judged, by the input's location."""
 
     @property
     def settings(self) -> PredictSettings:

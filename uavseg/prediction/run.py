@@ -43,7 +43,7 @@ class Predictions:
     skipped: list[dict[str, str]]
     """The `file` and the `reason` for everything that looks like imagery and was not read."""
     unfamiliar: list[str]
-    """The inputs that are unlike the training imagery. A raster or video must be so in over half of it."""
+    """The inputs that are unlike the training imagery. A video is, if most of its frames are."""
     unfamiliar_shares: dict[str, float]
     """The unfamiliar share of each raster's area and of each video's frames."""
     counts: dict[str, int]
@@ -142,7 +142,7 @@ def predict(
             f"Moved to {OUTDATED}, as they show an earlier mask: {format_list(sorted(output.outdated))}."
         )
     unfamiliar = [job.source.location for job, result in ranking if result.unfamiliar]
-    unfamiliar += [location for location, share in context.unfamiliar_shares.items() if share > 0.5]
+    unfamiliar += [location for location, (as_a_whole, _) in context.verdicts.items() if as_a_whole]
     return Predictions(
         masks=[output.location(job.outputs["mask"]) for job in done if "mask" in job.outputs],
         files=[output.location(name) for name in names],
@@ -151,7 +151,7 @@ def predict(
         failures=list(context.failures.values()),
         skipped=[{"file": file, "reason": reason} for file, reason in plan.skipped.items()],
         unfamiliar=unfamiliar,
-        unfamiliar_shares=context.unfamiliar_shares,
+        unfamiliar_shares={location: share for location, (_, share) in context.verdicts.items()},
         counts={
             label.name: sum(each[label.name] for each in counts.values())
             for label in plan.settings.counted_classes(segmenter.info)

@@ -172,7 +172,7 @@ def predict_video(context: PredictContext, job: PredictJob) -> None:
         context.output.record(key, job.outputs.values(), result := {"share": _write_outputs(context, job)})
         context.output.drop_parts(job.outputs["video"])
     if context.segmenter.reference and result["share"] is not None:
-        context.unfamiliar_shares[job.source.location] = result["share"]
+        context.verdicts[job.source.location] = result["share"] > 0.5, result["share"]
 
 
 def _write_outputs(context: PredictContext, job: PredictJob) -> float | None:

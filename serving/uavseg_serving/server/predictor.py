@@ -158,7 +158,9 @@ class Predictor(kserve.Model):
         if not images:
             raise UserError("The request holds no image. Send at least one.")
         if len(images) > MAX_IMAGES:
-            raise TooLargeError(f"The request holds more than {MAX_IMAGES} images. Send them in several.")
+            raise TooLargeError(
+                f"The request holds more than {MAX_IMAGES} images. Send them in several requests."
+            )
         settings = _read_settings(parameters, self.info)
         headers = [_inspect(image, self.info, settings) for image in images]
         self._reserve(reservation, headers)

@@ -118,18 +118,21 @@ class MaskWriter:
                 output.record([self.key, name], [name])
             if self._map:
                 self._write_map(self._map, parts)
-        if self._map and (share := output.lookup([self.key, self._map])["share"]) is not None:
-            self._context.unfamiliar_shares[self._job.source.location] = share
+        if self._map and (verdict := output.lookup([self.key, self._map])["verdict"]):
+            self._context.verdicts[self._job.source.location] = verdict
         output.drop_parts(self._layers[0])
         tags = Provenance.of(self._context, self._job).tags()
         output.write(self._layers[0] + cog.SIDECAR_SUFFIX, cog.sidecar_xml(classes, tags))
 
     def _write_map(self, name: str, parts: Path) -> None:
         output, mask_name = self._context.output, self._layers[0]
-        across, down = self._context.segmenter.axes(self._size, self._resolution)
+        segmenter = self._context.segmenter
+        across, down = segmenter.axes(self._size, self._resolution)
+        tiles, stored = (len(across.starts), len(down.starts)), parts.glob("[!.]*.json")
+        assert segmenter.reference
         with output.writing(name) as path, rasters.open_raster(output.folder / mask_name, mask_name) as mask:
-            share = write_map(path, mask, (len(across.starts), len(down.starts)), parts.glob("[!.]*.json"))
-        output.record([self.key, name], [name], {"share": share})
+            verdict = write_map(path, mask, tiles, stored, segmenter.reference)
+        output.record([self.key, name], [name], {"verdict": verdict})
 
     def write_overlay(self, path: Path, mask: DatasetReader) -> None:
         """Write a small JPEG of the raster, tinted by its `mask`."""

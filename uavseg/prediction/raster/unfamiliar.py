@@ -12,7 +12,8 @@ from rasterio.io import DatasetReader
 from uavseg.imaging import rasters
 from uavseg.imaging.encode import MAKER, MAKER_TAG
 from uavseg.imaging.grid import georeferencing
-from uavseg.inference.unfamiliar import unfamiliar_share
+from uavseg.inference.unfamiliar import Reference, is_unfamiliar, unfamiliar_share
+from uavseg.prediction.context import Verdict
 from uavseg.storage.atomic import write_text
 
 SAMPLES_A_SIDE = 4
@@ -24,10 +25,12 @@ def write_distances(part: Path, distances: Mapping[tuple[int, int], float]) -> N
     write_text(part, json.dumps([[*place, distance] for place, distance in distances.items()]))
 
 
-def write_map(path: Path, mask: DatasetReader, tiles: tuple[int, int], parts: Iterable[Path]) -> float | None:
+def write_map(
+    path: Path, mask: DatasetReader, tiles: tuple[int, int], parts: Iterable[Path], reference: Reference
+) -> Verdict | None:
     """Write the distances in `parts` over the extent of `mask`, which had so many `tiles` across and down.
 
-    Return the unfamiliar share of the area that is mapped and could be judged, if there is any.
+    Return the verdict on the area that is mapped and could be judged, if there is any.
     """
     columns, rows = tiles
     distances = np.full((rows, columns), np.nan, np.float32)
@@ -53,4 +56,4 @@ def write_map(path: Path, mask: DatasetReader, tiles: tuple[int, int], parts: It
         file.update_tags(**{MAKER_TAG: MAKER}, **({} if share is None else {"UNFAMILIAR_SHARE": share}))
         file.set_band_description(1, "unfamiliarity")
         file.write(distances, 1)
-    return share
+    return None if share is None else (is_unfamiliar(reference.score(distances[judged])), share)

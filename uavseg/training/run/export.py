@@ -46,7 +46,7 @@ def export(
     if dataset and dataset.manifest.digest != chosen.dataset.digest:
         raise UserError(
             f"{dataset.folder} is not the dataset that this head was trained on, {chosen.dataset.name}. "
-            "Give that one, or none for a float graph."
+            "Give that one, or none to export without quantising."
         )
     checkpoint = Checkpoint.read(run_folder)
     whole = build_network(
