@@ -134,7 +134,6 @@ class Trainer:
         return self._optimise(images, labels)
 
     def _batch_loss(self, images: Tensor, labels: Tensor) -> Tensor:
-        images, labels = self.objective.thin_out(images, labels)
         with self.hardware.autocast():
             logits = self._forward(images, whole_batch=bool(self.objective.relations))
         return self.objective(images, logits, labels, self.hardware.autocast)

@@ -17,7 +17,7 @@ def test_labels_are_sparse_by_the_ground_that_they_leave_out_and_not_by_no_data(
         if missing == "imagery":
             alpha[:, 15:] = 0
         else:
-            labels[:, 15:] = 255
+            labels[:, 42:] = 255
         Image.fromarray(np.dstack([rgb, alpha])).save(tmp_path / "source" / "images" / f"{number}.png")
         Image.fromarray(labels).save(tmp_path / "source" / "masks" / f"{number}.png")
     dataset = api.ingest(tmp_path / "source", tmp_path / "dataset")

@@ -8,6 +8,7 @@ from uavseg.data.pairing import stated_relations
 from uavseg.errors import UserError
 from uavseg.training.losses.objective import Objective
 from uavseg.training.losses.relation import LEAST_RELEVANCE, ClassRelation
+from uavseg.training.losses.segmentation import segmentation_loss
 from uavseg.training.losses.smoothness import smoothness_loss
 from uavseg.training.presets import resolve_settings
 
@@ -65,20 +66,17 @@ def test_auxiliary_labels_teach_the_main_head_once_it_has_warmed_up(dataset, oth
     assert pull_on_the_auxiliary_crop(0.3).argmax() == 2
 
 
-@pytest.mark.parametrize(("related", "weight", "kept"), [(True, 1, 4), (False, LEAST_RELEVANCE, 1)])
-def test_a_dataset_whose_classes_say_nothing_of_the_main_ones_fades_out(
-    dataset, other_dataset, related, weight, kept
-):
+@pytest.mark.parametrize(("related", "weight"), [(True, 1), (False, LEAST_RELEVANCE)])
+def test_a_dataset_counts_only_if_its_classes_tell_of_the_main_ones(dataset, other_dataset, related, weight):
     objective = Objective([dataset, other_dataset], resolve_settings("fast", {}), None)
-    (relation,), generator = objective.relations, torch.Generator().manual_seed(0)
-    fine, unrelated = torch.randint(5, (2, 4, 64, 64), generator=generator)
-    relation.update(sure_of((fine if related else unrelated) // 2, 3), fine)
-    assert relation.relevance() == pytest.approx(weight)
-
-    images, labels = torch.arange(8).view(8, 1, 1, 1).expand(8, 2, 2, 3), torch.ones(8, 2, 2).byte()
-    shown, truths = objective.thin_out(images, labels)
-    assert shown[:, 0, 0, 0].tolist() == [*range(4 + kept), *range(kept, 4)]
-    assert truths[:, 0, 0].tolist() == [1] * (4 + kept) + [IGNORE] * (4 - kept)
+    fine, unrelated = torch.randint(5, (2, 1, 128, 128), generator=torch.Generator().manual_seed(0))
+    labels, unsure = torch.cat([fine, fine // 2]), torch.zeros(1, 3, 128, 128)
+    answers = sure_of((fine if related else unrelated) // 2, 3)
+    logits = [sure_of(labels, 5), torch.cat([answers, unsure])]
+    loss = objective(torch.zeros(2, 128, 128, 3), logits, labels, torch.enable_grad)
+    # The main head is right, so all that is left is the auxiliary head's half.
+    auxiliary = segmentation_loss(unsure, fine // 2, objective.settings).item()
+    assert loss.item() == pytest.approx(weight * auxiliary / 2, rel=1e-3)
 
 
 def test_a_border_costs_nothing_only_where_the_colour_changes():

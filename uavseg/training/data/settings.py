@@ -9,7 +9,8 @@ from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import matching_scale
 from uavseg.storage.documents import Record
 
-SPARSE_BELOW = 0.25
+# A few large polygons of water or fields can cover far more than the examples of all other classes.
+SPARSE_BELOW = 0.5
 
 
 def _as_pair(value: Any) -> Any:
@@ -74,8 +75,8 @@ class CropSettings(Record):
     )
     sparse_labels: Literal["auto"] | bool = Field(
         False,
-        description="Treat the labels as examples: paste them onto each other, and make neighbours of like "
-        "colour agree. `auto` does so where under a quarter of the training pixels are labelled.",
+        description="Treat the labels as examples, which are carried out to the nearest edge and say little "
+        "about how common a class is. `auto` does so where under half of the training pixels are labelled.",
     )
     rare_share: float = Field(
         0.5, ge=0, le=1, description="Class-balanced sampling: the share of crops drawn around a class."

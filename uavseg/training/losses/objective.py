@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import stated_relations
 from uavseg.training.losses.distillation import Teacher
@@ -34,21 +33,6 @@ class Objective(nn.Module):
         self.learnt = nn.ModuleList(self.relations)
         # As a tensor, it can change inside a CUDA graph.
         self.register_buffer("progress", torch.zeros(()))
-
-    def thin_out(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Swap an irrelevant dataset's crops, but for one, for unlabelled copies of the main dataset's.
-
-        Whatever their loss weighs, they would shift the statistics by which BatchNorm treats the main ones.
-        """
-        if not self.relations:
-            return images, labels
-        shares, truths = (list(each.chunk(1 + len(self.relations))) for each in (images, labels))
-        places = torch.arange(len(shares[0]), device=images.device)[:, None, None] / len(shares[0])
-        for head, relation in enumerate(self.relations, 1):
-            kept = places < relation.relevance()
-            shares[head] = shares[head].where(kept[..., None], shares[0])
-            truths[head] = truths[head].where(kept, IGNORE)
-        return torch.cat(shares), torch.cat(truths)
 
     def forward(
         self, images: Tensor, logits: Sequence[Tensor], labels: Tensor, autocast: Callable[[], torch.autocast]
