@@ -28,8 +28,8 @@ WINDOW_TILES, MOST_WINDOWS = 2, 192
 """Images are read in windows of up to so many tiles a side, each of which stands for a frame."""
 FEWEST_PLACES, FEWEST_TILES, FOLDS = 3, 16, 8
 FAMILIAR_SHARE = 0.93
-MOST_TIMES_THE_MEDIAN = 2
-"""One place of another kind lies far out when it is held out, and must not make everything familiar."""
+MOST_TIMES_THE_MEDIAN = 1.5
+"""A few odd places lie far out when they are held out, and must not make everything familiar."""
 SHRINKAGE, FLOOR = 0.05, 0.01
 
 
