@@ -3,12 +3,15 @@ BIN := .venv/bin
 PYTEST := UAVSEG_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 SERVERS := seaweedfs etcd kubernetes-server kubernetes-client
 
-.PHONY: install demo images test test-quick lint lock
+.PHONY: install demo docs images test test-quick lint lock
 
 install: .venv/.all
 
 demo: .venv/.all
 	$(BIN)/uavseg demo
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
 
 images:
 	docker/build

@@ -48,7 +48,6 @@ def capture(browser: Chrome, name: str, text: str, height: int, top: str = "body
     """Save the page from the first element named `top` downwards, once it shows `text`."""
     metrics = {"width": WIDTH, "height": height, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-    browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
     wait_until(lambda: text in browser.find_element(By.TAG_NAME, "body").text, PATIENCE_SECONDS)
     browser.execute_script("document.querySelector(arguments[0]).scrollIntoView()", top)
     time.sleep(2)  # The viewer draws its layers in later frames.
@@ -77,6 +76,15 @@ def draw_prediction(folder: Path, scratch: Path) -> Path:
     return photo
 
 
+def capture_registry(browser: Chrome, folder: Path, scratch: Path) -> None:
+    store = f"sqlite:///{folder / '.uavseg' / 'mlflow.db'}"
+    with server(scratch, "mlflow", "ui", "--backend-store-uri", store, "--workers", 1) as url:
+        open_page(browser, f"{url}/#/models/dubai/versions/1")
+        close_assistant = "[data-component-id='mlflow.assistant.chat_panel.close']"
+        wait_until(lambda: browser.find_element(By.CSS_SELECTOR, close_assistant), PATIENCE_SECONDS).click()
+        capture(browser, "registry.jpg", "champion", 420)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -88,6 +96,7 @@ def main() -> None:
     }
 
     with tempfile.TemporaryDirectory() as name, chromium(scratch := Path(name)) as browser:
+        browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
         photo = draw_prediction(folder, scratch)
         open_page(browser, folder / "datasets" / "dubai" / "audit.html")
         capture(browser, "audit.jpg", "Outlines", 950, top="h2")
@@ -99,10 +108,7 @@ def main() -> None:
             browser.find_element(By.CSS_SELECTOR, "input[type=file]").send_keys(str(photo))
             capture(browser, "predictor.jpg", "Outlines", 900)
 
-        store = f"sqlite:///{folder / '.uavseg' / 'mlflow.db'}"
-        with server(scratch, "mlflow", "ui", "--backend-store-uri", store, "--workers", 1) as url:
-            open_page(browser, f"{url}/#/models/dubai")
-            capture(browser, "registry.jpg", "champion", 600)
+        capture_registry(browser, folder, scratch)
 
 
 if __name__ == "__main__":
