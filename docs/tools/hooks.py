@@ -55,7 +55,7 @@ def pipelines() -> Iterator[str]:
             (
                 code(key),
                 code(each.default) if each.optional else "Required",
-                " ".join(each.description.split()),
+                each.description,
             )
             for key, each in spec.inputs.items()
         )

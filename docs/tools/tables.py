@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 
+def _cell(value: object) -> str:
+    return " ".join(str(value).split()).replace("|", r"\|")
+
+
 def table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     """Return a table. A row's first cell must not be empty."""
-    lines = [" | ".join(str(cell).replace("|", r"\|") for cell in row) for row in (header, *rows)]
+    lines = [" | ".join(map(_cell, row)) for row in (header, *rows)]
     lines.insert(1, "|".join(["---"] * len(header)))
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
