@@ -87,7 +87,7 @@ def predict(
     if taken := sorted(settings.keys() & {"model", "inputs", "out", "device", "flip", "scales"}):
         raise UserError(f"Unknown setting '{taken[0]}'. It is an argument or option of the command itself.")
     result = api.predict(model, inputs, out, device, flip, scales, **settings)
-    lines = [f"Files in {out}: {len(result.files)}, of which masks: {len(result.masks)}"]
+    lines = [f"Files in {out}: {len(result.files)}. Masks among them: {len(result.masks)}"]
     tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
     lines += [f"Areas (mapped, unchecked): {file}" for file in tables[:TABLES_NAMED]]
     lines += ["Check them with `uavseg sample` and `uavseg assess`."] if tables else []

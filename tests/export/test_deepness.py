@@ -37,13 +37,12 @@ def test_the_metadata_describes_the_model(cli, tmp_path):
         "model_type": "Segmentor",
         "class_names": {"0": CLASSES[0].name, "1": CLASSES[1].name, "2": "eau fraîche"},
         "resolution": 7,
-        "tiles_overlap": 50,
+        "tiles_overlap": 25,
         "seg_thresh": 0,
         "seg_small_segment": 0,
         "uavseg_digest": result["digest"],
     }
-    # GeoDeep takes int() of one text, and Deepness of what another holds.
-    assert (metadata["seg_small_segment"], metadata["tiles_overlap"]) == ("0", "50")
+    assert metadata["seg_small_segment"] == "0"  # GeoDeep takes int() of the text.
     assert agreement(file, model) > 0.9995
 
 

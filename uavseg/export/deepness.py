@@ -6,6 +6,7 @@ pixel from the one output. They read their settings from the file's metadata.
 
 import json
 import logging
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,14 +15,12 @@ from onnx import parser, version_converter
 
 from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Band, band_names
-from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo
-from uavseg.inference.tiling import round_up
+from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo, Tiling
+from uavseg.inference.tiling import overlap_of, round_up
 from uavseg.storage.atomic import atomic_write
 
 logger = logging.getLogger(__name__)
 
-OVERLAP_PERCENT = 50
-"""Both programs keep the middle of each tile and do not blend, so they need more overlap than uavseg."""
 DIGEST_KEY = "uavseg_digest"
 # The newest that ONNX Runtime 1.17 reads, which Deepness installs.
 OPSET, IR_VERSION = 18, 9
@@ -77,7 +76,7 @@ def write_deepness(bundle: Bundle, info: BundleInfo, out: Path) -> DeepnessModel
         "model_type": "Segmentor",
         "class_names": {index: label.name for index, label in enumerate(info.classes)},
         "resolution": round(100 * info.metres_per_pixel, 6),
-        "tiles_overlap": OVERLAP_PERCENT,
+        "tiles_overlap": _overlap_percent(info.tiling),
         # By default, an unsure pixel would get the first class, and small regions would be removed.
         "seg_thresh": 0,
         "seg_small_segment": 0,
@@ -87,6 +86,11 @@ def write_deepness(bundle: Bundle, info: BundleInfo, out: Path) -> DeepnessModel
     with atomic_write(out) as scratch:
         scratch.write_bytes(model.SerializeToString())
     return DeepnessModel(out.absolute(), info)
+
+
+def _overlap_percent(tiling: Tiling) -> float:
+    """A class depends a little on its tile, so GeoDeep gets the segmenter's overlap. It rounds that down."""
+    return math.ceil(10_000 * overlap_of(tiling) / tiling.size) / 100
 
 
 def _wrapped(model: onnx.ModelProto, info: BundleInfo) -> onnx.ModelProto:

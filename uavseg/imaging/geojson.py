@@ -41,7 +41,9 @@ def encode_features(
         try:
             geometries = warp.transform_geom(crs, LONGITUDE_LATITUDE, geometries)
         except Exception as error:  # GDAL's errors have no public base.
-            raise UserError(f"The GeoTIFF's place is not on Earth ({error}). Check its CRS.") from error
+            raise UserError(
+                f"The GeoTIFF's place is not on Earth ({error}). Check its reference system."
+            ) from error
     for geometry, values in zip(geometries, properties, strict=True):
         feature = {"type": "Feature", "geometry": _right_handed(geometry), "properties": values}
         yield json.dumps(feature, separators=(",", ":"))

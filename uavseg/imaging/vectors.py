@@ -209,7 +209,7 @@ def _driver_prefix(path: Path, name: str, suffix: str) -> str:
         return ""
     with path.open("rb") as file:
         if not file.read(16).startswith(_SIGNATURES.get(suffix, ())):
-            raise UserError(f"Cannot read {name}, which is not what its ending says. Export it again.")
+            raise UserError(f"Cannot read {name}, whose content does not fit its extension. Export it again.")
     return ""
 
 

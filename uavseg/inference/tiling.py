@@ -19,6 +19,11 @@ def round_up(length: float) -> int:
     return max(SMALLEST_TILE, int(-(-length // SIZE_MULTIPLE)) * SIZE_MULTIPLE)
 
 
+def overlap_of(tiling: Tiling) -> int:
+    """Return the overlap to lay tiles with. Rounded starts would leave some joints short of any other."""
+    return min(-(-tiling.overlap // SIZE_MULTIPLE) * SIZE_MULTIPLE, tiling.size - SIZE_MULTIPLE)
+
+
 @dataclass(frozen=True)
 class Axis:
     """The tiles along one side of an image."""
@@ -33,9 +38,7 @@ class Axis:
     @classmethod
     def cover(cls, side: int, tiling: Tiling) -> Self:
         """Lay equal tiles, stretched or shrunk by up to half to overlap little more than was asked."""
-        length = round_up(side)
-        # Starts are rounded below, which would leave some joints short of any other overlap, or with none.
-        overlap = min(-(-tiling.overlap // SIZE_MULTIPLE) * SIZE_MULTIPLE, tiling.size - SIZE_MULTIPLE)
+        length, overlap = round_up(side), overlap_of(tiling)
         count = max(1, round((length - overlap) / (tiling.size - overlap)))
         tile = min(length, round_up((length + (count - 1) * overlap) / count))
         # Starts on the networks' coarsest grid keep the tiles' logits aligned with each other.

@@ -168,7 +168,7 @@ def _name_jobs(sources: list[InputFile], kinds: list[Kind], values: dict[str, An
     ]
     if clashing := _clashing(jobs):
         locations = " and ".join(job.source.location for job in clashing[:2])
-        raise UserError(f"{locations} would both give files of one name. Rename one of them.")
+        raise UserError(f"{locations} would give outputs of the same name. Rename one of them.")
     return jobs
 
 
@@ -186,7 +186,7 @@ def make_plan(
     for key, users in _SETTING_NEEDS.items():
         if getattr(settings, key) and not set(users) & set(kinds):
             wanted = " or ".join(users).replace("raster", "georeferenced raster")
-            raise UserError(f"The setting {key} needs a {wanted}, and no input is one. Leave it out.")
+            raise UserError(f"The setting {key} needs a {wanted}, and the inputs have none. Leave it out.")
     photos = kinds.count("photo")
     with_summary = photos > 1 or (photos == 1 and has_folder)
     if settings.layer_format and not (with_summary or (settings.count and "raster" in kinds)):

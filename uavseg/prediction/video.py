@@ -66,7 +66,7 @@ def _open_video(job: PredictJob, path: Path) -> Iterator[cv2.VideoCapture]:
     capture = _open_capture(path)
     try:
         if not capture.isOpened() or not capture.get(cv2.CAP_PROP_FPS) > 0:
-            raise _unreadable(job, "it is damaged, or no MP4, MOV, AVI, Matroska or MPEG-TS")
+            raise _unreadable(job, "it is damaged, or not an MP4, MOV, AVI, Matroska or MPEG-TS")
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         yield capture
     finally:

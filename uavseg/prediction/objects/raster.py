@@ -35,7 +35,7 @@ def count_raster(context: PredictContext, job: PredictJob) -> dict[str, int]:
     names = [name for kind, name in job.outputs.items() if kind in _OUTPUTS]
     mask_file = output.folder / job.outputs["mask"]
     with open_raster(mask_file, job.outputs["mask"]) as mask, open_heights(job, context.settings) as heights:
-        zones = context.plan.zones and context.plan.zones.project_onto(mask)
+        zones = context.plan.zones.project_onto(mask) if context.plan.zones else None
         key = [
             *(file_digest(mask_file), names, [(label.name, area) for label, area in counted.items()]),
             *(zones and zones.digest, heights and [file.info() for file in heights.above_ground.files]),
@@ -119,8 +119,8 @@ class _Counter:
             return None
         return (
             f"In {self._job.source.name}, {large:,} of the {len(areas):,} objects of '{label.name}' are over "
-            f"twice the usual {usual:.3g} square metres. If they are several each, give the area of one, as "
-            f"in --count '{label.name}={usual:.3g}'."
+            f"twice the usual {usual:.3g} square metres. If they are several each, train with labels of the "
+            f"ground between them, or give the area of one with --count '{label.name}=M2'."
         )
 
     def _writing(self, kind: str) -> AbstractContextManager[Path]:

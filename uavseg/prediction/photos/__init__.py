@@ -1,1 +1,1 @@
-"""Outputs for photos: masks (`predict`), a table and contact sheet (`summary`), and `drafts` to label."""
+"""Outputs for photos: masks (`predict`), a `summary`, a layer of `positions`, and `drafts` to label."""
