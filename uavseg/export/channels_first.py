@@ -3,6 +3,8 @@
 OpenVINO runs 8-bit convolutions faster than 8-bit matrix products, and fuses what follows them.
 """
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import helper
@@ -13,7 +15,7 @@ TO_CHANNELS_LAST, TO_CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Erf", "Relu", "Sigmoid"}
 
 
-def _attributes(node: onnx.NodeProto) -> dict:
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
@@ -35,16 +37,15 @@ def _by_channel(editor: GraphEditor, name: str) -> str:
 
 def _rewrite(editor: GraphEditor, node: onnx.NodeProto, twins: dict[str, str]) -> str | None:
     """Add nodes that give the node's output with the channels first, if that is possible."""
-    if not any(name in twins for name in node.input):
+    others = [name for name in node.input if name not in twins]
+    if len(others) == len(node.input) or not all(name in editor.constants for name in others):
         return None
-    constants = [editor.constants.get(name) for name in node.input if name not in twins]
-    if any(value is None for value in constants):
-        return None
-    if node.op_type == "MatMul" and node.input[0] in twins and [np.ndim(each) for each in constants] == [2]:
+    ranks = [editor.constants[name].ndim for name in others]
+    if node.op_type == "MatMul" and node.input[0] in twins and ranks == [2]:
         filters = editor.constants[node.input[1]].T[..., None, None]
         return editor.add("Conv", twins[node.input[0]], editor.constant(filters))
     normalises = node.op_type == "LayerNormalization" and _attributes(node).get("axis", -1) == -1
-    if not (normalises or node.op_type in ELEMENTWISE) or any(np.ndim(each) > 1 for each in constants):
+    if not (normalises or node.op_type in ELEMENTWISE) or max(ranks, default=0) > 1:
         return None
     inputs = [twins.get(name) or _by_channel(editor, name) for name in node.input]
     if normalises:
