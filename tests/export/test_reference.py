@@ -42,6 +42,7 @@ def test_distances_are_those_of_mahalanobis(monkeypatch):
     np.testing.assert_allclose(ratios, ratios[0], rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 8, 20])
 def test_new_places_of_the_same_kind_raise_few_false_alarms_at_any_size(count):
     fitted = [fit_reference(("layer",), places(seed, count, 2)) for seed in range(8)]

@@ -54,6 +54,7 @@ def test_augmented_views_do_not_change_the_score(model, views):
     assert augmented.confidence == pytest.approx(plain.confidence, abs=0.05)
 
 
+@pytest.mark.slow
 @given(st.integers(160, 500), st.sampled_from([None, 0.7, 1.5]))
 def test_no_data_is_not_judged(model, edge, resolution):
     valid = np.broadcast_to(np.arange(512) < edge, RGB.shape[:2])

@@ -56,6 +56,7 @@ def test_a_raster_gets_a_map_and_a_share(flagging, tiles, tmp_path, grey_from, l
     assert len(tiles) == ran
 
 
+@pytest.mark.slow
 def test_the_map_is_the_same_in_blocks_and_after_an_interruption(flagging, request, monkeypatch, tmp_path):
     path = save_mosaic(tmp_path / "site.tif", *site(400))
     api.predict(flagging, path, tmp_path / "whole")

@@ -20,7 +20,7 @@ STAGES = 2
 MOST_CHANNELS = 96
 SAMPLED_STRIDE = 8
 """Finer maps are thinned out to this stride, which saves most of the time and detects as well."""
-_PROBE_SIDE = 128
+_PROBE_HEIGHT, _PROBE_WIDTH = 128, 160
 
 
 def _run_with_inputs(
@@ -52,10 +52,15 @@ def feature_layers(network: Network) -> tuple[str, ...]:
         for name, layer in network.named_modules()
         if isinstance(layer, nn.Conv2d) and max(layer.dilation) == 1
     ]
-    probe = network.mean.new_zeros(1, _PROBE_SIDE, _PROBE_SIDE, len(network.band_names))
+    probe = network.mean.new_zeros(1, _PROBE_HEIGHT, _PROBE_WIDTH, len(network.band_names))
     maps = _run_with_inputs(network, probe, plain)[1]
-    # Squeeze-and-excitation reads single cells, and must not end a stage.
-    strides = {name: _PROBE_SIDE / each.shape[-1] for name, each in maps.items() if each.shape[-1] > 1}
+    # Pooled maps and channels-last tokens do not have the image's proportions.
+    strides = {
+        name: _PROBE_WIDTH / each.shape[3]
+        for name, each in maps.items()
+        if each.shape[2] * _PROBE_WIDTH == each.shape[3] * _PROBE_HEIGHT
+        and each.shape[1] == network.get_submodule(name).in_channels
+    }
     chosen: dict[float, str] = {}
     for stride, stage in groupby(strides, strides.__getitem__):
         chosen.setdefault(stride, min(reversed(list(stage)), key=lambda name: maps[name].shape[1]))
