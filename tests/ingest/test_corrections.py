@@ -79,6 +79,14 @@ def test_splits_stay_as_exports_arrive_and_each_export_is_partly_held_out(
     assert ingested(corrections=exports, out=tmp_path / "again").digest == before.digest
 
 
+@pytest.mark.slow
+def test_frames_in_a_numbered_row_count_as_separate_places(ingested, source, tmp_path):
+    """The gate cannot tell a gain on three places from chance."""
+    write_source(source)
+    samples = ingested(corrections=cvat_export(tmp_path / "e", photos(range(40)))).manifest.samples
+    assert len({sample.place for sample in samples[4:] if sample.split == "test"}) == 6
+
+
 def test_an_ingested_dataset_takes_corrections_and_the_last_labels_win(ingested, source, tmp_path):
     write_source(source)
     plain, known = ingested(), {"again": photo("val/images/2.png")}

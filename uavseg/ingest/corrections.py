@@ -2,14 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from uavseg.data.dataset import Dataset, Manifest, Sample, Skipped
+from uavseg.data.dataset import SPLITS, Dataset, Manifest, Sample, Skipped, Split
 from uavseg.data.lineage import find_shared, read_fingerprints
 from uavseg.data.overlap.duplicates import find_duplicates
 from uavseg.data.overlap.fingerprints import decode_fingerprints
@@ -57,8 +57,9 @@ def _frames(exports: Sequence[Export], base: Manifest) -> dict[str, _Frame]:
             describe_samples(checked), checked.samples, groups, strict=True
         ):
             # Taken together, the names would make each export one group, to be held out whole.
-            image, scene = RelPath(export.name, item.image), f"{export.name}/{group.name}"
-            item = replace(item, image=image, group=scene, split="train")
+            # Picked frames are no unbroken sequence, so only a scene's name or shared ground ties them.
+            scene = f"{export.name}/{group.name if group.kind == 'scene' else item.image}"
+            item = replace(item, image=RelPath(export.name, item.image), group=scene, split="train")
             names.add(name := f"{item.name}#{sample.image_digest[:8]}" if item.name in names else item.name)
             frames[sample.image_digest] = _Frame(
                 sample.model_copy(update={"name": name}), item, stored.fingerprint
@@ -76,9 +77,10 @@ def _split(
 ) -> list[Sample]:
     """Split the new frames into the splits that the dataset has. Those on its ground follow that ground."""
     samples = [frame.sample for frame in frames]
-    on_ground = {
+    on_ground: dict[Split, Container[str]] = {
         split: find_shared(joined, samples, joined, [s for s in base.samples if s.split == split])
-        for split in ("train", "val", "test")
+        for split in SPLITS
+        if split != "buffer"
     }
     sides = {
         sample.name: [split for split in on_ground if sample.name in on_ground[split]] for sample in samples
