@@ -20,7 +20,12 @@ def pack(
         Path, typer.Option(metavar="PATH", help="The new zip archive for CVAT, or folder for Label Studio.")
     ],
     count: Annotated[int, typer.Option(metavar="N", help="The most frames to pack.")] = 50,
-    tool: Annotated[str, typer.Option("--format", metavar="NAME", help="cvat or label-studio.")] = "cvat",
+    tool: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="NAME", help="The annotation tool to pack for: cvat or label-studio."
+        ),
+    ] = "cvat",
     remove: Annotated[
         bool,
         typer.Option("--remove", help="Delete the packed frames from the capture, to make room for others."),

@@ -151,7 +151,9 @@ class Capture:
             model_version=predictor.version,
             uncertainty=waiting.uncertainty,
             unfamiliarity=waiting.unfamiliarity,
-            features=frame_features(features, count_class_pixels(result.ids, predictor.info.classes)),
+            features=frame_features(
+                features, count_class_pixels(result.ids, predictor.info.classes).tolist()
+            ),
             captured_at=waiting.time.timestamp(),
         )
 

@@ -86,7 +86,7 @@ def write_drafts(context: PredictContext, ranking: Ranking) -> None:
             packed = write_pack(index.candidates(storage_path(output.folder)), scratch, count, "cvat")
         if packed.skipped:
             context.note(
-                f"Left out of {CVAT_FILE} as blank, copies or unusable: {format_list(packed.skipped)}."
+                f"Left out of {CVAT_FILE} as blank, copies or unusable: {format_list([*packed.skipped])}."
             )
 
 
