@@ -55,7 +55,7 @@ def _boxes(dataset: Dataset, tiling: Tiling) -> Iterator[tuple[Sample, Box]]:
                 for y in tops.tolist()
                 for x in lefts.tolist()
             ]
-    taken, turns = Counter[str](), []
+    taken, turns = Counter[str](), list[tuple[int, int, int]]()
     for number in rng.permutation(len(boxes)):
         taken[group := boxes[number][0].group] += 1
         turns.append((taken[group], len(turns), number))

@@ -46,7 +46,7 @@ def pool(features: np.ndarray, valid: np.ndarray | None) -> np.ndarray | None:
     if valid is not None:
         whole = valid.reshape(features.shape[1], CELL, features.shape[2], CELL).all((1, 3))
         # The network also sees the edge of the no-data from the cells next to it.
-        usable = cv2.erode(whole.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        usable = cv2.erode(np.asarray(whole, np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         if usable.mean() < LEAST_USABLE_SHARE:
             return None
         cells = cells[:, usable.ravel()]
@@ -83,7 +83,8 @@ class Reference:
     @classmethod
     def read(cls, path: Path) -> Self:
         with np.load(path) as arrays:
-            return cls(**dict(arrays) | {"layers": tuple(arrays["layers"].tolist())})
+            fields = dict(arrays)
+        return cls(tuple(fields.pop("layers").tolist()), **fields)
 
     def write(self, path: Path) -> None:
         np.savez(path, **asdict(self))

@@ -76,8 +76,8 @@ def _write_mask(
         class_pixels=pixels.tolist(),
         uncertainty=round(float(uncertainty), 6),
         thumbnail=f"{STATE}/thumbnails/{short_digest(job.stem)}",
-        unfamiliarity=judged and judged.score,
-        features=judged and judged.features.astype(float).round(4).tolist(),
+        unfamiliarity=judged.score if judged else None,
+        features=judged.features.astype(float).round(4).tolist() if judged else None,
     )
     small_indices = indices_by_id(context.classes)[thumbnail(ids, THUMBNAIL_SIDE)]
     small = overlay(thumbnail(photo.rgb, THUMBNAIL_SIDE), small_indices, context.classes)
