@@ -5,6 +5,7 @@ site_dir: build/docs
 use_directory_urls: false
 exclude_docs: tools/
 hooks: [docs/tools/hooks.py]
+extra_css: [style.css]
 
 theme:
   name: material

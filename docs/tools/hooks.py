@@ -44,7 +44,7 @@ DOCUMENTS = {
 
 def commands() -> Iterator[str]:
     for name, command in typer.main.get_command(app).commands.items():
-        context = command.context_class(command, info_name=f"uavseg {name}", terminal_width=100)
+        context = command.context_class(command, info_name=f"uavseg {name}", terminal_width=80)
         yield f"## {name}\n\n```text\n{command.get_help(context)}\n```"
 
 
