@@ -14,15 +14,20 @@ def export(
         Path, typer.Option(metavar="PATH", help="The bundle's folder, or the .onnx file for Deepness.")
     ],
     format: Annotated[
-        str, typer.Option(metavar="bundle|deepness", help="Deepness is one file for QGIS and WebODM.")
+        str,
+        typer.Option(metavar="bundle|deepness", help="Write a bundle, or one ONNX file for QGIS and WebODM."),
     ] = "bundle",
     rename: Annotated[
-        list[str] | None, typer.Option(metavar="OLD=NEW", help="Give a class another name. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="Rename a class. You can give this several times."),
     ] = None,
     colour: Annotated[
         list[str] | None,
         typer.Option(
-            "--colour", "--color", metavar="NAME=#RRGGBB", help="Give a class another colour. Repeatable."
+            "--colour",
+            "--color",
+            metavar="NAME=#RRGGBB",
+            help="Recolour a class. You can give this several times.",
         ),
     ] = None,
     metres_per_pixel: Annotated[

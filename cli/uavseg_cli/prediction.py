@@ -15,10 +15,10 @@ def predict(
     model: Model,
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT", help="Photos, rasters, videos or folders: paths or s3:// addresses."),
+        typer.Argument(metavar="INPUT", help="Photos, rasters, videos or folders, as paths or s3:// URIs."),
     ],
     out: Annotated[
-        str, typer.Option(metavar="FOLDER", help="Where the outputs go: a path or an s3:// address.")
+        str, typer.Option(metavar="FOLDER", help="The folder or s3:// URI that gets the outputs.")
     ],
     overlay: Annotated[
         bool, typer.Option("--overlay", help="Also write each image tinted by class.")
@@ -46,7 +46,8 @@ def predict(
         list[str] | None,
         typer.Option(
             metavar="CLASS[=M2]",
-            help="Also outline and count this class's objects, dividing merged ones by M2. Repeatable.",
+            help="Also outline and count this class's objects. M2 is one object's area in square metres, by "
+            "which merged ones are divided. You can give this several times.",
         ),
     ] = None,
     dsm: Annotated[
@@ -64,7 +65,7 @@ def predict(
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Write STEM.png for each photo, STEM.tif for each georeferenced raster and an overlay for each video.
+    """Write NAME.png for each photo, NAME.tif for each georeferenced raster and an overlay for each video.
 
     Run the same command again to resume it.
     """
