@@ -142,6 +142,12 @@ def _train_as_rank_0(
             if relations := [relation.matrix().tolist() for relation in trainer.objective.relations]:
                 folder.write_page(PAIRING_PAGE, Pairing.of(datasets).report(relations))
                 logger.info(f"The relation between the classes is drawn in {folder.address}/{PAIRING_PAGE}.")
+                for dataset, relation in zip(datasets[1:], trainer.objective.relations, strict=True):
+                    if (weight := relation.relevance()) < 1:
+                        logger.info(
+                            f"The classes of {dataset.manifest.name} say little about the main ones, so its "
+                            f"labels counted {weight:.0%} by the end. Set `relation` to count them in full."
+                        )
             logger.info(f"Exporting the weights of step {trainer.state.best_step}.")
             bundle = export(folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0], int8=settings.int8)
             folder.finish()
