@@ -9,7 +9,7 @@ from uavseg import api
 from uavseg_cli.options import AsJson, show, table
 
 Mask = Annotated[
-    str, typer.Argument(metavar="MASK", help="The STEM.tif that `uavseg predict` wrote for an orthomosaic.")
+    str, typer.Argument(metavar="MASK", help="The NAME.tif that `uavseg predict` wrote for an orthomosaic.")
 ]
 Layer = Annotated[
     str, typer.Option(metavar="FILE.gpkg", help="The GeoPackage to write. An HTML page is written beside it.")
