@@ -75,8 +75,8 @@ deploymentSpec:
           \ uavseg_components.runtime.step import require_at_most_one_gpu, step\n\n\
           \    with step():\n        require_at_most_one_gpu(gpus, \"shard\")\n  \
           \      if in_pod() and not is_s3_uri(out):\n            raise UserError(f\"\
-          {out} would be lost with its pod. Give an s3:// address as `out`.\")\n \
-          \       count = parse_count(\"shards\", shards)\n        batch = plan_batch(model,\
+          {out} would be lost with its pod. Give an s3:// URI as `out`.\")\n     \
+          \   count = parse_count(\"shards\", shards)\n        batch = plan_batch(model,\
           \ split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))\n\
           \    # kfp.local loops only over a step's unnamed output.\n    return [str(number)\
           \ for number in range(len(batch.shards))]\n\n"

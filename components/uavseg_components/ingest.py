@@ -14,7 +14,7 @@ def ingest(
     """Check, split and store labelled images.
 
     Args:
-        source: A folder, an archive or an s3:// address.
+        source: A folder, an archive or an s3:// URI.
         revision: The check step's, without which Kubeflow's cache would miss a change in the files.
         settings: Ingest settings, with the class table as `classes`.
     """

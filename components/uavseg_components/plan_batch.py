@@ -26,7 +26,7 @@ def plan_batch(
     with step():
         require_at_most_one_gpu(gpus, "shard")
         if in_pod() and not is_s3_uri(out):
-            raise UserError(f"{out} would be lost with its pod. Give an s3:// address as `out`.")
+            raise UserError(f"{out} would be lost with its pod. Give an s3:// URI as `out`.")
         count = parse_count("shards", shards)
         batch = plan_batch(model, split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))
     # kfp.local loops only over a step's unnamed output.

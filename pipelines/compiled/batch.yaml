@@ -211,8 +211,8 @@ deploymentSpec:
           \ uavseg_components.runtime.step import require_at_most_one_gpu, step\n\n\
           \    with step():\n        require_at_most_one_gpu(gpus, \"shard\")\n  \
           \      if in_pod() and not is_s3_uri(out):\n            raise UserError(f\"\
-          {out} would be lost with its pod. Give an s3:// address as `out`.\")\n \
-          \       count = parse_count(\"shards\", shards)\n        batch = plan_batch(model,\
+          {out} would be lost with its pod. Give an s3:// URI as `out`.\")\n     \
+          \   count = parse_count(\"shards\", shards)\n        batch = plan_batch(model,\
           \ split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))\n\
           \    # kfp.local loops only over a step's unnamed output.\n    return [str(number)\
           \ for number in range(len(batch.shards))]\n\n"
@@ -363,8 +363,8 @@ root:
         isOptional: true
         parameterType: STRING
       inputs:
-        description: Photos, GeoTIFFs, videos or folders of them, as s3:// addresses
-          with spaces between.
+        description: Photos, GeoTIFFs, videos or folders of them, as s3:// URIs with
+          spaces between.
         parameterType: STRING
       model:
         defaultValue: models:/uavseg@champion

@@ -378,7 +378,7 @@ components:
           isOptional: true
           parameterType: STRUCT
         source:
-          description: A folder, an archive or an s3:// address.
+          description: A folder, an archive or an s3:// URI.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -404,7 +404,7 @@ components:
           isOptional: true
           parameterType: STRUCT
         source:
-          description: A folder, an archive or an s3:// address.
+          description: A folder, an archive or an s3:// URI.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -905,7 +905,7 @@ deploymentSpec:
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
           \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
           \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
-          \        source: A folder, an archive or an s3:// address.\n        revision:\
+          \        source: A folder, an archive or an s3:// URI.\n        revision:\
           \ The check step's, without which Kubeflow's cache would miss a change in\
           \ the files.\n        settings: Ingest settings, with the class table as\
           \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
@@ -953,7 +953,7 @@ deploymentSpec:
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
           \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
           \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
-          \        source: A folder, an archive or an s3:// address.\n        revision:\
+          \        source: A folder, an archive or an s3:// URI.\n        revision:\
           \ The check step's, without which Kubeflow's cache would miss a change in\
           \ the files.\n        settings: Ingest settings, with the class table as\
           \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\

@@ -334,7 +334,7 @@ components:
           isOptional: true
           parameterType: STRUCT
         source:
-          description: A folder, an archive or an s3:// address.
+          description: A folder, an archive or an s3:// URI.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -717,7 +717,7 @@ deploymentSpec:
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
           \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
           \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
-          \        source: A folder, an archive or an s3:// address.\n        revision:\
+          \        source: A folder, an archive or an s3:// URI.\n        revision:\
           \ The check step's, without which Kubeflow's cache would miss a change in\
           \ the files.\n        settings: Ingest settings, with the class table as\
           \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
@@ -1217,8 +1217,8 @@ root:
         isOptional: true
         parameterType: STRING
       source:
-        description: 'The labelled images: a folder, an archive, an s3:// address,
-          or demo://scenes.'
+        description: 'The labelled images: a folder, an archive, an s3:// URI, or
+          demo://scenes.'
         parameterType: STRING
   outputDefinitions:
     artifacts:

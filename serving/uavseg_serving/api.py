@@ -55,7 +55,7 @@ def deploy(
 ) -> DeployResult:
     """Serve a registered version on Kubernetes, wait until it is ready, and make a test call.
 
-    `model` is a models:/ address, or a name for that model's champion. The reconciler follows an alias from
+    `model` is a models:/ URI, or a name for that model's champion. The reconciler follows an alias from
     then on. `settings` are those of `DeploySettings`. With `dry_run`, the cluster checks the InferenceService
     and stores nothing.
 

@@ -13,7 +13,7 @@ def ingest(source: Location, out: Location, /, **settings: Any) -> "Dataset":
     """Check, split and store labelled imagery, and return the dataset.
 
     Args:
-        source: A folder, a zip or tar, or an s3:// address.
+        source: A folder, a zip or tar, or an s3:// URI.
         out: The folder to write. It must be new, empty, or hold an earlier dataset.
         settings: Fields of `uavseg.ingest.settings.IngestSettings`, such as `classes` or `skip_bad`.
 

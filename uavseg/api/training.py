@@ -35,7 +35,7 @@ def pair(main: Location, auxiliaries: Location | Sequence[Location], out: Locati
 def train(data: Location, out: Location, preset: str | None = None, /, **settings: Any) -> "TrainResult":
     """Train on a dataset or pairing, or resume the run in `out`, and export the best weights.
 
-    `out` may be an s3:// address. `settings` change the preset's. Metrics go to MLflow if it is installed.
+    `out` may be an s3:// URI. `settings` change the preset's. Metrics go to MLflow if it is installed.
     """
     from uavseg.data.pairing import open_training_data
     from uavseg.training.cache_key import code_version

@@ -34,7 +34,7 @@ _SCRATCH = ".partial-ingest"
 def ingest(
     source: str | Path, out: Path, settings: IngestSettings | None = None, *, pixel_store: Path | None = None
 ) -> Dataset:
-    """Turn a folder, archive or s3:// address into a dataset in `out`.
+    """Turn a folder, archive or s3:// URI into a dataset in `out`.
 
     Pixels go to `out/pixels`, or to `pixel_store`, which datasets can share and which is never pruned.
     """
@@ -45,7 +45,7 @@ def ingest(
     require_utf8(path)
     require_utf8(out)
     if not path.exists():
-        raise UserError(f"{source} does not exist. Give a folder, a zip or tar, or an s3:// address.")
+        raise UserError(f"{source} does not exist. Give a folder, a zip or tar, or an s3:// URI.")
     with _scratch_folder(out) as scratch:
         name = without_archive_suffix(path.resolve().name if path.name == ".." else path.name)
         if pixel_store:

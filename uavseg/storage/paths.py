@@ -269,5 +269,5 @@ def is_s3_uri(location: Location) -> bool:
 def local_output(location: Location) -> Path:
     """Return the path of an output that must be local. As a Path, a URI would become a folder named `s3:`."""
     if Path(location).parts[:1] == ("s3:",):
-        raise UserError("This output cannot be an s3:// address. Write to a folder, and copy that.")
+        raise UserError("This output cannot be an s3:// URI. Write to a folder, and copy that.")
     return Path(location).expanduser()

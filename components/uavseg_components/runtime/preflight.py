@@ -58,9 +58,7 @@ def _version(location: str, may_be_empty: bool = False) -> object:
         path = storage_path(location)
         return (path.list_files() or path.info()) if may_be_empty else list_input(path)
     if not Path(location).expanduser().exists():
-        raise UserError(
-            f"{location} does not exist. Give a path that the steps can read, or an s3:// address."
-        )
+        raise UserError(f"{location} does not exist. Give a path that the steps can read, or an s3:// URI.")
     return uuid.uuid4().hex
 
 

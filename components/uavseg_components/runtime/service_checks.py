@@ -45,7 +45,7 @@ def check_services() -> None:
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
     if in_pod() and not (is_s3_uri(storage_uri()) and tracking):
         raise UserError(
-            f"Steps in pods need an s3:// address in {STORAGE_VARIABLE} and a server in MLFLOW_TRACKING_URI. "
+            f"Steps in pods need an s3:// URI in {STORAGE_VARIABLE} and a server in MLFLOW_TRACKING_URI. "
             "Give `storage` and `mlflow` in the site file, and compile again."
         )
     check_storage()

@@ -33,7 +33,7 @@ def build(site: Site) -> Any:
         It needs Kubeflow Pipelines 2.14 or later.
 
         Args:
-            inputs: Photos, GeoTIFFs, videos or folders of them, as s3:// addresses with spaces between.
+            inputs: Photos, GeoTIFFs, videos or folders of them, as s3:// URIs with spaces between.
             out: The s3:// folder that gets the outputs.
             model: A registered model or a bundle's address. An alias is looked up once, at the start.
             settings: Such as `polygons=gpkg min_area=2 overlay=true`.
