@@ -52,10 +52,10 @@ TABLES = {
     "presets": Table(
         [
             row
-            for data, seeds in (("sdd", 2), ("dronedeploy", 3), ("dubai", 3))
+            for data in ("sdd", "dronedeploy", "dubai")
             for row in (
-                Row("accurate", data, "accurate", seeds),
-                Row("accurate of 0.1.0", data, "accurate", seeds, RELEASE_0_1),
+                Row("accurate", data, "accurate", 3),
+                Row("accurate of 0.1.0", data, "accurate", 3, RELEASE_0_1),
                 Row("fast", data, "fast", 2),
                 Row(SMP, data, SMP, 1),
             )

@@ -122,7 +122,7 @@ def test_fast_is_named_on_a_slow_cpu_and_a_longer_run_while_the_score_rises(
         options = as_options(TINY | {"steps": 4, "validate_every": 2, "device": "cpu"})
         return cli("train", dataset.folder, "--out", tmp_path / name, "--preset", "csn-2", *options).err
 
-    level = messages("level", 0.5, 0.505)
+    level = messages("level", 0.5, 0.501)
     assert "`fast`" not in level
     assert "longer" not in level
     monkeypatch.setattr(loop, "LONG_ON_A_CPU_SECONDS", 0)

@@ -30,7 +30,8 @@ from uavseg.training.trainer import LogMetrics
 
 logger = logging.getLogger(__name__)
 
-LATE_GAIN_WORTH_A_LONGER_RUN = 0.01
+# Four times the steps have added up to eight times what a run gained in its second half.
+LATE_GAIN_WORTH_A_LONGER_RUN = 0.002
 
 Tracker = Callable[[RunInfo], AbstractContextManager[tuple[str | None, LogMetrics]]]
 """Opens a run's record, giving its id and a function that logs a step's metrics unless it has them."""
