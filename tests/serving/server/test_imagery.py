@@ -1,7 +1,9 @@
 """Tensors of any bands, and what a caller can say about an image."""
 
+import asyncio
 import base64
 import io
+from functools import partial
 
 import numpy as np
 import pytest
@@ -53,7 +55,8 @@ def test_a_tensor_holds_the_sensors_own_values(tmp_path, datatype, dtype, unit):
     (given := InferInput("image", list(array.shape), datatype)).set_data_from_numpy(array[..., ::-1].copy())
     message = InferRequest("uavseg", [given], parameters={"bands": "nir,blue,green,red"}).to_grpc()
     with predictor.admission.admit() as held:
-        reply = grpc._respond(predictor, message.SerializeToString(), lambda *a: predictor._segment(held, *a))
+        respond = partial(grpc._respond, predictor, message.SerializeToString())
+        reply = asyncio.run(predictor.run(held, respond))
     assert messages.ModelInferResponse.FromString(reply).raw_output_contents == [truth.tobytes()]
 
 
