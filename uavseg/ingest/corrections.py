@@ -52,11 +52,11 @@ def _frames(exports: Sequence[Export], base: Manifest) -> dict[str, _Frame]:
     frames, names = {}, {sample.name for sample in base.samples}
     for export in exports:
         checked = export.checked
+        # Taken together, the names would make each export one group, to be held out whole.
         groups = find_groups([item for item, _, _ in checked.samples])
         for sample, (item, _, stored), group in zip(
             describe_samples(checked), checked.samples, groups, strict=True
         ):
-            # Taken together, the names would make each export one group, to be held out whole.
             # Picked frames are no unbroken sequence, so only a scene's name or shared ground ties them.
             scene = f"{export.name}/{group.name if group.kind == 'scene' else item.image}"
             item = replace(item, image=RelPath(export.name, item.image), group=scene, split="train")

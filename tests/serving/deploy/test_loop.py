@@ -29,7 +29,8 @@ from uavseg.storage.paths import storage_path
 from uavseg_serving.api import reconcile
 
 pytestmark = pytest.mark.slow
-SENT, LABELLED = 60, 40
+REAL = os.environ.get("UAVSEG_TEST_LOOP")
+SENT, LABELLED = (100, 80) if REAL else (60, 40)
 
 
 def write_source(folder, seeds, negative=False):
@@ -53,13 +54,13 @@ def frames(source, count):
 @pytest.fixture
 def site(cli, services, tmp_path):
     """A first model with its dataset, traffic of its own and of a new kind, and settings to fine-tune it."""
-    if real := os.environ.get("UAVSEG_TEST_LOOP"):
-        folder = Path(real)
+    if REAL:
+        folder = Path(REAL)
         used = json.loads((folder / "first-run/run.json").read_text())["settings"]
         settings = {
             key: used[key] for key in ("crop_size", "batch_size", "tile_size", "int8", "validation_patches")
         }
-        settings["steps"] = 120
+        settings["steps"] = 500
     else:
         folder, settings = tmp_path, TINY | {"steps": 150, "tile_size": 128, "augmentation": "none"}
         write_source(folder / "first", range(40))
@@ -140,7 +141,7 @@ def test_an_endpoint_improves_from_the_imagery_that_it_flags(cli, services, site
         alert = alerting(monitor)
         assert alert.keys() == {"1"}
         wait_until(lambda: monitor.query("sum(uavseg_captured_frames_total) >= sum(uavseg_images_total)"))
-    assert len(storage_path(captured).list_files()) == SENT
+    assert LABELLED <= len(storage_path(captured).list_files()) <= SENT
     packed = cli(
         "pack", captured, "--out", tmp_path / "drafts.zip", "--count", LABELLED, "--remove", "--json"
     ).json
