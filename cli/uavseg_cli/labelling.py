@@ -19,7 +19,7 @@ def pack(
     out: Annotated[
         Path, typer.Option(metavar="PATH", help="The new zip archive for CVAT, or folder for Label Studio.")
     ],
-    count: Annotated[int, typer.Option(metavar="N", help="The most frames to pack.")] = 50,
+    count: Annotated[int, typer.Option(metavar="N", help="The most frames to pack.")] = 80,
     tool: Annotated[
         str,
         typer.Option(

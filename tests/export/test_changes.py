@@ -49,7 +49,7 @@ def test_only_a_renamed_bundle_needs_the_newer_format(model, tmp_path):
         (["--rename", "road=Field"], "Two classes would be named"),
         (["--rename", "road="], "no name"),
         (["--rename", "road=unlabeled"], "out of the scores"),
-        (["--colour", "road=reddish"], "'reddish' is no colour"),
+        (["--colour", "road=reddish"], "'reddish' is not a colour"),
         (["--colour", "road=40,200,40"], "share a colour"),
         (["--rename", "road=track", "--colour", "road=1,2,3"], "Choose from: field, track"),
         (["--metres-per-pixel", "0"], "impossible"),

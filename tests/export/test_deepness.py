@@ -73,7 +73,7 @@ def test_what_the_programs_would_misread_is_refused(cli, tmp_path):
         (colour_model(tmp_path / "deep", 0.5, white_level=4095), ["--out", file], "scales red, green, blue"),
         (model, ["--out", file, "--colour", "water=1,2,3"], "no colours"),
         (model, ["--out", tmp_path / "folder"], "does not end in .onnx"),
-        (model, ["--out", model / "model.onnx"], "no earlier export"),
+        (model, ["--out", model / "model.onnx"], "not an earlier export"),
     ):
         assert cause in cli("export", source, "--format", "deepness", *options, expect=2).err
     assert not file.exists()

@@ -197,8 +197,8 @@ def test_mistakes_in_counting_stop_the_job_before_the_model_runs(cli, model, til
     away = save_raster(tmp_path / "away.tif", flat, **UTM | {"transform": Affine(1, 0, 1e5, 0, -1, 1e6)})
     for options, cause in (
         (["--count", "watre"], "Did you mean 'water'"),
-        (["--count", "water=8,5"], "'8,5' is no area"),
-        (["--count", "water=0"], "'0' is no area"),
+        (["--count", "water=8,5"], "'8,5' is not an area"),
+        (["--count", "water=0"], "'0' is not an area"),
         (["--dsm", away], "without count"),
         (["--count", "water", "--dsm", away], "does not lie on"),
         (["--count", "water", "--dsm", path], "has several"),

@@ -99,7 +99,7 @@ def test_incomplete_and_contradictory_samples_are_refused(site, tmp_path):
         "several classes .*: point 3": save_table(tmp_path / "twice.csv", twice),
         "no points with the columns": save_table(tmp_path / "cut.csv", rows, header=("point", "class")),
         "wide.csv .* Save it as CSV UTF-8": save_table(tmp_path / "wide.csv", rows, encoding="utf-16"),
-        "points.xlsx is no GIS layer or CSV": tmp_path / "points.xlsx",
+        "points.xlsx is not a GIS layer or CSV": tmp_path / "points.xlsx",
         "no file .*absent.csv": tmp_path / "absent.csv",
     }.items():
         with pytest.raises(UserError, match=message):

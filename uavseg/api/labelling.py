@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def pack(
-    source: Location, out: Location, count: int = 50, format: str = "cvat", remove: bool = False
+    source: Location, out: Location, count: int = 80, format: str = "cvat", remove: bool = False
 ) -> "Pack":
     """Pack the frames most worth labelling, with their masks as model-labelled drafts.
 

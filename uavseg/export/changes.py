@@ -49,7 +49,7 @@ def with_colours(info: BundleInfo, colours: Mapping[str, str | Colour]) -> Bundl
             colour = parse_colour(value)
         except ValueError as error:
             raise UserError(
-                f"'{value}' is no colour for '{name}'. Write it as #3C1098 or 60,16,152."
+                f"'{value}' is not a colour for '{name}'. Write it as #3C1098 or 60,16,152."
             ) from error
         index = info.class_index(name)
         classes[index] = classes[index].model_copy(update={"colour": colour})

@@ -55,7 +55,7 @@ def write_deepness(bundle: Bundle, info: BundleInfo, out: Path) -> DeepnessModel
     if out.suffix.lower() != ".onnx":
         raise UserError(f"{out} does not end in .onnx. Give a file name such as model.onnx.")
     if out.exists() and not (out.is_file() and DIGEST_KEY.encode() in out.read_bytes()):
-        raise UserError(f"{out} exists, and is no earlier export for Deepness. Give another --out.")
+        raise UserError(f"{out} exists, and is not an earlier export for Deepness. Give another --out.")
     if not info.metres_per_pixel:
         raise UserError(
             "The model does not know the ground resolution that it learnt at, to which Deepness and GeoDeep "

@@ -141,4 +141,4 @@ def _square_metres(text: str, label: LabelClass) -> float:
     with suppress(ValueError):
         if 0 < (area := float(text)) < math.inf:
             return area
-    raise UserError(f"'{text}' is no area. Give one object's square metres, as in '{label.name}=8.5'.")
+    raise UserError(f"'{text}' is not an area. Give one object's square metres, as in '{label.name}=8.5'.")

@@ -136,7 +136,7 @@ def open_mask(location: Location) -> Iterator[Mask]:
     with rasters.open_raster(path, str(path)) as raster:
         if not (classes := read_classes(raster)):
             raise UserError(
-                f"{path} is no mask of a raster. Give the NAME.tif that `uavseg predict` wrote for an "
+                f"{path} is not a raster's mask. Give the NAME.tif that `uavseg predict` wrote for an "
                 "orthomosaic."
             )
         if not (resolution := metres_per_pixel(raster)):

@@ -166,7 +166,7 @@ def _check_sample(files: str, labels: dict[CheckPoint, set[int]]) -> None:
 def _read_rows(location: str, mask: Mask) -> list[_Row]:
     suffix = Path(location).suffix.lower()
     if suffix not in TABLE_SUFFIXES + VECTOR_SUFFIXES:
-        raise UserError(f"{location} is no GIS layer or CSV file. Save it as a GeoPackage or as CSV UTF-8.")
+        raise UserError(f"{location} is not a GIS layer or CSV file. Save it as a GeoPackage or CSV UTF-8.")
     path = local_copy(location)
     found = _table_rows(path, location) if suffix in TABLE_SUFFIXES else _layer_rows(path, location, mask)
     if not (rows := [_row(*each) for each in found]):
