@@ -100,8 +100,8 @@ def test_mistakes_are_refused(site, cli, tmp_path):
     assert "from 6 to 100,000, not 5" in refusal(site.mask, "--count", 5)
     assert "not 1,000,000,000" in refusal(site.mask, "--count", 10**9)
     assert "seed -1" in refusal(site.mask, "--seed", -1)
-    assert "ortho.tif is no mask" in refusal(site.image)
-    assert "confidence.tif is no mask" in refusal(site.mask.with_suffix(".confidence.tif"))
+    assert "ortho.tif is not a raster's mask" in refusal(site.image)
+    assert "confidence.tif is not a raster's mask" in refusal(site.mask.with_suffix(".confidence.tif"))
     assert "nothing but no-data" in refusal(save_mask(tmp_path / "empty.tif", np.full((8, 8), 255, np.uint8)))
     assert not list(tmp_path.glob("points.*"))
 
