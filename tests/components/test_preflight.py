@@ -68,6 +68,7 @@ def form(**inputs):
         ({"gpus": "-1"}, "gpus=-1"),
         ({"gpus": "3", "settings": "batch_size=8"}, "batch_size=8"),
         ({"gpus": "1", "settings": "device=cpu"}, "contradicts"),
+        ({"settings": "final_fit=true"}, "uavseg train"),
         ({"release": "yes"}, "promote"),
         ({"release_settings": "min_gain=0.1"}, "no effect"),
         ({"release": "promote", "release_settings": "max_replicas=2"}, "no effect"),

@@ -92,6 +92,10 @@ def check_training(
     # An alias may move during the run, so all steps get the version that it has now.
     values |= {role: pin_model(values[role]) for role in SourceModels._fields if role in values}
     resolved = resolve_settings(preset, values, model_folder)
+    if resolved.final_fit:
+        raise UserError(
+            "A pipeline scores its model, and final_fit leaves no images for that. Use `uavseg train`."
+        )
     return resolved, resolved.model_dump(mode="json", include=set(values))
 
 
