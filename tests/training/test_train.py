@@ -156,7 +156,7 @@ def test_a_full_disk_is_explained_and_the_same_command_then_succeeds(dataset, tm
 
 
 def test_a_graph_that_disagrees_with_torch_is_not_written(run, tmp_path, monkeypatch):
-    def refuse(network, path, dtype):
+    def refuse(network, path, *_):
         path.write_bytes(b"graph")
         raise ExportMismatchError
 

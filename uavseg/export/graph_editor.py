@@ -1,8 +1,33 @@
 """Building an ONNX graph anew from the nodes of another, with further nodes between them."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    """A loop's body also reads tensors of the graph around it, which ONNX's own extractor overlooks."""
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)
+
+
+def extract(
+    model: onnx.ModelProto, outputs: Sequence[str], nodes: Sequence[onnx.NodeProto]
+) -> onnx.ModelProto:
+    """Return a model of these outputs, with only those of `nodes` and of the weights that they need."""
+    old, needed, kept = model.graph, set(outputs), []
+    for node in reversed(nodes):
+        if needed.intersection(filter(None, node.output)):
+            needed.update(_reads(node))
+            kept.append(node)
+    results = [each for each in old.output if each.name in outputs]
+    weights = [each for each in old.initializer if each.name in needed]
+    graph = helper.make_graph(kept[::-1], old.name, old.input, results, weights)
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
 class GraphEditor:
@@ -33,10 +58,4 @@ class GraphEditor:
 
     def finish(self) -> onnx.ModelProto:
         """Return the new model, without the nodes and weights that nothing reads any more."""
-        old = self.model.graph
-        graph = helper.make_graph(self.nodes, self.prefix, old.input, old.output, old.initializer)
-        model = helper.make_model(
-            graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version
-        )
-        inputs, outputs = ([tensor.name for tensor in each] for each in (old.input, old.output))
-        return onnx.utils.Extractor(model).extract_model(inputs, outputs)
+        return extract(self.model, [each.name for each in self.model.graph.output], self.nodes)

@@ -13,6 +13,7 @@ import onnx
 
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset, Sample
+from uavseg.export.graph_editor import extract
 from uavseg.imaging.resampling import rescaled
 from uavseg.imaging.types import Box, Photo
 from uavseg.inference.bundle import Tiling
@@ -85,7 +86,8 @@ def _tiles(dataset: Dataset, sample: Sample, box: Box, tiling: Tiling) -> list[T
 
 def feature_graph(graph: Path) -> bytes:
     """Return the early layers of a graph, which are all that its features need."""
-    return onnx.utils.Extractor(onnx.load(graph)).extract_model(["images"], ["features"]).SerializeToString()
+    model = onnx.load(graph)
+    return extract(model, ["features"], model.graph.node).SerializeToString()
 
 
 def read_windows(graphs: Sequence[bytes], dataset: Dataset, tiling: Tiling) -> list[Window]:

@@ -7,6 +7,7 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import grpc
 import httpx
@@ -129,7 +130,7 @@ def test_work_stops_when_its_caller_leaves(http, engine, monkeypatch):
 
 def test_a_fault_of_the_engine_is_not_shown_and_not_fatal(http, engine, send, capfd):
     engine.free()
-    working, engine.engine = engine.engine, lambda tiles: {}["a private detail"]
+    working, engine.engine = engine.engine, SimpleNamespace(run=lambda tiles: {}["a private detail"])
     reply = send(paint(0)[0]).result()
     assert (reply.status_code, "private" in reply.text) == (500, False)
     assert "a private detail" in capfd.readouterr().err
