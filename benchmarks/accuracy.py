@@ -21,7 +21,9 @@ from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE
 
 PYRAMID = {"network": "pyramid", "fusion": False}
 RELEASE_0_1 = (
-    PYRAMID | CROSS_ENTROPY_PLUS_DICE | {"learning_rate": 0.002, "encoder_rate": 0.25, "relight": False}
+    PYRAMID
+    | CROSS_ENTROPY_PLUS_DICE
+    | {"learning_rate": 0.002, "encoder_rate": 0.25, "relight": False, "loss_stride": 1}
 )
 EXAMPLES = {"steps": 200, "batch_size": 8, "crop_size": SMALL_CROP}
 PAIRING = {"steps": 400, "batch_size": 6, "crop_size": SMALL_CROP}

@@ -22,14 +22,15 @@ from uavseg.storage.atomic import write_text
 from uavseg.storage.documents import json_digest
 from uavseg.training.auto_config import resolve_auto_settings
 from uavseg.training.build import TrainingInputs
+from uavseg.training.hardware import fastest_precision
 from uavseg.training.presets import resolve_settings
 from uavseg.training.source_models import SourceModels
 from uavseg.training.trainer import Trainer
 
 SMP = "smp"
 DEVICE = resolve_device("auto")
-ON_GPU = DEVICE == "cuda"
-SHARED = {"steps": 150, "batch_size": 4, "crop_size": CROP, "workers": 2 if ON_GPU else 0}
+ON_GPU, MIXED = DEVICE == "cuda", fastest_precision(DEVICE) == "bf16"
+SHARED = {"steps": 400, "batch_size": 8, "crop_size": CROP, "workers": 2 if ON_GPU else 0}
 # Like smp, uavseg turns its top-down crops and keeps its last weights.
 LIKE_SMP = {"augmentation": "nadir", "validate_every": 10**6, "validation_patches": 1, "patience": 0}
 GAINS = {"exposure": (0.7, 0.7, 0.7), "white balance": (1.08, 1, 0.9)}
@@ -74,7 +75,7 @@ class Trial:
 
     def smp(self) -> peer.Training:
         (dataset,) = self.datasets()
-        recipe = peer.Recipe(**{"backbone": "resnet50"} | self.values(), mixed=ON_GPU, replayed=ON_GPU)
+        recipe = peer.Recipe(**{"backbone": "resnet50"} | self.values(), mixed=MIXED, replayed=ON_GPU)
         held = [read() for read in peer.readers_of(dataset)]
         readers = [lambda pair=pair: pair for pair in held]
         return peer.Training(readers, len(dataset.manifest.classes), recipe, DEVICE)
@@ -88,7 +89,7 @@ def _segment(logits: Logits, pixels: np.ndarray, tile: int) -> np.ndarray:
         return np.linspace(0, max(0, side - tile), math.ceil(side / tile), dtype=int)
 
     windows = [np.s_[y : y + tile, x : x + tile] for y, x in product(*map(starts, image.shape[:2]))]
-    with torch.inference_mode(), torch.autocast(DEVICE, torch.bfloat16, ON_GPU):
+    with torch.inference_mode(), torch.autocast(DEVICE, torch.bfloat16, MIXED):
         tiles = logits(torch.stack([image[window] for window in windows])).permute(0, 2, 3, 1)
         total = tiles.new_zeros(*image.shape[:2], tiles.shape[3], dtype=torch.float32)
         for window, each in zip(windows, tiles, strict=True):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from torch.utils.data import DataLoader, RandomSampler
 
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
+from uavseg.malloc import reusing_freed_memory
 from uavseg.networks.network import IMAGENET_MEAN, IMAGENET_STD
 from uavseg.resources import cpu_budget
 from uavseg.training.cuda_graph import CudaGraphStep
@@ -117,12 +119,14 @@ class Training:
 
     def steps(self) -> Iterator[Tensor]:
         """Each step's loss, once the step is queued."""
-        for images, labels in self.loader:
-            images = images.to(self.device, non_blocking=True, memory_format=self.layout)
-            labels = labels.to(self.device, non_blocking=True).long()
-            loss = self.step(images, labels)
-            self.schedule.step()
-            yield loss
+        # On a CPU, an expert would preload a caching allocator, which has this effect.
+        with reusing_freed_memory() if self.device == "cpu" else nullcontext():
+            for images, labels in self.loader:
+                images = images.to(self.device, non_blocking=True, memory_format=self.layout)
+                labels = labels.to(self.device, non_blocking=True).long()
+                loss = self.step(images, labels)
+                self.schedule.step()
+                yield loss
 
     def _step(self, images: Tensor, labels: Tensor) -> Tensor:
         with torch.autocast(self.device, torch.bfloat16, self.recipe.mixed, cache_enabled=False):

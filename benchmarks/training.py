@@ -45,10 +45,11 @@ class Ours:
 
     def steps(self) -> Iterator[Tensor]:
         trainer = self.trainer
-        for batch in trainer.hardware.load(
-            trainer.batches, range(trainer.state.step, trainer.settings.steps)
-        ):
-            yield trainer.train_step(*batch)
+        with trainer.hardware.tuned_for(trainer.network):
+            for batch in trainer.hardware.load(
+                trainer.batches, range(trainer.state.step, trainer.settings.steps)
+            ):
+                yield trainer.train_step(*batch)
 
 
 def forking_loaders() -> None:

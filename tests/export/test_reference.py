@@ -20,7 +20,7 @@ def places(seed, count, windows=6, shift=0):
     """Each place has a look of its own, which its windows of four tiles share."""
     rng, found = np.random.default_rng(seed), []
     for place in range(count):
-        tiles = shift + rng.normal(size=(2, 10)) + rng.normal(size=(windows, 4, 1, 2, 10))
+        tiles = shift + rng.normal(size=(2, 10)) + rng.normal(size=(windows, 4, 2, 10))
         tiles[..., 1, :] = np.exp(tiles[..., 1, :] / 4)
         found += [Window(each, ("train", f"{seed} {place}")) for each in tiles]
     return found
@@ -28,15 +28,15 @@ def places(seed, count, windows=6, shift=0):
 
 def flagged_share(fitted, windows, tiles=4):
     return np.mean(
-        [fitted.score(np.linalg.norm(fitted.whiten(each.pooled[:tiles, 0]), axis=1)) > 1 for each in windows]
+        [fitted.score(np.linalg.norm(fitted.whiten(each.pooled[:tiles]), axis=1)) > 1 for each in windows]
     )
 
 
 def test_distances_are_those_of_mahalanobis(monkeypatch):
     monkeypatch.setattr(reference, "SHRINKAGE", 0)
-    known, new = places(0, 20), places(1, 1)[0].pooled[:, 0]
+    known, new = places(0, 20), places(1, 1)[0].pooled
     fitted = fit_reference(("layer",), known)
-    vectors = describe(np.concatenate([each.pooled[:, 0] for each in known]), fitted.variance_floor)
+    vectors = describe(np.concatenate([each.pooled for each in known]), fitted.variance_floor)
     expected = EmpiricalCovariance().fit(vectors).mahalanobis(describe(new, fitted.variance_floor)) ** 0.5
     ratios = expected / np.linalg.norm(fitted.whiten(new), axis=-1)
     np.testing.assert_allclose(ratios, ratios[0], rtol=1e-4)

@@ -11,7 +11,7 @@ from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.export.folder import staged_bundle
 from uavseg.export.int8 import Int8Crops, try_int8
 from uavseg.export.onnx import export_onnx
-from uavseg.export.reference import feature_graph, fit_reference, read_windows
+from uavseg.export.reference import feature_engine, fit_reference, read_windows
 from uavseg.imaging.bands import input_dtype
 from uavseg.inference.bundle import (
     FOLDER_IN_RUN,
@@ -21,6 +21,7 @@ from uavseg.inference.bundle import (
     Bundle,
     BundleInfo,
 )
+from uavseg.inference.engines.engine import FloatEngine, Int8Engine
 from uavseg.inference.unfamiliar import Reference
 from uavseg.networks.features import feature_layers
 from uavseg.networks.network import Network
@@ -51,13 +52,12 @@ def write_bundle(
         export_onnx(network, graph, input_dtype(info.bands).name, layers)
         if (run_folder / TRAINED_ON_FILE).is_file():
             shutil.copyfile(run_folder / TRAINED_ON_FILE, scratch / TRAINED_ON_FILE)
-        forms = [feature_graph(graph)] if dataset and layers else []
+        floats = feature_engine(graph, FloatEngine) if dataset and layers else None
         if int8 := try_int8(graph, info, crops) if crops else None:
             logger.info(str(int8))
-        if dataset and layers:
-            # CPUs run the 8-bit graph and GPUs the float weights. A reference that has seen both fits both.
-            forms += [feature_graph(graph)] if int8 and int8.passed else []
-            reference = fit_reference(layers, read_windows(forms, dataset, info.tiling))
+        if dataset and floats:
+            quantised = feature_engine(graph, Int8Engine) if int8 and int8.passed else None
+            reference = fit_reference(layers, read_windows(floats, quantised, dataset, info.tiling))
         hashes[GRAPH_FILE] = file_digest(graph)
         if reference:
             reference.write(scratch / REFERENCE_FILE)

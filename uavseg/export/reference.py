@@ -1,6 +1,7 @@
 """Fits the reference by which a bundle flags unfamiliar imagery, with a threshold from held-out places."""
 
 import logging
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from uavseg.export.graph_editor import extract
 from uavseg.imaging.resampling import rescaled
 from uavseg.imaging.types import Box, Photo
 from uavseg.inference.bundle import Tiling
-from uavseg.inference.engines.onnx import open_session
+from uavseg.inference.engines.engine import Engine, FloatEngine, Int8Engine
 from uavseg.inference.scale import scaled_size
 from uavseg.inference.tiling import Axis, Tile, cut_tiles
 from uavseg.inference.unfamiliar import Reference, describe, image_distance, pool
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 WINDOW_TILES, MOST_WINDOWS = 2, 192
 """Images are read in windows of up to so many tiles a side, each of which stands for a frame."""
+FLOAT_SHARE = 0.25
+"""Of the windows of a quantised model. The float graph takes several times as long."""
 FEWEST_PLACES, FEWEST_TILES, FOLDS = 3, 16, 8
 FAMILIAR_SHARE = 0.93
 MOST_TIMES_THE_MEDIAN = 1.5
@@ -38,7 +41,7 @@ class Window(NamedTuple):
     """The pooled features of a window's tiles, and the place that it lies in."""
 
     pooled: np.ndarray
-    """Tiles x graphs x 2 x channels."""
+    """Tiles x 2 x channels."""
     place: tuple[str, str]
 
 
@@ -84,32 +87,31 @@ def _tiles(dataset: Dataset, sample: Sample, box: Box, tiling: Tiling) -> list[T
     ]
 
 
-def feature_graph(graph: Path) -> bytes:
-    """Return the early layers of a graph, which are all that its features need."""
+def feature_engine(graph: Path, kind: type[FloatEngine | Int8Engine]) -> Engine:
+    """Load only the early layers of a graph, so that its features take the place of its logits."""
     model = onnx.load(graph)
-    return extract(model, ["features"], model.graph.node).SerializeToString()
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(extract(model, ["features"], model.graph.node), early := Path(scratch, graph.name))
+        return kind(early)
 
 
-def read_windows(graphs: Sequence[bytes], dataset: Dataset, tiling: Tiling) -> list[Window]:
-    """Run windows of the train and val images through each `feature_graph`."""
-    sessions = [open_session(graph) for graph in graphs]
+def read_windows(floats: Engine, int8: Engine | None, dataset: Dataset, tiling: Tiling) -> list[Window]:
+    """Run windows of the train and val images through the `feature_engine` of each form of a model.
+
+    CPUs run the 8-bit graph and GPUs the float weights. A reference that has seen both fits both.
+    """
     boxes, windows = list(islice(_boxes(dataset, tiling), MOST_WINDOWS)), []
-    for sample, box in track(boxes, "Describing the imagery", len(boxes)):
-        tiles = _tiles(dataset, sample, box, tiling)
-        by_graph = [
-            [pool(session.run(None, {"images": tile.pixels[None]})[0][0], tile.valid) for tile in tiles]
-            for session in sessions
-        ]
-        if usable := [each for each in zip(*by_graph, strict=True) if each[0] is not None]:
+    for number, (sample, box) in enumerate(track(boxes, "Describing the imagery", len(boxes))):
+        engine = int8 if int8 and number >= FLOAT_SHARE * len(boxes) else floats
+        pooled = [pool(engine([tile.pixels])[0], tile.valid) for tile in _tiles(dataset, sample, box, tiling)]
+        if usable := [each for each in pooled if each is not None]:
             windows.append(Window(np.array(usable), (sample.split, sample.place)))
     return windows
 
 
 def _gaussian(layers: tuple[str, ...], windows: Sequence[Window]) -> Reference:
     """The floors and the shrinkage keep dead channels and few tiles from giving huge distances."""
-    pooled = np.concatenate(
-        [each.pooled.reshape(-1, *each.pooled.shape[2:]) for each in windows], dtype=float
-    )
+    pooled = np.concatenate([each.pooled for each in windows], dtype=float)
     typical = pooled[:, 1].mean(0)
     floor = FLOOR * (typical + np.median(typical)) + 1e-12
     vectors = describe(pooled, floor)
@@ -135,7 +137,7 @@ def fit_reference(layers: tuple[str, ...], windows: Sequence[Window]) -> Referen
         held_out = set(places[fold::FOLDS])
         others = _gaussian(layers, [each for each in windows if each.place not in held_out])
         vectors = (others.whiten(each.pooled) for each in windows if each.place in held_out)
-        distances += [np.linalg.norm(each, axis=-1).mean(1) for each in vectors]
+        distances += [np.linalg.norm(each, axis=-1) for each in vectors]
     thresholds = np.array([_threshold(distances, count + 1) for count in range(WINDOW_TILES**2)], np.float32)
     logger.info(f"The threshold for unfamiliar imagery comes from {len(places)} held-out places.")
     whole = _gaussian(layers, windows)

@@ -4,17 +4,20 @@ import logging
 import shutil
 import sysconfig
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import cv2
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from uavseg.errors import UserError
 from uavseg.inference.engines.engine import resolve_device
+from uavseg.malloc import reusing_freed_memory
 from uavseg.resources import cpu_budget, local_world_size, world_size
+from uavseg.training.depthwise import strip_gradients
 from uavseg.training.settings import TrainSettings
 
 logger = logging.getLogger(__name__)
@@ -92,6 +95,15 @@ class Hardware:
                 "loader workers, so training may be slower. Give the container more shared memory."
             )
             self.workers = fitting
+
+    @contextmanager
+    def tuned_for(self, network: nn.Module) -> Iterator[None]:
+        """Apply what makes a CPU train the network faster. A GPU needs none of it."""
+        with ExitStack() as stack:
+            if self.device == "cpu":
+                stack.enter_context(reusing_freed_memory())
+                stack.enter_context(strip_gradients(network))
+            yield
 
     def autocast(self) -> torch.autocast:
         """Return the context in which the network runs in mixed precision."""

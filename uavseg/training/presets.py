@@ -37,6 +37,7 @@ CROSS_ENTROPY_PLUS_DICE = {"loss": "hybrid", "dice_weight": 0.5, "focal_alpha": 
 # What the presets that follow no paper have in common.
 _OWN_RECIPE = {
     **CROSS_ENTROPY_PLUS_DICE,
+    "loss_stride": 2,
     "relight": True,
     "adam_beta2": 0.99,
     "sparse_labels": "auto",

@@ -32,6 +32,9 @@ class LossSettings(Record):
     )
     focal_alpha: float = Field(0.5, gt=0, description="The factor of the focal loss.")
     focal_gamma: float = Field(2, ge=0, description="The exponent of the focal loss.")
+    loss_stride: int = Field(
+        1, ge=1, le=4, description="Compute the training loss on every Nth row and column, to save time."
+    )
     main_weight: float = Field(
         0.8,
         gt=0,
@@ -80,7 +83,10 @@ class ScheduleSettings(Record):
         "last third.",
     )
     validate_every: int = Field(
-        0, ge=0, description="The steps between validations. At 0, it is a tenth of `steps`, and at least 50."
+        0,
+        ge=0,
+        description="The steps between validations. At 0, a run validates ten times, or less often if it "
+        "has under 1,000 steps.",
     )
     patience: int = Field(
         0,
@@ -100,6 +106,10 @@ class ScheduleSettings(Record):
         description="`auto` uses `bf16` where the hardware has it, and otherwise `fp16` on a GPU and `fp32` "
         "on a CPU.",
     )
+
+    def validation_interval(self) -> int:
+        """Return the steps between validations. One takes about ten steps' time."""
+        return self.validate_every or max(self.steps // 10, 100 if self.steps >= 200 else 50)
 
 
 class TransferSettings(Record):

@@ -79,7 +79,8 @@ class Trainer:
         if self.state.finished:
             return
         try:
-            self._run(save, log)
+            with self.hardware.tuned_for(self.network):
+                self._run(save, log)
         except torch.OutOfMemoryError as error:
             raise UserError(
                 f"The GPU ran out of memory at batch_size={self.settings.batch_size} and crop_size="
@@ -89,7 +90,7 @@ class Trainer:
     def _run(self, save: Callable[[Checkpoint], None] | None, log: LogMetrics) -> None:
         settings, state = self.settings, self.state
         self._forward = distributed.wrap_ddp(self.network, self.hardware.device)
-        validate_every = settings.validate_every or max(50, settings.steps // 10)
+        validate_every = settings.validation_interval()
         losses = list(torch.tensor(state.unlogged_losses, device=self.hardware.device))
         timed_from = started_at = state.step
         logged_at = saved_at = time.monotonic()

@@ -1,9 +1,7 @@
 """The REST and gRPC servers, bound to a chosen address: KServe's own ModelServer always listens on all."""
 
 import asyncio
-import ctypes
 import os
-import platform
 import signal
 import socket
 from contextlib import nullcontext
@@ -18,6 +16,7 @@ from uavseg.api import load_model
 from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.engines.engine import resolve_device
+from uavseg.malloc import release_large_blocks
 from uavseg.model_uri import model_folder
 from uavseg.registry.names import check_model_name, is_model_uri
 from uavseg.storage.paths import Location
@@ -34,17 +33,8 @@ from uavseg_serving.server.limits import (
 from uavseg_serving.server.predictor import Predictor
 from uavseg_serving.server.rest import build_app
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 SPEC_VARIABLE = "UAVSEG_SPEC"
 """`deploy` sets it to a hash of the pod's spec, by which it tells new pods from old ones."""
-
-
-def _tune_malloc() -> None:
-    """Make glibc free large blocks, or memory creeps up until every thread has held a photo."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 4 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 8 << 20)
 
 
 def load_predictor(
@@ -133,7 +123,7 @@ class Server:
 
     def run(self, grpc_port: int | None = None) -> None:
         """Answer until SIGINT or SIGTERM, then finish the requests in progress."""
-        _tune_malloc()
+        release_large_blocks()
         with self._capture:
             asyncio.run(self._serve(grpc_port))
 

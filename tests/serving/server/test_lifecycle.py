@@ -82,7 +82,7 @@ def test_a_gpu_gives_the_cpus_mask(run, scenes, tmp_path):
 
 def test_a_caller_that_stops_reading_does_not_hold_up_a_stop(bundle, monkeypatch):
     monkeypatch.setattr(server_run, "STALL_SECONDS", 0)
-    monkeypatch.setattr(server_run, "_tune_malloc", lambda: None)
+    monkeypatch.setattr(server_run, "release_large_blocks", lambda: None)
     server = server_run.Server(server_run.load_predictor(bundle), port=0)
     body = encode(np.random.default_rng(0).integers(0, 256, (900, 900, 3), np.uint8), "BMP")
     request = f"POST {urlsplit(server.url).path}?output=overlay,confidence HTTP/1.1\r\nhost: test\r\n"

@@ -88,3 +88,14 @@ def test_a_border_costs_nothing_only_where_the_colour_changes():
     assert on_the_edge == pytest.approx(0, abs=1e-6)
     # One of 15 pairs a cell apart crosses it, and three of 13 pairs three cells apart.
     assert beside_it == pytest.approx((1 / 15 + 3 / 13) / 4, rel=1e-3)
+
+
+@pytest.mark.parametrize(("preset", "stride"), [("fast", 2), ("deeplab-enhanced", 1)])
+def test_only_the_papers_presets_take_the_loss_of_every_pixel(dataset, preset, stride):
+    torch.manual_seed(0)
+    settings, labels = resolve_settings(preset, {}), torch.randint(5, (2, 9, 9))
+    logits = torch.randn(2, 5, 9, 9)
+    loss = Objective([dataset], settings, None)(torch.zeros(2, 9, 9, 3), [logits], labels, torch.enable_grad)
+    kept = torch.full_like(labels, IGNORE)
+    kept[:, ::stride, ::stride] = labels[:, ::stride, ::stride]
+    assert loss == pytest.approx(segmentation_loss(logits, kept, settings))

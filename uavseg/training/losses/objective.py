@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -40,9 +41,12 @@ class Objective(nn.Module):
         """Take each head's logits: for the whole batch if there are `relations`, else for its own share."""
         settings, heads = self.settings, len(logits)
         shares, truths = images.chunk(heads), labels.chunk(heads)
+        sampled = np.s_[..., :: settings.loss_stride, :: settings.loss_stride]
         crossed = [each.chunk(heads) for each in logits] if self.relations else []
         own = [row[head] for head, row in enumerate(crossed)] or logits
-        losses = [segmentation_loss(*pair, settings) for pair in zip(own, truths, strict=True)]
+        losses = [
+            segmentation_loss(own[head][sampled], truths[head][sampled], settings) for head in range(heads)
+        ]
         if self.teacher:
             with autocast():
                 losses[0] = losses[0] + settings.teacher_weight * self.teacher(shares[0], own[0])
@@ -51,7 +55,7 @@ class Objective(nn.Module):
             losses[head] = losses[head] + weight * smoothness_loss(own[head], shares[head])
         for head, relation in enumerate(self.relations, 1):
             relation.update(crossed[head][0], truths[0])
-            linked = pixel_loss(relation(crossed[0][head]), truths[head], CROSS_ENTROPY)
+            linked = pixel_loss(relation(crossed[0][head][sampled]), truths[head][sampled], CROSS_ENTROPY)
             weight = settings.link_weight * (self.progress >= WARM_UP)
             losses[head] = relation.relevance() * (losses[head] + weight * linked)
         return combine_heads(losses, settings.main_weight)
