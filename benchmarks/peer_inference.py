@@ -64,11 +64,17 @@ class OnOpenVino(Baseline):
         os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
         import openvino
 
-        options = {"INFERENCE_NUM_THREADS": len(os.sched_getaffinity(0)), "ENABLE_HYPER_THREADING": True}
-        self.request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
+        cores = self.batch_size = len(os.sched_getaffinity(0))
+        options = {"INFERENCE_NUM_THREADS": cores, "NUM_STREAMS": cores, "ENABLE_HYPER_THREADING": True}
+        self.queue = openvino.AsyncInferQueue(openvino.Core().compile_model(graph, "CPU", options), cores)
 
     def run(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
-        return self.request.infer(np.stack(tiles))[0]
+        masks = np.empty((len(tiles), *tiles[0].shape[:2]), np.uint8)
+        self.queue.set_callback(lambda request, mask: np.copyto(mask, request.get_output_tensor().data[0]))
+        for tile, mask in zip(tiles, masks, strict=True):
+            self.queue.start_async(np.stack([tile]), mask)
+        self.queue.wait_all()
+        return masks
 
 
 class OnGpu(Baseline):

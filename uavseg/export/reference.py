@@ -103,7 +103,9 @@ def read_windows(floats: Engine, int8: Engine | None, dataset: Dataset, tiling: 
     boxes, windows = list(islice(_boxes(dataset, tiling), MOST_WINDOWS)), []
     for number, (sample, box) in enumerate(track(boxes, "Describing the imagery", len(boxes))):
         engine = int8 if int8 and number >= FLOAT_SHARE * len(boxes) else floats
-        pooled = [pool(engine([tile.pixels])[0], tile.valid) for tile in _tiles(dataset, sample, box, tiling)]
+        tiles = _tiles(dataset, sample, box, tiling)
+        features = engine([tile.pixels for tile in tiles]) if tiles else ()
+        pooled = (pool(each, tile.valid) for each, tile in zip(features, tiles, strict=True))
         if usable := [each for each in pooled if each is not None]:
             windows.append(Window(np.array(usable), (sample.split, sample.place)))
     return windows

@@ -97,7 +97,7 @@ class Segmenter:
         """Run one batch of full tiles, so that the first caller does not pay for allocations."""
         side, bands = self.info.tiling.size, self.info.bands
         tile = np.zeros((side, side, len(bands)), input_dtype(bands))
-        logits = self.engine.arrays.fetch(self.engine([tile])[0])
+        logits = self.engine.arrays.fetch(self.engine([tile] * self.engine.batch_size)[0])
         if len(logits) != len(self.info.classes) or not np.isfinite(logits).all():
             raise UserError("The model does not give a finite logit for each class. Train it again.")
 
@@ -137,14 +137,11 @@ class Segmenter:
             arrays, forward, self.info, rescaled(read, size, scaled), scaled, (across, down), cells
         )
 
-        def planes_of(logits: Array) -> np.ndarray:
-            planes = [arrays.best_class(logits)]
-            if with_confidence:
-                planes.append(arrays.best_probability(logits / views if views > 1 else logits))
-            return arrays.fetch(arrays.library.stack(planes))
+        def confidence(logits: Array) -> Array:
+            return arrays.best_probability(logits / views if views > 1 else logits)
 
         with closing(slabs):
-            yield from full_size_strips(arrays, slabs, columns, rows, planes_of)
+            yield from full_size_strips(arrays, slabs, columns, rows, confidence if with_confidence else None)
 
     def _forward(self, stats: TileStats | None, tiles: Iterable[Tile]) -> Iterator[Array]:
         """Yield each tile's logits, summed over its views. Tiles are taken a batch at a time."""

@@ -1,5 +1,6 @@
 """What runs the network: ONNX Runtime or OpenVINO on the CPU, torch on a GPU."""
 
+import math
 import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -20,7 +21,7 @@ class Outputs(NamedTuple):
     """What a network gives for each tile of a batch."""
 
     logits: Array
-    """Float32, of classes x H/stride x W/stride."""
+    """For each tile, float32 of classes x H/stride x W/stride."""
     features: Sequence[np.ndarray] | np.ndarray | None = None
     """On the host, as `networks.features` describes them. Not every bundle has them."""
 
@@ -65,7 +66,11 @@ class Int8Engine(Engine):
     def __init__(self, graph: Path) -> None:
         import openvino
 
+        # Tiles that run side by side keep the cores busier than one after the other. A lone tile has only
+        # its stream's cores, so there are fewer streams than cores.
+        self.batch_size = math.ceil(math.sqrt(cpu_budget()))
         options = {
+            "NUM_STREAMS": self.batch_size,
             "INFERENCE_NUM_THREADS": cpu_budget(),
             "ENABLE_HYPER_THREADING": True,
             # Pods that share a node would all pin themselves to the same cores.
@@ -73,12 +78,21 @@ class Int8Engine(Engine):
             # Otherwise some processors run the float layers in half precision, and give other masks.
             "INFERENCE_PRECISION_HINT": "f32",
         }
-        self._request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
+        model = openvino.Core().compile_model(graph, "CPU", options)
+        self._requests = [model.create_infer_request() for _ in range(self.batch_size)]
         self._lock = threading.Lock()
 
     def run(self, tiles: Sequence[np.ndarray]) -> Outputs:
+        by_tile = []
         with self._lock:
-            return Outputs(*self._request.infer(np.stack(tiles)).to_tuple())
+            for first in range(0, len(tiles), self.batch_size):
+                running = list(zip(self._requests, tiles[first:], strict=False))
+                for request, tile in running:
+                    request.start_async(np.stack([tile]))
+                for request, _ in running:
+                    request.wait()
+                    by_tile.append([output.data[0].copy() for output in request.output_tensors])
+        return Outputs(*zip(*by_tile, strict=True))
 
 
 def resolve_device(device: str) -> str:

@@ -33,7 +33,7 @@ class PhotoResult:
     metres_per_pixel: float | None
     class_pixels: list[int]
     uncertainty: float
-    """One minus the mean probability of the chosen classes."""
+    """One minus the mean probability of the chosen classes, over a sample of the pixels."""
     thumbnail: str
     """The file, in the output folder, that holds a small overlay as a data URI."""
     unfamiliarity: float | None = None
@@ -64,17 +64,20 @@ def decode(context: PredictContext, job: PredictJob) -> Photo:
 
 
 def _write_mask(
-    context: PredictContext, job: PredictJob, photo: Photo, segmented: Segmented, confidence: np.ndarray
+    context: PredictContext,
+    job: PredictJob,
+    photo: Photo,
+    segmented: Segmented,
+    confidence: np.ndarray | None,
 ) -> None:
     ids, judged, camera = segmented.ids, segmented.unfamiliarity, photo.camera
     pixels = count_class_pixels(ids, context.classes)
-    uncertainty = 1 - confidence.sum(dtype=np.int64) / (255 * pixels.sum()) if pixels.any() else 0
     result = PhotoResult(
         size=(ids.shape[1], ids.shape[0]),
         position=(camera.latitude, camera.longitude, camera.altitude),
         metres_per_pixel=context.settings.metres_per_pixel or camera.metres_per_pixel,
         class_pixels=pixels.tolist(),
-        uncertainty=round(float(uncertainty), 6),
+        uncertainty=round(1 - (segmented.confidence or 1), 6),
         thumbnail=f"{STATE}/thumbnails/{short_digest(job.stem)}",
         unfamiliarity=judged.score if judged else None,
         features=judged.features.astype(float).round(4).tolist() if judged else None,
@@ -85,7 +88,7 @@ def _write_mask(
         job.outputs["mask"]: encode_png(ids, context.classes),
         result.thumbnail: data_uri(small).encode(),
     }
-    if context.settings.confidence:
+    if confidence is not None:
         files[job.outputs["confidence"]] = cv2.imencode(".png", confidence)[1].tobytes()
     for name, content in files.items():
         context.output.write(name, content)
@@ -125,7 +128,9 @@ def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
             if stored_result(context, job):
                 submit(_write_overlay, context, job, photo, stored_mask(context, job))
             else:
-                confidence = np.empty(photo.pixels.shape[:2], np.uint8)
+                confidence = (
+                    np.empty(photo.pixels.shape[:2], np.uint8) if context.settings.confidence else None
+                )
                 submit(
                     _write_mask, context, job, photo, context.segmenter.segment(photo, confidence), confidence
                 )
