@@ -214,7 +214,7 @@ deploymentSpec:
           \   counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
           \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
           \ *release_outputs\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: check
 root:

@@ -96,7 +96,7 @@ deploymentSpec:
           \ model_folder)\n        sources.check(sources.choose_bands([data, *paired],\
           \ resolved)[0], resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: check-dataset
 root:

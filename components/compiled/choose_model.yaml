@@ -89,7 +89,7 @@ deploymentSpec:
           \        publish_model(choice.run, model)\n    report_outputs(winner=choice.winner,\
           \ selection=choice.selection)\n    return choice.run, choice.winner, choice.selection\n\
           \n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: choose-model
 root:

@@ -68,7 +68,7 @@ deploymentSpec:
           \ NONE, NONE\n        deployed = retry(lambda: api.deploy(name, restore_integers(settings),\
           \ unattended=True))\n    report_outputs(url=deployed.url, serves=deployed.serves)\n\
           \    return deployed.url or NONE, deployed.serves\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: deploy
 root:

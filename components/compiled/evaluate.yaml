@@ -107,7 +107,7 @@ deploymentSpec:
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
           \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
           \    return result.miou, result.conditions, result.summary\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: evaluate
 root:

@@ -40,7 +40,7 @@ deploymentSpec:
           \    with step():\n        if in_pod():\n            raise UserError(f\"\
           Failed trials: {failed_trials:g}. The report says why; a new run retries\
           \ them.\")\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: fail-study
 root:

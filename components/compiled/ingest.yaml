@@ -75,7 +75,7 @@ deploymentSpec:
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
           \n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: ingest
 root:

@@ -60,7 +60,7 @@ deploymentSpec:
           \    batch = Batch.read(Path(plan.path))\n    report_outputs(model=batch.model,\
           \ masks=len(predictions.masks), out=batch.out)\n    return batch.model,\
           \ len(predictions.masks)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: merge-batch
 root:

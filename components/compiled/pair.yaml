@@ -59,7 +59,7 @@ deploymentSpec:
           \ import publish_page, step\n\n    with step():\n        pairing.metadata[\"\
           members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
           \    publish_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: pair
 root:

@@ -80,7 +80,7 @@ deploymentSpec:
           \ split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))\n\
           \    # kfp.local loops only over a step's unnamed output.\n    return [str(number)\
           \ for number in range(len(batch.shards))]\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: plan-batch
 root:

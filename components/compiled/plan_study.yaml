@@ -81,7 +81,7 @@ deploymentSpec:
           \ \"trial\")\n        check_services()\n        request = Request(study,\
           \ datasets, classes, ingest_settings, variants, int(seeds), size, settings)\n\
           \        return list(make_plan(request, Path(plan.path)).trials)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: plan-study
 root:

@@ -57,7 +57,7 @@ deploymentSpec:
           \n    with step(gpus):\n        # Kubeflow's own store is small and shared,\
           \ so it gets only the address.\n        Path(result.path).write_text(run_shard(Path(plan.path),\
           \ int(shard)))\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: predict-shard
 root:

@@ -89,7 +89,7 @@ deploymentSpec:
           \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
           )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
           \    return decision.promoted, decision.verdict\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: promote
 root:

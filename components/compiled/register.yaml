@@ -71,7 +71,7 @@ deploymentSpec:
           \    # The steps before this one may have come from the cache, and then\
           \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions,\
           \ summary=scores.summary)\n    return address\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: register
 root:

@@ -73,7 +73,7 @@ deploymentSpec:
           \ in results], Path(tables.path))\n    publish_page(Path(tables.path, REPORT_FILE),\
           \ report)\n    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
           \ report=report.uri)\n    return comparison.failed_trials\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: report-study
 root:

@@ -57,7 +57,7 @@ deploymentSpec:
           \ run_isolated\n    from uavseg_components.runtime.step import step\n\n\
           \    with step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
           \n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: run-trial
 root:

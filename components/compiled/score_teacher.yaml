@@ -93,7 +93,7 @@ deploymentSpec:
           \ (own, teachers) = both.scores[1].miou, both.seconds_per_megapixel\n  \
           \  report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
           \ f\"{student.engine.name}; the teacher with {teacher.engine.name}\"\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: score-teacher
 root:

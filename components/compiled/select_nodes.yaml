@@ -51,7 +51,7 @@ deploymentSpec:
           \ (\"node_affinity\", dict)]\n):\n    \"\"\"Pass on the GPU nodes' selector\
           \ and affinity, or none if the next step requests no GPU.\"\"\"\n    return\
           \ (selector, affinity) if gpus.strip() != \"0\" else ({}, {})\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: select-nodes
 root:

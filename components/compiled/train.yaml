@@ -99,7 +99,7 @@ deploymentSpec:
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
           \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
           \           job.train()\n        return job.publish(model, revision)\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
 pipelineInfo:
   name: train
 root:

@@ -105,7 +105,7 @@ deploymentSpec:
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n        with\
           \ job.record_failure(\"follower\"):\n            run_trainjob(job, Site.model_validate_json(site),\
           \ count)\n        return job.publish(model, revision)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
 pipelineInfo:
   name: train-job
 root:

@@ -171,7 +171,7 @@ deploymentSpec:
           \    batch = Batch.read(Path(plan.path))\n    report_outputs(model=batch.model,\
           \ masks=len(predictions.masks), out=batch.out)\n    return batch.model,\
           \ len(predictions.masks)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -216,7 +216,7 @@ deploymentSpec:
           \ split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))\n\
           \    # kfp.local loops only over a step's unnamed output.\n    return [str(number)\
           \ for number in range(len(batch.shards))]\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -252,7 +252,7 @@ deploymentSpec:
           \n    with step(gpus):\n        # Kubeflow's own store is small and shared,\
           \ so it gets only the address.\n        Path(result.path).write_text(run_shard(Path(plan.path),\
           \ int(shard)))\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'

@@ -563,7 +563,7 @@ deploymentSpec:
           \   counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
           \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
           \ *release_outputs\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -622,7 +622,7 @@ deploymentSpec:
           \ model_folder)\n        sources.check(sources.choose_bands([data, *paired],\
           \ resolved)[0], resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -669,7 +669,7 @@ deploymentSpec:
           \ NONE, NONE\n        deployed = retry(lambda: api.deploy(name, restore_integers(settings),\
           \ unattended=True))\n    report_outputs(url=deployed.url, serves=deployed.serves)\n\
           \    return deployed.url or NONE, deployed.serves\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -721,7 +721,7 @@ deploymentSpec:
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
           \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
           \    return result.miou, result.conditions, result.summary\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
@@ -773,7 +773,7 @@ deploymentSpec:
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
           \n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -820,7 +820,7 @@ deploymentSpec:
           \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
           )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
           \    return decision.promoted, decision.verdict\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
@@ -868,7 +868,7 @@ deploymentSpec:
           \    # The steps before this one may have come from the cache, and then\
           \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions,\
           \ summary=scores.summary)\n    return address\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -923,7 +923,7 @@ deploymentSpec:
           \ (own, teachers) = both.scores[1].miou, both.seconds_per_megapixel\n  \
           \  report_outputs(teacher_miou=miou)\n    return miou, 1 / own, 1 / teachers,\
           \ f\"{student.engine.name}; the teacher with {teacher.engine.name}\"\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
@@ -975,7 +975,7 @@ deploymentSpec:
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
           \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
           \           job.train()\n        return job.publish(model, revision)\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-training_gpus'']}}'

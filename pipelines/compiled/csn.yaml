@@ -661,7 +661,7 @@ deploymentSpec:
           \   counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
           \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
           \ *release_outputs\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -720,7 +720,7 @@ deploymentSpec:
           \ model_folder)\n        sources.check(sources.choose_bands([data, *paired],\
           \ resolved)[0], resolved)\n        for bundle in sources.given.values():\n\
           \            bundle.verify(bundle.info.digest)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -766,7 +766,7 @@ deploymentSpec:
           \        publish_model(choice.run, model)\n    report_outputs(winner=choice.winner,\
           \ selection=choice.selection)\n    return choice.run, choice.winner, choice.selection\n\
           \n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-choosing_gpus'']}}'
@@ -817,7 +817,7 @@ deploymentSpec:
           \ NONE, NONE\n        deployed = retry(lambda: api.deploy(name, restore_integers(settings),\
           \ unattended=True))\n    report_outputs(url=deployed.url, serves=deployed.serves)\n\
           \    return deployed.url or NONE, deployed.serves\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -869,7 +869,7 @@ deploymentSpec:
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
           \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
           \    return result.miou, result.conditions, result.summary\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
@@ -921,7 +921,7 @@ deploymentSpec:
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
           \n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -969,7 +969,7 @@ deploymentSpec:
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
           \n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -1006,7 +1006,7 @@ deploymentSpec:
           \ import publish_page, step\n\n    with step():\n        pairing.metadata[\"\
           members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
           \    publish_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -1053,7 +1053,7 @@ deploymentSpec:
           \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
           )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
           \    return decision.promoted, decision.verdict\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
@@ -1101,7 +1101,7 @@ deploymentSpec:
           \    # The steps before this one may have come from the cache, and then\
           \ have no pod.\n    report_outputs(model=address, miou=scores.miou, scored_on=scores.conditions,\
           \ summary=scores.summary)\n    return address\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -1149,7 +1149,7 @@ deploymentSpec:
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
           \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
           \           job.train()\n        return job.publish(model, revision)\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-training_gpus'']}}'
@@ -1201,7 +1201,7 @@ deploymentSpec:
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
           \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
           \           job.train()\n        return job.publish(model, revision)\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-baseline_gpus'']}}'

@@ -208,7 +208,7 @@ deploymentSpec:
           \    with step():\n        if in_pod():\n            raise UserError(f\"\
           Failed trials: {failed_trials:g}. The report says why; a new run retries\
           \ them.\")\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -249,7 +249,7 @@ deploymentSpec:
           \ \"trial\")\n        check_services()\n        request = Request(study,\
           \ datasets, classes, ingest_settings, variants, int(seeds), size, settings)\n\
           \        return list(make_plan(request, Path(plan.path)).trials)\n\n"
-        image: uavseg-steps:0.1.0
+        image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
           cpuRequest: 2.0
@@ -289,7 +289,7 @@ deploymentSpec:
           \ in results], Path(tables.path))\n    publish_page(Path(tables.path, REPORT_FILE),\
           \ report)\n    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
           \ report=report.uri)\n    return comparison.failed_trials\n\n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
@@ -329,7 +329,7 @@ deploymentSpec:
           \ run_isolated\n    from uavseg_components.runtime.step import step\n\n\
           \    with step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
           \n"
-        image: uavseg-train:0.1.0
+        image: uavseg-train:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'

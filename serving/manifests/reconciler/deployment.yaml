@@ -17,7 +17,7 @@ spec:
       serviceAccountName: uavseg-reconciler
       containers:
         - name: reconciler
-          image: uavseg-serve:0.1.0
+          image: uavseg-serve:0.2.0
           command: [uavseg, reconcile]
           # MLFLOW_TRACKING_URI, and the S3 variables if versions' files lie there.
           envFrom:
