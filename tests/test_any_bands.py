@@ -41,13 +41,16 @@ def write_site(folder, number, altitude):
     return ids
 
 
-@pytest.fixture(scope="module")
-def survey(tmp_path_factory):
-    source = tmp_path_factory.mktemp("survey")
+def write_survey(source):
     for number in range(6):
         ids = write_site(source / "images", number, 300 * number)
         save(source / "masks" / f"site{number}.tif", ids, transform=site(number, 0)[2])
     (source / "classes.csv").write_text("name,id\nground,0\nwarm,1\ntall,2\n")
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    write_survey(source := tmp_path_factory.mktemp("survey"))
     return api.ingest(source, tmp_path_factory.mktemp("dataset"), bands=",".join(NAMES)).folder
 
 
