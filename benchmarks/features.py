@@ -14,6 +14,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyogrio.raw
 from measuring import Cost, cost_of, use_new_workspace
 from ratios import markdown, seconds_of
 from survey import PATCH, write_mosaic
@@ -25,12 +26,13 @@ from uavseg.training.run.checkpoint import Checkpoint, TrainState
 
 SCENE = (512, 384)
 TRAINING = (
-    "steps=10",
-    "validate_every=10",
+    "steps=60",
+    "validate_every=60",
     "validation_patches=16",
     "crop_size=64",
     "batch_size=4",
     "tile_size=512",
+    "learning_rate=0.01",
 )
 METRES_PER_PIXEL = 0.1
 
@@ -61,10 +63,11 @@ def data_costs(size: Size, folder: Path, auxiliary: Path) -> dict[str, Cost]:
     side, patches = round(math.sqrt(size.megapixels * 1e6)), [draw_scene(0, PATCH, PATCH)[0]]
     write_mosaic(mosaic, patches, side, side, METRES_PER_PIXEL)
     settings, predict = _settings(SIZES["small"].width), ["predict", run, mosaic, "--out", folder / "masks"]
+    resolution = f"--set=metres_per_pixel={METRES_PER_PIXEL}"
     steps = _costs(
         {
-            "`ingest`": ["ingest", source, "--out", dataset],
-            "`train`, 10 steps and the export": ["train", dataset, "--out", run, "--preset=csn-2", *settings],
+            "`ingest`": ["ingest", source, "--out", dataset, resolution],
+            "`train`, 60 steps and the export": ["train", dataset, "--out", run, "--preset=csn-2", *settings],
             "`evaluate`, with its report": ["evaluate", run, dataset],
             "register": ["register", run],
         }
@@ -74,7 +77,7 @@ def data_costs(size: Size, folder: Path, auxiliary: Path) -> dict[str, Cost]:
     del steps["register"]
     others = _costs(
         {
-            "`ingest` again, unchanged": ["ingest", source, "--out", dataset],
+            "`ingest` again, unchanged": ["ingest", source, "--out", dataset, resolution],
             "`pair`": ["pair", dataset, auxiliary, "--out", folder / "pairing"],
             "`predict` on the mosaic, with areas": predict,
             "Adding polygons": [*predict, "--polygons=gpkg"],
@@ -86,7 +89,36 @@ def data_costs(size: Size, folder: Path, auxiliary: Path) -> dict[str, Cost]:
             ],
         }
     )
-    return steps | others | {"`run single`": pipeline, "Its overhead over the separate commands": overhead}
+    overheads = {"`run single`": pipeline, "Its overhead over the separate commands": overhead}
+    return steps | others | survey_costs(folder, run, dataset, mosaic) | overheads
+
+
+def survey_costs(folder: Path, run: Path, dataset: Path, mosaic: Path) -> dict[str, Cost]:
+    """What follows a mosaic's mask, and what prepares further labelling."""
+    predict, mask = (
+        ["predict", run, mosaic, "--out", folder / "survey", "--confidence"],
+        folder / "survey" / mosaic.name,
+    )
+    points, photos = folder / "points.gpkg", folder / "photo masks"
+    costs = _costs(
+        {
+            "`predict` on the mosaic, with confidence": predict,
+            "Adding counts": [*predict, "--count=building"],
+            "Adding GeoJSON polygons": [*predict, "--polygons=geojson"],
+            "`suggest`": ["suggest", mask, dataset, "--out", folder / "next.gpkg"],
+            "`sample`, with its page": ["sample", mask, "--out", points],
+            "`predict` on the photos": ["predict", run, folder / "scenes" / "images", "--out", photos],
+            "`pack`": ["pack", photos, "--out", folder / "pack.zip"],
+            "`compare`": ["compare", run, run, dataset],
+        }
+    )
+    (codes,) = pyogrio.raw.read(points, columns=["code"])[3]
+    (labelled := points.with_suffix(".csv")).write_text(
+        "code,class\n" + "".join(f"{code},grass\n" for code in codes)
+    )
+    return costs | {
+        "`assess`, with its report": cost_of("assess", mask, labelled, "--out", folder / "report")
+    }
 
 
 def model_costs(size: Size, folder: Path, dataset: Path) -> tuple[dict[str, Cost], int]:
@@ -103,6 +135,14 @@ def model_costs(size: Size, folder: Path, dataset: Path) -> tuple[dict[str, Cost
                 dataset,
                 "--out",
                 folder / "bundle",
+            ],
+            "`export` for QGIS": [
+                "export",
+                run,
+                "--format=deepness",
+                "--metres-per-pixel=0.1",
+                "--out",
+                folder / "model.onnx",
             ],
             "`register`": ["register", run],
         }
