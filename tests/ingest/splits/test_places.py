@@ -149,6 +149,21 @@ def test_the_shared_ground_of_a_supplied_split_is_measured(source, ingested, tmp
     assert "of val ground is in train" in (tmp_path / "out" / "audit.html").read_text()
 
 
+@pytest.mark.parametrize(("stride", "said"), [(40, "3 of 3 held-out images border"), (400, "")])
+def test_georeferenced_chips_of_a_supplied_split_are_judged_by_place_and_not_by_number(
+    source, ingested, stride, said
+):
+    for number in range(10, 16):
+        folder, grid = source / ("train", "val")[number % 2], Affine(1, 0, 5e5 + stride * number, 0, -1, 1e3)
+        pixels = photo(str(number), 40, 40).transpose(2, 0, 1)
+        save_raster(folder / f"images/tile_{number}.tif", pixels, crs=UTM, transform=grid)
+        save(folder / f"masks/tile_{number}.png", np.resize(LABELS, (40, 40)))
+    notes = ingested().said
+    assert said in notes
+    assert ("border" in notes) == bool(said)
+    assert "video" not in notes
+
+
 def add_sites(source, numbers):
     for number, frame in np.ndindex(max(numbers) + 1, 2):
         if number in numbers:

@@ -54,7 +54,8 @@ def assign_splits(
         samples = apply_val_groups(samples, settings.val_groups)
     sizes = [(sample.width, sample.height) for sample in samples]
     logger.info("Finding the images that share ground")
-    ground = Ground(fingerprints, sizes, [s.footprint for s in samples], _offsets(samples, items, names))
+    offsets = _offsets(samples, items, names)
+    ground = Ground(fingerprints, sizes, [s.footprint for s in samples], offsets)
     # Each supplied split may number its files afresh.
     augmented = tie((f"{samples[at].split}/{name.casefold()}", at) for at, name in enumerate(names))
     graph = OverlapGraph(
@@ -67,13 +68,22 @@ def assign_splits(
     splits = np.array(_choose_splits(samples, graph, settings, history, notes))
     assigned = _describe(samples, splits, graph, label_components(len(samples), duplicates))
     notes += leaks.ground_leaks(assigned) + leaks.duplicate_leaks(samples, duplicates)
-    notes += leaks.name_leaks(samples, names, groups)
+    # A split that the source or the user chose has no buffer.
+    chosen, train = [at for at, sample in enumerate(samples) if sample.is_held_out], splits == "train"
+    bordering = [at for at in chosen if not assigned[at].shared_ground and ground.buffer_boxes(at, train)]
+    notes += leaks.border_leaks([samples[at].name for at in bordering], len(chosen))
+    placed = {sample.name for at, sample in enumerate(samples) if at in offsets or _is_georeferenced(sample)}
+    notes += leaks.name_leaks(samples, names, groups, placed)
     return assigned
+
+
+def _is_georeferenced(sample: Sample) -> bool:
+    return sample.footprint is not None and sample.footprint.kind == "raster"
 
 
 def _offsets(samples: Sequence[Sample], items: Sequence[Item], names: Sequence[str]) -> dict[int, Offset]:
     """The places of the blocks and chips that have no georeferencing."""
-    unplaced = [at for at, s in enumerate(samples) if not s.footprint or s.footprint.kind != "raster"]
+    unplaced = [at for at, s in enumerate(samples) if not _is_georeferenced(s)]
     blocks = {at: Offset(str(items[at].image), *box) for at in unplaced if (box := items[at].box)}
     chips = {at: names[at] for at in unplaced if at not in blocks}
     return blocks | chip_offsets(chips, [(sample.width, sample.height) for sample in samples])

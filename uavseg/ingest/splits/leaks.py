@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from uavseg.data.dataset import Sample, shared_ground
 from uavseg.errors import format_list
@@ -10,15 +10,26 @@ from uavseg.ingest.splits.groups import Group
 
 _NEIGHBOURS_WORTH_A_NOTE = 0.2
 """Any cut through a sequence leaves a few neighbours."""
+_REMEDY = "To split by place instead, take the images out of their train, val and test folders or lists."
 
 
 def ground_leaks(samples: Sequence[Sample]) -> list[str]:
     """Report the held-out ground that training images show too."""
     return [
         f"Leak: training images show {share:.1%} of the {split} split's ground, in {len(leaking):,} images: "
-        f"{format_list(leaking, 3)}. To split by place instead, take the images out of their splits."
+        f"{format_list(leaking, 3)}. {_REMEDY}"
         for split, share in shared_ground(samples).items()
         if (leaking := [sample.name for sample in samples if sample.split == split and sample.shared_ground])
+    ]
+
+
+def border_leaks(bordering: Sequence[str], held_out: int) -> list[str]:
+    """Report the names of the images that adjoin training ground, if they are many of the `held_out` ones."""
+    if not bordering or len(bordering) < _NEIGHBOURS_WORTH_A_NOTE * held_out:
+        return []
+    return [
+        f"{len(bordering):,} of {held_out:,} held-out images border a training image: "
+        f"{format_list(bordering, 3)}. Scores may be lower on other ground. {_REMEDY}"
     ]
 
 
@@ -31,15 +42,21 @@ def duplicate_leaks(samples: Sequence[Sample], duplicates: Iterable[tuple[int, i
     return [f"Leak: identical or near-identical images lie in different splits: {format_list(crossing, 3)}."]
 
 
-def name_leaks(samples: Sequence[Sample], names: Sequence[str], groups: Sequence[Group]) -> list[str]:
-    """Report the scenes, augmented copies and numbered frames that lie in different splits."""
+def name_leaks(
+    samples: Sequence[Sample], names: Sequence[str], groups: Sequence[Group], placed: Container[str]
+) -> list[str]:
+    """Report the scenes, augmented copies and numbered frames that lie in different splits.
+
+    `placed` names the samples whose exact place is known, so that their numbers need not stand in for it.
+    """
     triples = list(zip(samples, names, groups, strict=True))
     scenes = [(group.name, sample) for sample, _, group in triples if group.kind == "scene"]
     loose = [(name, sample) for sample, name, group in triples if group.kind != "scene"]
     notes = _group_leaks(scenes, "videos, scenes or sites")
     files = Counter(sample.name.rpartition("/")[2] for _, sample in loose)
     if max(files.values(), default=0) == 1:  # otherwise each split numbers its files afresh
-        notes += _group_leaks(loose, "photos' augmented copies") + _neighbour_leaks(loose)
+        notes += _group_leaks(loose, "photos' augmented copies")
+        notes += _neighbour_leaks([(name, sample) for name, sample in loose if sample.name not in placed])
     return notes
 
 
