@@ -8,6 +8,12 @@ import typer
 from uavseg.errors import UserError, format_list
 from uavseg_cli.options import AsJson, Device, Flip, Model, Overrides, Scales, collect_settings, show
 
+TABLES = {
+    ".areas.csv": "Areas",
+    ".zones.csv": "Areas by zone",
+    ".counts.csv": "Counts",
+    ".zone-counts.csv": "Counts by zone",
+}
 TABLES_NAMED = 4
 
 
@@ -89,9 +95,10 @@ def predict(
         raise UserError(f"Unknown setting '{taken[0]}'. It is an argument or option of the command itself.")
     result = api.predict(model, inputs, out, device, flip, scales, **settings)
     lines = [f"Files in {out}: {len(result.files)}. Masks among them: {len(result.masks)}"]
-    tables = [file for file in result.files if str(file).endswith((".areas.csv", ".zones.csv"))]
-    lines += [f"Areas (mapped, unchecked): {file}" for file in tables[:TABLES_NAMED]]
-    lines += ["Check them with `uavseg sample` and `uavseg assess`."] if tables else []
+    lines += [f"Mask: {result.masks[0]}"] if len(result.masks) == 1 else []
+    tables = [(TABLES[end], file) for file in result.files for end in TABLES if str(file).endswith(end)]
+    lines += [f"{title} (mapped, unchecked): {file}" for title, file in tables[:TABLES_NAMED]]
+    lines += ["Check the areas with `uavseg sample` and `uavseg assess`."] if tables else []
     shares = sorted(result.unfamiliar_shares.items(), key=lambda entry: -entry[1])
     lines += [f"Unfamiliar share of {file}: {share:.0%}" for file, share in shares[:TABLES_NAMED]]
     if result.unfamiliar:

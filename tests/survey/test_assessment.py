@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import rasterio
+from rasterio import warp
 
 from tests.prediction.fakes import blobs, rows_of, save_mosaic
 from tests.survey.sites import CROP, NAMES, ROOF, WATER, labelled, save_layer, save_table, write_boxes
@@ -56,6 +57,25 @@ def test_the_report_has_the_areas_the_zones_and_the_model(site, cli, points, tmp
     assert (west[0], west[-1], east[1], east[-1]) == ("&lt;i&gt;west", "93.3", f"{water:,.0f}", "100.0")
     assert Bundle.open(site.model).info.digest in page
     assert not any(text in page for text in ("<u>Farm", "<i>west", ROOF, str(site.folder), 'id="counts"'))
+
+
+def test_the_report_says_where_the_site_lies(site, points, tmp_path):
+    page = api.assess(site.mask, points, tmp_path / "report").report.read_text()
+    north, west = map(float, re.search(r"([\d.]+)° N, ([\d.]+)° W", page).groups())
+    with rasterio.open(site.mask) as mask:
+        (x,), (y,) = warp.transform("EPSG:4326", mask.crs, [-west], [north])
+        assert mask.index(x, y) == pytest.approx((mask.height / 2, mask.width / 2), abs=3)
+
+
+def test_prediction_names_the_mask_and_says_what_each_table_holds(site, cli, tmp_path):
+    out = tmp_path / "out"
+    printed = cli(
+        "predict", site.model, site.image, "--out", out, "--zones", site.zones, "--count", WATER
+    ).out
+    stem = out / site.image.stem
+    assert f"Mask: {stem}.tif" in printed
+    assert f"Areas by zone (mapped, unchecked): {stem}.zones.csv" in printed
+    assert f"Counts (mapped, unchecked): {stem}.counts.csv" in printed
 
 
 def test_the_report_shows_counts_only_for_the_zones_that_were_counted(site, points, tmp_path):

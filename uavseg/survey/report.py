@@ -97,6 +97,12 @@ def _outlines(mask: Mask, zones: Zones) -> list[Mark]:
     ]
 
 
+def _middle(mask: Mask) -> str:
+    """Return the latitude and longitude of the mask's middle, by which a reader can find the site."""
+    longitude, latitude = mask.raster.lnglat()
+    return f"{abs(latitude):.5f}° {'NS'[latitude < 0]}, {abs(longitude):.5f}° {'EW'[longitude < 0]}"
+
+
 def write_report(
     out: Path, result: Assessment, mask: Mask, imagery: Imagery | None, zones: Zones | None, title: str | None
 ) -> SurveyResult:
@@ -110,6 +116,7 @@ def write_report(
         view=mask.view(imagery, _outlines(mask, zones) if zones else []),
         north_up=grid.b == grid.d == 0 and grid.a > 0 > grid.e,
         crs=pyproj.CRS(mask.raster.crs).name,
+        middle=_middle(mask),
         zones=_zone_rows(mask, zones) if zones else [],
         counts=_counts(mask, ".counts.csv"),
         today=date.today(),
