@@ -64,7 +64,8 @@ def describe_uncertainty(scores: Scores) -> list[str]:
     if scores.places < MIN_PLACES:
         return [
             f"No interval can be given: that takes {MIN_PLACES} independent places, and these images show "
-            f"{scores.places}. The scores may be far from those on new ground. Hold out more places."
+            f"{scores.places}. The scores may be far from those on new ground. Label more places, or "
+            "ingest with a larger val_fraction or test_fraction."
         ]
     notes = [f"Brackets hold 95% confidence intervals over {scores.places} independent places."]
     if scores.thin_classes:
