@@ -141,7 +141,7 @@ def fit_reference(layers: tuple[str, ...], windows: Sequence[Window]) -> Referen
         vectors = (others.whiten(each.pooled) for each in windows if each.place in held_out)
         distances += [np.linalg.norm(each, axis=-1) for each in vectors]
     thresholds = np.array([_threshold(distances, count + 1) for count in range(WINDOW_TILES**2)], np.float32)
-    logger.info(f"The threshold for unfamiliar imagery comes from {len(places)} held-out places.")
+    logger.info(f"The threshold for unfamiliar imagery comes from {len(places)} places, held out in turn.")
     whole = _gaussian(layers, windows)
     return replace(
         whole, whitening=whole.whitening / thresholds[0], thresholds=(thresholds / thresholds[0]).tolist()

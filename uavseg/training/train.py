@@ -122,7 +122,7 @@ def _train_as_rank_0(
         )
     logger.info(f"Threads: {cpu_budget()}; loader workers: {trainer.hardware.workers}.")
     if not len(trainer.validation[0]):
-        logger.info("The dataset has no validation split, so the last weights will be kept.")
+        logger.info("No images are left for validation, so the last weights will be kept.")
 
     with folder.lock(), leased(datasets, folder.address):
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
