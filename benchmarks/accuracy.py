@@ -19,16 +19,17 @@ from ratios import markdown
 from uavseg.settings import parse_pairs
 from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE
 
-PYRAMID = {"network": "pyramid", "fusion": False}
-RELEASE_0_1 = (
-    PYRAMID
-    | CROSS_ENTROPY_PLUS_DICE
-    | {"learning_rate": 0.002, "encoder_rate": 0.25, "relight": False, "loss_stride": 1}
-)
+RELEASE_0_1 = CROSS_ENTROPY_PLUS_DICE | {
+    "network": "pyramid",
+    "learning_rate": 0.002,
+    "encoder_rate": 0.25,
+    "relight": False,
+    "loss_stride": 1,
+}
 EXAMPLES = {"steps": 200, "batch_size": 8, "crop_size": SMALL_CROP}
 PAIRING = {"steps": 400, "batch_size": 6, "crop_size": SMALL_CROP}
 # The paper's batch, schedule and augmentation, on a narrower network.
-CSN = {"steps": 2000, "batch_size": 10, "crop_size": TINY_CROP, "width": 8, "augmentation": "csn"}
+CSN = {"batch_size": 10, "crop_size": TINY_CROP, "width": 8, "augmentation": "csn"}
 
 
 class Row(NamedTuple):
@@ -58,49 +59,49 @@ TABLES = {
             for row in (
                 Row("accurate", data, "accurate", 3),
                 Row("accurate of 0.1.0", data, "accurate", 3, RELEASE_0_1),
-                Row("fast", data, "fast", 2),
-                Row(SMP, data, SMP, 1),
+                Row("fast", data, "fast", 3),
+                Row(SMP, data, SMP, 3),
             )
         ],
         ("tile 2", "tile 6", *(f"% changed by {name}" for name in GAINS), "CPU seconds"),
     ),
     "ablation": Table(
         [
-            Row(name, "sdd", "accurate", 2, changes)
+            Row(name, "sdd", "accurate", 3, changes)
             for name, changes in (
                 ("accurate", {}),
-                ("with CA-PA", {"attention": True}),
-                ("without the FFM", {"fusion": False}),
+                ("with the FFM", {"fusion": True}),
+                ("with the FFM and CA-PA", {"fusion": True, "attention": True}),
                 ("with cross-entropy", {"loss": "cross-entropy"}),
-                ("with the pyramid decoder", PYRAMID),
             )
         ]
     ),
     "pairing": Table(
         [
-            Row("fast", data, "fast", 2, PAIRING)
+            Row("fast", data, "fast", 3, PAIRING)
             for data in ("sdd-few", "sdd-few+sdd-coarse", "sdd-few+dubai-small")
         ]
     ),
     "examples": Table(
         [
-            Row(f"{preset}, {name}", f"{data}-examples-{{seed}}", preset, seeds, EXAMPLES | changes)
-            for data, preset, seeds in (
-                ("dronedeploy", "fast", 2),
-                ("dubai", "fast", 2),
-                ("dubai", "accurate", 1),
-            )
+            Row(f"{preset}, {name}", f"{data}-examples-{{seed}}", preset, 3, EXAMPLES | changes)
+            for data in ("dronedeploy", "dubai")
+            for preset in ("accurate", "fast")
             for name, changes in (("as dense labels", {"sparse_labels": False}), ("as examples", {}))
         ],
         ("rarest class, times its area",),
     ),
     "length": Table(
-        [Row(f"{n} steps", "sdd-few", "fast", 1, PAIRING | _validated(n)) for n in (100, 400, 1600)],
+        [
+            Row(f"{n} steps", data, "fast", 1, PAIRING | _validated(n))
+            for data in ("sdd-few", "sdd-few+sdd-coarse")
+            for n in (400, 1600, 6400)
+        ],
         ("gain in the second half",),
     ),
     "csn": Table(
         [
-            Row("csn-2", data, "csn-2", 1, CSN | _validated(2000))
+            Row("csn-2", data, "csn-2", 1, CSN | _validated(10_000))
             for data in ("sdd-few-tiny", "sdd-few-tiny+sdd-coarse-tiny")
         ],
         ("gain in the second half",),

@@ -23,7 +23,13 @@ from uavseg.training.train import train
 
 TINY = {"crop_size": 64, "batch_size": 4, "learning_rate": 0.01, "precision": "fp32", "pretrained": False}
 PLAIN = TINY | {"width": 4, "patches": 0, "validate_every": 0, "augmentation": "aerial"}
-RESIDUAL = TINY | {"width": 8, "backbone": "test_convnext", "learning_rate": 0.003, "steps": 300}
+RESIDUAL = TINY | {
+    "width": 8,
+    "fusion": True,
+    "backbone": "test_convnext",
+    "learning_rate": 0.003,
+    "steps": 300,
+}
 
 
 def write_unfinished_run(pairing, out):

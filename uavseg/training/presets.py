@@ -56,7 +56,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "network": "deeplab-residual",
         "backbone": "convnext_tiny.fb_in22k_ft_in1k",
         "width": 128,
-        "fusion": True,
         "dice_weight": 0.6,
         "focal_gamma": 2,
         "learning_rate": 0.005,
