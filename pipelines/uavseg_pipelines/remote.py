@@ -16,14 +16,19 @@ from typing import Any
 
 from kfp.compiler import Compiler
 
-from uavseg.errors import UserError
+from uavseg.errors import UserError, unknown_name_error
+from uavseg.ingest.settings import IngestSettings
+from uavseg.registry.gate import GateSettings
 from uavseg.retry import no_retry, retry
+from uavseg.settings import NONE, parse_pairs
 from uavseg.storage.documents import file_digest
+from uavseg.training.settings import TrainSettings
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines.catalog import COMPONENTS, build_pipeline, build_supported, to_arguments
 from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.results import PipelineFailedError, PipelineVersion, RunResult
+from uavseg_serving.deploy.settings import DeploySettings
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +36,13 @@ POLL_SECONDS = 15.0
 FINAL_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
 # The first of these that a pipeline has tells its recurring runs apart.
 TARGET_PARAMETERS = ("model_name", "out", "datasets")
+# The keys that each settings parameter of a training pipeline takes.
+SETTING_NAMES = {
+    "settings": [*TrainSettings.model_fields],
+    "ingest_settings": [*IngestSettings.model_fields],
+    "aux_ingest_settings": [*IngestSettings.model_fields],
+    "release_settings": [*GateSettings.model_fields, *DeploySettings.model_fields],
+}
 
 
 def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
@@ -55,12 +67,22 @@ def upload_all(client: KfpClient, site: Site) -> list[PipelineVersion]:
     return [_upload(client, pipeline) for pipeline in build_supported(site).values()]
 
 
+def _refuse_unknown_settings(arguments: Mapping[str, Any]) -> None:
+    """The run's first step checks everything, but a schedule's may be a week away."""
+    for parameter, known in SETTING_NAMES.items():
+        for key in parse_pairs(arguments.get(parameter, NONE)):
+            if key not in known:
+                raise unknown_name_error("setting", key, sorted(known))
+
+
 def _prepare_run(
     client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str
 ) -> tuple[Any, dict[str, Any]]:
     """Upload the pipeline unless it is there. Return it, with the fields of a single or recurring run."""
     pipeline = build_pipeline(name, site.for_backend(client.connect().version))
     arguments = to_arguments(pipeline, parameters)
+    if "source" in arguments:
+        _refuse_unknown_settings(arguments)
     version = _upload(client, pipeline)
     return pipeline, {
         "experiment_id": client.find_or_create("experiments", experiment)["experiment_id"],

@@ -100,6 +100,20 @@ def test_any_other_schedule_is_refused_before_an_upload(cli, server, given):
     assert not any(server.stored.values())
 
 
+@pytest.mark.parametrize(
+    ("mistake", "meant"),
+    [
+        ("--set=stpes=3", "steps"),
+        ("ingest_settings=skip_bda=true", "skip_bad"),
+        ("release_settings=min_gian=0.1", "min_gain"),
+    ],
+)
+def test_a_misspelt_setting_leaves_the_working_schedule_on(cli, server, mistake, meant):
+    cli(*server.command, "--schedule", "@weekly")
+    assert f"Did you mean '{meant}'" in cli(*server.command, mistake, "--schedule", "@daily", expect=2).err
+    assert [each["mode"] for each in server.recurring] == ["ENABLE"]
+
+
 def test_a_failed_run_exits_1_and_names_its_step(cli, server):
     server.states = ["FAILED"]
     error = cli(*server.command, expect=1).err
