@@ -111,7 +111,9 @@ def deploy(
     result = api.deploy(model, settings, dry_run)
     tested = f"answers at {result.url}" if result.url else "is applied and untested"
     lines = [f"{result.namespace}/{result.name} with {result.serves} {tested}"]
-    if result.follows:
+    if result.canary_percent:
+        lines.append(f"It is a canary for {result.canary_percent}% of the traffic. Promote or abort it.")
+    elif result.follows:
         lines.append(f"The reconciler, where it runs, keeps it on {result.follows}")
     manifest = yaml.safe_dump(result.manifest, sort_keys=False)
     show(result.model_dump(mode="json"), as_json, *([manifest] if dry_run else lines))

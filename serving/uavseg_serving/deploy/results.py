@@ -20,6 +20,7 @@ class DeployResult(Record):
     autoscaler: Autoscaler
     url: str | None
     """Where to send images. It is None unless the test call was made."""
+    canary_percent: int | None
     share_of_test_calls: float | None
     """The fraction of the test calls that the pinned version answered."""
     manifest: dict[str, Any]

@@ -185,6 +185,7 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool, unattended: bool
         follows=applied.release.follows,
         autoscaler=applied.autoscaler,
         url=url,
+        canary_percent=settings.canary_percent,
         share_of_test_calls=share,
         manifest=applied.manifest,
     )

@@ -87,6 +87,16 @@ def test_a_canary_its_abort_a_promotion_and_a_rollback(
 
 
 @pytest.mark.usefixtures("without_predictors")
+def test_deploy_says_that_a_canary_is_one(cli, shelf, deploy, reconcile):
+    assert deploy(wait_seconds=0)["canary_percent"] is None
+    reconcile()
+    canary = f"models:/{shelf.name}/{add_version(shelf)}"
+    out = cli("deploy", canary, "--set=canary_percent=10", "--set=wait_seconds=0").out
+    assert "a canary for 10%" in out
+    assert "keeps it on" not in out
+
+
+@pytest.mark.usefixtures("without_predictors")
 def test_no_replaced_canary_or_withdrawn_version_gains_traffic(cli, shelf, platform, deploy, reconcile):
     deploy(wait_seconds=0)
     reconcile()
