@@ -32,7 +32,8 @@ DIGEST_TAG = "bundle_digest"
 def _missing(client: MlflowClient, what: str) -> UserError:
     models = client.search_registered_models()
     known = [f"models:/{model.name}@{alias}" for model in models for alias in model.aliases]
-    remedy = f"It has: {', '.join(known)}." if known else "Check MLFLOW_TRACKING_URI and UAVSEG_HOME."
+    if_empty = "Register and promote a model first, or check MLFLOW_TRACKING_URI and UAVSEG_HOME."
+    remedy = f"It has: {', '.join(known)}." if known else if_empty
     return UserError(f"{what} is not in the registry. {remedy}")
 
 
