@@ -63,7 +63,7 @@ def serve(
     from uavseg_serving import api
 
     def announce(url: str, page: str) -> None:
-        hint = f"Serving. Open {page} or try: curl --data-binary @photo.jpg -o mask.png {url}"
+        hint = f"Serving. Open {page} or try: curl --data-binary @IMAGE -o MASK {url}"
         show({"url": url, "page": page}, as_json, hint)
 
     api.serve(

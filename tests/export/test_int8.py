@@ -41,7 +41,7 @@ def test_the_8_bit_graph_follows_the_float_one_in_both_runtimes(groups, tmp_path
     assert (tmp_path / "int8.onnx").stat().st_size < (tmp_path / "float.onnx").stat().st_size / 3
     expected = FloatEngine(tmp_path / "float.onnx")(crops)
     for engine in (Int8Engine, FloatEngine):
-        error = engine(tmp_path / "int8.onnx")(crops) - expected
+        error = np.stack(engine(tmp_path / "int8.onnx")(crops)) - expected
         assert 0 < error.std() < 0.03 * expected.std()
         assert np.abs(error.mean((0, 2, 3))).max() < 0.01 * expected.std()
 
@@ -94,3 +94,15 @@ def test_training_tries_int8_by_default(dataset, tmp_path):
 def test_another_dataset_is_refused(run, other_dataset, tmp_path):
     with pytest.raises(UserError, match="not the dataset that this head was trained on"):
         api.export(run, tmp_path / "model", dataset=other_dataset.folder)
+
+
+def test_tiles_that_run_side_by_side_get_the_logits_that_they_get_alone(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    network = Network(conv_bn_relu(3, 16, stride=2), [nn.Conv2d(16, 4, 3, padding=1)], stride=2).eval()
+    export_onnx(network, graph := tmp_path / "model.onnx")
+    tiles = np.random.default_rng(0).integers(256, size=(5, 64, 96, 3), dtype=np.uint8)
+    onnx.save(quantise(onnx.load(graph), tiles), graph)
+    monkeypatch.setenv("UAVSEG_THREADS", "2")
+    engine = Int8Engine(graph)
+    assert engine.batch_size == 2
+    np.testing.assert_array_equal(engine(tiles), [engine([tile])[0] for tile in tiles])

@@ -104,7 +104,9 @@ def test_the_table_and_the_sheet(model, tmp_path):
     assert middling["latitude"] == ""
     assert [float(sure[f"share_{label.name}"]) for label in CLASSES] == [0.25, 0, 0.75]
     confidence = np.asarray(Image.open(tmp_path / "out/<i>doubtful #1.confidence.png"))
-    assert float(doubtful["uncertainty"]) == pytest.approx(1 - confidence.mean() / 255, abs=1e-5)
+    assert float(doubtful["uncertainty"]) == pytest.approx(
+        1 - confidence[16::32, 16::32].mean() / 255, abs=1e-5
+    )
     page = (tmp_path / "out/photos.html").read_text()
     sheet = page.partition("the most uncertain first")[2]
     assert sheet.count("data:image/jpeg") == 3
