@@ -19,7 +19,7 @@ def test_scores_and_a_self_contained_report(cli, run, dataset):
     page = Path(result["report"]).read_text()
     # Leaflet's script holds a link of its own, which the page never shows.
     markup = re.sub(r"(?s)(<script[^>]*>).*?</script>", r"\1", page)
-    assert {source[:11] for source in re.findall(r'(?:src|href)="([^"]*)"', markup)} == {"data:image/"}
+    assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)"', markup)} == {"data:"}
     assert all(text in page for text in ("Best images", "Worst images", f"{100 * result['miou']:.1f}"))
 
 

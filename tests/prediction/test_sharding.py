@@ -25,13 +25,15 @@ def save_survey(folder, mosaic_size):
     return folder
 
 
-def assert_equal_outputs(one, other):
+def assert_equal_outputs(one, other, inputs_of_one="../in"):
     assert outputs(one) == outputs(other)
     for name in outputs(one):
         if name.endswith(".gpkg"):  # It holds the time of writing.
             np.testing.assert_equal(*(pyogrio.raw.read(folder / name)[2:] for folder in (one, other)))
         else:
-            assert (one / name).read_bytes() == (other / name).read_bytes(), name
+            # A mask's sidecar names the imagery.
+            content = (one / name).read_bytes().replace(inputs_of_one.encode(), b"../in")
+            assert content == (other / name).read_bytes(), name
 
 
 @pytest.mark.parametrize("shards", [4, 40])
@@ -109,4 +111,4 @@ def test_the_pipeline_goes_from_an_alias_and_s3_to_s3(
         "masks": 6,
     }
     api.predict(run, [survey], tmp_path / "alone", device="cpu", resample=False)
-    assert_equal_outputs(local_path(f"{address}/out"), tmp_path / "alone")
+    assert_equal_outputs(local_path(f"{address}/out"), tmp_path / "alone", f"{address}/in")

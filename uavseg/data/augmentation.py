@@ -42,7 +42,7 @@ RECIPES: dict[str, Callable[[], list[A.BasicTransform]]] = {
 class Augmenter:
     """Applies one of the RECIPES to an image and its labels. Heights are moved, but never changed.
 
-    With `relight`, changes of exposure and white balance take the place of an RGB image's changes of colour.
+    With `relight`, an RGB image's exposure and white balance are changed as well.
     """
 
     def __init__(self, recipe: str, band_names: Sequence[str] = COLOURS, relight: bool = False) -> None:
@@ -59,14 +59,11 @@ class Augmenter:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the changed pixels and labels, which depend on `rng` alone and not on earlier calls."""
         seed = int(rng.integers(2**31))
-        if self._relight:
-            moved, moved_labels = _apply(self._geometry, pixels, labels, seed)
-            return _relit(moved, rng), moved_labels
         changed, moved_labels = _apply(self._transforms, pixels, labels, seed)
         if HEIGHT in self._band_names:
             is_height = np.array(self._band_names) == HEIGHT
             changed = np.where(is_height, _apply(self._geometry, pixels, labels, seed)[0], changed)
-        return changed, moved_labels
+        return _relit(changed, rng) if self._relight else changed, moved_labels
 
 
 def _relit(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -59,7 +59,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dice_weight": 0.6,
         "focal_gamma": 2,
         "learning_rate": 0.005,
-        "encoder_rate": 0.06,
+        "encoder_rate": 0.1,
         "first_layer_rate": 0.1,
     },
     "fast": {**_OWN_RECIPE, "network": "pyramid", "width": 96, "learning_rate": 0.004, "encoder_rate": 0.5},

@@ -61,7 +61,7 @@ def engine(bundle):
 @pytest.fixture
 def http(bundle, engine):
     predictor = Predictor("held", Segmenter(Bundle.open(bundle).info, engine))
-    assert engine.batches.pop() == (1, 128, 128, 3), "the warm-up comes before any request"
+    assert engine.batches.pop() == (engine.batch_size, 128, 128, 3), "the warm-up comes before any request"
     with serving(predictor) as http:
         yield http
         engine.free()

@@ -8,7 +8,7 @@ from uavseg.data.augmentation import Augmenter
 def test_relighting_multiplies_each_colour_by_one_gain(dtype):
     pixels, labels = np.zeros((3, 4, 3), dtype), np.zeros((3, 4), np.uint8)
     pixels[1], pixels[2] = 60, 120
-    augment = Augmenter("aerial", relight=True)
+    augment = Augmenter("none", relight=True)
     found = np.array([augment(pixels, labels, np.random.default_rng(seed))[0][:, 0] for seed in range(50)])
     assert found.dtype == dtype
     assert not found[:, 0].any()
@@ -27,3 +27,8 @@ def test_other_bands_are_not_relit():
         for relight in (False, True)
     )
     assert np.array_equal(plain, relit)
+
+
+def test_relighting_keeps_the_recipes_own_changes_which_can_lift_black_as_haze_does():
+    black, augment = np.zeros((4, 4, 3), np.uint8), Augmenter("aerial", relight=True)
+    assert any(augment(black, black[..., 0], np.random.default_rng(seed))[0].any() for seed in range(10))

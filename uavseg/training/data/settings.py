@@ -70,8 +70,7 @@ class CropSettings(Record):
     )
     relight: bool = Field(
         False,
-        description="Make `aerial` and `nadir` vary the exposure and white balance of RGB crops, in place of "
-        "shifting their brightness and colour.",
+        description="Make `aerial` and `nadir` also vary the exposure and white balance of RGB crops.",
     )
     sparse_labels: Literal["auto"] | bool = Field(
         False,
