@@ -14,7 +14,7 @@ from ratios import Row, interleaved, seconds_of
 
 SIZE = 1280, 720
 CALLERS = {"cpu": 4, "cuda": 16}
-REQUESTS = {"cpu": 4, "cuda": 320}
+REQUESTS = {"cpu": 16, "cuda": 320}
 ROUNDS = 2
 
 

@@ -16,7 +16,7 @@ from uavseg.prediction.run import predict
 from uavseg.prediction.settings import PredictSettings
 
 PRESETS = "accurate", "fast"
-ROUNDS = {"cpu": 2, "cuda": 5}
+ROUNDS = {"cpu": 4, "cuda": 5}
 
 
 def rows(models: Models, photo: Path) -> list[Row]:

@@ -14,7 +14,7 @@ from uavseg.training.hardware import fastest_precision
 
 ROWS = "time-to-score", "training", "inference", "frames", "starting"
 # Steps and crop size.
-SCHEDULES = {"cuda": (5000, 512), "cpu": (200, 128)}
+SCHEDULES = {"cuda": (5000, 512), "cpu": (1000, 128)}
 
 
 def main() -> None:

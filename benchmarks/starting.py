@@ -10,7 +10,7 @@ from ratios import Row, interleaved
 
 from uavseg.training.presets import DEFAULT_PRESET
 
-ROUNDS = 2
+ROUNDS = 4
 
 
 def _to_ready(*command: object) -> float:

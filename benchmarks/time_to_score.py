@@ -10,7 +10,7 @@ from servers import UAVSEG
 from uavseg.inference.bundle import FOLDER_IN_RUN
 from uavseg.training.presets import DEFAULT_PRESET
 
-SHARES_OF_THE_STEPS = 1 / 8, 1 / 4, 1 / 2, 1
+SHARES_OF_THE_STEPS = 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1
 
 
 def rows(models: Models, _photo: Path) -> list[Row]:

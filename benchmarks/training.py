@@ -25,13 +25,13 @@ from torch import Tensor
 
 from uavseg.data.dataset import Dataset
 from uavseg.networks.factory import build_network
-from uavseg.training.auto_config import resolve_auto_settings
+from uavseg.training.auto_config import LARGEST_CROP, resolve_auto_settings
 from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, DEFAULT_PRESET, resolve_settings
 from uavseg.training.trainer import Trainer
 
 LONG_RUN = 20_000
 LIKE_THE_PEER = {"separable": True, "backbone": "resnet50", **CROSS_ENTROPY_PLUS_DICE}
-ROUNDS = 2
+ROUNDS = 4
 
 
 class Ours:
@@ -99,7 +99,8 @@ def _on_two_gpus(models: Models) -> Row:
 
 
 def rows(models: Models, _photo: Path) -> list[Row]:
-    dataset, device, recipe = models.dataset, models.device, replace(models.recipe, steps=LONG_RUN)
+    dataset, device = models.dataset, models.device
+    recipe = replace(models.recipe, steps=LONG_RUN, crop_size=LARGEST_CROP[device])
     smp = partial(peer.Training, peer.readers_of(dataset), len(dataset.manifest.classes), device=device)
     ours = {f"`{name}`": partial(Ours, dataset, recipe, device, name) for name in (DEFAULT_PRESET, "fast")}
     theirs = {"smp": partial(smp, recipe)}
