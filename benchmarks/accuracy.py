@@ -95,7 +95,7 @@ TABLES = {
         [
             Row(f"{n} steps", data, "fast", 1, PAIRING | _validated(n))
             for data in ("sdd-few", "sdd-few+sdd-coarse")
-            for n in (400, 1600, 6400)
+            for n in (1600, 6400)
         ],
         ("gain in the second half",),
     ),
