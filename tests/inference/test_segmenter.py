@@ -87,17 +87,10 @@ def test_upsampling_by_any_factor_matches_torch(width, height, band_count):
     across, down = Taps.of(0, width, width / 9, 9), Taps.of(0, height, height / 12, 12)
     needed = grid[:, down.cells][..., across.cells]
     bands = np.array_split(needed, min(band_count, len(down.cells)), axis=1)
-    indices = np.concatenate([best for (best,) in full_size_strips(NUMPY, bands, across, down)])
+    indices = np.concatenate(list(full_size_strips(NUMPY, bands, across, down, NUMPY.best_class)))
     assert_is_argmax(
         indices, F.interpolate(torch.from_numpy(grid)[None], (height, width), mode="bilinear")[0].numpy()
     )
-
-
-def test_a_class_that_wins_only_between_cells_is_kept_and_a_hopeless_one_is_not():
-    grid = np.float32([[[-9, -9]], [[4, 0]], [[3, 3]], [[0, 4]]])
-    assert NUMPY.contenders(grid).tolist() == [1, 2, 3]
-    ((best,),) = full_size_strips(NUMPY, [grid], Taps.of(0, 8, 4, 2), Taps.of(0, 1, 1, 1))
-    assert best.tolist() == [[1, 1, 1, 2, 2, 3, 3, 3]]
 
 
 class ContextEngine(ColourEngine):

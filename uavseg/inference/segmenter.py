@@ -137,11 +137,14 @@ class Segmenter:
             arrays, forward, self.info, rescaled(read, size, scaled), scaled, (across, down), cells
         )
 
-        def confidence(logits: Array) -> Array:
-            return arrays.best_probability(logits / views if views > 1 else logits)
+        def planes_of(logits: Array) -> np.ndarray:
+            planes = [arrays.best_class(logits)]
+            if with_confidence:
+                planes.append(arrays.best_probability(logits / views if views > 1 else logits))
+            return arrays.fetch(arrays.library.stack(planes))
 
         with closing(slabs):
-            yield from full_size_strips(arrays, slabs, columns, rows, confidence if with_confidence else None)
+            yield from full_size_strips(arrays, slabs, columns, rows, planes_of)
 
     def _forward(self, stats: TileStats | None, tiles: Iterable[Tile]) -> Iterator[Array]:
         """Yield each tile's logits, summed over its views. Tiles are taken a batch at a time."""

@@ -43,31 +43,20 @@ def _interpolate(
 
 
 def full_size_strips(
-    arrays: ArrayBackend,
-    slabs: Iterable[Array],
-    across: Taps,
-    down: Taps,
-    confidence: Callable[[Array], Array] | None = None,
-) -> Iterator[np.ndarray]:
-    """Interpolate logits bilinearly, and yield a few rows at a time as planes x rows x columns.
+    arrays: ArrayBackend, slabs: Iterable[Array], across: Taps, down: Taps, reduce: Callable[[Array], Array]
+) -> Iterator[Array]:
+    """Yield `reduce` of the logits interpolated bilinearly, a few rows at a time.
 
-    `slabs` are consecutive row ranges of the classes x `down.cells` x `across.cells` grid. The first plane is
-    the best class, and a second one is the `confidence` of the logits.
+    `slabs` are consecutive row ranges of the classes x `down.cells` x `across.cells` grid.
     """
     left, right, upper, lower = map(arrays.put, (across.before, across.after, down.before, down.after))
     sideways, downwards = (arrays.put(t.fraction) if t.fraction.any() else None for t in (across, down))
 
-    def strip(rows: Array, first: int, span: slice) -> np.ndarray:
+    def strip(rows: Array, first: int, span: slice) -> Array:
         highest, lowest = int(down.before[span][0]), int(down.after[span][-1])
-        coarse = rows[:, highest - first : lowest - first + 1]
-        # A strip shows few of the classes, but a probability needs them all.
-        kept = None if confidence else arrays.contenders(coarse)
-        wide = _interpolate(arrays, coarse if kept is None else coarse[kept], left, right, sideways, 2)
+        wide = _interpolate(arrays, rows[:, highest - first : lowest - first + 1], left, right, sideways, 2)
         at = None if downwards is None else downwards[span, None]
-        logits = _interpolate(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1)
-        best = arrays.best_class(logits)
-        planes = arrays.fetch(arrays.library.stack([best, confidence(logits)] if confidence else [best]))
-        return planes if kept is None else kept.take(planes)
+        return reduce(_interpolate(arrays, wide, upper[span] - highest, lower[span] - highest, at, 1))
 
     done = end = 0
     rows = None

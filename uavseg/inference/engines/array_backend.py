@@ -9,9 +9,6 @@ from uavseg.threads import parallel_map
 Array = Any
 """A numpy array or a torch tensor."""
 
-ROUNDING = 1e-3
-"""More than interpolation can add to a logit by rounding."""
-
 
 class ArrayBackend:
     """Keeps logits in numpy. The methods are what torch spells differently; `library` has the rest."""
@@ -34,16 +31,6 @@ class ArrayBackend:
 
     def take(self, array: Array, indices: Array, axis: int) -> Array:
         return array.take(indices, axis, mode="clip")
-
-    def contenders(self, logits: Array) -> Array | None:
-        """Return the classes that can win somewhere between these cells, or None to keep them all."""
-        low = high = logits
-        # An interpolated logit lies between the least and the greatest of the four cells around it.
-        if logits.shape[1] > 1:
-            low, high = np.minimum(low[:, 1:], low[:, :-1]), np.maximum(high[:, 1:], high[:, :-1])
-        if logits.shape[2] > 1:
-            low, high = np.minimum(low[..., 1:], low[..., :-1]), np.maximum(high[..., 1:], high[..., :-1])
-        return np.flatnonzero((high >= low.max(0) - ROUNDING).any((1, 2))).astype(np.uint8)
 
     def best_class(self, logits: Array) -> Array:
         """`logits.argmax(0)` as uint8, in whole-plane steps, which numpy runs several times faster."""

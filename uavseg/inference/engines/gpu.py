@@ -34,10 +34,6 @@ class TorchBackend(ArrayBackend):
     def take(self, array: Tensor, indices: Tensor, axis: int) -> Tensor:
         return array.index_select(axis, indices)
 
-    def contenders(self, logits: Tensor) -> None:
-        # Waiting for the device's answer would take longer than interpolating every class.
-        return None
-
     def best_class(self, logits: Tensor) -> Tensor:
         return logits.argmax(0).byte()
 
