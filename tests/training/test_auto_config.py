@@ -74,4 +74,4 @@ def test_learning_rates_rise_from_the_encoders_first_layer_to_the_decoder():
     rates = {parameter: group["peak"] for group in groups for parameter in group["params"]}
     encoder = torch.tensor([rates[parameter] for parameter in network.encoder_parameters()])
     assert (encoder.diff() >= 0).all()
-    assert [encoder[0], encoder[-1], rates[network.classifier(0).weight]] == pytest.approx([3e-5, 3e-4, 5e-3])
+    assert [encoder[0], encoder[-1], rates[network.classifier(0).weight]] == pytest.approx([5e-5, 5e-4, 5e-3])
