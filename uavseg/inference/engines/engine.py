@@ -67,7 +67,7 @@ class Int8Engine(Engine):
         import openvino
 
         # Tiles that run side by side keep the cores busier than one after the other. A lone tile has only
-        # its stream's cores, so there are fewer streams than cores.
+        # its stream's cores, so the streams grow more slowly than the cores.
         self.batch_size = math.ceil(math.sqrt(cpu_budget()))
         options = {
             "NUM_STREAMS": self.batch_size,
