@@ -29,12 +29,14 @@ def _strips(plane: np.ndarray) -> list[slice]:
 
 def overlay(rgb: np.ndarray, indices: np.ndarray, classes: Sequence[LabelClass]) -> np.ndarray:
     """Return the image tinted by each pixel's class index. Ignored pixels stay as they are."""
-    tinted, colours = np.empty(rgb.shape, np.uint8), colours_by_index(classes)
+    tinted = np.empty(rgb.shape, np.uint8)
+    colours = colours_by_index(classes)[:, None]
     for rows in _strips(indices):
         # Over grey, a tint keeps the hue of its class.
         grey = cv2.cvtColor(cv2.cvtColor(rgb[rows], cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-        blend = cv2.addWeighted(grey, 0.4, colours[indices[rows]], 0.6, 0)
-        tinted[rows] = np.where((indices[rows] == IGNORE)[..., None], rgb[rows], blend)
+        tint = cv2.applyColorMap(indices[rows], colours)
+        cv2.addWeighted(grey, 0.4, tint, 0.6, 0, tinted[rows])
+        cv2.copyTo(rgb[rows], (indices[rows] == IGNORE).view(np.uint8), tinted[rows])
     return tinted
 
 
