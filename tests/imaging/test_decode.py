@@ -95,6 +95,8 @@ def test_a_jpeg_that_decoders_would_fill_in_is_refused(damage):
     for gpu_decoder in (None, lambda file: RGB):
         with pytest.raises(UserError, match="holed is not a readable image"):
             read_photo(data[:third] + rest, "holed", gpu_decoder=gpu_decoder)
+    with pytest.raises(UserError, match="x is not a readable image"):
+        read_reduced(data[:third] + rest, 0.125)
 
 
 def test_a_cmyk_jpeg_is_read_whole_and_refused_with_a_hole(tmp_path):
@@ -116,6 +118,7 @@ def test_padding_in_a_jpeg_is_no_damage_and_hides_none(padding, progressive):
         in_header, in_both = (each.replace(b"\xff\xdb", padding + b"\xff\xdb", 1) for each in (data, at_end))
         for padded in (at_end, in_header, in_both):
             assert np.array_equal(read_photo(padded, "a").pixels, read_photo(data, "a").pixels)
+            assert np.array_equal(read_reduced(padded, 0.25).pixels, read_reduced(data, 0.25).pixels)
         with pytest.raises(UserError, match="not a readable image"):
             read_photo(in_header[:-900] + in_header[-300:], "a")
 
@@ -148,3 +151,50 @@ def test_a_photos_resolution_comes_from_tags_that_hold_up(size, height, pitch, m
     with open_imagery(data, "a") as image:
         camera = image.camera
     assert (camera.latitude, camera.longitude, camera.altitude) == (-33.5, 151, 80)
+
+
+def read_reduced(data, scale, keep_borders=True):
+    return read_photo(data, "x", ReadSettings(keep_borders=keep_borders), scale_at=lambda _: scale)
+
+
+@given(
+    st.tuples(st.integers(16, 90), st.integers(16, 90)),
+    st.sampled_from([(0.5, 2), (0.354, 2), (0.25, 4), (0.125, 8), (0.01, 8)]),
+    st.integers(1, 8),
+    st.sampled_from(["RGB", "L"]),
+    st.booleans(),
+)
+def test_a_reduced_jpeg_holds_the_means_of_its_squares(shape, scaling, orientation, mode, progressive):
+    scale, factor = scaling
+    exif = Image.Exif()
+    exif[274] = orientation
+    noise = np.random.default_rng(0).integers(60, 200, (*shape, 3), np.uint8)
+    image = Image.fromarray(noise).convert(mode)
+    data = encoded(image, "JPEG", exif=exif, progressive=progressive, subsampling=0, quality=100)
+    full = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB"))
+    result = read_reduced(data, scale)
+    assert (result.reduction.factor, result.shape) == (factor, full.shape[:2])
+    np.testing.assert_array_equal(result.rgb, full)
+    left, top, width, height = result.reduction.box
+    rows, columns = result.pixels.shape[:2]
+    # An encoder fills the last squares with copies of the edge.
+    overhang = (top, rows * factor - top - height), (left, columns * factor - left - width), (0, 0)
+    means = np.pad(full, overhang, "edge").reshape(rows, factor, columns, factor, 3).mean((1, 3))
+    np.testing.assert_allclose(result.pixels, means, atol=3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "scale"), [("PNG", "RGB", 0.1), ("JPEG", "CMYK", 0.1), ("JPEG", "RGB", 0.51)]
+)
+def test_other_photos_are_not_reduced(kind, mode, scale):
+    data = encoded(Image.fromarray(RGB).convert(mode), kind)
+    np.testing.assert_array_equal(read_reduced(data, scale).pixels, read_photo(data, "x").pixels)
+
+
+@pytest.mark.parametrize(("border", "shade"), [(0, 200), (0, 20), (3, 255), (5, 200), (100, 200)])
+def test_a_jpeg_is_reduced_only_if_it_has_no_black_border(border, shade):
+    pixels = np.pad(np.full((800, 1000, 3), shade, np.uint8), [(border, border), (border, border), (0, 0)])
+    data = encoded(pixels, "JPEG", quality=100)
+    result = read_reduced(data, 0.125, keep_borders=False)
+    assert (result.reduction is None) == result.has_unmarked_border == bool(border)
+    np.testing.assert_array_equal(result.valid, read_photo(data, "x").valid)

@@ -87,7 +87,7 @@ def test_upsampling_by_any_factor_matches_torch(width, height, band_count):
     across, down = Taps.of(0, width, width / 9, 9), Taps.of(0, height, height / 12, 12)
     needed = grid[:, down.cells][..., across.cells]
     bands = np.array_split(needed, min(band_count, len(down.cells)), axis=1)
-    indices = np.concatenate(list(full_size_strips(NUMPY, bands, across, down, NUMPY.best_class)))
+    indices = np.concatenate(list(full_size_strips(NUMPY, bands, across, down)), axis=1)[0]
     assert_is_argmax(
         indices, F.interpolate(torch.from_numpy(grid)[None], (height, width), mode="bilinear")[0].numpy()
     )

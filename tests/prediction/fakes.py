@@ -38,7 +38,14 @@ colours (TYPE[N, H, W, BANDS] images) => (float[N, 3, h, w] scores) {
 
 
 def colour_model(
-    folder, metres_per_pixel=None, tile=128, context=0.2, classes=CLASSES, white_level=None, bands=None
+    folder,
+    metres_per_pixel=None,
+    tile=128,
+    context=0.2,
+    classes=CLASSES,
+    white_level=None,
+    bands=None,
+    scale=1,
 ):
     """Its classes go by the last three `bands`."""
     folder.mkdir(parents=True)
@@ -55,7 +62,7 @@ def colour_model(
         bands=bands,
         network={},
         normalisation=Normalisation(mean=(0, 0, 0), std=(1, 1, 1), white_level=white_level),
-        tiling=Tiling(size=tile, overlap=tile // 8, stride=4, scale=(1, 1)),
+        tiling=Tiling(size=tile, overlap=tile // 8, stride=4, scale=(scale, scale)),
         metres_per_pixel=metres_per_pixel,
         lineage=Lineage(datasets=(), settings={}, code_version="", step=0, mlflow_run_id=None, trained_on=()),
         hashes={name: file_digest(folder / name) for name in (GRAPH_FILE, WEIGHTS_FILE)},

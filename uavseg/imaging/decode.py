@@ -1,10 +1,12 @@
 """File formats by their first bytes, and the decoding of photos: JPEG, PNG, WebP and BMP."""
 
 import io
+import math
 import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,10 +16,15 @@ from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from uavseg.errors import UserError
 from uavseg.imaging.s3_raster import open_object
-from uavseg.imaging.types import ImageFile
+from uavseg.imaging.types import ImageFile, Shape
 from uavseg.storage.paths import S3Path
 
 MAX_PIXELS = 120_000_000
+JPEG_REDUCTIONS = (8, 4, 2)
+"""libjpeg gives the means of squares of so many pixels a side, without working out the pixels."""
+MIRRORED_ACROSS = (2, 3, 6, 7)
+MIRRORED_DOWN = (3, 4, 7, 8)
+"""The EXIF orientations under which the upright image's columns, or its rows, are stored last to first."""
 
 JpegDecoder = Callable[[bytes], np.ndarray | None]
 """Gives a sound colour JPEG's pixels as stored, or None to leave the file to the CPU."""
@@ -40,6 +47,7 @@ _PILLOW_READERS: dict[str, Callable[[BinaryIO], Image.Image]] = {
     "BMP": BmpImagePlugin.BmpImageFile,
 }
 _PNG_DEPTH_OFFSET = 24
+_SMALLEST_REDUCED = 16
 _JPEG_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")
 _START_OF_SCAN, _END_OF_IMAGE = b"\xda", b"\xff\xd9"
 _RAW_SIGNATURE = rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILM|....ftypcrx"
@@ -138,20 +146,38 @@ def decode_photo(source: ImageFile, name: str, gpu_decoder: JpegDecoder | None =
         return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
-def _decode_jpeg(file: bytes, mode: str, gpu_decoder: JpegDecoder | None) -> np.ndarray | None:
+def decode_reduced(source: ImageFile, name: str, factor: int) -> np.ndarray | None:
+    """Return a JPEG's pixels as stored, reduced by one of `JPEG_REDUCTIONS`, or None for any other photo.
+
+    The last row and column stand for fewer pixels where a side is no multiple of `factor`.
+    """
+    source = source.read_bytes() if isinstance(source, S3Path) else source
+    with open_image(source, name) as image, open_file(source, name) as file:
+        # libjpeg is told a size, and a tiny image has the same at several factors.
+        if image.format != "JPEG" or image.mode != photo_mode(image) or min(image.size) < _SMALLEST_REDUCED:
+            return None
+        shape = math.ceil(image.height / factor), math.ceil(image.width / factor)
+        return _decode_jpeg(file.read(), image.mode, None, shape)
+
+
+def _decode_jpeg(
+    file: bytes, mode: str, gpu_decoder: JpegDecoder | None, shape: Shape = (0, 0)
+) -> np.ndarray | None:
     """Other decoders fill in a damaged JPEG without a word. This one raises libjpeg's warnings."""
+    colorspace = "RGB" if mode == "RGB" else "GRAY"
+    decode = partial(simplejpeg.decode_jpeg, colorspace=colorspace, min_height=shape[0], min_width=shape[1])
     try:
         if gpu_decoder and simplejpeg.decode_jpeg_header(file)[2] == "YCbCr":
             simplejpeg.decode_jpeg(file, "GRAY", min_height=1, min_width=1)
             if (pixels := gpu_decoder(file)) is not None:
                 return pixels
-        return simplejpeg.decode_jpeg(file, "RGB" if mode == "RGB" else "GRAY")
+        return decode(file)
     except ValueError as error:
         if "extraneous bytes" in str(error):
             # Cameras pad their files, but damage leaves bytes over too. A sound file does without them.
             for unpadded in _without_padding(file):
                 with suppress(ValueError):
-                    return simplejpeg.decode_jpeg(unpadded, "RGB" if mode == "RGB" else "GRAY")
+                    return decode(unpadded)
         # What is not damage, such as an odd subsampling or an unknown JFIF version, is left to Pillow.
         if re.search("corrupt|premature", str(error), re.IGNORECASE):
             raise
@@ -208,9 +234,9 @@ def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Apply an EXIF orientation to an image or a mask."""
     if orientation >= 5:
         pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
+    if orientation in MIRRORED_ACROSS:
         pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
+    if orientation in MIRRORED_DOWN:
         pixels = pixels[::-1]
     return np.ascontiguousarray(pixels)
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ from uavseg.imaging.layers.naming import (
 from uavseg.imaging.layers.warped import needs_warping, read_warped
 from uavseg.imaging.model_input import fit_to_model, scale_and_blank
 from uavseg.imaging.settings import DEFAULT_SETTINGS, ReadSettings
-from uavseg.imaging.types import Box, ImageFile, Photo, Shape
+from uavseg.imaging.types import Box, ImageFile, Photo, Reduction, Shape
 from uavseg.retry import UnavailableError
 
 IMAGE = "image"
@@ -131,6 +131,28 @@ class Imagery:
         )
         return replace(
             photo, pixels=photo.pixels[part], valid=None if photo.valid is None else photo.valid[part]
+        )
+
+    def read_reduced(self, scale: float, read_full: Callable[[], Photo]) -> Photo | None:
+        """Return the whole image with fewer pixels, but at least `scale` of its size, if that is cheaper."""
+        if list(self._layers.values()) != [self._main] or HEIGHT in self.band_names:
+            return None
+        reduced = self._main.reduced(1 / scale)
+        if reduced is None:
+            return None
+        stored, factor = reduced
+        pixels = take_channels(stored, [channel.number for channel in self._channels])
+        pixels, _ = scale_and_blank(pixels, None, self.dtypes, self._bands)
+        # The last squares overhang, and turning the image can make them the first.
+        left = -self.width % factor if self.orientation in decode.MIRRORED_ACROSS else 0
+        top = -self.height % factor if self.orientation in decode.MIRRORED_DOWN else 0
+        return Photo(
+            decode.turn_upright(pixels, self.orientation),
+            metres_per_pixel=self.metres_per_pixel,
+            band_names=self.band_names,
+            is_scaled=self._bands is not None,
+            camera=self.camera,
+            reduction=Reduction(factor, (left, top, self.width, self.height), read_full),
         )
 
     def valid(self, box: Box) -> np.ndarray | None:
@@ -278,11 +300,18 @@ def read_photo(
     settings: ReadSettings = DEFAULT_SETTINGS,
     bands: Sequence[Band] | Sequence[str] | None = RGB,
     gpu_decoder: decode.JpegDecoder | None = None,
+    scale_at: Callable[[float | None], float] | None = None,
 ) -> Photo:
-    """Read a whole image. The arguments are those of `open_imagery`."""
+    """Read a whole image. The first arguments are those of `open_imagery`.
+
+    `scale_at` gives, for the image's metres per pixel, the share of its size that the caller needs. The photo
+    may then be reduced.
+    """
     with open_imagery(source, name, settings, bands, gpu_decoder) as image:
         image.require_within_limit()
-        return image.read()
+        scale = scale_at(image.metres_per_pixel) if scale_at else 1
+        read_full = partial(read_photo, source, name, settings, bands, gpu_decoder)
+        return image.read_reduced(scale, read_full) or image.read()
 
 
 def has_one_band(source: ImageFile, name: str) -> bool:

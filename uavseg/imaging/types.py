@@ -1,5 +1,6 @@
 """The values that pass between the reader of imagery and its callers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +21,16 @@ ImageFile = Path | StoragePath | bytes
 
 
 @dataclass(frozen=True)
+class Reduction:
+    """How a photo's pixels relate to its image, when each is the mean of a square of the image's."""
+
+    factor: int
+    box: Box
+    """Where the image lies on the pixels once they are enlarged by `factor`. Squares overhang its edges."""
+    read_full: Callable[[], "Photo"]
+
+
+@dataclass(frozen=True)
 class Photo:
     """Upright pixels in memory: a whole image, or a window of one."""
 
@@ -35,10 +46,24 @@ class Photo:
     """Whether the image has a black or white border that is taken for no-data without the file saying so."""
     camera: Camera = field(default_factory=Camera)
     """What the file's tags say of where the photo was taken."""
+    reduction: Reduction | None = None
+    """Set if `pixels` are fewer than the image's. All of them are valid then."""
+
+    @property
+    def shape(self) -> Shape:
+        """The height and width of the image, and so of its mask."""
+        if self.reduction:
+            return self.reduction.box[3], self.reduction.box[2]
+        return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
     def rgb(self) -> np.ndarray:
-        """An 8-bit picture. Values that no model has scaled are stretched to their own range."""
+        """An 8-bit picture at the image's full size. For that, a reduced photo is decoded again."""
+        return self.reduction.read_full().rgb if self.reduction else self.preview
+
+    @property
+    def preview(self) -> np.ndarray:
+        """An 8-bit picture of `pixels`. Values that no model has scaled are stretched to their own range."""
         if self.is_scaled or self.pixels.dtype == np.uint8:
             return to_rgb(self.pixels, self.band_names)
         dtypes: list[DType] = ["float32"] * len(self.band_names)
@@ -46,7 +71,7 @@ class Photo:
         return to_rgb(scale_pixels(self.pixels, dtypes, bands), self.band_names)
 
     def window(self, box: Box) -> "Photo":
-        """Return a view of `box`."""
+        """Return a view of `box` in `pixels`."""
         left, top, width, height = box
         part = np.s_[top : top + height, left : left + width]
         return replace(self, pixels=self.pixels[part], valid=None if self.valid is None else self.valid[part])

@@ -15,9 +15,9 @@ from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
 from uavseg.imaging.bands import input_dtype
 from uavseg.imaging.reader import read_photo
-from uavseg.imaging.resampling import Reader, rescaled
+from uavseg.imaging.resampling import Reader, rescaled, resolution_factor
 from uavseg.imaging.settings import DEFAULT_SETTINGS, ReadSettings
-from uavseg.imaging.types import Box, ImageFile, Photo
+from uavseg.imaging.types import Box, ImageFile, Photo, Reduction
 from uavseg.inference.blending import blend_tiles
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo
 from uavseg.inference.engines.array_backend import Array
@@ -59,11 +59,24 @@ class Segmenter:
         return cls(bundle.info, open_engine(bundle, device), views, bundle.reference)
 
     def read(
-        self, file: ImageFile | Mapping[str, ImageFile], name: str, settings: ReadSettings = DEFAULT_SETTINGS
+        self,
+        file: ImageFile | Mapping[str, ImageFile],
+        name: str,
+        settings: ReadSettings = DEFAULT_SETTINGS,
+        resample: bool = True,
     ) -> Photo:
-        """Read a whole image with the bands and scaling of this model, and on its GPU if it has one."""
-        on_gpu = self.engine.arrays.device != "cpu"
-        return read_photo(file, name, settings, self.info.bands, self.engine.decode_jpeg if on_gpu else None)
+        """Read a whole image with the bands and scaling of this model, and on its GPU if it has one.
+
+        A JPEG is decoded no larger than the network needs it. Without `resample`, that does not depend on
+        its ground resolution.
+        """
+
+        def scale_at(metres_per_pixel: float | None) -> float:
+            wanted = self.info.metres_per_pixel if resample else None
+            return max(self.info.tiling.scale) * resolution_factor(metres_per_pixel, wanted)
+
+        gpu_decoder = self.engine.decode_jpeg if self.engine.arrays.device != "cpu" else None
+        return read_photo(file, name, settings, self.info.bands, gpu_decoder, scale_at)
 
     def mask(self, photo: Photo, confidence: np.ndarray | None = None) -> np.ndarray:
         """Return class ids, with the no-data value where the photo has none.
@@ -85,13 +98,14 @@ class Segmenter:
         return self._whole(Photo(pixels, None, metres_per_pixel), confidence)
 
     def ids(self, indices: np.ndarray, valid: np.ndarray | None, confidence: np.ndarray | None) -> np.ndarray:
-        """Turn class indices into a mask's values. Where there is no data, `confidence` is set to 0."""
-        ids = cv2.LUT(indices, ids_by_index(self.info.classes))
+        """Turn class indices into a mask's values, in place. Under no-data, `confidence` becomes 0."""
+        if any(label.id != index for index, label in enumerate(self.info.classes)):
+            cv2.LUT(indices, ids_by_index(self.info.classes), indices)
         if valid is not None:
-            ids[~valid] = nodata_id(self.info.classes)
+            indices[~valid] = nodata_id(self.info.classes)
             if confidence is not None:
                 confidence[~valid] = 0
-        return ids
+        return indices
 
     def warm_up(self) -> None:
         """Run one batch of full tiles, so that the first caller does not pay for allocations."""
@@ -118,12 +132,13 @@ class Segmenter:
         metres_per_pixel: float | None,
         with_confidence: bool,
         stats: TileStats | None = None,
+        reduction: int = 1,
     ) -> Generator[np.ndarray, None, None]:
         """Yield class indices of `box` in an image of `size`, from the top down, as planes x rows x columns.
 
         The second plane is the confidence. Tiles are laid over the whole image and added up in a fixed order,
         so a pixel's class does not depend on the box. Memory grows with the box's width alone. Each tile
-        that runs is added to `stats`.
+        that runs is added to `stats`. `read` gives the image reduced by `reduction`, which divides `size`.
         """
         tiling, scaled = self.info.tiling, scaled_size(size, self.scale(metres_per_pixel))
         across, down = self.axes(size, metres_per_pixel)
@@ -133,18 +148,14 @@ class Segmenter:
         )
         arrays, views, cells = self.engine.arrays, len(self.views.each), (columns.cells, rows.cells)
         forward = partial(self._forward, stats)
-        slabs = blend_tiles(
-            arrays, forward, self.info, rescaled(read, size, scaled), scaled, (across, down), cells
-        )
+        read_scaled = rescaled(read, (size[0] // reduction, size[1] // reduction), scaled)
+        slabs = blend_tiles(arrays, forward, self.info, read_scaled, scaled, (across, down), cells)
 
-        def planes_of(logits: Array) -> np.ndarray:
-            planes = [arrays.best_class(logits)]
-            if with_confidence:
-                planes.append(arrays.best_probability(logits / views if views > 1 else logits))
-            return arrays.fetch(arrays.library.stack(planes))
+        def confidence(logits: Array) -> Array:
+            return arrays.best_probability(logits / views if views > 1 else logits)
 
         with closing(slabs):
-            yield from full_size_strips(arrays, slabs, columns, rows, planes_of)
+            yield from full_size_strips(arrays, slabs, columns, rows, confidence if with_confidence else None)
 
     def _forward(self, stats: TileStats | None, tiles: Iterable[Tile]) -> Iterator[Array]:
         """Yield each tile's logits, summed over its views. Tiles are taken a batch at a time."""
@@ -165,14 +176,17 @@ class Segmenter:
     def _whole(
         self, photo: Photo, confidence: np.ndarray | None, stats: TileStats | None = None
     ) -> np.ndarray:
-        height, width = photo.pixels.shape[:2]
+        height, width = photo.shape
+        reduction = photo.reduction or Reduction(1, (0, 0, width, height), lambda: photo)
+        size = reduction.factor * photo.pixels.shape[1], reduction.factor * photo.pixels.shape[0]
         indices = np.empty((height, width), np.uint8)
         planes = [indices] if confidence is None else [indices, confidence]
         stripe = stripe_width(self.info, photo.metres_per_pixel)
         for left in range(0, width, stripe):
-            box, top = (left, 0, min(stripe, width - left), height), 0
+            box = reduction.box[0] + left, reduction.box[1], min(stripe, width - left), height
+            top = 0
             for strip in self.strips(
-                photo.window, (width, height), box, photo.metres_per_pixel, len(planes) > 1, stats
+                photo.window, size, box, photo.metres_per_pixel, len(planes) > 1, stats, reduction.factor
             ):
                 for plane, part in zip(planes, strip, strict=True):
                     plane[top : top + len(part), left : left + stripe] = part

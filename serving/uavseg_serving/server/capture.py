@@ -125,7 +125,7 @@ class Capture:
 
     def _consider(self, waiting: _Waiting) -> str:
         """Store the frame if it earns a slot, and return the outcome."""
-        if (thumbnail := grey_thumbnail(waiting.photo.rgb)) is None:
+        if (thumbnail := grey_thumbnail(waiting.photo.preview)) is None:
             return "declined"
         entry, store = Entry(frame=self._describe(waiting), thumbnail=thumbnail.tolist()), self._store
         if time.monotonic() - self._listed_at < LISTING_SECONDS and not store.slot_for(entry, self._slots):

@@ -172,7 +172,9 @@ class Predictor(kserve.Model):
 
     def _reserve(self, reservation: Reservation, headers: Sequence[tuple[int, int, float | None]]) -> None:
         """Each image counts as it is sent, or as the network sees it if that is larger."""
-        sizes = np.array([np.maximum(1, scale_for(self.info, scale)) * (w, h) for w, h, scale in headers])
+        sent = np.array([(width, height) for width, height, _ in headers])
+        seen = sent * [scale_for(self.info, resolution) for _, _, resolution in headers]
+        sizes = np.maximum(sent, seen)
         if sizes.prod(axis=1).sum() > MAX_PIXELS or sizes.max() > MAX_SIDE:
             raise TooLargeError(
                 f"A request may hold {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} along one side, also once "
@@ -183,7 +185,7 @@ class Predictor(kserve.Model):
         self.admission.reserve(
             reservation, "pixels", round(weight * sum(round_up(w) * round_up(h) for w, h in sizes))
         )
-        self.admission.reserve(reservation, "logits", max(_logit_bytes(self.info, *size) for size in sizes))
+        self.admission.reserve(reservation, "logits", max(_logit_bytes(self.info, *size) for size in seen))
 
     def _segment_image(
         self,
@@ -195,13 +197,13 @@ class Predictor(kserve.Model):
     ) -> _Answer:
         with self.metrics.stage("decode"):
             if isinstance(image, bytes):
-                photo = segmenter.read(image, IMAGE_NAME, settings)
+                photo = segmenter.read(image, IMAGE_NAME, settings, settings.resample)
             else:
                 photo = photo_from_array(
                     image, self.info.bands, settings.bands, IMAGE_NAME, settings.white_level
                 )
         with self.metrics.stage("infer"):
-            probability = np.empty(photo.pixels.shape[:2], np.uint8) if "confidence" in outputs else None
+            probability = np.empty(photo.shape, np.uint8) if "confidence" in outputs else None
             photo = replace(photo, metres_per_pixel=resolution)
             segmented = segmenter.segment(photo, probability)
         for observe in self.observers:

@@ -59,6 +59,12 @@ class Border:
         return zone & near & (distance <= NOISE)
 
 
+def has_dark_corner(pixels: np.ndarray) -> bool:
+    """Return whether a reduced picture leaves open that its photo has a black border."""
+    corners = pixels[[0, 0, -1, -1], [0, -1, 0, -1]]
+    return bool((corners.max(axis=1) <= NOISE).any())
+
+
 def find_border(
     read: PlaneReader, size: tuple[int, int], values: list[int], lossy: bool, shares: tuple[float, float]
 ) -> Border | None:

@@ -16,7 +16,8 @@ from uavseg.imaging import decode, rasters
 from uavseg.imaging.bands import COLOURS, take_channels
 from uavseg.imaging.camera import parse_camera
 from uavseg.imaging.grid import Grid
-from uavseg.imaging.layers.layer import Layer
+from uavseg.imaging.layers import borders
+from uavseg.imaging.layers.layer import BORDER_OF_A_PHOTO, Layer
 from uavseg.imaging.layers.naming import ALPHA
 from uavseg.imaging.types import Box, ImageFile, Shape
 from uavseg.storage.paths import storage_path
@@ -39,6 +40,21 @@ class PhotoLayer(Layer):
         self.tags = [*(COLOURS if mode.startswith("RGB") else ["gray"]), *[ALPHA] * mode.endswith("A")]
         self.descriptions = [ALPHA if tag == ALPHA and not may_be_infrared else None for tag in self.tags]
         self._pixels: np.ndarray | None = None
+        self._source = source
+
+    def reduced(self, most: float) -> tuple[np.ndarray, int] | None:
+        if self._may_have_border:
+            # Even the thinnest border must cover two thirds of a corner's square, to make it dark.
+            width, height = self.size
+            thinnest = BORDER_OF_A_PHOTO[0] * width * height / (2 * (width + height))
+            most = min(most, 1.5 * thinnest)
+        factor = next((each for each in decode.JPEG_REDUCTIONS if each <= most), None)
+        if not factor or not self.is_lossy:
+            return None
+        pixels = decode.decode_reduced(self._source, self.name, factor)
+        if pixels is None or (self._may_have_border and borders.has_dark_corner(pixels) and self._border):
+            return None
+        return pixels, factor
 
     def values(self, channels: Sequence[int], box: Box, shape: Shape | None = None) -> np.ndarray:
         if self._pixels is None:

@@ -67,6 +67,13 @@ class Layer(ABC):
     def values(self, channels: Sequence[int], box: Box, shape: Shape | None = None) -> np.ndarray:
         """Return the stored values of `box`, as height x width x channels, thinned out to `shape`."""
 
+    def reduced(self, most: float) -> tuple[np.ndarray, int] | None:
+        """Return the means of squares of up to `most` pixels a side, and that side.
+
+        It is None if that saves no work, or if any pixel holds no data.
+        """
+        return None
+
     def mask(self, box: Box, shape: Shape | None) -> np.ndarray | None:
         """Return the validity that the file keeps apart from its bands."""
         return None
@@ -197,6 +204,14 @@ class Layer(ABC):
                 values = values * self.gains[0, list(channels)] + self.gains[1, list(channels)]
             return values.astype(np.float32)
 
+    @property
+    def _may_have_border(self) -> bool:
+        if self.keep_borders:
+            return False
+        # A camera's frame has no border, and its sky may well be pure white.
+        is_export = len(self._judged_channels) >= 3 and not self.camera.make and not self.is_paletted
+        return self.grid.is_georeferenced or is_export
+
     @computed_once
     def _border(self) -> borders.Border | None:
         white = {"uint8": [255], "uint16": [65535]}.get(self.dtype, [])
@@ -204,14 +219,11 @@ class Layer(ABC):
             return borders.Border(int(self.nodata or 0), True, self.size, np.ones((1, 1), bool))
         if self.dtype == "float32" and self.nodata is not None:  # Its zeros are measurements.
             return None
-        # A camera's frame has no border, and its sky may well be pure white.
-        channels, is_map = self._judged_channels, self.grid.is_georeferenced
-        if self.keep_borders or not (
-            is_map or (len(channels) >= 3 and not self.camera.make and not self.is_paletted)
-        ):
+        if not self._may_have_border:
             return None
+        is_map = self.grid.is_georeferenced
         return borders.find_border(
-            partial(self._planes, channels),
+            partial(self._planes, self._judged_channels),
             self.size,
             [0, *white] if is_map else [0],
             self.is_lossy,

@@ -60,7 +60,8 @@ def stored_mask(context: PredictContext, job: PredictJob) -> np.ndarray:
 
 def decode(context: PredictContext, job: PredictJob) -> Photo:
     """Return the photo as the model takes it."""
-    return context.segmenter.read(job.source.photo_file(), job.source.location, context.settings)
+    settings = context.settings
+    return context.segmenter.read(job.source.photo_file(), job.source.location, settings, settings.resample)
 
 
 def _write_mask(
@@ -83,7 +84,8 @@ def _write_mask(
         features=judged.features.astype(float).round(4).tolist() if judged else None,
     )
     small_indices = indices_by_id(context.classes)[thumbnail(ids, THUMBNAIL_SIDE)]
-    small = overlay(thumbnail(photo.rgb, THUMBNAIL_SIDE), small_indices, context.classes)
+    small_rgb = cv2.resize(photo.preview, small_indices.shape[::-1], interpolation=cv2.INTER_AREA)
+    small = overlay(small_rgb, small_indices, context.classes)
     files = {
         job.outputs["mask"]: encode_png(ids, context.classes),
         result.thumbnail: data_uri(small).encode(),
@@ -128,9 +130,7 @@ def predict_photos(context: PredictContext, jobs: list[PredictJob]) -> None:
             if stored_result(context, job):
                 submit(_write_overlay, context, job, photo, stored_mask(context, job))
             else:
-                confidence = (
-                    np.empty(photo.pixels.shape[:2], np.uint8) if context.settings.confidence else None
-                )
+                confidence = np.empty(photo.shape, np.uint8) if context.settings.confidence else None
                 submit(
                     _write_mask, context, job, photo, context.segmenter.segment(photo, confidence), confidence
                 )

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from uavseg.classes import indices_by_id
+from uavseg.imaging.reader import read_photo
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.photos.predict import PhotoResult, decode, stored_mask, stored_result
+from uavseg.prediction.photos.predict import PhotoResult, stored_mask, stored_result
 from uavseg.prediction.plan import SHEET_FILE, TABLE_FILE, PredictJob
 from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells, write_table
 from uavseg.reports.html import render
@@ -48,7 +49,9 @@ def rank_by_uncertainty(context: PredictContext, jobs: list[PredictJob]) -> Rank
 
 def _views(context: PredictContext, job: PredictJob, result: PhotoResult) -> list[View]:
     layers = {"Class": cv2.LUT(stored_mask(context, job), indices_by_id(context.classes))}
-    rgb = decode(context, job).rgb
+    # The viewer shows a detail at full resolution.
+    bands = context.segmenter.info.bands
+    rgb = read_photo(job.source.photo_file(), job.source.location, context.settings, bands).rgb
     return array_views(job.source.name, rgb, layers, context.classes, result.metres_per_pixel)
 
 
