@@ -51,7 +51,8 @@ class Client:
     """Calls the predictor at `url`, which ends in `:predict`.
 
     A `token` that is a Path is read for every call, since such files rotate. Without one, `UAVSEG_TOKEN` or
-    `UAVSEG_TOKEN_FILE` is used. `host` is the Host header, for a gateway behind a port-forward.
+    `UAVSEG_TOKEN_FILE` is used, and an empty one sends none. `host` is the Host header, for a gateway behind
+    a port-forward.
     """
 
     def __init__(
@@ -63,7 +64,9 @@ class Client:
         host: str | None = None,
     ) -> None:
         file = os.environ.get("UAVSEG_TOKEN_FILE")
-        self._token = token or os.environ.get("UAVSEG_TOKEN") or (Path(file) if file else None)
+        if token is None:
+            token = os.environ.get("UAVSEG_TOKEN") or (Path(file) if file else None)
+        self._token = token
         self._url, self._timeout, self._session = url, timeout, requests.Session()
         if host:
             self._session.headers["Host"] = host

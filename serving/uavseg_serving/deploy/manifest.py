@@ -58,11 +58,9 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def lasting_settings(predictor: Manifest) -> dict[str, Any]:
-    """Return the settings of the predictor's token and capture, which an unattended deploy keeps."""
+def capture_settings(predictor: Manifest) -> dict[str, Any]:
+    """Return the settings of the predictor's capture, which an unattended deploy keeps."""
     found, command = {}, predictor_container(predictor)["command"]
-    if secret := token_secret(predictor):
-        found["token_secret"] = secret
     for key, option in (("capture", "--capture"), ("capture_frames", "--capture-frames")):
         if option in command:
             found[key] = command[command.index(option) + 1].replace("$$", "$")
@@ -78,7 +76,7 @@ def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
     variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
     variables |= {key: _literal(value) for key, value in settings.env.items()}
     entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
-    if settings.token_secret:
+    if settings.token_secret not in (None, NONE):
         source = {"secretKeyRef": {"name": settings.token_secret, "key": "token"}}
         entries.append({"name": TOKEN_VARIABLE, "valueFrom": source})
     return entries

@@ -25,11 +25,17 @@ from uavseg_serving.deploy.endpoint import (
     version_key,
 )
 from uavseg_serving.deploy.kserve import check_pods, choose_autoscaler, choose_mode, deployment_mode
-from uavseg_serving.deploy.manifest import MODE, build_predictor, lasting_settings, predictor_container
+from uavseg_serving.deploy.manifest import (
+    MODE,
+    build_predictor,
+    capture_settings,
+    predictor_container,
+    token_secret,
+)
 from uavseg_serving.deploy.progress import RolloutProgress, read_progress
 from uavseg_serving.deploy.results import DeployResult, EndpointStatus
 from uavseg_serving.deploy.settings import DeploySettings
-from uavseg_serving.deploy.smoke_test import UnprotectedError, measure_share
+from uavseg_serving.deploy.smoke_test import NoRouteError, UnprotectedError, measure_share
 from uavseg_serving.deploy.status import read_status
 from uavseg_serving.deploy.versions import check_version, pinned_arguments, require_mlflow_server
 
@@ -87,6 +93,10 @@ def _apply(
     if live and (settings.canary_percent or live.is_canary) and not settings.changes_pods:
         predictor = rollout.predictor_with_version(live, pinned_arguments(resolved))
     else:
+        if live and settings.token_secret is None:
+            # Leaving a setting out must never open an endpoint.
+            secret = token_secret(live.stable_release.predictor) or token_secret(live.predictor)
+            settings = settings.model_copy(update={"token_secret": secret})
         predictor = build_predictor(name, cluster.namespace, settings, autoscaler, _tracking_uri(settings))
         predictor_container(predictor)["args"] = pinned_arguments(resolved)
         check_pods(cluster, name, predictor, autoscaler)
@@ -131,7 +141,7 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
                 deadline = min(deadline, time.monotonic() + TEST_SECONDS)
             try:
                 return live, measure_share(cluster, live, settings, progress.observed, timeout)
-            except (AccessError, UnprotectedError) as error:
+            except (AccessError, NoRouteError, UnprotectedError) as error:
                 raise type(error)(f"{live.name} is rolled out, but the test call failed. {error}") from error
             except UserError as error:
                 problem = f"The test call failed. {error} To call by another route, set test_url."
@@ -143,10 +153,10 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
         time.sleep(POLL_SECONDS)
 
 
-def _with_lasting_settings(cluster: Cluster, model_name: str, settings: DeploySettings) -> DeploySettings:
+def _with_capture(cluster: Cluster, model_name: str, settings: DeploySettings) -> DeploySettings:
     if not (live := find_endpoint(cluster, settings.name or endpoint_name(model_name))):
         return settings
-    given, kept = settings.model_dump(exclude_unset=True), lasting_settings(live.stable_release.predictor)
+    given, kept = settings.model_dump(exclude_unset=True), capture_settings(live.stable_release.predictor)
     if given.get("capture") == NONE:
         kept.pop("capture_frames", None)
     return validate(DeploySettings, kept | given)
@@ -159,7 +169,7 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool, unattended: bool
     require_mlflow_server()
     resolved, cluster = resolve(address), Cluster(settings.namespace)
     if unattended:
-        settings = _with_lasting_settings(cluster, resolved.name, settings)
+        settings = _with_capture(cluster, resolved.name, settings)
 
     def apply(dry_run: bool) -> Endpoint:
         return rollout.retry_on_conflict(lambda: _apply(cluster, resolved, follows, settings, dry_run))

@@ -160,7 +160,9 @@ class DeploySettings(Record):
         "be absent.",
     )
     token_secret: Name | None = Field(
-        None, description="A Secret whose key `token` every caller must send as a bearer token."
+        None,
+        description="A Secret whose key `token` every caller must send as a bearer token. An endpoint keeps "
+        "its token until this is set to `none`.",
     )
     tracking_uri: Url | None = Field(
         None, description="The URL at which pods reach MLflow, if it differs from your MLFLOW_TRACKING_URI."
@@ -198,7 +200,8 @@ class DeploySettings(Record):
         description="How long `deploy` waits for the rollout and its test call. At 0, it skips both.",
     )
     test_url: Url | None = Field(
-        None, description="The URL for the test call, if the endpoint's own cannot be reached."
+        None,
+        description="The URL for the test call, if the endpoint's own cannot be reached or needs a token.",
     )
     test_host: str | None = Field(
         None,

@@ -4,12 +4,14 @@ import base64
 import io
 import logging
 import math
+import re
+from urllib.parse import urlsplit
 
 import requests
 from PIL import Image
 
 from uavseg.errors import UserError
-from uavseg_serving.client import CONNECT_SECONDS, Client, MeshError
+from uavseg_serving.client import CONNECT_SECONDS, AccessError, Client, MeshError
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import Endpoint
 from uavseg_serving.deploy.manifest import token_secret
@@ -21,10 +23,31 @@ IMAGE_SIDE = 64
 # Several, since old and new pods answer side by side during a rolling update.
 CALLS = 5
 CANARY_CALLS = 400
+# KServe and Knative report such a host until an operator configures a domain.
+PLACEHOLDER_HOST = r"(.*\.)?example\.(com|net|org)"
 
 
 class UnprotectedError(UserError):
     """An endpoint that should require a token answers without one."""
+
+
+class NoRouteError(UserError):
+    """The test call cannot be made until the user names an address."""
+
+
+def _route(cluster: Cluster, endpoint: Endpoint, settings: DeploySettings) -> tuple[str, bool]:
+    """Return the URL of the test call, and whether a token may be sent there."""
+    inside = endpoint.status.get("address", {}).get("url") if cluster.inside else None
+    trusted = settings.test_url or inside
+    url = endpoint.predict_url(trusted)
+    if not url:
+        raise UserError("KServe reports no address for it.")
+    if not trusted and re.fullmatch(PLACEHOLDER_HOST, urlsplit(url).hostname or ""):
+        raise NoRouteError(
+            f"KServe reports {url}, whose domain is a placeholder that is not yours. Forward the gateway's "
+            "port, and set test_url and test_host."
+        )
+    return url, bool(trusted)
 
 
 def _read_token(cluster: Cluster, secret: str) -> str | None:
@@ -44,11 +67,11 @@ def measure_share(
     `observed` says that the cluster has shown the new pods to be ready. Then a reply without the spec's
     header counts too, as older container images send none.
     """
-    inside = endpoint.status.get("address", {}).get("url") if cluster.inside else None
-    if not (url := endpoint.predict_url(settings.test_url or inside)):
-        raise UserError("KServe reports no address for it.")
     secret = token_secret(endpoint.predictor)
-    token = _read_token(cluster, secret) if secret else None
+    url, is_trusted = _route(cluster, endpoint, settings)
+    token = ""
+    if is_trusted:
+        token = _read_token(cluster, secret) if secret else None
     client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)
     Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE), "grey").save(image := io.BytesIO(), "PNG")
     try:
@@ -58,6 +81,13 @@ def measure_share(
         if not cluster.inside:
             raise
         logger.info("Istio lets this pod call only the readiness probe, which answers after a warm-up.")
+    except AccessError as error:
+        if is_trusted:
+            raise
+        raise NoRouteError(
+            f"{url} wants a token, and one is sent only to a host that you name. If that address is right, "
+            f"set test_url={endpoint.status['url']}."
+        ) from error
 
     template, wanted = endpoint.template, (settings.canary_percent or 100) / 100
     spec_ids = {template.spec_id or None, *([None] if observed else [])}

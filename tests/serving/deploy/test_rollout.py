@@ -32,6 +32,7 @@ from uavseg_serving import api
 from uavseg_serving.deploy import progress, smoke_test
 from uavseg_serving.deploy import run as commands
 from uavseg_serving.deploy.cluster import Cluster
+from uavseg_serving.deploy.endpoint import Endpoint
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("champion")]
 
@@ -326,6 +327,30 @@ def test_the_test_call_brings_the_token_and_explains_a_refusal(
 
     platform.mesh_admits = lambda method, path: False
     assert "uavseg-endpoints" in deploy(**settings, expect=2)
+
+
+def test_no_token_goes_to_a_host_that_the_user_did_not_name(shelf, namespace, platform, deploy, monkeypatch):
+    token = "open-sesame-0123456789"
+    namespace.kubectl("create", "secret", "generic", "callers", f"--from-literal=token={token}")
+    monkeypatch.setenv("UAVSEG_TOKEN", token)
+    # The predictor would have answered, had either copy of the token been sent.
+    assert f"test_url={platform.url}" in deploy(token_secret="callers", expect=2)
+    assert deploy(test_url=platform.url)["share_of_test_calls"] == 1
+
+
+@pytest.mark.usefixtures("without_predictors")
+def test_a_canary_with_settings_of_its_own_asks_for_the_token_too(shelf, namespace, deploy, reconcile):
+    namespace.kubectl("create", "secret", "generic", "callers", "--from-literal=token=open-sesame-0123456789")
+    deploy(token_secret="callers", wait_seconds=0)
+    reconcile()
+    canary = deploy(add_version(shelf), canary_percent=10, cpu=1, wait_seconds=0)
+    assert "callers" in str(container(canary["manifest"])["env"])
+
+
+def test_a_placeholder_domain_is_never_called(shelf, namespace, platform, deploy, monkeypatch):
+    monkeypatch.setattr(Endpoint, "predict_url", lambda *_: "http://example.com/serving/v1/models/a:predict")
+    monkeypatch.delattr(smoke_test, "Client")
+    assert "placeholder" in deploy(expect=2)
 
 
 def test_the_mesh_lets_a_step_test_an_endpoint_but_not_use_it(

@@ -380,8 +380,10 @@ def test_the_token_and_the_capture_outlast_a_promotion_and_a_pipelines_deploy(sh
     assert kept() == ("s3://b/$$(HOME) --capture-frames 9", True)
     step(capture="none")
     assert kept() == ("", True)
-    deploy(shelf.name, NO_WAIT)
-    assert kept() == ("", False)
+    deploy(shelf.name, NO_WAIT | {"max_replicas": 5})
+    assert kept() == ("", True)
+    deploy(shelf.name, NO_WAIT | {"token_secret": "none"})
+    assert "TOKEN" not in str(container(namespace.service())["env"])
 
 
 def test_the_reconciler_is_confined(namespace, tmp_path):
