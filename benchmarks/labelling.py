@@ -22,7 +22,7 @@ from PIL import Image
 
 from uavseg import api
 from uavseg.classes import IGNORE
-from uavseg.data.lineage import find_shared
+from uavseg.data.lineage import without_ground
 
 # Each class's indices in SDD and in DroneDeploy. The latter shows too little water to score it.
 CLASSES = {
@@ -75,7 +75,7 @@ def prepare(sdd: Path, dronedeploy: Path, work: Path, new: str) -> None:
     pool, test = (
         api.ingest(work / name, work / f"{name}-dataset", val_fraction=0) for name in ("new", "new-test")
     )
-    for name in find_shared(pool, pool.manifest.samples, test, test.manifest.samples):
+    for name in without_ground(pool, test, test.manifest.samples)[1]:
         (work / "new" / name).unlink()
     api.ingest(work / "first", work / "first-dataset")
 

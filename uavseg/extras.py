@@ -8,7 +8,7 @@ from uavseg.errors import UserError
 
 # A library that several extras bring is credited to the first.
 MODULES = {
-    "ingest": ("pycocotools", "pyogrio", "pyproj", "shapely"),
+    "ingest": ("pycocotools", "pyogrio", "pyproj"),
     "train": (
         "albumentations",
         "huggingface_hub",

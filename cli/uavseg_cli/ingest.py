@@ -41,6 +41,7 @@ def ingest(
     """Check, split and store a labelled dataset."""
     from uavseg import api
     from uavseg.data.dataset import AUDIT_PAGE, shared_ground
+    from uavseg.ingest.splits.history import StoredSplit
 
     settings = collect_settings(
         overrides, classes=classes, corrections=corrections, skip_bad=skip_bad, format=source_format
@@ -54,8 +55,11 @@ def ingest(
         "format": manifest.source_format,
         "digest": manifest.digest,
         "samples": len(manifest.samples),
+        "images": len(manifest.images),
         "classes": [{"name": label.name, "id": label.id, "pixels": pixels} for label, pixels in counts],
         "splits": manifest.split_sizes,
+        "places": manifest.place_counts,
+        "split_file": dataset.folder / StoredSplit.FILE,
         "shared_ground": shared_ground(manifest.samples),
         "bands": [band.name for band in manifest.bands],
         "metres_per_pixel": manifest.metres_per_pixel,
@@ -70,6 +74,7 @@ def ingest(
         result,
         as_json,
         f"{manifest.name} ({manifest.source_format}): {splits}",
+        *(f"Held out for {split}: {places}" for split, places in manifest.place_names.items()),
         f"Bands: {', '.join(map(str, manifest.bands))}",
         f"Ground resolution: {f'{resolution:.3g} m a pixel' if resolution else 'unknown'}",
         table(["class", "id", "pixels"], [(label.name, label.id, f"{pixels:,}") for label, pixels in counts]),

@@ -36,6 +36,10 @@ def _pairing_tables(members: list[dict[str, Any]]) -> Iterator[str]:
         return f"{value * factor:.3g}" if value else "unknown"
 
     main, *others = members
+    for other in others:
+        if other["held_out_ground_removed"]:
+            count = len(other["held_out_ground_removed"])
+            yield f"Ground that {main['name']} holds out is left out of {count:,} images of {other['name']}."
     yield table(
         ("dataset", "role", "training images", "classes", "cm a pixel", "matching scale"),
         [

@@ -1,13 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from affine import Affine
 from PIL import Image
 
-from tests.data.sites import fly
+from tests.data.sites import fly, site, true_ground
 from tests.ingest.fakes import LABELS, photo, save, save_raster
 from uavseg import api
 from uavseg.data.dataset import Dataset
 from uavseg.data.lineage import TRAINED_ON_FILE, find_seen, record_training_images, untraced_images
+from uavseg.data.pairing import open_training_data
 from uavseg.errors import UserError
 
 
@@ -38,7 +41,7 @@ def seen_in(dataset, model, trained_on, others=()):
 
 def test_shared_ground_is_known_through_the_whole_lineage(trained, later, dataset, tmp_path):
     record_training_images(tmp_path / "teacher", [trained], [])
-    record_training_images(tmp_path / "student", [dataset], [tmp_path / "teacher"])
+    record_training_images(tmp_path / "student", [dataset], [tmp_path / "teacher" / TRAINED_ON_FILE])
     seen = seen_in(later, tmp_path / "student", digests(trained, dataset))
     assert [each.kind for each in seen] == ["shared ground"] * 2
     np.testing.assert_allclose([each.share for each in seen], [0.78, 0.31], atol=0.06)
@@ -86,9 +89,60 @@ def test_a_damaged_record_is_refused_by_name(trained, later, tmp_path):
         seen_in(later, tmp_path, digests(trained))
 
 
-def test_pairing_refuses_an_auxiliary_dataset_on_held_out_ground(trained, tmp_path):
+def test_pairing_leaves_held_out_ground_out_of_an_auxiliary_dataset(cli, tmp_path):
+    outlines = fly(tmp_path / "aux", "train", 4, 1, 0.5)
+    aux = api.ingest(tmp_path / "aux", tmp_path / "aux dataset", val_fraction=0)
+    outlines |= fly(tmp_path / "main", "val", 2, 1, 0.5, start=(402, 120))
+    held = true_ground(api.ingest(tmp_path / "main", tmp_path / "main dataset"), outlines)["val"] > 0
     fly(tmp_path / "main", "train", 2, 1, 0.5, start=(900, 600))
-    fly(tmp_path / "main", "val", 2, 1, 0.5, start=(402, 120))
-    main = api.ingest(tmp_path / "main", tmp_path / "dataset")
-    with pytest.raises(UserError, match="or on their ground"):
-        api.pair(main.folder, [trained.folder], tmp_path / "pairing")
+    main = api.ingest(tmp_path / "main", tmp_path / "main dataset")
+    result = cli("pair", main.folder, aux.folder, "--out", tmp_path / "pairing", "--json").json
+    assert result["members"][1]["held_out_ground_removed"] == [s.name for s in aux.manifest.samples[2:]]
+    assert "DJI_0003.jpg" in (tmp_path / "pairing/pairing.html").read_text()
+    paired = open_training_data(tmp_path / "pairing")[1]
+    before, after = (true_ground(each, outlines)["train"] > 0 for each in (aux, paired))
+    assert before[held].any()
+    assert not after[held].any()
+    assert after.sum() > 0.9 * (before & ~held).sum()
+    record_training_images(tmp_path / "model", [main, paired], [])
+    assert not find_seen(tmp_path / "model", digests(main, paired), main, main.held_out)
+
+
+@pytest.mark.slow
+def test_chips_of_a_training_image_are_seen_unless_they_show_its_held_out_ground(tmp_path):
+    for name, seed in (("train/a", 0), ("val/b", 1)):
+        save(tmp_path / f"large/{name}.png", site(seed)[0])
+        save(tmp_path / f"large/{name}_mask.png", site(seed)[1])
+        for left in (101, 900):
+            rgb, labels = (layer[333:589, left : left + 256] for layer in site(seed))
+            save(tmp_path / f"chips/test/images/{name[-1]}{left}.jpg", rgb)
+            save(tmp_path / f"chips/test/masks/{name[-1]}{left}.png", labels)
+    large, chips = (api.ingest(tmp_path / name, tmp_path / f"{name} dataset") for name in ("large", "chips"))
+    record_training_images(tmp_path / "model", [large], [])
+    seen = find_seen(tmp_path / "model", digests(large), chips, chips.split("test"))
+    assert seen == {f"test/images/a{left}.jpg": ("shared ground", 1) for left in (101, 900)}
+
+
+@pytest.mark.slow
+def test_a_model_has_not_seen_the_blocks_that_were_cut_out_of_its_photos(tmp_path):
+    fly(tmp_path / "source", "first", 5, 3, 0.55)
+    first = api.ingest(tmp_path / "source", tmp_path / "first")
+    record_training_images(tmp_path / "model", [first], [])
+    record_training_images(tmp_path / "final", [first.without_holdout()], [])
+    fly(tmp_path / "source", "second", 5, 3, 0.55, start=(141, 127))
+    grown = api.ingest(tmp_path / "source", tmp_path / "grown")
+    other = api.ingest(tmp_path / "source", tmp_path / "other", seed=1)
+    assert not find_seen(tmp_path / "model", digests(first), grown, grown.held_out)
+    assert len(find_seen(tmp_path / "model", digests(first), other, other.held_out)) > len(other.held_out) / 2
+    final = digests(first.without_holdout())
+    assert len(find_seen(tmp_path / "final", final, first, first.held_out)) == len(first.held_out)
+
+
+def test_a_record_of_release_0_2_0_still_knows_its_images(tmp_path):
+    stored = Path(__file__).parent.parent / "stored/0.2.0"
+    dataset = Dataset.open(stored / "dataset")
+    rgb, labels = dataset.read(dataset.split("train")[0])
+    save(tmp_path / "copy/test/images/a.jpg", rgb)
+    save(tmp_path / "copy/test/masks/a.png", labels)
+    copy = api.ingest(tmp_path / "copy", tmp_path / "out")
+    assert seen_in(copy, stored / "bundle-residual", digests(dataset)) == [("near-duplicate", 1)]

@@ -46,11 +46,11 @@ def test_a_dataset_is_not_paired_with_itself(cli, dataset, tmp_path):
     assert not (tmp_path / "pair").exists()
 
 
-def test_an_auxiliary_set_that_trains_on_held_out_images_is_refused(cli, dataset, scenes, tmp_path):
-    resplit = api.ingest(scenes, tmp_path / "resplit", seed=5)
-    assert (
-        "holds out" in cli("pair", dataset.folder, resplit.folder, "--out", tmp_path / "pair", expect=2).err
-    )
+def test_held_out_images_are_left_out_of_an_auxiliary_set(cli, dataset, scenes, tmp_path):
+    whole = api.ingest(scenes, tmp_path / "whole", val_fraction=0)
+    assert "is left out of 2 images" in cli("pair", dataset.folder, whole.folder, "--out", tmp_path / "p").out
+    trained = {sample.name for sample in open_training_data(tmp_path / "p")[1].split("train")}
+    assert trained == {sample.name for sample in dataset.split("train")}
 
 
 def test_a_stale_pairing_is_refused(cli, dataset, towns, tmp_path):

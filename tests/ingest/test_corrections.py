@@ -105,10 +105,16 @@ def test_a_frame_on_the_datasets_ground_follows_that_ground(ingested, source, tm
         save(source / f"{split}/images/{x}.png", rgb)
         save(source / f"{split}/masks/{x}.png", labels % 3)
     save(source / "classes.csv", TABLE)
-    places = {"train": 110, "buffer": 250, "test": 930}
-    frames = {f"on{x}": take_photo(x, 210)[0] for x in places.values()}
+    frames = {f"on{x}": take_photo(x, 210)[0] for x in (110, 250, 930)}
     joined = ingested(corrections=cvat_export(tmp_path / "e", frames, labels % 3))
-    assert {joined.split_of[f"corrections/e/JPEGImages/on{x}.png"]: x for x in places.values()} == places
+    assert [joined.split_of[f"corrections/e/JPEGImages/{name}.png"] for name in frames] == [
+        "train",
+        "train",
+        "test",
+    ]
+    between = joined.labels("corrections/e/JPEGImages/on250.png")
+    assert (between[:115, 100:] == IGNORE).all()
+    assert (between[:, :75] != IGNORE).all()
 
 
 def test_what_would_spoil_the_dataset_is_refused(refused, source, tmp_path):

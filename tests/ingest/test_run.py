@@ -49,7 +49,12 @@ def test_pixels_and_labels_are_stored_exactly(farm, ingested, tmp_path):
     assert result.manifest.metres_per_pixel == 0.02
     np.testing.assert_array_equal(result.rgb("images/3.png"), photo("images/3.png"))
     np.testing.assert_array_equal(result.labels("images/3.png"), LABELS)
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"dataset.json", "audit.html", "pixels"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "dataset.json",
+        "split.json",
+        "audit.html",
+        "pixels",
+    }
 
 
 def test_the_digest_follows_content_and_not_place(farm, ingested, tmp_path, monkeypatch):
@@ -127,7 +132,7 @@ def test_datasets_share_a_pixel_store(farm, decoded, tmp_path):
     second = ingest(farm, tmp_path / "b", pixel_store=tmp_path / "store")
     assert len(decoded) == 5
     assert second.manifest.pixel_store == str(tmp_path / "store")
-    assert {path.name for path in second.folder.iterdir()} == {"dataset.json", "audit.html"}
+    assert {path.name for path in second.folder.iterdir()} == {"dataset.json", "split.json", "audit.html"}
     np.testing.assert_array_equal(first.read(first.manifest.samples[0])[1], LABELS)
 
 
@@ -241,6 +246,7 @@ def test_a_large_raster_becomes_chips(source, ingested, monkeypatch):
     result = ingested()
     assert (result.samples, list(result.splits)) == (6, ["train", "val"])
     assert list(result.pixels.values()) == list(counts(NAMES, LABELS).values())
+    result = ingested(val_fraction=0)
     np.testing.assert_array_equal(result.rgb("ortho.tif#40_20"), photo("ortho.tif")[20:, 40:])
     np.testing.assert_array_equal(result.labels("ortho.tif#40_20"), LABELS[20:, 40:])
 

@@ -6,7 +6,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from tests.models import interrupting_at
@@ -55,7 +54,7 @@ def write_captured_frame(bundle, dataset, out):
         unfamiliarity=found.unfamiliarity.score,
         features=found.unfamiliarity.features.tolist(),
     )
-    entry = Entry(frame=frame, thumbnail=np.zeros((1, 1), int).tolist())
+    entry = Entry(frame=frame)
     draft = Draft.of(frame, model.info, None, photo, found.ids)
     CaptureStore(storage_path(out)).write("frame-0000.tar", entry, draft)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.model_uri import model_folder
+from uavseg.storage.atomic import require_own_folder
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import Location, local_output
 
@@ -33,22 +34,23 @@ def export(
     With the head's `dataset`, an 8-bit graph is tried and the flag for unfamiliar imagery is fitted.
     `metres_per_pixel` states the ground resolution of the training images. `rename` gives classes new names,
     and `colours` gives them new colours by those names. The format `deepness` writes one ONNX file for QGIS
-    and WebODM. Without `head` and `dataset`, these four copy the finished model, so `run` may then also be a
-    bundle or a models:/ URI.
+    and WebODM. Without `head` and `dataset`, `run` may also be a bundle or a models:/ URI, which is copied.
+    What is exported holds no thumbnails or positions of the training images.
     """
     from uavseg.export.changes import with_colours, with_names, with_resolution
     from uavseg.export.folder import copy_bundle
-    from uavseg.inference.bundle import Bundle
+    from uavseg.inference.bundle import Bundle, BundleInfo
 
     if format not in FORMATS:
         raise unknown_name_error("format", format, FORMATS)
     if format == "deepness" and colours:
         raise UserError("Deepness and GeoDeep read no colours from a model. Leave out --colour.")
     target = local_output(out)
-    if format == "bundle" and metres_per_pixel is None and not rename and not colours:
-        return _export_head(run, target, head, dataset)
+    if format == "bundle":
+        require_own_folder(target, BundleInfo.FILE)
+    has_changes = format != "bundle" or metres_per_pixel is not None or rename or colours
     with TemporaryDirectory(prefix="uavseg-") as scratch:
-        if head == "0" and not dataset:
+        if head == "0" and not dataset and (has_changes or not _is_run(run)):
             bundle = Bundle.open(model_folder(run))
         else:
             bundle = _export_head(run, Path(scratch), head, dataset)
@@ -59,6 +61,10 @@ def export(
         from uavseg.export.deepness import write_deepness
 
         return write_deepness(bundle, info, target)
+
+
+def _is_run(location: Location) -> bool:
+    return (model_folder(location) / "run.json").is_file()
 
 
 def _export_head(run: Location, out: Path, head: str, dataset: Location | None) -> "Bundle":

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import numpy as np
+import shapely
 from pydantic import Field, model_validator
 
 from uavseg.classes import IGNORE, LabelClass
 from uavseg.data import pixel_cache
-from uavseg.data.pixels import read_pixels
+from uavseg.data.pixels import outline_mask, read_labels, read_pixels
 from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Bands, band_names, check_bands, convert_bands, to_rgb, white_level_bands
 from uavseg.imaging.resampling import resolution_factor
@@ -25,37 +26,68 @@ T = TypeVar("T")
 
 AUDIT_PAGE = "audit.html"
 OWN_STORE = "pixels"
+MIN_PLACES = 3
+"""The fewest places over which a score can be resampled."""
 
 Split = Literal["train", "val", "test", "buffer"]
-"""Images in the buffer overlap or border held-out ground, so they are neither trained on nor scored."""
+"""Images in the buffer may show held-out ground, and are neither trained on nor scored."""
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 class Footprint(Record):
     """The ground that an image shows."""
 
-    kind: Literal["raster", "camera", "position"]
-    """A raster's is exact. A photo's is a square around its GPS position, of its area or else of a guess."""
+    kind: Literal["raster", "oriented", "camera", "position"]
+    """A raster's is exact, and an oriented photo's comes from its tags. Without a heading, it is a square
+    around the GPS position, of the photo's area or else of a guess."""
     corners: tuple[tuple[float, float], ...]
     """Longitude and latitude, clockwise from the image's top left corner."""
 
 
+class Block(Record):
+    """A piece of held-out ground, as it lies in one image."""
+
+    name: str
+    split: Split
+    """`buffer` stands for ground that is scored in other, whole images."""
+    outline: str
+    """Well-known text (WKT), in the image's pixels. It may reach beyond the image."""
+    margin: float
+    """How many pixels around it are not trained on either."""
+
+
+class Part(Record):
+    """The part of an image that a sample uses."""
+
+    image: str
+    """The name of the image, among the manifest's `uncut` ones."""
+    left: int
+    top: int
+    outline: str
+    """Well-known text, in the whole image's pixels. Labels outside it are ignored."""
+
+
+PlaceKind = Literal["site", "block", "run"]
+
+
 class Sample(Record):
-    """One labelled image, or one block of a large raster."""
+    """One labelled image or chip of a large raster, or a part of one."""
 
     name: str
     """The image's path inside the source."""
     file: str
     """The pixel file, relative to the pixel store."""
     image_digest: str
-    """Identifies the decoded image, whatever its name or labels."""
+    """Identifies the decoded image or its part, whatever its name or labels."""
     width: int
     height: int
     split: Split
     group: str
     """The flight, video or scene that the image's name shows."""
     place: str = Field(default_factory=lambda fields: fields.get("group", ""))
-    """The independent unit within its split, over which scores are resampled."""
+    """The unit within its split over which scores are resampled."""
+    place_kind: PlaceKind = "site"
+    """Whether that is a separate site, a block of a site, or a run of frames whose positions are unknown."""
     class_pixels: tuple[int, ...]
     nodata_pixels: int = 0
     metres_per_pixel: float | None = None
@@ -64,7 +96,17 @@ class Sample(Record):
     shared_ground: float = 0
     """For a held-out image, the share of its ground that training images show."""
     buffer_boxes: tuple[Box, ...] = ()
-    """The strips of a held-out image that border training ground."""
+    """In format version 2, the strips of a held-out image that border training ground."""
+    blocks: tuple[Block, ...] = ()
+    """The held-out blocks that a whole image shows."""
+    part: Part | None = None
+
+    @property
+    def shape(self) -> shapely.Geometry:
+        """The pixels of its whole image that the sample uses."""
+        if self.part:
+            return shapely.from_wkt(self.part.outline)
+        return shapely.box(0, 0, self.width, self.height)
 
     @property
     def is_held_out(self) -> bool:
@@ -87,6 +129,15 @@ def shared_ground(samples: Sequence[Sample]) -> dict[str, float]:
     return {split: shared[split] / area[split] for split in ("val", "test") if area[split]}
 
 
+class MapArea(Record):
+    """Some ground of one split, on the map of a site."""
+
+    site: str
+    split: Split
+    outline: str
+    """Well-known text. The site's longer side runs from 0 to 1,000."""
+
+
 class Skipped(Record):
     """A source file that was left out, and why."""
 
@@ -100,7 +151,7 @@ class Manifest(Document):
     FILE: ClassVar[str] = "dataset.json"
     MADE_BY: ClassVar[str] = "uavseg ingest"
 
-    format_version: int = 2
+    format_version: int = 3
     name: str
     source: str
     source_format: str
@@ -109,6 +160,9 @@ class Manifest(Document):
     classes: tuple[LabelClass, ...]
     bands: Bands = RGB
     samples: tuple[Sample, ...]
+    uncut: tuple[Sample, ...] = ()
+    """The whole images that show held-out blocks. The samples hold their parts."""
+    split_map: tuple[MapArea, ...] = ()
     pixel_store: str = OWN_STORE
     """A folder, absolute or relative to the manifest, or an s3:// prefix."""
     fingerprints: str | None = None
@@ -126,11 +180,22 @@ class Manifest(Document):
     @model_validator(mode="before")
     @classmethod
     def _upgrade(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict) or fields.get("format_version") != 1:
+        if not isinstance(fields, dict) or fields.get("format_version") not in (1, 2):
             return fields
-        fields = fields | {"format_version": 2, "bands": white_level_bands(fields.get("white_level"))}
-        fields.pop("white_level", None)
-        return fields
+        if fields["format_version"] == 1:
+            fields = fields | {"bands": white_level_bands(fields.get("white_level"))}
+            fields.pop("white_level", None)
+        return fields | {"format_version": 3}
+
+    def images_of(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Return the whole image of each sample."""
+        uncut = {image.name: image for image in self.uncut}
+        return [uncut.get(sample.part.image if sample.part else sample.name, sample) for sample in samples]
+
+    @property
+    def images(self) -> list[Sample]:
+        """Every image once, and whole."""
+        return list({image.name: image for image in self.images_of(self.samples)}.values())
 
     @property
     def files(self) -> set[str]:
@@ -141,13 +206,30 @@ class Manifest(Document):
 
     def class_pixels(self, split: str | None = None) -> list[int]:
         """Each class's pixel count in one split, or in all."""
-        counts = [sample.class_pixels for sample in self.samples if split in (None, sample.split)]
+        samples = [sample for sample in self.samples if sample.split == split] if split else self.images
+        counts = [sample.class_pixels for sample in samples]
         return [sum(row[index] for row in counts) for index in range(len(self.classes))]
 
     @property
     def split_sizes(self) -> dict[str, int]:
         sizes = Counter(sample.split for sample in self.samples)
         return {split: sizes[split] for split in SPLITS if sizes[split]}
+
+    @property
+    def place_counts(self) -> dict[str, int]:
+        """The number of places in each held-out split."""
+        places = {(sample.split, sample.place) for sample in self.samples if sample.is_held_out}
+        return dict(Counter(split for split, _ in sorted(places, reverse=True)))
+
+    @property
+    def place_names(self) -> dict[str, str]:
+        """What each held-out split consists of, such as `24 blocks`."""
+        kinds = {str(sample.split): sample.place_kind for sample in self.samples}
+        nouns = {split: "independent place" if kind == "site" else kind for split, kind in kinds.items()}
+        return {
+            split: f"{count:,} {nouns[split]}{'' if count == 1 else 's'}"
+            for split, count in self.place_counts.items()
+        }
 
     @property
     def metres_per_pixel(self) -> float | None:
@@ -162,6 +244,8 @@ class Dataset:
     folder: Path
     manifest: Manifest
     _bands: Bands | None = None
+    blanks_held_out: bool = False
+    """Whether `read` also wipes the pixels outside a training part, since a teacher would label them."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -178,9 +262,9 @@ class Dataset:
         return replace(self, _bands=bands)
 
     def without_holdout(self) -> Self:
-        """Return the dataset with every sample in the training split, for a final fit."""
-        samples = tuple(sample.model_copy(update={"split": "train"}) for sample in self.manifest.samples)
-        update = {"samples": samples, "digest": json_digest([self.manifest.digest, "train"])}
+        """Return the dataset with every image whole and in the training split, for a final fit."""
+        samples = tuple(image.model_copy(update={"split": "train"}) for image in self.manifest.images)
+        update = {"samples": samples, "uncut": (), "digest": json_digest([self.manifest.digest, "train"])}
         return replace(self, manifest=self.manifest.model_copy(update=update))
 
     @property
@@ -223,8 +307,25 @@ class Dataset:
 
     def read(self, sample: Sample, box: Box | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the scaled pixels and class indices of a sample, or of its `box`."""
+        if sample.part:
+            left, top, width, height = box or (0, 0, sample.width, sample.height)
+            box = (sample.part.left + left, sample.part.top + top, width, height)
         pixels, labels = self.use_file(sample, lambda path: read_pixels(path, box))
+        if sample.part and box:
+            outside = ~outline_mask(sample.shape, box, labels.shape)
+            labels[outside] = IGNORE
+            if self.blanks_held_out and not sample.is_held_out:
+                pixels[outside] = pixels.mean(axis=(0, 1))
         return convert_bands(pixels, self.manifest.bands, self.bands), labels
+
+    def read_label_overview(self, sample: Sample, side: int) -> np.ndarray:
+        """Return every n-th class index of a sample, so that its longer side keeps at least `side`."""
+        left, top = (sample.part.left, sample.part.top) if sample.part else (0, 0)
+        box = (left, top, sample.width, sample.height)
+        labels = self.use_file(sample, lambda path: read_labels(path, box, side))
+        if sample.part:
+            labels[~outline_mask(sample.shape, box, labels.shape)] = IGNORE
+        return labels
 
     def read_rgb(self, sample: Sample) -> np.ndarray:
         """Return an 8-bit picture of a sample."""
@@ -241,4 +342,4 @@ class Dataset:
         """Bring these splits' pixels from an s3:// store in parallel, ahead of their reading."""
         if is_s3_uri(store := self.manifest.pixel_store):
             files = [sample.file for sample in self.manifest.samples if sample.split in splits]
-            pixel_cache.prefetch(storage_path(store), files)
+            pixel_cache.prefetch(storage_path(store), list(dict.fromkeys(files)))

@@ -1,51 +1,96 @@
-"""What a model's whole lineage trained on, and whether it has therefore seen a held-out image."""
+"""What a model's whole lineage trained on, and whether it has therefore seen some ground.
+
+The images that were trained on and those in question are laid out together, and their outlines are
+intersected. `find_seen` does that for a model, and `without_ground` for another dataset.
+"""
 
 import zipfile
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+import shapely
+from pydantic import TypeAdapter
 
 from uavseg.data.dataset import Dataset, Footprint, Sample
-from uavseg.data.overlap.duplicates import find_duplicates
-from uavseg.data.overlap.fingerprints import FINGERPRINT, decode_fingerprints, encode_fingerprint
-from uavseg.data.overlap.ground import MIN_SHARE, Ground
+from uavseg.data.overlap.fingerprints import (
+    FINGERPRINT,
+    LANDMARK,
+    VERSION,
+    decode_fingerprints,
+    encode_fingerprint,
+)
+from uavseg.data.overlap.layout import MATCH_ERROR, Layout
+from uavseg.data.parts import cut_part
+from uavseg.data.pixels import read_labels
 from uavseg.errors import UserError
+from uavseg.imaging.types import Box
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
 from uavseg.storage.atomic import atomic_write
-from uavseg.union_find import UnionFind
+from uavseg.storage.documents import Record, json_digest
+from uavseg.storage.workspace import workspace
 
 TRAINED_ON_FILE = "trained-on.npz"
 """In a run or a bundle: the digests, fingerprints and footprints of its lineage's training images."""
 
-_IMAGE = np.dtype(
-    [
-        ("digest", "S64"),
-        ("size", "<u4", 2),
-        ("footprint_kind", "S8"),
-        ("corners", "<f8", (4, 2)),
-        ("fingerprint", FINGERPRINT),
-    ]
-)
 _MOST_DECODED_AT_ONCE = 4
 
 
 class Seen(NamedTuple):
-    """How a model has seen an image, and what share of its ground."""
+    """How a model has seen a sample, and what share of its ground."""
 
     kind: Literal["identical", "near-duplicate", "shared ground"]
     share: float = 1
 
 
-def record_training_images(folder: Path, datasets: Iterable[Dataset], source_models: Iterable[Path]) -> None:
-    """Write TRAINED_ON_FILE for a run on `datasets` that builds on the bundles in `source_models`."""
-    own = [_describe(dataset, dataset.split("train")) for dataset in datasets]
-    images = np.concatenate([*own, *map(_read_images, source_models)])
-    with atomic_write(folder / TRAINED_ON_FILE) as scratch:
-        np.savez(scratch, images=images[np.unique(images["digest"], return_index=True)[1]])
+class _Used(Record):
+    """A sample, as far as it takes to find its ground again."""
+
+    digest: str
+    image_digest: str
+    """That of its whole image, like the size and the footprint."""
+    width: int
+    height: int
+    footprint: Footprint | None
+    outline: str | None = None
+    version: int = VERSION
+    """That of its fingerprint."""
+
+    @property
+    def shape(self) -> shapely.Geometry:
+        return shapely.from_wkt(self.outline) if self.outline else shapely.box(0, 0, self.width, self.height)
+
+
+_Ground = dict[str, tuple[_Used, np.void]]
+"""Samples with the fingerprints of their whole images, by the samples' digests."""
+_USED = TypeAdapter(list[_Used])
+
+
+def record_training_images(folder: Path, datasets: Iterable[Dataset], source_records: Iterable[Path]) -> None:
+    """Write TRAINED_ON_FILE for a run on `datasets` that builds on the models with these records."""
+    ground: _Ground = {}
+    for path in source_records:
+        ground |= _read_record(path)
+    for dataset in datasets:
+        ground |= _describe(dataset, dataset.split("train"))
+    samples = np.frombuffer(_USED.dump_json([used for used, _ in ground.values()]), np.uint8)
+    fingerprints = np.array([fingerprint for _, fingerprint in ground.values()], FINGERPRINT)
+    save_fingerprints(folder / TRAINED_ON_FILE, list(ground), fingerprints, samples=samples)
+
+
+def record_path(bundle: Path, trained_on: Collection[str]) -> Path:
+    """Return where a model's record is: in its bundle, or in the workspace from which that was exported."""
+    own = bundle / TRAINED_ON_FILE
+    return own if own.is_file() else kept_record(trained_on)
+
+
+def kept_record(trained_on: Collection[str]) -> Path:
+    """Return where the workspace keeps the record of an exported model, which trained on these digests."""
+    return workspace() / "trained-on" / f"{json_digest(sorted(trained_on))[:32]}.npz"
 
 
 def find_seen(
@@ -54,98 +99,173 @@ def find_seen(
     dataset: Dataset,
     samples: Sequence[Sample],
     others: Sequence[Dataset] = (),
+    *,
+    beside: Collection[str] = (),
 ) -> dict[str, Seen]:
-    """Return, by name, the `samples` that copy or overlap an image on which a model's lineage trained.
+    """Return, by name, the `samples` whose ground a model's lineage trained on.
 
-    `trained_on` holds the digests of those images. Where the bundle has no fingerprint for one, as in format
-    version 1, that of the same image in `dataset` or the `others` stands in.
+    `trained_on` holds the digests of what it trained on, of which those `beside` do not count. Where the
+    model's record lacks one, as in format version 1, the same image in `dataset` or the `others` stands in.
     """
-    digests, manifest = set(trained_on), dataset.manifest
-    seen = {sample.name: Seen("identical") for sample in samples if sample.image_digest in digests}
+    digests = set(trained_on).difference(beside)
+    seen = {
+        sample.name: Seen("identical")
+        for sample, image in zip(samples, dataset.manifest.images_of(samples), strict=True)
+        if digests & {sample.image_digest, image.image_digest}
+    }
     samples = [sample for sample in samples if sample.name not in seen]
-    # Ingest has compared these samples with the dataset's own training images already.
-    if manifest.fingerprints and all(sample.is_held_out and not sample.shared_ground for sample in samples):
-        digests -= {sample.image_digest for sample in manifest.samples if sample.split == "train"}
+    # Ingest has compared these samples with the dataset's own training samples already.
+    if dataset.manifest.fingerprints and all(s.is_held_out and not s.shared_ground for s in samples):
+        digests -= {sample.image_digest for sample in dataset.manifest.samples if sample.split == "train"}
     if not digests or not samples:
         return seen
-    recorded = _read_images(bundle)
-    trained = [recorded[np.isin(recorded["digest"], np.array(list(digests), _IMAGE["digest"]))]]
+    recorded = _read_record(record_path(bundle, trained_on))
+    trained = {digest: entry for digest, entry in recorded.items() if digest in digests}
     for each in (dataset, *others):
-        digests.difference_update(trained[-1]["digest"].astype(str))
-        trained.append(_describe(each, [s for s in each.manifest.samples if s.image_digest in digests]))
-    return seen | _compare(np.concatenate(trained), dataset, samples)
+        missing = digests - trained.keys()
+        at_hand = (*each.manifest.samples, *each.manifest.uncut)
+        trained |= _describe(each, [sample for sample in at_hand if sample.image_digest in missing])
+    for version in sorted({used.version for used, _ in trained.values()}):
+        alike = {digest: entry for digest, entry in trained.items() if entry[0].version == version}
+        seen |= {name: verdict for name, (verdict, _) in _compare(alike, dataset, samples, version).items()}
+    return seen
 
 
 def untraced_images(bundle: Path, trained_on: Collection[str], datasets: Iterable[Dataset]) -> set[str]:
     """Return the digests in `trained_on` that `find_seen` could not compare, even with these datasets."""
-    at_hand = (sample.image_digest for dataset in datasets for sample in dataset.manifest.samples)
-    return set(trained_on).difference(_read_images(bundle)["digest"].astype(str), at_hand)
+    at_hand = (s.image_digest for each in datasets for s in (*each.manifest.samples, *each.manifest.uncut))
+    return set(trained_on).difference(_read_record(record_path(bundle, trained_on)), at_hand)
 
 
-def find_shared(
-    dataset: Dataset, samples: Sequence[Sample], other: Dataset, its_samples: Sequence[Sample]
-) -> dict[str, Seen]:
-    """Return, by name, the `samples` of `dataset` that copy or overlap one of another dataset's samples."""
-    return _compare(_describe(other, its_samples), dataset, samples)
+def without_ground(
+    dataset: Dataset, other: Dataset, its_samples: Sequence[Sample]
+) -> tuple[Dataset, list[str]]:
+    """Take the ground of another dataset's samples, and a margin, out of a dataset's training split.
+
+    Returns the dataset, and the names of the samples that lost some or all of their ground.
+    """
+    found = _compare(_describe(other, its_samples), dataset, dataset.split("train"))
+    manifest = dataset.manifest
+    uncut = {image.name: image for image in manifest.uncut}
+
+    def read(image: Sample, box: Box) -> np.ndarray:
+        return dataset.use_file(image, lambda path: read_labels(path, box))
+
+    samples = []
+    for sample, image in zip(manifest.samples, manifest.images_of(manifest.samples), strict=True):
+        if sample.name not in found:
+            samples.append(sample)
+            continue
+        margin = MATCH_ERROR * image.shape.area**0.5
+        left = sample.shape - found[sample.name][1].buffer(margin, join_style="mitre")
+        uncut[image.name] = image
+        part = cut_part(image, left, read)
+        samples.append(part if any(part.class_pixels) else image.model_copy(update={"split": "buffer"}))
+    manifest = manifest.model_copy(update={"samples": tuple(samples), "uncut": tuple(uncut.values())})
+    return replace(dataset, manifest=manifest), list(found)
 
 
-def _compare(trained: np.ndarray, dataset: Dataset, samples: Sequence[Sample]) -> dict[str, Seen]:
-    if not len(trained) or not samples:
+def _compare(
+    trained: _Ground, dataset: Dataset, samples: Sequence[Sample], version: int = VERSION
+) -> dict[str, tuple[Seen, shapely.Geometry]]:
+    """Return, by name, how the samples meet the `trained` ground, and where in their images."""
+    if not trained or not samples:
         return {}
-    images = np.concatenate([trained, _describe(dataset, samples)])
-    digests, is_trained = images["digest"].tolist(), np.arange(len(images)) < len(trained)
-    copies = UnionFind(find_duplicates(digests, images["fingerprint"]))
-    footprints = [
-        Footprint(kind=kind.decode(), corners=corners) if kind else None
-        for kind, corners in zip(images["footprint_kind"].tolist(), images["corners"].tolist(), strict=True)
-    ]
-    ground = Ground(images["fingerprint"], images["size"].tolist(), footprints)
-    seen, identical = {}, set(digests[: len(trained)])
-    for image, sample in enumerate(samples, len(trained)):
-        if is_trained[copies.find(image)]:
-            seen[sample.name] = Seen("identical" if digests[image] in identical else "near-duplicate")
-        elif (share := ground.shared(image, is_trained)) >= MIN_SHARE:
-            seen[sample.name] = Seen("shared ground", share)
-    return seen
+    asked = _describe(dataset, samples, version)
+    images = {used.image_digest: (used, each) for used, each in (*trained.values(), *asked.values())}
+    rows = {digest: row for row, digest in enumerate(images)}
+    fingerprints = np.array([fingerprint for _, fingerprint in images.values()], FINGERPRINT)
+    layout = Layout([used for used, _ in images.values()], fingerprints)
+    known = [(rows[used.image_digest], used.shape) for used, _ in trained.values()]
+    targets = [(rows[asked[s.image_digest][0].image_digest], s.shape) for s in samples]
+    trained_rows = {row for row, _ in known}
+    copies = layout.copies_of(trained_rows)
+    found = {}
+    for sample, (row, shape), shared in zip(samples, targets, layout.shared(targets, known), strict=True):
+        if shared.area and row in copies:
+            found[sample.name] = Seen("identical" if row in trained_rows else "near-duplicate"), shared
+        elif shared.area:
+            found[sample.name] = Seen("shared ground", round(shared.area / shape.area, 3)), shared
+    return found
 
 
-def _describe(dataset: Dataset, samples: Sequence[Sample]) -> np.ndarray:
-    images = np.zeros(len(samples), _IMAGE)
-    for image, sample in zip(images, samples, strict=True):
-        image["digest"], image["size"] = sample.image_digest, (sample.width, sample.height)
-        if sample.footprint:
-            image["footprint_kind"], image["corners"] = sample.footprint.kind, sample.footprint.corners
-    if samples:
-        images["fingerprint"] = read_fingerprints(dataset, samples)
-    return images
+def _describe(dataset: Dataset, samples: Sequence[Sample], version: int = VERSION) -> _Ground:
+    if not samples:
+        return {}
+    images = dataset.manifest.images_of(samples)
+    ground = {}
+    for sample, image, fingerprint in zip(
+        samples, images, read_fingerprints(dataset, images, version), strict=True
+    ):
+        whole = image.model_dump(include={"image_digest", "width", "height", "footprint"})
+        used = _Used(digest=sample.image_digest, outline=sample.part and sample.part.outline, **whole)
+        ground[sample.image_digest] = used, fingerprint
+    return ground
 
 
-def read_fingerprints(dataset: Dataset, samples: Sequence[Sample]) -> np.ndarray:
-    """Return the fingerprints that ingest stored, or new ones for a dataset that has none."""
-    if file := dataset.manifest.fingerprints:
-        stored = dataset.use_file(file, _load)
-        rows = {digest: row for row, digest in enumerate(stored["digest"].astype(str))}
-        return stored["fingerprint"][[rows[sample.image_digest] for sample in samples]]
+def read_fingerprints(dataset: Dataset, images: Sequence[Sample], version: int = VERSION) -> np.ndarray:
+    """Return the fingerprints of whole images. They are taken now unless ingest stored this version."""
+    if dataset.manifest.fingerprints:
+        stored = dataset.use_file(dataset.manifest.fingerprints, _load)
+        if stored.get("format_version", 1) == version:
+            rows = {digest: row for row, digest in enumerate(stored["images"]["digest"].astype(str))}
+            return _fingerprints(stored)[[rows[image.image_digest] for image in images]]
     with ThreadPoolExecutor(min(cpu_budget(), _MOST_DECODED_AT_ONCE)) as pool:
-        texts = pool.map(lambda sample: encode_fingerprint(dataset.read_rgb(sample)), samples)
-        return decode_fingerprints(track(texts, "Taking fingerprints", len(samples)))
+        texts = pool.map(lambda image: encode_fingerprint(dataset.read_rgb(image), version=version), images)
+        return decode_fingerprints(track(texts, "Taking fingerprints", len(images)))
 
 
-def save_fingerprints(path: Path, digests: Sequence[str], fingerprints: np.ndarray) -> None:
-    """Write the file that `Manifest.fingerprints` names."""
-    images = np.zeros(len(digests), [("digest", _IMAGE["digest"]), ("fingerprint", FINGERPRINT)])
-    images["digest"], images["fingerprint"] = digests, fingerprints
+def save_fingerprints(
+    path: Path, digests: Sequence[str], fingerprints: np.ndarray, **more: np.ndarray
+) -> None:
+    """Write a model's record, or the file that `Manifest.fingerprints` names."""
+    images = np.zeros(
+        len(digests), [("digest", "S64"), ("fingerprint", FINGERPRINT["overview"]), ("landmarks", "<u4")]
+    )
+    images["digest"] = digests
+    images["fingerprint"] = fingerprints["overview"]
+    images["landmarks"] = [len(each) for each in fingerprints["landmarks"]]
+    arrays = {"images": images, "landmarks": np.concatenate(fingerprints["landmarks"]), **more}
+    arrays["format_version"] = np.array(VERSION)
     with atomic_write(path) as scratch:
-        np.savez(scratch, images=images)
+        np.savez(scratch, **arrays)  # type: ignore[arg-type]
 
 
-def _read_images(bundle: Path) -> np.ndarray:
-    return _load(path) if (path := bundle / TRAINED_ON_FILE).is_file() else np.zeros(0, _IMAGE)
+def _fingerprints(stored: dict[str, np.ndarray]) -> np.ndarray:
+    images = stored["images"]
+    landmarks = [np.zeros(0, LANDMARK)] * len(images)
+    if "landmarks" in stored:
+        landmarks = np.split(stored["landmarks"], images["landmarks"].cumsum()[:-1].tolist())
+    return np.array(list(zip(images["fingerprint"], landmarks, strict=True)), FINGERPRINT)
 
 
-def _load(path: Path) -> np.ndarray:
+def _read_record(path: Path) -> _Ground:
+    if not path.is_file():
+        return {}
+    stored = _load(path)
+    if "samples" in stored:
+        samples = _USED.validate_json(stored["samples"].tobytes())
+    else:
+        samples = [_from_version_1(image) for image in stored["images"]]
+    return {used.digest: (used, each) for used, each in zip(samples, _fingerprints(stored), strict=True)}
+
+
+def _from_version_1(image: np.void) -> _Used:
+    digest = image["digest"].decode()
+    kind = image["footprint_kind"].decode()
+    footprint = Footprint(kind=kind, corners=image["corners"].tolist()) if kind else None
+    width, height = image["size"].tolist()
+    return _Used(
+        digest=digest, image_digest=digest, width=width, height=height, footprint=footprint, version=1
+    )
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
     try:
         with np.load(path, allow_pickle=False) as archive:
-            return np.asarray(archive["images"])
+            stored = {"images": archive["images"], **archive}
     except (FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is missing or damaged. Copy, ingest or export it again.") from error
+    if stored.get("format_version", 1) > VERSION:
+        raise UserError(f"{path} was written by a newer uavseg. Upgrade uavseg.")
+    return stored

@@ -9,7 +9,7 @@ import numpy as np
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset, Manifest
 from uavseg.data.leases import leased_version
-from uavseg.data.lineage import find_shared
+from uavseg.data.lineage import without_ground
 from uavseg.errors import UserError, unknown_name_error
 from uavseg.reports.html import render
 from uavseg.settings import NONE
@@ -48,6 +48,8 @@ class Member(Record):
     folder: str
     manifest: Manifest
     """A copy, so that a pipeline step needs the pairing alone."""
+    cut: tuple[str, ...] = ()
+    """The training samples from which the main dataset's held-out ground was taken out."""
 
     @property
     def dataset(self) -> Dataset:
@@ -60,6 +62,7 @@ class Pairing(Document):
     FILE: ClassVar[str] = "pairing.json"
     MADE_BY: ClassVar[str] = "uavseg pair"
 
+    format_version: int = 2
     members: tuple[Member, ...]
     """The main dataset comes first."""
 
@@ -80,6 +83,7 @@ class Pairing(Document):
                 "name": member.manifest.name,
                 "role": "auxiliary" if index else "main",
                 "training_samples": len(member.dataset.split("train")),
+                "held_out_ground_removed": list(member.cut),
                 "classes": [label.name for label in member.manifest.classes],
                 "shared_with_main": shared_classes(main, member.manifest),
                 "metres_per_pixel": member.manifest.metres_per_pixel,
@@ -105,17 +109,18 @@ def pair(main: Path, auxiliaries: Sequence[Path], out: Path) -> Pairing:
         raise UserError("A pairing needs a second dataset. Give at least one auxiliary dataset.")
     require_own_folder(out, Pairing.FILE)
     datasets = [Dataset.open(folder) for folder in (main, *auxiliaries)]
+    members = []
     for index, dataset in enumerate(datasets):
-        training = dataset.split("train")
+        dataset.split("train")  # This refuses a dataset without one.
         if any(dataset.manifest.digest == earlier.manifest.digest for earlier in datasets[:index]):
             raise UserError(f"{dataset.folder} is given twice, or is a copy of another. Give each once.")
-        if index and (leaked := list(find_shared(dataset, training, datasets[0], datasets[0].held_out))):
+        left, cut = without_ground(dataset, datasets[0], datasets[0].held_out if index else [])
+        if "train" not in left.manifest.split_sizes:
             raise UserError(
-                f"{dataset.folder} trains on {len(leaked)} images that the main dataset holds out, or on "
-                f"their ground, such as {leaked[0]}, which would inflate its scores. "
-                "Remove them from the auxiliary source."
+                f"{dataset.folder} shows only ground that the main dataset holds out. Pair another dataset."
             )
-    pairing = Pairing.of(datasets)
+        members.append(Member(folder=str(dataset.folder), manifest=left.manifest, cut=tuple(cut)))
+    pairing = Pairing(members=tuple(members))
     pairing.write(out, {PAIRING_PAGE: pairing.report()})
     return pairing
 

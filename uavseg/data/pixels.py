@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import rasterio
+import shapely
 from numpy.typing import DTypeLike
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
@@ -70,18 +71,33 @@ def read_pixels(path: Path, box: tuple[int, int, int, int] | None = None) -> tup
 def read_overview(path: Path, side: int) -> tuple[np.ndarray, np.ndarray]:
     """Return every n-th pixel and label, so that the longer side keeps at least `side` of them."""
     with _opened(path) as file:
-        return _read(file, out_shape=_overview_shape(file, side))
+        return _read(file, out_shape=_overview_shape(file.height, file.width, side))
 
 
-def read_label_overview(path: Path, side: int) -> np.ndarray:
-    """Return the labels of `read_overview` alone."""
+def read_labels(path: Path, box: tuple[int, int, int, int], side: int | None = None) -> np.ndarray:
+    """Return the class indices of `box`. With `side`, they are thinned as in `read_overview`."""
     with _opened(path) as file:
-        return file.read(file.count, out_shape=_overview_shape(file, side)).astype(np.uint8, copy=False)
+        shape = _overview_shape(box[3], box[2], side) if side else None
+        return file.read(file.count, window=Window(*box), out_shape=shape).astype(np.uint8, copy=False)
 
 
-def _overview_shape(file: rasterio.DatasetReader, side: int) -> tuple[int, int]:
-    step = max(1, max(file.shape) // side)
-    return max(1, file.height // step), max(1, file.width // step)
+def outline_mask(
+    outline: shapely.Geometry, box: tuple[int, int, int, int], shape: tuple[int, ...]
+) -> np.ndarray:
+    """Flag the pixels whose centres lie in `outline`, in an array of this `shape` that spans `box`."""
+    left, top, width, height = box
+    scale = np.array([shape[1] / width, shape[0] / height])
+    placed = shapely.transform(outline, lambda points: (points - (left, top)) * scale - 0.5)
+    # OpenCV is several times quicker at this than GDAL, but also fills the pixels under the edges.
+    rings = shapely.get_rings(shapely.get_parts(placed.buffer(-0.49, join_style="mitre")))
+    points = [(16 * shapely.get_coordinates(ring)).round().astype(np.int32) for ring in rings]
+    mask = np.zeros(shape, np.uint8)
+    return cv2.fillPoly(mask, points, 1, shift=4).view(bool)
+
+
+def _overview_shape(height: int, width: int, side: int) -> tuple[int, int]:
+    step = max(1, max(height, width) // side)
+    return max(1, height // step), max(1, width // step)
 
 
 def _read(file: rasterio.DatasetReader, **part: object) -> tuple[np.ndarray, np.ndarray]:

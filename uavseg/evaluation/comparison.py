@@ -40,7 +40,12 @@ def compare_models(
         for result in results
     ]
     present = [
-        score_places(result.place_counts, [row.name for row in result.scores.per_class], skipped)
+        score_places(
+            result.place_counts,
+            [row.name for row in result.scores.per_class],
+            skipped,
+            result.scores.place_kind,
+        )
         for result, skipped in zip(results, unscored, strict=True)
     ]
     largest = max(samples, key=lambda sample: sample.width * sample.height)

@@ -31,7 +31,7 @@ class Evaluation(Scores, Document):
     FILE: ClassVar[str] = "evaluation.json"
     MADE_BY: ClassVar[str] = "uavseg evaluate"
 
-    format_version: int = 2
+    format_version: int = 3
     bundle_digest: str
     dataset: DatasetOrigin
     split: str

@@ -1,21 +1,34 @@
-"""95% confidence intervals of scores, by a jackknife over independent places.
+"""95% confidence intervals of scores, by a jackknife over places.
 
-A place is a group of images that shares no ground with another, such as a scene or a block of a site. Test
-sets often have only a few, and with so few a bootstrap's interval is far too narrow.
+A place is a separate site, a block of one site, or a run of frames. Test sets often have only a few, and
+with so few a bootstrap's interval is far too narrow. Two models are compared in pairs, on the same places.
+Over many places, their gain gets a Bayesian bootstrap, which weighs each place anew. The jackknife would take
+a rare class's only place away, and so doubt the gain in all other classes.
 """
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
+from uavseg.data.dataset import MIN_PLACES, PlaceKind
 from uavseg.evaluation.metrics import CLASS_METRICS, METRICS, Interval, Scores, compute_metrics, score_counts
 
-MIN_PLACES = 3
 MIN_CLASS_PIXELS = 1000
 """A class with fewer true pixels than this, or in fewer than MIN_PLACES places, cannot be judged."""
 
-# Student's t at 97.5% by degrees of freedom. Between these, it is nearly linear in their reciprocal.
-_T_QUANTILES = {np.inf: 1.960, 30: 2.042, 10: 2.228, 6: 2.447, 5: 2.571, 4: 2.776, 3: 3.182, 2: 4.303}
+_SCOPES = {
+    "site": "independent places",
+    "block": "blocks. They speak of this site, and not of other sites or seasons",
+    "run": "runs of frames. They speak of this sequence, whose frames may share ground that no match shows",
+}
+PLACES_FOR_A_BOOTSTRAP = 20
+_RESAMPLES = 1000
+
+
+def _effective_count(sizes: np.ndarray) -> float:
+    """Places of unequal size count as fewer: this is Kish's effective sample size."""
+    return float(1 / np.sum((sizes / sizes.sum()) ** 2))
 
 
 def _jackknife(
@@ -24,9 +37,7 @@ def _jackknife(
     """Return the interval of `estimate`, given its leave-one-out `replicates` and the places' `sizes`."""
     if np.count_nonzero(sizes) < MIN_PLACES or np.isnan(replicates).any():
         return None
-    # Places of unequal size count as fewer: this is Kish's effective sample size.
-    freedom = max(MIN_PLACES, 1 / np.sum((sizes / sizes.sum()) ** 2)) - 1
-    t = np.interp(1 / freedom, [1 / each for each in _T_QUANTILES], list(_T_QUANTILES.values()))
+    t = stdtrit(max(MIN_PLACES, _effective_count(sizes)) - 1, 0.975)
     deviations, others = replicates - estimate, len(replicates) - 1
     margin = t * np.sqrt(others * np.mean(deviations**2))
     # A ratio from few places is biased, so the interval also spans the estimate corrected for that.
@@ -34,7 +45,9 @@ def _jackknife(
     return float(max(lowest, low - margin)), float(min(1, high + margin))
 
 
-def score_places(counts: np.ndarray, names: Sequence[str], unscored: Collection[int] = ()) -> Scores:
+def score_places(
+    counts: np.ndarray, names: Sequence[str], unscored: Collection[int] = (), kind: PlaceKind = "site"
+) -> Scores:
     """Compute all metrics with their intervals. `counts` holds the `class_counts` of each place."""
     total, true = counts.sum(0), counts[:, 1]
     whole, without_each = compute_metrics(total, unscored), compute_metrics(total - counts, unscored)
@@ -53,7 +66,12 @@ def score_places(counts: np.ndarray, names: Sequence[str], unscored: Collection[
         name: _jackknife(whole[name], without_each[name], true.sum(1), -1 if name == "kappa" else 0)
         for name in METRICS
     }
-    update = {"places": len(counts), "intervals": intervals, "per_class": tuple(per_class)}
+    update = {
+        "places": len(counts),
+        "place_kind": kind,
+        "intervals": intervals,
+        "per_class": tuple(per_class),
+    }
     return scores.model_copy(update=update)
 
 
@@ -67,7 +85,7 @@ def describe_uncertainty(scores: Scores) -> list[str]:
             f"{scores.places}. The scores may be far from those on new ground. Label more places, or "
             "ingest with a larger val_fraction or test_fraction."
         ]
-    notes = [f"Brackets hold 95% confidence intervals over {scores.places} independent places."]
+    notes = [f"Brackets hold 95% confidence intervals over {scores.places} {_SCOPES[scores.place_kind]}."]
     if scores.thin_classes:
         notes.append(
             f"The data is too thin to judge these classes, with under {MIN_PLACES} places or "
@@ -83,5 +101,12 @@ def gain_interval(counts: Sequence[np.ndarray], unscored: Sequence[Collection[in
     def gain(of_new: np.ndarray, of_old: np.ndarray) -> np.ndarray:
         return compute_metrics(of_new, unscored[0])["miou"] - compute_metrics(of_old, unscored[1])["miou"]
 
-    whole, without_each = gain(new.sum(0), old.sum(0)), gain(new.sum(0) - new, old.sum(0) - old)
-    return _jackknife(whole, without_each, new[:, 1].sum(1), lowest=-1)
+    whole = gain(new.sum(0), old.sum(0))
+    sizes = new[:, 1].sum(1)
+    count = _effective_count(sizes)
+    if count < PLACES_FOR_A_BOOTSTRAP:
+        return _jackknife(whole, gain(new.sum(0) - new, old.sum(0) - old), sizes, lowest=-1)
+    weights = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(new)))
+    resampled = gain(np.tensordot(weights, new, 1), np.tensordot(weights, old, 1))
+    margin = stdtrit(count - 1, 0.975) * resampled.std() * np.sqrt((count + 1) / (count - 1))
+    return float(max(-1, whole - margin)), float(min(1, whole + margin))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from uavseg.classes import IGNORE, is_void_name
+from uavseg.data.dataset import PlaceKind
 from uavseg.storage.documents import Record
 
 PIXELS_AT_ONCE = 1 << 20
@@ -39,7 +40,7 @@ class ClassScore(_WithIntervals):
     recall: float | None
     in_mean: bool
     places: int | None = None
-    """The number of independent places that show the class."""
+    """The number of places that show the class."""
     thin: bool = False
     """Whether the data holds too little of the class to judge it."""
 
@@ -54,7 +55,8 @@ class Scores(_WithIntervals):
     """None when truth and prediction are all one class, so that chance agrees perfectly too."""
     per_class: tuple[ClassScore, ...]
     places: int | None = None
-    """The number of independent places that were scored."""
+    """The number of places that were scored."""
+    place_kind: PlaceKind = "site"
 
     @property
     def headline(self) -> dict[str, float]:

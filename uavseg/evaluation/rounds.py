@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from uavseg.classes import name_key
-from uavseg.data.dataset import Dataset
+from uavseg.data.dataset import MIN_PLACES, Dataset
 from uavseg.errors import UserError
 from uavseg.evaluation.comparison import compare_models
 from uavseg.evaluation.evaluate import default_split, samples_to_score
-from uavseg.evaluation.intervals import MIN_PLACES
 from uavseg.evaluation.metrics import Interval, Scores
 from uavseg.evaluation.protocols import PROTOCOLS
 from uavseg.inference.bundle import Bundle
@@ -47,7 +46,9 @@ class RoundComparison(Record):
             return f"{gain}. With under {MIN_PLACES} independent places, that may be chance."
         low, high = self.interval
         verdict = "a real gain" if low > 0 else "a real loss" if high < 0 else "within chance"
-        return f"{gain}, with a 95% interval of {100 * low:+.1f} to {100 * high:+.1f}. That is {verdict}."
+        scope = "" if self.model.place_kind == "site" else " on this site"
+        interval = f"{100 * low:+.1f} to {100 * high:+.1f}"
+        return f"{gain}, with a 95% interval of {interval}. That is {verdict}{scope}."
 
 
 def compare_rounds(

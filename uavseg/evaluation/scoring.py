@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import cv2
 import numpy as np
 
 from uavseg.classes import IGNORE, LabelClass, name_key
-from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.dataset import Dataset, PlaceKind, Sample
 from uavseg.errors import UserError
 from uavseg.evaluation.intervals import score_places
 from uavseg.evaluation.metrics import Scores, class_counts, confusion_matrix
@@ -35,7 +36,7 @@ class SampleScores:
     scores: Scores
     matrix: np.ndarray
     place_counts: np.ndarray
-    """The `class_counts` of each independent place that has a scored pixel."""
+    """The `class_counts` of each place that has a scored pixel."""
     images: int
     megapixels_per_second: float
 
@@ -101,5 +102,8 @@ def score_samples(
             f"The '{samples[0].split}' split of {dataset.folder} has no pixel to score. Choose another."
         )
     counts = np.stack(list(places.values()))
-    scores = score_places(counts, [label.name for label in classes], protocol.unscored_indices(as_in_dataset))
+    # The narrowest of the kinds says what the intervals speak of.
+    kind = max((sample.place_kind for sample in samples), key=get_args(PlaceKind).index)
+    names = [label.name for label in classes]
+    scores = score_places(counts, names, protocol.unscored_indices(as_in_dataset), kind)
     return SampleScores(scores, total, counts, count, megapixels / seconds)

@@ -6,9 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from uavseg.data.lineage import TRAINED_ON_FILE
-from uavseg.inference.bundle import GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, Bundle, BundleInfo
-from uavseg.storage.atomic import atomic_folder, require_own_folder
+from uavseg.data.lineage import TRAINED_ON_FILE, kept_record
+from uavseg.inference.bundle import (
+    FOLDER_IN_RUN,
+    GRAPH_FILE,
+    REFERENCE_FILE,
+    WEIGHTS_FILE,
+    Bundle,
+    BundleInfo,
+)
+from uavseg.storage.atomic import atomic_folder, atomic_write, require_own_folder
 
 # The JSON file comes last, and its hashes show whether a write was cut short.
 OWN_FILES = (WEIGHTS_FILE, GRAPH_FILE, REFERENCE_FILE, TRAINED_ON_FILE, BundleInfo.FILE)
@@ -32,11 +39,19 @@ def staged_bundle(out: Path) -> Iterator[Path]:
 
 
 def copy_bundle(bundle: Bundle, info: BundleInfo, out: Path) -> Bundle:
-    """Write a bundle's files with another description to `out`, which may be its own folder."""
+    """Write a bundle's files with another description to `out`, which may be its own folder.
+
+    The copy is for others, so the record of the training images goes to the workspace instead.
+    """
+    record = bundle.folder / TRAINED_ON_FILE
+    if record.is_file():
+        with atomic_write(kept_record(info.lineage.trained_on)) as kept:
+            shutil.copyfile(record, kept)
     with staged_bundle(out) as scratch:
         for name in bundle.info.hashes:
             shutil.copyfile(bundle.checked_file(name), scratch / name)
-        if (bundle.folder / TRAINED_ON_FILE).is_file():
-            shutil.copyfile(bundle.folder / TRAINED_ON_FILE, scratch / TRAINED_ON_FILE)
+        # A run's own bundle is not passed on, and keeps its record.
+        if record.is_file() and out.name == FOLDER_IN_RUN and (out.parent / TRAINED_ON_FILE).is_file():
+            shutil.copyfile(record, scratch / TRAINED_ON_FILE)
         info.write(scratch)
     return Bundle.open(out)

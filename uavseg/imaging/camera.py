@@ -36,6 +36,8 @@ class Camera:
     altitude: float | None = None
     metres_per_pixel: float | None = None
     make: str | None = None
+    heading: float | None = None
+    """Where the top of a photo that looks straight down points, in degrees clockwise from north."""
 
 
 def parse_camera(exif: Image.Exif, xmp: bytes, size: tuple[int, int]) -> Camera:
@@ -48,7 +50,19 @@ def parse_camera(exif: Image.Exif, xmp: bytes, size: tuple[int, int]) -> Camera:
         resolution = _ground_resolution(exif.get_ifd(ExifTags.IFD.Exif), xmp, size)
     except _MALFORMED:
         resolution = None
-    return Camera(*position, resolution, str(exif.get(TAG.Make, "")).strip("\0 ") or None)
+    make = str(exif.get(TAG.Make, "")).strip("\0 ") or None
+    return Camera(*position, resolution, make, _heading(xmp) if resolution else None)
+
+
+def _heading(xmp: bytes) -> float | None:
+    try:
+        yaw = _xmp_number(xmp, "GimbalYawDegree")
+        roll = _xmp_number(xmp, "GimbalRollDegree")
+    except ValueError:
+        return None
+    # Looking straight down, a roll turns the picture as a yaw does, and some gimbals report 180 of each.
+    heading = yaw if math.isnan(roll) else yaw + roll
+    return heading if math.isfinite(heading) else None
 
 
 def _degrees(tags: dict[int, Any], value: int, reference: int, negative: str, most: int) -> float:

@@ -2,15 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from uavseg.data.dataset import Manifest, Sample, shared_ground
 from uavseg.data.pixels import read_overview, read_pixels
 from uavseg.imaging.bands import band_names, convert_bands, to_rgb
 from uavseg.imaging.overlay import THUMBNAIL_SIDE, thumbnail
 from uavseg.imaging.types import Box
+from uavseg.ingest.source.names import natural_order
 from uavseg.reports import html
 from uavseg.reports.viewer import View, image_views
 
@@ -40,10 +43,10 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
 
         return image_views(_caption(sample), size, read, manifest.classes, sample.metres_per_pixel)
 
-    samples = manifest.samples
+    samples = manifest.images
     by_name = {sample.name: sample for sample in samples}
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for sample in samples:
+    for sample in manifest.samples:
         groups[sample.group][sample.split] += 1
     pixels = {split: manifest.class_pixels(split) for split in manifest.split_sizes}
     totals, rotated = manifest.class_pixels(), [sample for sample in samples if sample.exif_rotated]
@@ -55,8 +58,9 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
         shares={split: [count / sum(counts) for count in counts] for split, counts in pixels.items()},
         ignored=1 - sum(totals) / sum(sample.width * sample.height for sample in samples),
         sizes=Counter((sample.width, sample.height) for sample in samples).most_common(),
-        places=Counter(split for split, _ in {(sample.split, sample.place) for sample in samples}),
-        shared=shared_ground(samples),
+        shared=shared_ground(manifest.samples),
+        maps=_maps(manifest),
+        sequence=_sequence(manifest),
         groups=list(groups.items()),
         overlays=[view for sample in _examples(samples, totals) for view in views(sample)],
         rotated=[view for sample in rotated[:ROTATED_OVERLAYS] for view in views(sample)],
@@ -68,7 +72,27 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
 
 
 def _caption(sample: Sample) -> str:
-    return f"{sample.name} ({sample.split})"
+    return sample.name if sample.blocks else f"{sample.name} ({sample.split})"
+
+
+def _maps(manifest: Manifest) -> dict[str, list[tuple[str, str, tuple[float, ...]]]]:
+    """Return, for each site, every split with the SVG path and the bounds of its ground."""
+    maps = defaultdict(list)
+    for area in manifest.split_map:
+        shape = shapely.from_wkt(area.outline)
+        rings = map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(shape)))
+        path = "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in ring) + "Z" for ring in rings)
+        maps[area.site].append((str(area.split), path, shape.bounds))
+    return maps
+
+
+def _sequence(manifest: Manifest) -> list[tuple[str, list[str]]]:
+    """Return the images in the order of their names, as runs of one split, unless blocks say it all."""
+    images = [image for image in manifest.images if not image.blocks]
+    if len(images) < len(manifest.images) and not any(image.is_held_out for image in images):
+        return []
+    images.sort(key=lambda image: natural_order(image.name))
+    return [(split, [image.name for image in run]) for split, run in groupby(images, lambda i: i.split)]
 
 
 def _examples(samples: Sequence[Sample], totals: list[int]) -> list[Sample]:

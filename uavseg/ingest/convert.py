@@ -91,6 +91,9 @@ class Converter:
     settings: ReadSettings
     band_names: tuple[str, ...] | None = None
     """The bands to read; by default, all that an image has."""
+    mask_allowance: int = 0
+    """A decoded mask of up to so many bytes is kept from its inspection, so that it is decoded only once."""
+    _decoded_masks: dict[str, masks.MaskRuns] = field(default_factory=dict)
     _budget: PixelBudget = field(default_factory=PixelBudget)
     _kept_open: dict[RelPath, Imagery] = field(default_factory=dict)
 
@@ -123,7 +126,10 @@ class Converter:
 
         def read() -> dict[str, object]:
             with self.reserve_memory(info):
-                return masks.mask_stats(self.source.paths[file.name], file, item.box).model_dump()
+                runs = masks.read_runs(self.source.paths[file.name], file, item.box)
+                if runs.nbytes <= self.mask_allowance:
+                    self._decoded_masks[item.name] = runs
+                return masks.mask_stats(runs).model_dump()
 
         return masks.MaskStats(**self.store.cached(["mask", self._labels_key(item), item.box], read))
 
@@ -154,7 +160,9 @@ class Converter:
         if sample.label_size not in (None, size):
             raise size_mismatch_error(item.image, item.labels.name, size, sample.label_size or size)
         if isinstance(item.labels, MaskFile):
-            return Labels(*label_map.read_mask(self.source.paths[item.labels.name], item.labels, item.box))
+            runs = self._decoded_masks.pop(item.name, None)
+            runs = runs or masks.read_runs(self.source.paths[item.labels.name], item.labels, item.box)
+            return Labels(*label_map.read_mask(runs, item.labels))
         indices, covered = rasterize_annotation(item.labels, *size, label_map)
         return Labels(indices, covered=covered)
 

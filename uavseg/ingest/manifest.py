@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from uavseg.classes import LabelClass
-from uavseg.data.dataset import Manifest, Sample
+from uavseg.data.dataset import MIN_PLACES, Manifest, Sample
 from uavseg.data.lineage import save_fingerprints
-from uavseg.data.overlap.duplicates import find_duplicates
 from uavseg.data.overlap.fingerprints import decode_fingerprints
 from uavseg.data.pixels import pixel_digest
 from uavseg.errors import UserError, format_list
@@ -17,13 +17,21 @@ from uavseg.imaging.bands import RGB, Bands, fit_bands
 from uavseg.ingest.labels.colours import choose_colours
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.splits.assign import assign_splits
-from uavseg.ingest.splits.graph import members_by_label
+from uavseg.ingest.source.names import shared_depth, split_of
+from uavseg.ingest.splits.assign import SplitResult, fractions_to_hold_out, split_images
+from uavseg.ingest.splits.groups import apply_val_groups, find_groups
 from uavseg.ingest.splits.history import SplitHistory
-from uavseg.ingest.store import Store
+from uavseg.ingest.store import RECIPE, Store
 from uavseg.ingest.validate import ValidatedSamples
 from uavseg.storage.documents import json_digest
-from uavseg.union_find import label_components
+
+PLACES_FOR_THE_GATE = 20
+_REMEDIES = {
+    "site": "Label more sites, or hold out more of them with a larger test_fraction.",
+    "block": "Label more ground, or hold out more of it with a larger test_fraction.",
+    "run": "Where these images lie is unknown. Give the original photos with their GPS tags or an "
+    "orthomosaic, or put the images of separate sites into separate folders.",
+}
 
 
 def build_manifest(
@@ -46,31 +54,69 @@ def build_manifest(
             f"A model needs two classes, and the labels leave only: {names or 'none'}. "
             "Check the labels, the class table and `ignore`."
         )
-    samples = describe_samples(checked)
-    digests = [sample.image_digest for sample in samples]
-    fingerprints = decode_fingerprints(stored.fingerprint for _, _, stored in checked.samples)
-    pairs = find_duplicates(digests, fingerprints)
     items = [item for item, _, _ in checked.samples]
-    samples = assign_splits(samples, items, fingerprints, pairs, settings, history, notes)
+    groups = find_groups(items)
+    # Readers skip the folders that all files share, since those do not tell the splits apart.
+    shared_folders = items[0].image.parts[: shared_depth(item.image for item in items)]
+    default = None if any(item.split for item in items) else split_of(shared_folders)
+    images = [
+        image.model_copy(update={"group": group.name, "split": item.split or default or "train"})
+        for image, item, group in zip(describe_samples(checked), items, groups, strict=True)
+    ]
+    if settings.val_groups:
+        images = apply_val_groups(images, settings.val_groups)
+    fingerprints = decode_fingerprints(stored.fingerprint for _, _, stored in checked.samples)
+    is_scene = [group.kind == "scene" for group in groups]
+    split = _split(images, is_scene, fingerprints, settings, store, history)
     stats = [stored.band_stats for _, _, stored in checked.samples]
-    in_train = [each for each, sample in zip(stats, samples, strict=True) if sample.split == "train"]
+    in_train = [each for each, image in zip(stats, split.images, strict=True) if image.split == "train"]
     bands = fit_bands(in_train or stats, settings.white_level)
-    duplicates = members_by_label(label_components(len(samples), pairs), range(len(samples))).values()
     unchosen = {row.name for row in checked.label_map.table.rows if not row.colour}
     return Manifest(
         **origin,
+        **split.manifest_fields,
         # Without the colours that are chosen here, so that the same source always has the same digest.
-        digest=content_digest(classes, bands, samples),
+        digest=content_digest(classes, bands, split.samples),
         classes=choose_colours(classes, unchosen, earlier),
         bands=bands,
-        samples=tuple(samples),
-        fingerprints=store_fingerprints(store, digests, fingerprints),
-        split_key=history.key,
+        fingerprints=store_fingerprints(store, [image.image_digest for image in images], fingerprints),
+        split_key=history.key if history.split.images else "supplied",
         skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
         unread=tuple(listing.unread),
-        notes=(*notes, *_split_notes(samples, settings), *class_notes(samples, classes)),
-        duplicates=tuple(tuple(samples[at].name for at in each) for each in duplicates if len(each) > 1),
+        notes=(*notes, *split.notes, *split_notes(split.samples, classes, settings)),
     )
+
+
+def _split(
+    images: Sequence[Sample],
+    is_scene: Sequence[bool],
+    fingerprints: np.ndarray,
+    settings: IngestSettings,
+    store: Store,
+    history: SplitHistory,
+) -> SplitResult:
+    """Split the images as before, unless that leaves nothing to train or to validate on."""
+    fractions = fractions_to_hold_out(images, settings)
+    if settings.split_from and not any(fractions):
+        raise UserError(
+            "split_from cannot apply, since ingest holds out nothing of this source. Leave it out."
+        )
+    earlier = history.recall(images) if any(fractions) else {}
+    task = partial(split_images, images, is_scene, fingerprints, fractions, settings, store.read_labels)
+    split = task(earlier)
+    needed = {"train", "val"} if fractions[0] else {"train"}
+    if earlier and not settings.split_from and not needed <= {sample.split for sample in split.samples}:
+        afresh = task({})
+        if afresh.samples != split.samples:
+            split = afresh
+            history.split.images.clear()
+            split.notes.append(
+                "The images are split afresh, since those that were held out before are gone or share ground "
+                "with training images. Earlier models may have trained on ground that is now held out."
+            )
+    if any(fractions):
+        history.keep(split.images)
+    return split
 
 
 def describe_samples(checked: ValidatedSamples) -> list[Sample]:
@@ -96,20 +142,28 @@ def describe_samples(checked: ValidatedSamples) -> list[Sample]:
 
 def content_digest(classes: Sequence[LabelClass], bands: Bands, samples: Sequence[Sample]) -> str:
     """Return a dataset's digest. What format version 1 could describe keeps the one that it had there."""
-    content = sorted((sample.file, sample.split, *sample.buffer_boxes) for sample in samples)
+    content = sorted(
+        (sample.file + (sample.image_digest if sample.part else ""), sample.split, *sample.buffer_boxes)
+        for sample in samples
+    )
     scaling = [] if bands == RGB else [band.model_dump() for band in bands]
     return json_digest([[label.model_dump() for label in classes], content, *scaling])
 
 
 def store_fingerprints(store: Store, digests: Sequence[str], fingerprints: np.ndarray) -> str:
     """Write the images' fingerprints, and return the name of their file."""
-    name = json_digest([digests, pixel_digest(fingerprints.view(np.uint8))])[:40]
-    save_fingerprints(store.path(file := f"{name[:2]}/{name}.npz"), digests, fingerprints)
+    name = json_digest([RECIPE, digests, pixel_digest(fingerprints["overview"].copy().view(np.uint8))])[:40]
+    file = f"{name[:2]}/{name}.npz"
+    save_fingerprints(store.path(file), digests, fingerprints)
     return file
 
 
-def _split_notes(samples: Sequence[Sample], settings: IngestSettings) -> list[str]:
-    sizes, notes = Counter(sample.split for sample in samples), []
+def split_notes(
+    samples: Sequence[Sample], classes: Sequence[LabelClass], settings: IngestSettings
+) -> list[str]:
+    """Return notes on what the splits lack, and on whether the gate can judge by them."""
+    sizes = Counter(sample.split for sample in samples)
+    notes = []
     if not sizes["train"]:
         notes.append("The source has no train split, so the dataset serves for evaluation only.")
     elif not sizes["val"] and settings.val_fraction:
@@ -121,13 +175,24 @@ def _split_notes(samples: Sequence[Sample], settings: IngestSettings) -> list[st
         notes.append("There is no test split, since no further ground can be held out.")
     if sizes["buffer"]:
         notes.append(
-            f"The buffer holds the {sizes['buffer']:,} images that overlap or border held-out ground. "
-            "They are neither trained on nor scored."
+            f"The buffer holds {sizes['buffer']:,} images, which are neither trained on nor scored. They may "
+            "show held-out ground, or show only ground that other images are scored on."
         )
-    return notes
+    judged = [sample for sample in samples if sample.split == ("test" if sizes["test"] else "val")]
+    places = len({sample.place for sample in judged})
+    if judged and places < PLACES_FOR_THE_GATE:
+        kind = judged[0].place_kind
+        verdict = "can confirm only a large gain" if places >= MIN_PLACES else "cannot confirm any gain"
+        weak = "weak" if places >= MIN_PLACES else "too weak"
+        notes.append(
+            f"The split is {weak} for the promotion gate, which {verdict} on the {places} "
+            f"{kind}{'' if places == 1 else 's'} in {judged[0].split}. It needs {MIN_PLACES}, and does well "
+            f"from {PLACES_FOR_THE_GATE}. {_REMEDIES[kind]}"
+        )
+    return notes + _class_notes(samples, classes)
 
 
-def class_notes(samples: Sequence[Sample], classes: Sequence[LabelClass]) -> list[str]:
+def _class_notes(samples: Sequence[Sample], classes: Sequence[LabelClass]) -> list[str]:
     """Return notes on the classes that a split lacks."""
     shown = np.array([sample.class_pixels for sample in samples]) > 0
     splits, anywhere = np.array([sample.split for sample in samples]), shown.any(axis=0)

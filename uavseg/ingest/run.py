@@ -20,7 +20,7 @@ from uavseg.ingest.labels.class_table import read_class_table
 from uavseg.ingest.manifest import build_manifest
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
-from uavseg.ingest.splits.history import SplitHistory
+from uavseg.ingest.splits.history import SplitHistory, StoredSplit, sides_of
 from uavseg.ingest.store import Store
 from uavseg.ingest.validate import validate_and_store
 from uavseg.storage.atomic import atomic_write, exclusive_lock, require_own_folder, require_utf8
@@ -69,7 +69,10 @@ def ingest(
         store.commit(manifest.files)
         for each in histories:
             each.save()
-        manifest.write(out, {AUDIT_PAGE: page})
+        split = StoredSplit(source=origin, images=history.split.images | sides_of(manifest.images))
+        manifest.write(
+            out, {AUDIT_PAGE: page, split.FILE: split.model_dump_json(indent=1, exclude_none=True)}
+        )
         store.prune(manifest.files.union(*(leased.files for leased in leased_manifests(out))))
     return Dataset(out, manifest)
 

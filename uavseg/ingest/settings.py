@@ -50,20 +50,26 @@ class IngestSettings(ReadSettings):
         None,
         description="Whether ground without labels is the class `background`, or is left out (`ignore`).",
     )
-    seed: int = Field(0, ge=0, description="The random seed that chooses the held-out places.")
+    seed: int = Field(0, ge=0, description="The random seed that chooses the held-out ground.")
     val_fraction: float = Field(
         0.2,
         ge=0,
         lt=1,
-        description="The share of images to hold out for validation, if the source has no such split.",
+        description="The share of the labelled ground to hold out for validation, if the source has no "
+        "such split.",
     )
     test_fraction: Annotated[Annotated[float, Field(ge=0, lt=1)] | None, BeforeValidator(_optional)] = Field(
         None,
-        description="The share of images to hold out for testing. It defaults to 0.15 if ingest chooses the "
-        "whole split and there is enough data.",
+        description="The share of the labelled ground to hold out for testing. It defaults to 0.15 if ingest "
+        "chooses the whole split and there is enough data.",
     )
     val_groups: Names = Field(
         (), description="The groups that form the validation split, such as `Tile 2,Tile 5`."
+    )
+    split_from: Text = Field(
+        None,
+        description="The path or s3:// URI of a dataset whose split is to be kept, for the images and the "
+        "georeferenced ground that it shares with this one.",
     )
     labels_drawn_on: Literal["auto", "upright", "stored"] = Field(
         "auto",

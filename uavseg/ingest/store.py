@@ -6,12 +6,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from uavseg.data.dataset import Sample
+from uavseg.data.pixels import read_labels
+from uavseg.imaging.types import Box
 from uavseg.ingest.source.files import reading
 from uavseg.storage.documents import file_digest
 from uavseg.storage.journal import Journal
 
 # Raise this when a change to the code changes what is stored for the same input.
-RECIPE = 3
+RECIPE = 4
 
 
 class Store:
@@ -47,6 +52,10 @@ class Store:
     def path(self, file: str) -> Path:
         """Return where a pixel file is, or is to be written."""
         return self._folder / file if (self._folder / file).exists() else self._staging / file
+
+    def read_labels(self, image: Sample, box: Box) -> np.ndarray:
+        """Return the class indices in a box of a stored image."""
+        return read_labels(self.path(image.file), box)
 
     def has_whole_file(self, file: str, size: int) -> bool:
         """Return whether a pixel file is there and whole. A damaged one is removed."""

@@ -30,6 +30,7 @@ from uavseg.ingest.workers import map_in_threads
 MAX_DEFECTS_SHOWN = 200
 
 _FEW_CHIPS = 4
+_KEPT_MASK_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def validate_and_store(
     if listing.file_bands:
         reading = reading.model_copy(update={"bands": listing.file_bands})
         converter = Converter(source, store, reading, standard_order(settings.bands) or None)
+    converter = replace(converter, mask_allowance=_KEPT_MASK_BYTES // max(1, len(listing.items)))
     inspected, histogram = _inspect_all(listing, converter)
     if not inspected:
         raise _defects_error(listing, "No image has usable labels.")

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from uavseg.classes import LabelClass
-from uavseg.data.overlap.fingerprints import THUMBNAIL_SIDE
+from uavseg.data.overlap.fingerprints import decode_fingerprints, encode_fingerprint
 from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB
 from uavseg.imaging.decode import require_within_limit
@@ -73,13 +73,14 @@ def encode_rgb_png(rgb: np.ndarray) -> bytes:
     return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
-def grey_thumbnail(rgb: np.ndarray) -> np.ndarray | None:
-    """Return the thumbnail by which near-duplicates are known, or None for a picture of one flat colour."""
-    step = max(1, min(rgb.shape[:2]) // 256)
-    grey = cv2.cvtColor(np.ascontiguousarray(rgb[::step, ::step]), cv2.COLOR_RGB2GRAY)
-    if grey.std() < _FLAT:
+def describe_picture(rgb: np.ndarray) -> np.void | None:
+    """Return the overview by which near-duplicates are known, or None for a picture of one flat colour."""
+    step = max(1, min(rgb.shape[:2]) // 1024)
+    reduced = np.ascontiguousarray(rgb[::step, ::step])
+    if cv2.meanStdDev(cv2.cvtColor(reduced, cv2.COLOR_RGB2GRAY))[1].item() < _FLAT:
         return None
-    return cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
+    overview: np.void = decode_fingerprints([encode_fingerprint(reduced)])["overview"][0]
+    return overview
 
 
 def require_rgb(info: BundleInfo) -> None:

@@ -17,7 +17,7 @@ from uavseg.errors import UserError
 from uavseg.imaging.reader import read_photo
 from uavseg.ingest.settings import DRAFT_NOTICE
 from uavseg.labelling.cvat import cvat_files, distinct_labels
-from uavseg.labelling.drafts import Draft, grey_thumbnail
+from uavseg.labelling.drafts import Draft, describe_picture
 from uavseg.labelling.label_studio import label_studio_files
 from uavseg.labelling.selection import Frame, best_first
 from uavseg.labelling.store import CaptureStore
@@ -66,12 +66,12 @@ def captured_candidates(store: CaptureStore) -> Candidates | None:
 
 def _best_drafts(candidates: Candidates, result: Pack) -> Iterator[Draft]:
     """Yield the usable drafts, the best first, and note each frame in `result`."""
-    thumbnails: list[np.ndarray] = []
+    overviews: list[np.void] = []
     for position in best_first(candidates.frames):
         name = candidates.frames[position].name
         try:
             draft = candidates.load(position)
-            thumbnail = grey_thumbnail(read_photo(draft.picture, name).pixels)
+            overview = describe_picture(read_photo(draft.picture, name).pixels)
         except UnavailableError:
             raise
         except UserError as error:
@@ -80,12 +80,12 @@ def _best_drafts(candidates: Candidates, result: Pack) -> Iterator[Draft]:
             continue
         if draft.classes != candidates.classes:
             result.skipped[name] = "It is from an earlier model with other classes."
-        elif thumbnail is None:
+        elif overview is None:
             result.skipped[name] = "It is blank."
-        elif has_duplicate(thumbnail, np.array(thumbnails)):
+        elif has_duplicate(overview, overviews):
             result.skipped[name] = "It is a near-duplicate of a packed frame."
         else:
-            thumbnails.append(thumbnail)
+            overviews.append(overview)
             result.frames.append(draft.frame)
             yield draft
 

@@ -5,19 +5,21 @@ therefore bounds the store however many replicas write to it, without a lock. Wh
 once, one frame is lost.
 """
 
+import base64
 import io
 import logging
 import random
 import re
 import tarfile
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from uavseg.classes import LabelClass
 from uavseg.data.overlap.duplicates import has_duplicate
+from uavseg.data.overlap.fingerprints import OVERVIEW
 from uavseg.errors import UserError
 from uavseg.imaging.decode import open_image
 from uavseg.imaging.encode import encode_png
@@ -37,9 +39,24 @@ _DAMAGE = (tarfile.TarError, ValueError)
 class Entry(Record):
     """A slot's first member, which holds all that choosing takes and can be read without the rest."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     frame: Frame
-    thumbnail: tuple[tuple[int, ...], ...]
+    thumbnail: tuple[tuple[int, ...], ...] | None = None
+    """All that format version 1 had to know a near-duplicate by."""
+    encoded_overview: str = ""
+
+    @classmethod
+    def of(cls, frame: Frame, overview: np.void) -> Self:
+        return cls(frame=frame, encoded_overview=base64.b64encode(overview.tobytes()).decode())
+
+    @property
+    def overview(self) -> np.void:
+        """The picture's thumbnail and keypoints."""
+        content = base64.b64decode(self.encoded_overview) or bytes(OVERVIEW.itemsize)
+        overview: np.void = np.frombuffer(bytearray(content), OVERVIEW)[0]
+        if self.thumbnail:
+            overview["thumbnail"] = self.thumbnail
+        return overview
 
 
 def _members(content: bytes) -> Iterable[bytes]:
@@ -77,7 +94,7 @@ class CaptureStore:
 
         There is none for a near-duplicate, or if the new frame is itself the least worth keeping.
         """
-        if has_duplicate(np.array(entry.thumbnail), np.array([e.thumbnail for e in self.entries.values()])):
+        if has_duplicate(entry.overview, [each.overview for each in self.entries.values()]):
             return None
         names = [f"frame-{number:04}.tar" for number in range(slots)]
         if free := [name for name in names if name not in self._files]:

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from uavseg.classes import is_void_name, name_key
-from uavseg.data.dataset import Sample
+from uavseg.data.dataset import MIN_PLACES, Sample
 from uavseg.data.lineage import Seen
-from uavseg.evaluation.intervals import MIN_PLACES, describe_uncertainty
+from uavseg.evaluation.intervals import describe_uncertainty
 from uavseg.evaluation.metrics import ClassScore, Interval, Scores, commonest_class_miou, random_guess_miou
 from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import BundleInfo
@@ -93,6 +93,9 @@ class GateComparison(Record):
     def summary(self) -> str:
         """The gain or the score, and what it was measured on, in one sentence."""
         basis = f"on {self.images} images ({self.conditions})"
+        scores = self.challenger.scores
+        if scores.place_kind != "site":
+            basis += f" in {scores.places} {scores.place_kind}s of this site"
         if self.images_left_out:
             basis += f", leaving out {self.images_left_out} that a model has seen"
         if self.gain is None:

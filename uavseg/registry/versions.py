@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import tempfile
 import uuid
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from uavseg.data.lineage import TRAINED_ON_FILE
+from uavseg.data.lineage import TRAINED_ON_FILE, record_path
 from uavseg.evaluation.evaluate import Evaluation, EvaluationResult
 from uavseg.imaging.bands import band_names
 from uavseg.inference.bundle import Bundle, BundleInfo, Lineage
@@ -38,10 +39,12 @@ class RegisteredVersion(Record):
 
 
 def _upload(client: MlflowClient, run_id: str, artifact_path: str, bundle: Bundle, card: str) -> None:
-    for file in (BundleInfo.FILE, *bundle.info.hashes, TRAINED_ON_FILE):
-        if (bundle.folder / file).exists():
-            client.log_artifact(run_id, str(bundle.folder / file), artifact_path)
+    for file in (BundleInfo.FILE, *bundle.info.hashes):
+        client.log_artifact(run_id, str(bundle.folder / file), artifact_path)
     with tempfile.TemporaryDirectory() as scratch:
+        record = record_path(bundle.folder, bundle.info.lineage.trained_on)
+        if record.is_file():
+            shutil.copyfile(record, Path(scratch, TRAINED_ON_FILE))
         write_flavor(Path(scratch), run_id, bundle.info)
         write_text(Path(scratch, CARD_FILE), card)
         client.log_artifacts(run_id, scratch, artifact_path)

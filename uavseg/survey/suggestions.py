@@ -25,6 +25,7 @@ from uavseg.survey.outputs import new_layer_and_page, write_shapes
 
 SIDE = 128
 MAX_PLACES = 1000
+_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,8 @@ def _uncertainties(mask: Mask) -> np.ndarray:
 
 
 def _untrained_ground(dataset: Dataset, mask: Mask) -> np.ndarray:
-    """Return the outlines, in the mask's pixels, of the dataset's blocks that training leaves out."""
-    samples = [sample for sample in dataset.manifest.samples if sample.split != "train"]
+    """Return the outlines, in the mask's pixels, of the dataset's held-out ground."""
+    samples = [sample for sample in dataset.manifest.samples if sample.is_held_out]
     shapes = np.array([shapely.Polygon(each.footprint.corners) for each in samples if each.footprint], object)
     layer = VectorLayer(str(dataset.folder), "", "EPSG:4326", np.arange(len(shapes)), shapes, {})
     return in_pixels(layer.projected(mask.raster.crs.to_wkt()), mask.raster.transform)
@@ -95,9 +96,11 @@ def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location
         raise UserError(f"--count is {count:,}. Give a number from 1 to {MAX_PLACES:,}.")
     scores, held_out = _uncertainties(mask), _untrained_ground(dataset, mask)
     if len(held_out):
-        # Less a pixel, so that a square which only borders a held-out block stays.
-        cells = shapely.transform(shapely.buffer(held_out, -1), lambda points: points / SIDE)
-        scores[features.rasterize(cells, scores.shape, all_touched=True) > 0] = 0
+        # What is labelled on held-out ground is not learnt, so a square counts by the rest of it.
+        fine = shapely.transform(held_out, lambda points: points * _STEPS / SIDE)
+        is_held = features.rasterize(fine, (len(scores) * _STEPS, scores.shape[1] * _STEPS), dtype=np.uint8)
+        shares = is_held.reshape(len(scores), _STEPS, -1, _STEPS).mean(axis=(1, 3))
+        scores *= np.where(shares > 0.5, 0, 1 - shares)
     if not (chosen := choose_cells(scores, count)):
         raise UserError(f"The model is sure of all of {mask.path} that {dataset.folder} does not hold out.")
     starts = SIDE * np.fliplr(chosen)

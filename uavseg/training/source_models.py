@@ -1,12 +1,13 @@
 """The earlier models that a run builds on: the one that it starts from, and its teacher."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
-from uavseg.data.lineage import find_seen
+from uavseg.data.lineage import find_seen, record_path
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names, has_bands, inherit_bands, select_bands
 from uavseg.imaging.layers.naming import standard_order
@@ -47,9 +48,15 @@ class SourceModels(NamedTuple):
         """The digests of the images that the models trained on."""
         return {digest for bundle in self.given.values() for digest in bundle.info.lineage.trained_on}
 
+    @property
+    def records(self) -> list[Path]:
+        """The files that say what the models trained on."""
+        return [record_path(bundle.folder, bundle.info.lineage.trained_on) for bundle in self.given.values()]
+
     def choose_bands(self, datasets: Sequence[Dataset], settings: TrainSettings) -> list[Dataset]:
         """Return the datasets with the bands that the run learns from, scaled as these models expect."""
         main, *paired = datasets
+        main = replace(main, blanks_held_out=self.teacher is not None)
         names = settings.bands or (self.start_from and self.start_from.info.lineage.settings.get("bands"))
         bands = select_bands(main.bands, standard_order(names), str(main.folder)) if names else main.bands
         for bundle in filter(None, (self.teacher, self.start_from)):
@@ -69,12 +76,14 @@ class SourceModels(NamedTuple):
         # What the dataset trains on itself is no new leak.
         own = {sample.image_digest for sample in dataset.split("train")}
         for role, bundle in self.given.items():
-            others = set(bundle.info.lineage.trained_on) - own
-            if leaked := list(find_seen(bundle.folder, others, dataset, dataset.held_out)):
+            trained_on = bundle.info.lineage.trained_on
+            leaked = list(find_seen(bundle.folder, trained_on, dataset, dataset.held_out, beside=own))
+            if leaked:
                 raise UserError(
                     f"{role}={getattr(settings, role)} trained on {len(leaked)} images that this dataset "
                     f"holds out, or on their ground, such as {leaked[0]}. That would inflate its scores. "
-                    "Hold out other images."
+                    "Ingest with --set split_from=DATASET, naming the dataset that it trained on, or hold "
+                    "out other ground."
                 )
         if self.teacher:
             teacher_order(self.teacher, dataset)

@@ -128,9 +128,7 @@ def _train_as_rank_0(
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
         folder.write_info(run)
         learnt_from = [*datasets, *filter(None, [inputs.unlabelled])]
-        record_training_images(
-            folder.path, learnt_from, [each.folder for each in inputs.sources.given.values()]
-        )
+        record_training_images(folder.path, learnt_from, inputs.sources.records)
         with tracker(run) as (run_id, log):
             folder.write_info(run.model_copy(update={"mlflow_run_id": run_id}))
             if checkpoint := distributed.broadcast_object(Checkpoint.read(folder.path) if resuming else None):

@@ -10,7 +10,7 @@ from uavseg.errors import UserError
 from uavseg.imaging.overlay import count_class_pixels
 from uavseg.imaging.types import Photo
 from uavseg.inference.segmenter import Segmented
-from uavseg.labelling.drafts import Draft, grey_thumbnail, require_rgb
+from uavseg.labelling.drafts import Draft, describe_picture, require_rgb
 from uavseg.labelling.selection import Frame, frame_features, worth
 from uavseg.labelling.store import CaptureStore, Entry
 from uavseg.retry import UnavailableError, no_retry
@@ -125,9 +125,11 @@ class Capture:
 
     def _consider(self, waiting: _Waiting) -> str:
         """Store the frame if it earns a slot, and return the outcome."""
-        if (thumbnail := grey_thumbnail(waiting.photo.preview)) is None:
+        overview = describe_picture(waiting.photo.preview)
+        if overview is None:
             return "declined"
-        entry, store = Entry(frame=self._describe(waiting), thumbnail=thumbnail.tolist()), self._store
+        entry = Entry.of(self._describe(waiting), overview)
+        store = self._store
         if time.monotonic() - self._listed_at < LISTING_SECONDS and not store.slot_for(entry, self._slots):
             return "declined"
         store.refresh()  # Other replicas write there too.

@@ -79,7 +79,7 @@ def test_a_large_raster_is_cut_into_the_blocks_that_have_labels(source, ingested
     save_ortho(source / "site.tif", 100, 2000)
     save_layer(source / "road.gpkg", [shapely.box(400, 10, 1200, 30)])
     result = ingested()
-    assert result.splits == {"train": 2, "val": 1}
+    assert result.images == 3
     assert result.pixels == {"road": 800 * 20, "background": 1500 * 100 - 800 * 20}
     np.testing.assert_array_equal(result.rgb("site.tif#500_0"), photo("site.tif", 100, 2000)[:, 500:1000])
 
@@ -295,7 +295,7 @@ def test_one_class_raster_labels_the_sheets_that_it_spans(source, ingested):
         place = TO_MAP @ Affine.translation(left, 0)
         save_raster(source / f"{name}.tif", photo(name, 40, 30).transpose(2, 0, 1), crs=CRS, transform=place)
     save_raster(source / "landcover.tif", LABELS[None, ::5, ::5], crs=CRS, transform=TO_MAP @ Affine.scale(5))
-    result = ingested()
+    result = ingested(val_fraction=0)
     assert result.format == "geo-mask"
     np.testing.assert_array_equal(
         np.hstack([result.labels(f"{name}.tif#0_0") for name in ("west", "east")]), LABELS

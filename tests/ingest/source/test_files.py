@@ -20,7 +20,12 @@ def test_an_archive_gives_the_dataset_of_its_folder(source, ingested, tmp_path, 
     archive = shutil.make_archive(tmp_path / "farm", kind, tmp_path, "source")
     result = ingested(path=archive, out=tmp_path / "packed")
     assert (result.name, result.digest) == ("farm", ingested().digest)
-    assert {path.name for path in (tmp_path / "packed").iterdir()} == {"dataset.json", "audit.html", "pixels"}
+    assert {path.name for path in (tmp_path / "packed").iterdir()} == {
+        "dataset.json",
+        "split.json",
+        "audit.html",
+        "pixels",
+    }
 
 
 def test_archives_inside_archives_are_opened(source, ingested, tmp_path):

@@ -1,18 +1,21 @@
-"""Splits by place, on sources whose true geometry is known."""
+"""Splits of ground, on sources whose true geometry is known."""
 
+import json
 import math
 import shutil
-from itertools import combinations
+from itertools import groupby
 
+import cv2
 import numpy as np
 import pytest
 import shapely
 from affine import Affine
-from PIL import ExifTags, Image
 
-from tests.data.sites import fly, site, true_share
+from tests.data.sites import HEIGHT, WIDTH, box, fly, gps_tags, site, take_photo, true_ground
 from tests.ingest.fakes import LABELS, pair, photo, save, save_raster
 from uavseg import api
+from uavseg.classes import IGNORE
+from uavseg.data.dataset import Dataset
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.shared_store import ingest_shared
 
@@ -20,121 +23,239 @@ UTM = "EPSG:32633"
 
 
 def splits_of(dataset):
-    return {sample.name: sample.split for sample in dataset.manifest.samples}
+    return {image.name: image.split for image in dataset.manifest.images}
 
 
-def assert_apart(outlines, splits, gap=0):
-    held_out = {"val", "test"} & set(splits.values())
-    assert "val" in held_out
-    assert list(splits.values()).count("train") > len(splits) / 3
-    widened = {name: outline.buffer(gap / 2 - 0.01) for name, outline in outlines.items()}
-    assert [true_share(widened, splits, split) for split in held_out] == [0] * len(held_out)
+def assert_apart(dataset, outlines, gap=1):
+    """No scored pixel lies within `gap` of a trained one, or is scored twice."""
+    ground = true_ground(dataset, outlines)
+    scored = ground["val"] + ground["test"]
+    near = cv2.dilate(ground["train"], np.ones((2 * gap + 1,) * 2, np.uint8))
+    assert scored.any()
+    assert not near[scored > 0].any()
+    assert (scored > 1).sum() <= 0.01 * np.count_nonzero(scored)
+    return ground
+
+
+def assert_one_site_is_enough(dataset, outlines, gap=1, blocks=10):
+    ground = assert_apart(dataset, outlines, gap)
+    assert np.count_nonzero(ground["train"]) >= 0.6 * shapely.union_all(list(outlines.values())).area
+    manifest = dataset.manifest
+    assert min(manifest.place_counts["val"], manifest.place_counts["test"]) >= blocks
+    assert all(all(manifest.class_pixels(split)) for split in ("train", "val", "test"))
+    for sample in manifest.samples:
+        counts = np.bincount(dataset.read(sample)[1].ravel(), minlength=256)[: len(manifest.classes)]
+        assert abs(counts - sample.class_pixels).sum() <= 0.01 * counts.sum() + 4
+    return ground
+
+
+def assert_no_ground_moved(before, after):
+    for split in ("train", "val", "test"):
+        had = before[split] > 0
+        others = sum(after[other] for other in {"train", "val", "test"} - {split})
+        assert not others[: had.shape[0], : had.shape[1]][had].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gps", [False, True])
+def test_a_flight_of_20_photos_gets_all_three_splits(source, tmp_path, gps):
+    outlines = fly(source, "flight", 5, 4, 0.55, gps=gps)
+    dataset = api.ingest(source, tmp_path / "out")
+    assert_one_site_is_enough(dataset, outlines)
+    assert all(bool(sample.footprint) == gps for sample in dataset.held_out)
+    assert api.ingest(source, dataset.folder).manifest.digest == dataset.manifest.digest
+    whole = dataset.without_holdout()
+    assert [IGNORE in whole.read(sample)[1] for sample in whole.split("train")] == [False] * 20
+    page = (dataset.folder / "audit.html").read_text()
+    assert all(f'<path class="{split}" d="M' in page for split in ("train", "val", "test"))
+
+
+@pytest.mark.slow
+def test_the_frames_of_a_video_and_their_flipped_copies_are_laid_out(source, tmp_path):
+    outlines = {}
+    for number in range(60):
+        name = f"images/frame_{number}.jpg"
+        rgb, labels, outlines[name] = take_photo(120 + 16 * number, 300 + 2 * number, number)
+        save(source / name, rgb)
+        save(source / f"masks/frame_{number}.png", labels)
+        if not number % 10:
+            save(source / f"images/other{number}.jpg", rgb[:, ::-1])
+            save(source / f"masks/other{number}.png", labels[:, ::-1])
+            outlines[f"images/other{number}.jpg"] = shapely.Polygon(
+                np.array(outlines[name].exterior.coords)[[1, 0, 3, 2]]
+            )
+    assert_one_site_is_enough(api.ingest(source, tmp_path / "out"), outlines)
 
 
 @pytest.mark.slow
 def test_three_flights_over_one_site_share_no_ground_even_as_they_arrive_one_by_one(source, tmp_path):
-    outlines, earlier = {}, {}
-    for flight in range(3):
-        outlines |= fly(source, f"flight{flight}", 9, 4, 0.5, start=(110 + 31 * flight, 110 + 17 * flight))
-        splits = splits_of(api.ingest(source, tmp_path / f"week {flight}"))
-        assert_apart(outlines, splits)
-        assert earlier.items() <= splits.items()
-        earlier = splits
-    assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "week 2", seed=1)))
-
-
-@pytest.mark.slow
-def test_one_flight_with_75_percent_overlap_shares_no_ground(source, tmp_path):
-    outlines = fly(source, "flight", 20, 5, 0.75)
-    dataset = api.ingest(source, tmp_path / "out")
-    assert_apart(outlines, splits_of(dataset))
-    val = dataset.split("val")
-    assert len({sample.place for sample in val}) <= len(val) / 4
-    assert api.ingest(source, dataset.folder).manifest.digest == dataset.manifest.digest
-
-
-@pytest.mark.parametrize("settings", [{"metres_per_pixel": 0.8}, {}])
-def test_gps_separates_photos_that_cannot_be_matched(source, tmp_path, settings):
     outlines = {}
-    for flight, number in np.ndindex(2, 30):
-        name, north = f"flight{flight}/images/{number}.jpg", 12 * number + 5 * flight
-        exif, seconds = Image.Exif(), north / 30.9
-        exif[ExifTags.IFD.GPSInfo] = {1: "N", 2: (47, 0, seconds), 3: "E", 4: (8, 0, 0)}
-        save(source / name, photo(name), exif=exif)
-        save(source / f"flight{flight}/masks/{number}.png", LABELS)
-        outlines[name] = shapely.box(0, north, 48, north + 32)
-    assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "out", **settings)))
+    grounds = []
+    for flight in range(3):
+        outlines |= fly(source, f"flight{flight}", 6, 3, 0.5, start=(110 + 131 * flight, 110 + 37 * flight))
+        dataset = api.ingest(source, tmp_path / f"week {flight}")
+        grounds.append(assert_one_site_is_enough(dataset, outlines))
+        assert_no_ground_moved(grounds[0], grounds[-1])
+    assert {sample.group for sample in dataset.split("test")} == {"flight0", "flight1", "flight2"}
+    assert np.count_nonzero(grounds[2]["test"]) > 1.2 * np.count_nonzero(grounds[0]["test"])
+
+
+def write_plain_field(source, columns, rows, tags):
+    """Photos that overlap by half and look alike nowhere."""
+    outlines = {}
+    for number, (row, column) in enumerate(np.ndindex(rows, columns)):
+        x = 110 + column * WIDTH / 2
+        y = 110 + row * HEIGHT / 2
+        name = f"images/DJI_{number:04}.jpg"
+        _, labels, outlines[name] = take_photo(x, y, heading=20)
+        save(source / name, photo(name, HEIGHT, WIDTH), **tags(x / 2, y / 2))
+        save(source / f"masks/DJI_{number:04}.png", labels)
+    return outlines
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("shift", "masks"), [(0, True), (150, False)])
-def test_two_dates_of_one_site_share_no_ground_and_scores_keep_a_buffer(source, tmp_path, shift, masks):
-    width, height, lefts = 4000, 600, {"may.tif": 0, "june.tif": shift}
-    for name, left in lefts.items():
-        transform = Affine(0.1, 0, 500_000 + left / 10, 0, -0.1, 5_000_000)
-        save_raster(
-            source / name, photo(name, height, width).transpose(2, 0, 1), crs=UTM, transform=transform
-        )
-        if masks:
-            mask = np.resize(LABELS, (1, height, width))
-            save_raster(source / name.replace(".", "_mask."), mask, crs=UTM, transform=transform)
-    strip = shapely.box(499_990, 4_999_970, 500_500, 5_000_010)
-    feature = {"type": "Feature", "properties": {"class": "crop"}, "geometry": strip.__geo_interface__}
-    crs = {"type": "name", "properties": {"name": UTM}}
-    if not masks:
-        save(source / "labels.geojson", {"type": "FeatureCollection", "crs": crs, "features": [feature]})
-    dataset = api.ingest(source, tmp_path / "out")
+def test_a_drones_tags_place_photos_that_cannot_be_matched(source, tmp_path):
+    outlines = write_plain_field(source, 8, 7, lambda east, south: gps_tags(east, south, heading=20))
+    assert_one_site_is_enough(api.ingest(source, tmp_path / "out"), outlines, gap=8, blocks=5)
 
-    trained, scored = np.zeros((2, width + shift), bool)
-    for sample in dataset.manifest.samples:
-        file, _, corner = sample.name.partition("#")
-        left = lefts[file] + int(corner.split("_")[0])
-        used = (sample.without_buffer(dataset.read(sample)[1]) != 255).any(axis=0)
-        if sample.split != "buffer":
-            (scored if sample.is_held_out else trained)[left : left + sample.width] |= used
-    assert scored.sum() > 500
-    assert abs(np.flatnonzero(scored)[:, None] - np.flatnonzero(trained)).min() > 32
+
+@pytest.mark.slow
+def test_gps_alone_keeps_whole_photos_apart(source, tmp_path):
+    outlines = write_plain_field(source, 2, 40, gps_tags)
+    dataset = api.ingest(source, tmp_path / "out", metres_per_pixel=0.5)
+    ground = true_ground(dataset, outlines)
+    assert ground["val"].any()
+    assert not ground["train"][ground["val"] + ground["test"] > 0].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "runs", "said"), [(60, 1, "cannot confirm any"), (250, 3, "only a large")])
+def test_photos_without_position_or_match_are_held_out_in_long_runs(source, ingested, count, runs, said):
+    for number in range(count):
+        pair(source, f"images/DJI_{number:04}.png", f"masks/DJI_{number:04}.png")
+    result = ingested()
+    found = [(split, len(list(frames))) for split, frames in groupby(result.split_of.values())]
+    assert result.places == {"val": runs, "test": runs}
+    assert [length >= 7 for split, length in found if split == "test"] == [True] * runs
+    assert result.splits["train"] >= 0.6 * count
+    assert said in result.said
+    assert "GPS tags" in result.said
+
+
+def write_orthomosaic(source, name, left=0, width=1300, light=1):
+    rgb, labels = (layer[:, left : left + width] for layer in site())
+    place = {"crs": UTM, "transform": Affine(0.1, 0, 500_000 + left / 10, 0, -0.1, 5_000_000)}
+    save_raster(source / f"{name}.tif", cv2.convertScaleAbs(rgb, alpha=light).transpose(2, 0, 1), **place)
+    save_raster(source / f"{name}_mask.tif", labels[None], **place)
+    return {f"{name}.tif": box(left, 0, width, 800)}
+
+
+@pytest.mark.slow
+def test_an_orthomosaic_keeps_its_split_when_it_is_replaced_or_flown_again(source, tmp_path):
+    outlines = write_orthomosaic(source, "may", width=900)
+    first = api.ingest(source, tmp_path / "first")
+    before = assert_one_site_is_enough(first, outlines, gap=3, blocks=40)
+    rows, columns = np.nonzero(before["test"])
+    assert np.histogram2d(rows, columns, 3, [(0, 800), (0, 900)])[0].all()
+
+    outlines = write_orthomosaic(source, "may", light=0.9) | write_orthomosaic(source, "june", 150, 1000, 0.8)
+    grown = api.ingest(source, tmp_path / "grown")
+    assert_no_ground_moved(before, assert_one_site_is_enough(grown, outlines, gap=3))
+    assert {sample.part.image for sample in grown.split("test")} == {"may.tif", "june.tif"}
+
+    outlines = write_orthomosaic(tmp_path / "other", "july", light=0.7)
+    following = api.ingest(tmp_path / "other", tmp_path / "july", split_from=str(first.folder))
+    assert_no_ground_moved(before, assert_apart(following, outlines))
 
 
 @pytest.mark.parametrize("stride", [40, 60])
 def test_chips_are_placed_by_the_offsets_in_their_names(source, tmp_path, stride):
     outlines = {}
     for x, y in np.array(list(np.ndindex(8, 6))) * stride:
-        pair(
-            source,
-            name := f"images/field_{x}_{y}.png",
-            f"masks/field_{x}_{y}.png",
-            np.resize(LABELS, (60, 60)),
-        )
-        outlines[name] = shapely.box(x, y, x + 60, y + 60)
-    assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "out")), gap=7)
+        name = f"images/field_{x}_{y}.png"
+        pair(source, name, f"masks/field_{x}_{y}.png", np.resize(LABELS, (60, 60)))
+        outlines[name] = box(x, y, 60, 60)
+    assert_one_site_is_enough(api.ingest(source, tmp_path / "out"), outlines)
 
 
 def test_georeferenced_chips_in_two_reference_systems_are_kept_apart(source, tmp_path):
-    outlines, rgb = {}, site()[0]
+    outlines = {}
     for number in range(30):
-        place, name = number * 7 % 30, f"images/{number}.tif"
+        left = 40 * (number * 7 % 30)
+        name = f"images/{number}.tif"
         # The same zone with another false northing.
         crs, northing = [(UTM, 1000), ("EPSG:32733", 10_001_000)][number % 2]
-        transform = Affine(1, 0, 500_000 + 40 * place, 0, -1, northing)
-        save_raster(
-            source / name, rgb[:40, 40 * place :][:, :60].transpose(2, 0, 1), crs=crs, transform=transform
-        )
+        pixels = site()[0][:40, left : left + 60].transpose(2, 0, 1)
+        save_raster(source / name, pixels, crs=crs, transform=Affine(1, 0, 500_000 + left, 0, -1, northing))
         save(source / f"masks/{number}.png", LABELS)
-        outlines[name] = shapely.box(40 * place, 0, 40 * place + 60, 40)
-    assert_apart(outlines, splits_of(api.ingest(source, tmp_path / "out")), gap=5)
+        outlines[name] = box(left, 0, 60, 40)
+    assert_apart(api.ingest(source, tmp_path / "out"), outlines)
+
+
+@pytest.mark.slow
+def test_separate_sites_are_held_out_whole_and_their_ground_is_scored_once(source, tmp_path):
+    outlines = {}
+    for seed in range(6):
+        flight = fly(source, f"site {seed}", 3, 2, 0.6, seed=seed)
+        outlines |= {name: shapely.affinity.translate(each, 500 * seed) for name, each in flight.items()}
+    dataset = api.ingest(source, tmp_path / "out")
+    ground = assert_apart(dataset, outlines, gap=50)
+    held = [outlines[image.name] for image in dataset.manifest.images if image.split == "test"]
+    assert len(held) == 6
+    assert np.count_nonzero(ground["test"]) > 0.9 * shapely.union_all(held).area
+    assert dataset.manifest.place_counts["test"] >= 20
+
+
+@pytest.mark.slow
+def test_a_split_that_release_0_2_0_remembered_keeps_its_sides(source, tmp_path, workspace):
+    outlines = fly(source, "flight", 11, 1, 0.5)
+    images = api.ingest(source, tmp_path / "first").manifest.images
+    sides = ["val"] * 3 + ["buffer"] * 2 + ["train"] * 6
+    (record,) = workspace.glob("splits/*/*.json")
+    record.unlink()
+    splits = {image.image_digest[:16]: side for image, side in zip(images, sides, strict=True)}
+    save(record.with_name("0123456789abcdef.json"), {"source": str(source), "splits": splits})
+    assert [s.split for s in api.ingest(source, tmp_path / "again").manifest.samples] == sides
+    outlines |= fly(source, "later", 11, 2, 0.5, start=(123, 131))
+    grown = api.ingest(source, tmp_path / "grown")
+    assert list(splits_of(grown).values())[:11] == sides
+    ground = true_ground(grown, outlines)
+    assert not ground["train"][ground["val"] > 0].any()
+
+
+def test_a_subset_does_not_destroy_the_split_of_its_source(source, tmp_path):
+    for number in range(14):
+        pair(source, f"images/{number}.png", f"masks/{number}.png")
+    first = api.ingest(source, tmp_path / "first")
+    subset = shutil.copytree(source, tmp_path / "subset")
+    for sample in first.split("val"):
+        (subset / sample.name).unlink()
+        (subset / sample.name.replace("images", "masks")).unlink()
+    assert api.ingest(subset, tmp_path / "second").split("val")
+    assert splits_of(api.ingest(source, tmp_path / "third")) == splits_of(first)
+    stored = json.loads((tmp_path / "third/split.json").read_text())["images"].values()
+    assert {image["name"]: image["split"] for image in stored} == splits_of(first)
+
+
+def test_a_teacher_is_not_shown_held_out_pixels(source, tmp_path):
+    write_orthomosaic(source, "site", width=400)
+    dataset = api.ingest(source, tmp_path / "out")
+    (sample,) = dataset.split("train")
+    pixels, labels = Dataset(dataset.folder, dataset.manifest, blanks_held_out=True).read(sample)
+    assert np.ptp(pixels[labels == IGNORE], axis=0).max() == 0
+    assert np.array_equal(pixels[labels != IGNORE], site()[0][:, :400][labels != IGNORE])
+    assert np.array_equal(dataset.read_label_overview(sample, 800), labels)
+    assert np.array_equal(dataset.read(sample, (30, 50, 200, 100))[1], labels[50:150, 30:230])
 
 
 def test_a_held_out_flight_is_divided_into_places_only_if_its_layout_is_known(source, tmp_path):
     fly(source, "train", 2, 1, 0.5, seed=1)
-    outlines = fly(source, "val/north", 9, 1, 0.5)
+    fly(source, "val/north", 11, 1, 0.5)
     for number in range(5):
         pair(source, f"test/south/images/{number}.png", f"test/south/masks/{number}.png")
     dataset = api.ingest(source, tmp_path / "out")
     assert {sample.place for sample in dataset.split("test")} == {"south"}
-    places = {sample.place for sample in dataset.split("val")}
-    assert len(places) == 3
-    assert not any(outlines[one].intersects(outlines[other]) for one, other in combinations(places, 2))
+    assert dataset.manifest.place_names["val"] in ("3 blocks", "4 blocks")
 
 
 def test_the_shared_ground_of_a_supplied_split_is_measured(source, ingested, tmp_path):
@@ -185,7 +306,7 @@ def test_added_data_moves_no_image_to_another_side(source, tmp_path, workspace, 
             dataset = api.ingest(source, tmp_path / "out")
         assert earlier.items() <= splits_of(dataset).items()
         earlier = splits_of(dataset)
-    assert dataset.manifest.split_sizes == {"train": 20, "val": 6, "test": 6}
+    assert dataset.manifest.split_sizes == {"train": 22, "val": 6, "test": 4}
 
 
 def test_a_source_that_has_lost_its_held_out_images_is_split_afresh(source, ingested):

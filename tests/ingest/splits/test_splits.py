@@ -1,42 +1,54 @@
+import re
 from collections import defaultdict
+from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given
+import shapely
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.ingest.fakes import LABELS, pair, photo, save
 from uavseg.data.dataset import Sample
-from uavseg.data.overlap.fingerprints import FINGERPRINT
-from uavseg.data.overlap.ground import Ground
-from uavseg.data.overlap.layouts import Offset
+from uavseg.data.overlap.fingerprints import blank_fingerprints
 from uavseg.ingest.labels.types import MaskFile
 from uavseg.ingest.listing import Item
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath
+from uavseg.ingest.splits.assign import fractions_to_hold_out, split_images
 from uavseg.ingest.splits.footprints import chip_offsets
-from uavseg.ingest.splits.graph import OverlapGraph
-from uavseg.ingest.splits.groups import Group, find_groups
-from uavseg.ingest.splits.holdout import hold_out
+from uavseg.ingest.splits.groups import find_groups
+from uavseg.ingest.splits.history import sides_of
 
 
 def groups_of(names):
     return [group.name for group in find_groups([Item(RelPath(name), MaskFile(RelPath())) for name in names])]
 
 
-def split_scenes(scenes, earlier=(), corners=None, **settings):
-    """The splits of images that are given as (scene, class pixels), with their corners on one site if any."""
-    count, blank = len(scenes), {"file": "", "image_digest": "", "width": 100, "height": 100}
-    samples = [
-        Sample(name=str(at), split="train", group=scene, class_pixels=pixels, **blank)
-        for at, (scene, pixels) in enumerate(scenes)
+def split_scenes(scenes, earlier=(), corners=None, **options):
+    """Split images that are given as (scene, class pixels), with their corners on one site if any."""
+    names = [f"site#{x}_{y}" for x, y in corners or ()] or map(str, range(999))
+    size = {"width": 100, "height": 100}
+    images = [
+        Sample(
+            name=name, file="", image_digest=f"{at}", split="train", group=scene, class_pixels=pixels, **size
+        )
+        for at, (name, (scene, pixels)) in enumerate(zip(names, scenes, strict=False))
     ]
-    fingerprints = np.zeros(count, FINGERPRINT)
-    fingerprints["aspect"] = 1
-    offsets = {at: Offset("site", *corner, 100, 100) for at, corner in enumerate(corners or ())}
-    ground = Ground(fingerprints, [(100, 100)] * count, [None] * count, offsets)
-    graph = OverlapGraph(ground, [Group(name) for name, _ in scenes], range(count), [], np.zeros(count, bool))
-    return hold_out(samples, graph, IngestSettings(**settings), [*earlier, *[None] * (count - len(earlier))])
+    chosen = IngestSettings(**options)
+    return split_images(
+        images,
+        [True] * len(images),
+        blank_fingerprints(len(images)),
+        fractions_to_hold_out(images, chosen),
+        chosen,
+        lambda image, box: np.zeros(box[:1:-1], np.uint8),
+        sides_of(earlier),
+    )
+
+
+def sides(scenes, **options):
+    return [image.split for image in split_scenes(scenes, **options).images]
 
 
 @pytest.mark.parametrize(
@@ -63,64 +75,59 @@ def test_one_long_sequence_is_cut_into_stretches():
     assert len(set(found)) == 20
 
 
-@given(
-    st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=2, max_size=25),
-    st.integers(0, 99),
-)
+@given(st.lists(st.tuples(st.integers(3, 9), st.booleans()), min_size=3, max_size=25), st.integers(0, 99))
 def test_groups_stay_whole_and_both_splits_get_some(groups, seed):
     scenes = [(f"g{at}", (1, int(rare))) for at, (size, rare) in enumerate(groups) for _ in range(size)]
-    sides = defaultdict(set)
-    for (scene, _), split in zip(scenes, split_scenes(scenes, seed=seed), strict=True):
-        sides[scene].add(split)
-    assert {len(splits) for splits in sides.values()} == {1}
-    assert {"train", "val"} <= set().union(*sides.values()) <= {"train", "val", "test"}
+    assume(max(size * (1 + rare) for size, rare in groups) < 0.6 * np.sum([pixels for _, pixels in scenes]))
+    found = defaultdict(set)
+    for (scene, _), split in zip(scenes, sides(scenes, seed=seed), strict=True):
+        found[scene].add(split)
+    assert {len(splits) for splits in found.values()} == {1}
+    assert {"train", "val"} <= set().union(*found.values()) <= {"train", "val", "test"}
 
 
-@given(st.sets(st.integers(0, 29), min_size=3, max_size=4), st.integers(0, 29), st.integers(0, 99))
-def test_a_rare_class_reaches_every_split_and_a_unique_one_stays_in_train(rare, unique, seed):
-    splits = split_scenes(
-        [(f"g{at}", (1, int(at in rare), int(at == unique))) for at in range(30)], seed=seed
-    )
+@given(st.sets(st.integers(0, 28), min_size=3, max_size=4), st.integers(0, 99))
+def test_a_rare_class_reaches_every_split_and_a_unique_one_stays_in_train(rare, seed):
+    splits = sides([(f"g{at}", (100, int(at in rare), int(at == 29))) for at in range(30)], seed=seed)
     assert {splits[at] for at in rare} == {"train", "val", "test"}
-    assert (splits[unique], splits.count("val"), splits.count("test")) == ("train", 6, 4)
+    assert splits[29] == "train"
+    assert 18 <= splits.count("train") <= 21
 
 
-def test_most_images_stay_in_train_even_if_a_class_then_does_not():
-    assert split_scenes([("big", (1, 0))] * 20 + [("small", (1, 1))] * 3).count("val") == 3
-
-
-@pytest.mark.parametrize(("flights", "tested"), [(4, 0), (6, 1), (12, 3)])
-def test_a_test_split_needs_five_places_and_takes_three_where_it_can(flights, tested):
-    splits = split_scenes([(f"flight {at // 10}", (1, 1)) for at in range(10 * flights)])
-    assert splits.count("test") == 10 * tested
+@pytest.mark.parametrize(("flights", "tested"), [(4, 0), (5, 1), (20, 3)])
+def test_a_test_split_needs_five_sites_that_cannot_be_cut(flights, tested):
+    assert sides([(f"flight {at // 10}", (1, 1)) for at in range(10 * flights)]).count("test") == 10 * tested
 
 
 @pytest.mark.slow
-@given(st.lists(st.integers(1, 30), min_size=2, max_size=3), st.integers(200, 1200), st.integers(0, 99))
-def test_as_a_site_grows_no_image_changes_sides_and_the_sides_never_overlap(flights, side, seed):
-    corners = np.random.default_rng(seed).integers(0, side, (sum(flights), 2))
-    scenes = [(f"flight {at}", (1, 1)) for at, size in enumerate(flights) for _ in range(size)]
+@settings(max_examples=15)
+@given(st.lists(st.integers(1, 20), min_size=2, max_size=3), st.integers(200, 700), st.integers(0, 99))
+def test_as_a_site_grows_no_ground_changes_sides_and_none_is_scored_twice(flights, side, seed):
+    corners = np.random.default_rng(seed).integers(0, side, (sum(flights), 2)).tolist()
+    scenes = [("site", (10_000, 0))] * sum(flights)
     earlier = []
+    ground = defaultdict(shapely.Polygon)
     for count in np.cumsum(flights):
-        splits = split_scenes(scenes[:count], earlier, corners[:count].tolist())
-        assert splits[: len(earlier)] == earlier
-        used = np.array(splits) != "buffer"
-        sides, apart = np.array(splits)[used], abs(corners[:count][used] - corners[:count][used, None])
-        assert (apart.max(axis=2)[sides != sides[:, None]] >= 98).all()
-        earlier = splits
-
-
-def test_an_image_leaves_the_buffer_once_its_neighbours_are_gone():
-    scenes = [(f"g{at}", (1, 1)) for at in range(5)]
-    assert split_scenes(scenes, ["val", "buffer", *["train"] * 3]) == ["val", *["train"] * 4]
+        result = split_scenes(scenes[:count], earlier, corners[:count])
+        earlier = result.images
+        shapes = defaultdict(list)
+        for sample in result.samples:
+            corner = map(int, re.findall(r"\d+", sample.name)[:2])
+            shapes[sample.split].append(shapely.affinity.translate(sample.shape, *corner))
+        for split in ("train", "val", "test"):
+            ground[split] = shapely.union_all([ground[split], *shapes[split]])
+        assert all((ground[a] & ground[b]).area == 0 for a, b in combinations(("train", "val", "test"), 2))
+        parts = [shape for shape in shapes["val"] + shapes["test"] if shape.area < 10_000]
+        assert shapely.area(parts).sum() == pytest.approx(shapely.union_all(parts).area, rel=0.01)
 
 
 @pytest.mark.slow
-def test_a_crowd_of_photos_over_a_small_site_keeps_half_for_training():
+def test_a_crowd_of_photos_over_a_small_site_all_train():
     corners = np.random.default_rng(0).integers(0, 220, (600, 2)).tolist()
-    splits = split_scenes([(f"video {at // 20}", (1, 1)) for at in range(600)], corners=corners)
-    assert splits.count("train") >= 280
-    assert splits.count("val") >= 20
+    samples = split_scenes([(f"video {at // 20}", (10_000, 0)) for at in range(600)], corners=corners).samples
+    splits = [sample.split for sample in samples]
+    assert splits.count("train") == 600
+    assert 10 <= splits.count("test") <= 30
 
 
 @pytest.mark.parametrize(
@@ -166,8 +173,11 @@ def test_a_copy_under_another_name_ties_two_groups_together(sites, ingested):
     other = "Site 0" if site != "Site 0" else "Site 1"
     save(sites / other / "images/0.png", photo(f"{site}/images/1.png")[:, ::-1])
     result = ingested()
-    assert (site in held_out(result)) == (other in held_out(result))
+    assert (held_out(result), result.split_of[f"{other}/images/0.png"]) == ({site}, "buffer")
     assert len(result.manifest.duplicates) == 1
+    for seed in range(1, 5):
+        held = held_out(ingested(seed=seed))
+        assert (site in held) == (other in held)
 
 
 def test_val_is_carved_from_train_and_never_from_test(source, ingested):

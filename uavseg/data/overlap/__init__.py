@@ -1,5 +1,5 @@
-"""Which images are copies of each other or show the same ground. Splitting and the leak checks use it.
+"""Which images show the same ground. Splitting and the check of what a model has seen both use it.
 
-`fingerprints` describes an image in 3 kB, `duplicates` finds copies, and `matching` finds overlapping photos.
-`ground.Ground` joins those matches with footprints and chip offsets, through `layouts`.
+`fingerprints` describes an image, `duplicates` finds copies, `matching` finds overlapping photos and crops,
+and `layout` places all images on one plane.
 """

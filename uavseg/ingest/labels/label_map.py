@@ -3,14 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from uavseg.classes import IGNORE, LabelClass, distinct_colour, is_void_name, name_key
 from uavseg.errors import UserError, format_list, unknown_name_error
 from uavseg.imaging import decode
-from uavseg.imaging.types import Box
 from uavseg.ingest.labels.class_rows import ClassRow
 from uavseg.ingest.labels.class_table import LABELME_IGNORE, ClassTable
 from uavseg.ingest.labels.encoding import (
@@ -25,10 +23,9 @@ from uavseg.ingest.labels.masks import (
     GREY,
     NODATA_FLAG,
     MaskMode,
+    MaskRuns,
     MaskStats,
     code_colours,
-    open_mask,
-    run_length_encode,
     unpack_colour,
 )
 from uavseg.ingest.labels.types import MaskFile
@@ -139,25 +136,24 @@ class LabelMap:
                 strays[_describe(encoding, stats.mode, code, colour)] += count
         return strays
 
-    def read_mask(self, path: Path, file: MaskFile, box: Box | None) -> tuple[np.ndarray, int]:
+    def read_mask(self, runs: MaskRuns, file: MaskFile) -> tuple[np.ndarray, int]:
         """Return a mask as class indices, and the number of stray pixels that were ignored."""
         parts = []
         strays: Counter[str] = Counter()
-        with open_mask(path, file, box) as mask:
-            encoding = self.encodings[mask.mode]
-            for strip in mask.strips:
-                codes, run_codes, lengths = run_length_encode(strip)
-                if len(codes) > _MAX_CODES:
-                    raise UserError(f"{file.name} is a photo, not a mask. Replace it.")
-                colours = code_colours(codes, mask.mode, mask.palette).tolist()
-                indices = np.full(len(codes), IGNORE, np.uint8)
-                counts = np.bincount(run_codes, lengths)
-                for number, code in enumerate(codes.tolist()):
-                    if (index := self._index(encoding, code, colours[number])) is None:
-                        strays[_describe(encoding, mask.mode, code, colours[number])] += int(counts[number])
-                    else:
-                        indices[number] = index
-                parts.append(np.repeat(indices[run_codes], lengths).reshape(strip.shape))
+        mask = runs.mask
+        encoding = self.encodings[mask.mode]
+        for codes, run_codes, lengths in runs.strips:
+            if len(codes) > _MAX_CODES:
+                raise UserError(f"{file.name} is a photo, not a mask. Replace it.")
+            colours = code_colours(codes, mask.mode, mask.palette).tolist()
+            indices = np.full(len(codes), IGNORE, np.uint8)
+            counts = np.bincount(run_codes, lengths)
+            for number, code in enumerate(codes.tolist()):
+                if (index := self._index(encoding, code, colours[number])) is None:
+                    strays[_describe(encoding, mask.mode, code, colours[number])] += int(counts[number])
+                else:
+                    indices[number] = index
+            parts.append(np.repeat(indices[run_codes], lengths).reshape(-1, mask.width))
         if strays.total() >= MAX_STRAY_SHARE * mask.width * mask.height:
             blur = " JPEG blurs masks: save them as PNG." if mask.lossy else ""
             raise UserError(

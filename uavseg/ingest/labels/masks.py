@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -50,6 +50,18 @@ class Mask:
     """Codes, a few rows at a time, so that a large mask never takes four bytes a pixel twice."""
 
 
+class MaskRuns(NamedTuple):
+    """A decoded mask, in a form that is small enough to be kept."""
+
+    mask: Mask
+    strips: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
+    """What `run_length_encode` gives for each strip."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for strip in self.strips for array in strip)
+
+
 class MaskStats(Record):
     """The size of one mask and the histogram of its codes."""
 
@@ -89,20 +101,29 @@ def run_length_encode(strip: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     return codes, run_codes, np.diff(starts, append=flat.size)
 
 
-def mask_stats(path: Path, file: MaskFile, box: Box | None) -> MaskStats:
-    """Count the codes of a mask, or of its `box`."""
-    counts: Counter[int] = Counter()
-    soft_edge_pixels = 0
+def read_runs(path: Path, file: MaskFile, box: Box | None) -> MaskRuns:
+    """Decode a mask, or its `box`."""
+    strips = []
     with open_mask(path, file, box) as mask:
         for strip in mask.strips:
             codes, run_codes, lengths = run_length_encode(strip)
-            pixels = np.bincount(run_codes, lengths).astype(np.int64)
-            top = np.argsort(-pixels, kind="stable")[:MAX_CODES_COUNTED]
-            counts.update(dict(zip(codes[top].tolist(), pixels[top].tolist(), strict=True)))
-            colours = code_colours(codes, mask.mode, mask.palette)
-            if (colours % GREY == 0).all() and np.isin(colours // GREY, MID_GREYS).any():
-                greys = np.repeat((colours // GREY).astype(np.uint8)[run_codes], lengths)
-                soft_edge_pixels += _soft_edge_pixels(greys.reshape(strip.shape))
+            strips.append((codes, run_codes.astype(np.min_scalar_type(len(codes))), lengths.astype(np.int32)))
+    return MaskRuns(replace(mask, strips=iter(())), strips)
+
+
+def mask_stats(runs: MaskRuns) -> MaskStats:
+    """Count the codes of a mask."""
+    mask = runs.mask
+    counts: Counter[int] = Counter()
+    soft_edge_pixels = 0
+    for codes, run_codes, lengths in runs.strips:
+        pixels = np.bincount(run_codes, lengths).astype(np.int64)
+        top = np.argsort(-pixels, kind="stable")[:MAX_CODES_COUNTED]
+        counts.update(dict(zip(codes[top].tolist(), pixels[top].tolist(), strict=True)))
+        colours = code_colours(codes, mask.mode, mask.palette)
+        if (colours % GREY == 0).all() and np.isin(colours // GREY, MID_GREYS).any():
+            greys = np.repeat((colours // GREY).astype(np.uint8)[run_codes], lengths)
+            soft_edge_pixels += _soft_edge_pixels(greys.reshape(-1, mask.width))
     commonest = counts.most_common(MAX_CODES_COUNTED)
     shown = code_colours(np.array([code for code, _ in commonest]), mask.mode, mask.palette).tolist()
     return MaskStats(
@@ -198,6 +219,8 @@ def _raster_codes(raster: DatasetReader, box: Box, file: MaskFile) -> np.ndarray
             f"{file.name} has {raster.count} {bands.dtype} bands. Save it as one band of class ids."
         )
     values = bands[0]
+    if values.dtype == np.uint8 and valid.all():
+        return np.asarray(values)
     usable = (values >= 0) & (values < 2**16) & (values == np.floor(values))
     if (wrong := ~usable & (valid > 0)).any():
         raise UserError(

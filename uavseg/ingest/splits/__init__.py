@@ -1,6 +1,6 @@
-"""Which images are trained on and which are held out. The entry point is `assign.assign_splits`.
+"""Which ground is trained on and which is held out. The entry point is `assign.split_images`.
 
-`groups` reads flights from file names and `footprints` reads positions. `graph` links the images that
-overlap, `choice` picks places in it, `holdout` adds their buffer, and `history` keeps them as a source grows.
-`lists` reads a split that the source supplies, and `leaks` reports what its sides share.
+`groups` and `footprints` read where images come from, `blocks` lays blocks over a site and cuts the images,
+`choice` picks what is held out, and `history` keeps that as a source grows. `lists` reads a split that the
+source supplies, and `leaks` reports what its sides share.
 """

@@ -1,138 +1,377 @@
-"""Gives every sample its group, split and place, and measures what the splits share."""
+"""Splits a dataset's ground into train, val and test.
+
+Images that share ground or a scene's name form a site. Of many sites, some are held out whole. Otherwise,
+blocks are held out wherever the images could be laid out, and runs of frames where they could not. Only new
+ground is divided: an image that has been split before keeps its side and its blocks.
+"""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import groupby, pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import shapely
 
-from uavseg.data.dataset import Sample, Split
-from uavseg.data.overlap.ground import MIN_SHARE, Ground
-from uavseg.data.overlap.layouts import Offset
-from uavseg.ingest.listing import Item
+from uavseg.data.dataset import MIN_PLACES, SPLITS, MapArea, Sample
+from uavseg.data.overlap.fingerprints import blank_fingerprints
+from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
+from uavseg.data.parts import ReadLabels
+from uavseg.errors import UserError
 from uavseg.ingest.settings import IngestSettings
-from uavseg.ingest.source.names import natural_order, shared_depth, split_of
-from uavseg.ingest.splits import leaks
+from uavseg.ingest.source.names import natural_order
+from uavseg.ingest.splits import blocks, leaks
+from uavseg.ingest.splits.choice import Choice
 from uavseg.ingest.splits.footprints import chip_offsets
-from uavseg.ingest.splits.graph import OverlapGraph, tie
-from uavseg.ingest.splits.groups import find_groups, identity
-from uavseg.ingest.splits.history import SplitHistory
-from uavseg.ingest.splits.holdout import (
-    PLACES_FOR_AN_INTERVAL,
-    apply_val_groups,
-    fractions_to_hold_out,
-    hold_out,
-)
+from uavseg.ingest.splits.groups import identity
+from uavseg.ingest.splits.history import ImageSide, find_sides
 from uavseg.union_find import label_components
 
 logger = logging.getLogger(__name__)
 
-LARGEST_CHIP = 1024
-"""Up to this side, a file that borders held-out ground joins the buffer whole."""
+TEST_FRACTION = 0.15
+MIN_IMAGES_FOR_TEST = 20
+MANY_SITES = 5
+MIN_CELLS = 20
+MIN_LINKED = 5
+NEAR_FRAMES = 3
+"""Frames this close in a sequence may overlap, whether or not they match."""
+_MOSTLY = 2 / 3
+_HELD_OUT = ("val", "test")
 
 
-def assign_splits(
-    samples: Sequence[Sample],
-    items: Sequence[Item],
+class SplitResult(NamedTuple):
+    """The whole images with their sides and blocks, the samples cut from them, and what the user is told."""
+
+    images: list[Sample]
+    samples: list[Sample]
+    split_map: list[MapArea]
+    duplicates: list[tuple[str, ...]]
+    notes: list[str]
+
+    @property
+    def manifest_fields(self) -> dict[str, Any]:
+        """The fields of a Manifest that hold the split."""
+        return {
+            "samples": tuple(self.samples),
+            "uncut": tuple(image for image in self.images if image.blocks),
+            "split_map": tuple(self.split_map),
+            "duplicates": tuple(self.duplicates),
+        }
+
+
+def fractions_to_hold_out(images: Sequence[Sample], settings: IngestSettings) -> tuple[float, float]:
+    """Return the shares of the training ground that ingest is to move to val and to test."""
+    supplied = {image.split for image in images}
+    val = 0 if "val" in supplied else settings.val_fraction
+    if settings.test_fraction and "test" in supplied:
+        raise UserError("test_fraction cannot apply, since the source has a test split. Leave it out.")
+    by_default = TEST_FRACTION if val and "test" not in supplied else 0
+    test = by_default if settings.test_fraction is None else settings.test_fraction
+    if settings.test_fraction and val + test >= 1:
+        raise UserError("val_fraction and test_fraction leave nothing to train on. Give smaller ones.")
+    return (val, test) if "train" in supplied else (0, 0)
+
+
+def split_images(
+    images: Sequence[Sample],
+    is_scene: Sequence[bool],
     fingerprints: np.ndarray,
-    duplicates: Sequence[tuple[int, int]],
+    fractions: tuple[float, float],
     settings: IngestSettings,
-    history: SplitHistory,
-    notes: list[str],
-) -> list[Sample]:
-    """Return the samples with their groups, splits and places, and add to `notes`."""
-    depth, groups = shared_depth(item.image for item in items), find_groups(items)
-    names = [identity(item, depth) for item in items]
-    # Readers skip the folders that all files share, since those do not tell the splits apart.
-    default = None if any(item.split for item in items) else split_of(items[0].image.parts[:depth])
-    samples = [
-        sample.model_copy(update={"group": group.name, "split": item.split or default or "train"})
-        for sample, item, group in zip(samples, items, groups, strict=True)
-    ]
-    if settings.val_groups:
-        samples = apply_val_groups(samples, settings.val_groups)
-    sizes = [(sample.width, sample.height) for sample in samples]
+    read: ReadLabels,
+    earlier: Mapping[str, ImageSide],
+) -> SplitResult:
+    """Split whole images. Those that are not in train already have the side that the user gave them.
+
+    `is_scene` says whose group names a flight, video or site.
+    """
     logger.info("Finding the images that share ground")
-    offsets = _offsets(samples, items, names)
-    ground = Ground(fingerprints, sizes, [s.footprint for s in samples], offsets)
-    # Each supplied split may number its files afresh.
-    augmented = tie((f"{samples[at].split}/{name.casefold()}", at) for at, name in enumerate(names))
-    graph = OverlapGraph(
-        ground,
-        groups,
-        order=sorted(range(len(names)), key=lambda at: natural_order(names[at])),
-        copies=[*duplicates, *augmented],
-        may_touch=np.array([bool(item.box) for item in items]) | (np.max(sizes, axis=1) > LARGEST_CHIP),
+    splitter = _Splitter(images, is_scene, fingerprints, fractions, earlier, settings, read)
+    splitter.hold_out()
+    layout = splitter.layout
+    whole = leaks.with_shared_ground(splitter.result(), images, layout)
+    samples = blocks.cut_images(layout, whole, read)
+    pairs = [pair[:2] for pair in layout.duplicates]
+    copies = members_by_label(label_components(len(images), pairs)).values()
+    return SplitResult(
+        whole,
+        samples,
+        blocks.draw_map(layout, whole, np.flatnonzero(splitter.is_laid_out[: len(images)])),
+        [tuple(images[at].name for at in members) for members in copies if len(members) > 1],
+        leaks.leak_notes(whole, images, is_scene, layout),
     )
-    splits = np.array(_choose_splits(samples, graph, settings, history, notes))
-    assigned = _describe(samples, splits, graph, label_components(len(samples), duplicates))
-    notes += leaks.ground_leaks(assigned) + leaks.duplicate_leaks(samples, duplicates)
-    # A split that the source or the user chose has no buffer.
-    chosen, train = [at for at, sample in enumerate(samples) if sample.is_held_out], splits == "train"
-    bordering = [at for at in chosen if not assigned[at].shared_ground and ground.buffer_boxes(at, train)]
-    notes += leaks.border_leaks([samples[at].name for at in bordering], len(chosen))
-    placed = {sample.name for at, sample in enumerate(samples) if at in offsets or _is_georeferenced(sample)}
-    notes += leaks.name_leaks(samples, names, groups, placed)
-    return assigned
 
 
-def _is_georeferenced(sample: Sample) -> bool:
-    return sample.footprint is not None and sample.footprint.kind == "raster"
+class _Splitter:
+    """The sides while they are chosen. Each array has an entry for every image."""
 
-
-def _offsets(samples: Sequence[Sample], items: Sequence[Item], names: Sequence[str]) -> dict[int, Offset]:
-    """The places of the blocks and chips that have no georeferencing."""
-    unplaced = [at for at, s in enumerate(samples) if not _is_georeferenced(s)]
-    blocks = {at: Offset(str(items[at].image), *box) for at in unplaced if (box := items[at].box)}
-    chips = {at: names[at] for at in unplaced if at not in blocks}
-    return blocks | chip_offsets(chips, [(sample.width, sample.height) for sample in samples])
-
-
-def _choose_splits(
-    samples: Sequence[Sample],
-    graph: OverlapGraph,
-    settings: IngestSettings,
-    history: SplitHistory,
-    notes: list[str],
-) -> list[Split]:
-    if not (fractions := fractions_to_hold_out(samples, settings)):
-        return [sample.split for sample in samples]
-    splits = hold_out(samples, graph, settings, history.recall(samples))
-    expected = min(history.count("val"), fractions.get("val", 0) * len(samples))
-    if "train" not in splits or splits.count("val") < expected / 4:
-        notes.append(
-            "The images are split afresh, since those that were held out before are gone or share ground "
-            "with training images. Earlier models may have trained on images that are now held out."
+    def __init__(
+        self,
+        images: Sequence[Sample],
+        is_scene: Sequence[bool],
+        fingerprints: np.ndarray,
+        fractions: tuple[float, float],
+        earlier: Mapping[str, ImageSide],
+        settings: IngestSettings,
+        read: ReadLabels,
+    ) -> None:
+        self._fractions = fractions
+        self._settings = settings
+        self._read = read
+        self._count = len(images)
+        sides, replaced = find_sides(images, earlier)
+        self.images = [
+            image.model_copy(update={"split": side.split, "blocks": side.blocks}) if side else image
+            for image, side in zip(images, sides, strict=True)
+        ] + replaced
+        self.is_old = np.array([*map(bool, sides), *[True] * len(replaced)])
+        self.sides = np.array([image.split for image in self.images], "<U6")
+        self.is_new = ~self.is_old & (self.sides == "train") & (any(fractions) or bool(earlier))
+        self.pixels = np.array([image.class_pixels for image in self.images], float)
+        unreferenced = {
+            at: image.name
+            for at, image in enumerate(images)
+            if not (image.footprint and image.footprint.kind == "raster")
+        }
+        self.layout = Layout(
+            self.images,
+            np.concatenate([fingerprints, blank_fingerprints(len(replaced))]),
+            chip_offsets(unreferenced, [(image.width, image.height) for image in images]),
         )
-        history.forget()
-        splits = hold_out(samples, graph, settings, [None] * len(samples))
-    history.keep(samples, splits)
-    return splits
+        self.is_loose = ~shapely.is_empty(self.layout.reach)
+        self.extents = np.where(self.is_loose, self.layout.reach, self.layout.outlines)
+        self.has_position = self.layout.is_exact | self.layout.on_earth
+        self.names = [identity(image.name).casefold() for image in self.images]
+        self.order = np.array(sorted(range(len(self.names)), key=lambda at: natural_order(self.names[at])))
+        self.scenes = [image.group if named else "" for image, named in zip(images, is_scene, strict=True)]
+        self.sites = self._find_sites()
+        self.is_laid_out = self._find_laid_out()
+        self.blocks = blocks.held_blocks(self.layout, self.images)
+
+    def hold_out(self) -> None:
+        """Give the new images their sides, and choose the blocks on new ground."""
+        if not self.is_new.any():
+            return
+        pool = self.is_old | self.is_new
+        free = self.is_new.copy()
+        for members in members_by_label(self.sites).values():
+            earlier = set(self.sides[members][self.is_old[members]]) - {"buffer"}
+            if earlier in ({"val"}, {"test"}):
+                self.sides[np.compress(free[members], members)] = earlier.pop()
+                free[members] = False
+        laid_out = np.flatnonzero(pool & self.is_laid_out)
+        grid = blocks.lay_grid(self.layout, laid_out)
+        has_many_sites = len(set(self.sites[pool])) >= MANY_SITES and self._largest_site(pool) <= 0.5
+        if not has_many_sites and len(grid.cells) >= MIN_CELLS:
+            in_blocks = np.isin(self.sites, self.sites[laid_out])
+            self._hold_out_blocks(grid, np.flatnonzero(free & self.is_laid_out))
+            self._set_aside_unplaced(free & in_blocks)
+            pool &= ~in_blocks
+        if (free & pool).any() and self._largest_site(pool) <= _MOSTLY:
+            self._hold_out_sites(free & pool, pool)
+        elif (free & pool).any():
+            self._hold_out_runs(free & pool, pool)
+        self._score_overlaps_once(grid)
+        self._keep_sides_apart()
+
+    def result(self) -> list[Sample]:
+        """Return the whole images with their sides, blocks and places."""
+        tree = shapely.STRtree([block.shape for block in self.blocks])
+        places = self._find_places()
+        images = []
+        for at, image in enumerate(self.images[: self._count]):
+            changes: dict[str, Any] = {
+                "split": str(self.sides[at]),
+                "place": image.group,
+                **places.get(at, {}),
+            }
+            if self.is_new[at] and self.sides[at] != "buffer":
+                near = tree.query(self.layout.outlines[at], "dwithin", self.layout.sides[at] / 2)
+                shown = [self.blocks[row] for row in sorted(near)]
+                shown = [block for block in shown if self.sides[at] in ("train", block.split)]
+                changes["blocks"] = blocks.blocks_in(self.layout, at, shown)
+            images.append(image.model_copy(update=changes))
+        return images
+
+    def _find_sites(self) -> np.ndarray:
+        """Label the sites. Images with neither a position nor a scene's name may all be of one."""
+        is_placed = self.has_position | self.is_loose
+        named = {at: scene for at, scene in enumerate(self.scenes) if scene or not is_placed[at]}
+        near = shapely.buffer(self.extents, self.layout.sides / 20, join_style="mitre")
+        pairs = (
+            _ties(named) + _ties(dict(enumerate(self.names))) + _ties(dict(enumerate(label_patches(near))))
+        )
+        return label_components(len(near), [*pairs, *enumerate(self.layout.links.tolist())])
+
+    def _find_laid_out(self) -> np.ndarray:
+        """Flag the images whose position in their site is known, if that goes for most of the site."""
+        linked = np.bincount(self.layout.links)[self.layout.links]
+        site_sizes = np.bincount(self.sites)[self.sites]
+        flags = self.has_position | (~self.is_loose & (linked >= np.maximum(MIN_LINKED, site_sizes / 10)))
+        for members in map(np.array, members_by_label(self.layout.links).values()):
+            # An oblique view has no one scale, and that of its layout drifts.
+            sides = self.layout.sides[members[~self.layout.is_exact[members]]]
+            if len(sides) >= MIN_LINKED and np.ptp(np.log2(np.quantile(sides, [0.25, 0.75]))) > 2:
+                flags[members] = False
+        return np.asarray(flags & (np.bincount(self.sites, flags)[self.sites] >= _MOSTLY * site_sizes))
+
+    def _largest_site(self, flags: np.ndarray) -> float:
+        weights = np.bincount(self.sites[flags], self.pixels[flags].sum(axis=1))
+        return float(weights.max() / weights.sum())
+
+    def _choose(
+        self,
+        kind: Literal["site", "block", "run"],
+        pixels: np.ndarray,
+        scored: np.ndarray,
+        pool: np.ndarray | None = None,
+        neighbours: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return the side of each unit. The earlier images in `pool` count towards the splits' shares."""
+        val, test = self._fractions
+        is_optional = not self._settings.test_fraction
+        earlier = np.zeros((3, pixels.shape[1]))
+        if pool is not None:
+            earlier += [self.pixels[pool & self.is_old & (self.sides == side)].sum(0) for side in SPLITS[:3]]
+            if is_optional and pool.sum() < MIN_IMAGES_FOR_TEST:
+                test = 0
+        pairs = np.zeros((2, 0), int) if neighbours is None else neighbours
+        choice = Choice(kind, pixels, scored, val, test, is_optional, earlier, pairs)
+        return np.take(SPLITS, choice.choose(self._settings.seed))
+
+    def _hold_out_blocks(self, grid: blocks.Grid, members: np.ndarray) -> None:
+        old_ground = shapely.STRtree(self.extents[self.is_old])
+        on_old_ground = old_ground.query(shapely.buffer(grid.cells, -grid.margins / 2), "intersects")[0]
+        grid = blocks.Grid(*(np.delete(each, on_old_ground) for each in grid))
+        pixels, scored = blocks.count_cells(grid, self.layout, self.images, members, self._read)
+        labelled = np.flatnonzero(pixels.any(axis=1))
+        if len(labelled):
+            sides = self._choose("block", pixels[labelled], scored[labelled])
+            self._add_blocks(sides, grid.blocks[labelled], grid.margins[labelled])
+
+    def _set_aside_unplaced(self, flags: np.ndarray) -> None:
+        """A photo that matches nothing may show any of the ground of the frames around it."""
+        near = np.convolve(self.is_laid_out[self.order], np.ones(2 * NEAR_FRAMES + 1))
+        follows = np.zeros_like(flags)
+        follows[self.order] = near[NEAR_FRAMES:-NEAR_FRAMES] > 0
+        self.sides[flags & follows & ~self.is_laid_out & ~self.is_loose] = "buffer"
+
+    def _hold_out_sites(self, free: np.ndarray, pool: np.ndarray) -> None:
+        members = np.flatnonzero(free & ~np.isin(self.sites, self.sites[self.is_old]))
+        if len(members):
+            units = np.unique(self.sites[members], return_inverse=True)[1]
+            pixels = np.zeros((units.max() + 1, self.pixels.shape[1]))
+            np.add.at(pixels, units, self.pixels[members])
+            self.sides[members] = self._choose("site", pixels, pixels, pool)[units]
+
+    def _hold_out_runs(self, free: np.ndarray, pool: np.ndarray) -> None:
+        row = self.order[(free | (pool & self.is_old))[self.order]]
+        old = np.flatnonzero(self.is_old[row])
+        for start, stop in pairwise(old):
+            ends = set(self.sides[row[[start, stop]]])
+            # New frames within a run join it. A longer stretch is another flight.
+            if stop - start <= len(row) / 10:
+                self.sides[row[start + 1 : stop]] = ends.pop() if len(ends) == 1 else "buffer"
+                free[row[start + 1 : stop]] = False
+        row = row[free[row]]
+        if not len(row):
+            return
+        # Chips that only touch need no buffer, since a margin is cut out of them.
+        inner = shapely.buffer(self.extents[row], -self.layout.scales[row])
+        neighbours = shapely.STRtree(inner).query(inner, "intersects")
+        copies = np.reshape(_ties({number: self.names[at] for number, at in enumerate(row)}), (-1, 2)).T
+        neighbours = np.hstack([neighbours, copies, copies[::-1]])
+        self.sides[row] = self._choose("run", self.pixels[row], self.pixels[row], pool, neighbours)
+        for side, frames in groupby(row.tolist(), self.sides.tolist().__getitem__):
+            run = list(frames)
+            margin = min(NEAR_FRAMES, len(run) // 6)
+            if side in _HELD_OUT and margin:
+                self.sides[run[:margin] + run[-margin:]] = "buffer"
+
+    def _score_overlaps_once(self, grid: blocks.Grid) -> None:
+        """Cover the held-out sites in which images overlap with blocks, of which each is scored once."""
+        held = np.flatnonzero(self.is_new & self.is_laid_out & np.isin(self.sides, _HELD_OUT))
+        old_ground = shapely.union_all(self.layout.outlines[self.is_old & np.isin(self.sides, _HELD_OUT)])
+        for rows in members_by_label(self.sites[held]).values():
+            outlines = self.layout.outlines[held[rows]]
+            ground = shapely.union_all(outlines) - old_ground
+            if ground.area < 0.95 * shapely.area(outlines).sum():
+                cells = shapely.intersection(grid.cells[shapely.intersects(grid.cells, ground)], ground)
+                cells = cells[shapely.area(cells) > 0]
+                self._add_blocks(self.sides[held[rows[0]]].repeat(len(cells)), cells, np.zeros(len(cells)))
+
+    def _add_blocks(self, sides: np.ndarray, shapes: np.ndarray, margins: np.ndarray) -> None:
+        number = max((int(block.name.split()[-1]) for block in self.blocks), default=0)
+        for side, shape, margin in zip(sides.tolist(), shapes, margins, strict=True):
+            if side in _HELD_OUT and shape.area:
+                number += 1
+                self.blocks.append(blocks.HeldBlock(f"block {number}", side, shape, margin))
+
+    def _keep_sides_apart(self) -> None:
+        """Take the ground of whole held-out images out of the new ones, or else set those aside."""
+        is_held = (self.is_old | self.is_new) & np.isin(self.sides, _HELD_OUT)
+        is_whole = is_held & np.array([not image.blocks for image in self.images])
+        margins = np.maximum(self.layout.errors, blocks.MARGIN_PIXELS * self.layout.scales)
+        margins = np.minimum(margins, self.layout.sides / 8)
+        is_gone = np.arange(len(self.images)) >= self._count
+        # The ground of a raster that is gone is scored on the one that replaced it.
+        self._add_blocks(*(each[is_whole & is_gone] for each in (self.sides, self.extents, margins)))
+        held = [*self.extents[is_whole], *(block.shape for block in self.blocks)]
+        trained = self.extents[self.is_old & (self.sides == "train") & ~is_gone]
+        for flags, shapes in (
+            (self.is_loose & (self.sides == "train"), held),
+            (self.sides == "train", self.extents[is_held & self.is_loose]),
+            (is_held, trained),
+        ):
+            members = np.flatnonzero(flags & self.is_new)
+            self.sides[members[shapely.STRtree(shapes).query(self.extents[members], "intersects")[0]]] = (
+                "buffer"
+            )
+        for at in np.flatnonzero(is_whole & ~is_gone & (self.sides != "buffer")):
+            self.blocks.append(
+                blocks.HeldBlock(self.images[at].name, "buffer", self.extents[at], margins[at])
+            )
+
+    def _find_places(self) -> dict[int, dict[str, str]]:
+        """Return the place of each held-out image: its site or run, or its block if those are too few."""
+        places = {}
+        is_known = self.has_position | self.is_loose
+        is_chosen = self.is_old | self.is_new
+        for side in _HELD_OUT:
+            members = np.flatnonzero(self.sides[: self._count] == side)
+            pairs = _ties(dict(zip(members, label_patches(self.extents[members]), strict=True)))
+            pairs += _ties(
+                {at: self.images[at].group for at in members.tolist() if self.scenes[at] or not is_known[at]}
+            )
+            pairs += [
+                (first, second)
+                for first, second in pairwise(self.order)
+                if self.sides[first] == self.sides[second] == side and is_chosen[first]
+                if self.sites[first] == self.sites[second]
+            ]
+            labels = label_components(len(self.sides), pairs)[members]
+            kind = "site"
+            if np.isin(self.sites[members], self.sites[self.sides == "train"]).any():
+                kind = "block" if self.is_laid_out[members].all() else "run"
+            if 0 < len(set(labels)) < MIN_PLACES and self.is_laid_out[members].all():
+                labels = blocks.group_by_cell(self.layout, members)
+                kind = "block"
+            firsts = {
+                label: self.images[members[rows[0]]] for label, rows in members_by_label(labels).items()
+            }
+            repeats = Counter(image.group for image in firsts.values())
+            for at, label in zip(members.tolist(), labels.tolist(), strict=True):
+                first = firsts[label]
+                places[at] = {
+                    "place": first.group if repeats[first.group] == 1 else first.name,
+                    "place_kind": kind,
+                }
+        return places
 
 
-def _describe(
-    samples: Sequence[Sample], splits: np.ndarray, graph: OverlapGraph, duplicates: np.ndarray
-) -> list[Sample]:
-    """The samples in their new `splits`, with their places and what they share with training."""
-    train = splits == "train"
-    has_trained_copy = np.isin(duplicates, duplicates[train])
-    leaders = {at: first for split in set(splits) for at, first in _places(graph, splits == split).items()}
-    places_in_group = Counter((samples[first].group, splits[first]) for first in set(leaders.values()))
-    described = []
-    for at, (sample, split) in enumerate(zip(samples, splits.tolist(), strict=True)):
-        first = samples[leaders[at]]
-        place = first.group if places_in_group[first.group, split] == 1 else first.name
-        update: dict[str, Any] = {"split": split, "place": place}
-        if sample.is_held_out:  # by the source or the user, whose choice stands as it is
-            share = 1 if has_trained_copy[at] else graph.ground.shared(at, train)
-            update["shared_ground"] = round(share, 3) if share >= MIN_SHARE else 0.0
-        elif split in ("val", "test"):
-            update["buffer_boxes"] = graph.ground.buffer_boxes(at, train)
-        described.append(sample.model_copy(update=update))
-    return described
-
-
-def _places(graph: OverlapGraph, flags: np.ndarray) -> dict[int, int]:
-    """A split's places are its scenes and patches, or their parts where those are too few for an interval."""
-    return graph.places(flags, divide=graph.count_places(flags) < PLACES_FOR_AN_INTERVAL)
+def _ties(keys: Mapping[int, Hashable]) -> list[tuple[int, int]]:
+    """Return pairs that connect the images with equal keys."""
+    first: dict[Hashable, int] = {}
+    return [(first.setdefault(key, at), at) for at, key in keys.items()]

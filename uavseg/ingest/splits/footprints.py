@@ -4,15 +4,17 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 from rasterio import warp
 
 from uavseg.data.dataset import Footprint
-from uavseg.data.overlap.layouts import EARTH_RADIUS, Offset
+from uavseg.data.overlap.layout import EARTH_RADIUS, Offset
 from uavseg.imaging.grid import metres_per_pixel
 from uavseg.imaging.reader import Imagery
 from uavseg.imaging.types import Box
+from uavseg.ingest.splits.groups import CHIP_NAME, identity
 
 GUESSED_SIDE = 40
 """The metres that a photo is taken to span when its tags give a position and no ground resolution."""
@@ -28,11 +30,24 @@ def read_footprint(image: Imagery, box: Box | None) -> Footprint | None:
         return _raster_footprint(image, box or (0, 0, image.width, image.height))
     if image.camera.longitude is None or image.camera.latitude is None:
         return None
-    side = math.sqrt(image.width * image.height) * (image.metres_per_pixel or 0)
-    latitude, degrees = image.camera.latitude, math.degrees((side or GUESSED_SIDE) / EARTH_RADIUS)
-    steps = (_CORNERS - 0.5) * (degrees / math.cos(math.radians(latitude)), -degrees)
-    corners = (steps + np.array([image.camera.longitude, latitude])).round(9)
-    return Footprint(kind="camera" if side else "position", corners=corners.tolist())
+    latitude = image.camera.latitude
+    resolution = image.metres_per_pixel
+    steps = (_CORNERS - 0.5) @ (1, 1j)
+    kind: Literal["oriented", "camera", "position"] = "position"
+    if not resolution:
+        steps *= GUESSED_SIDE
+    elif image.camera.heading is None or image.orientation != 1:
+        kind = "camera"
+        steps *= math.sqrt(image.width * image.height) * resolution
+    else:
+        kind = "oriented"
+        steps = (steps.real * image.width + 1j * steps.imag * image.height) * resolution
+        steps *= np.exp(1j * math.radians(image.camera.heading))
+    longitudes = image.camera.longitude + np.degrees(steps.real / EARTH_RADIUS) / math.cos(
+        math.radians(latitude)
+    )
+    latitudes = latitude - np.degrees(steps.imag / EARTH_RADIUS)
+    return Footprint(kind=kind, corners=np.column_stack([longitudes, latitudes]).round(9).tolist())
 
 
 def _raster_footprint(image: Imagery, box: Box) -> Footprint | None:
@@ -44,16 +59,20 @@ def _raster_footprint(image: Imagery, box: Box) -> Footprint | None:
 
 
 def chip_offsets(names: Mapping[int, str], sizes: Sequence[tuple[int, int]]) -> dict[int, Offset]:
-    """Read chips' places from names such as `scene_512_256`, `scene_x512_y256` or `scene_r2_c3`.
+    """Read chips' positions from names such as `scene_512_256`, `scene_x512_y256` or `scene_r2_c3`.
 
     Two numbers count as pixel offsets when they advance by steps that suit the chips' size, and as a row and
     a column when letters say so.
     """
     scenes = defaultdict(list)
-    for image, name in names.items():
-        if match := _TWO_NUMBERS.fullmatch(name.casefold()):
-            scenes[match["scene"], match["between"], match["end"]].append((image, *match.group(2, 4)))
     offsets = {}
+    for image, name in names.items():
+        own_chip = CHIP_NAME.fullmatch(name)
+        match = _TWO_NUMBERS.fullmatch(identity(name).casefold())
+        if own_chip:
+            offsets[image] = Offset(own_chip[1], int(own_chip[2]), int(own_chip[3]))
+        elif match:
+            scenes[match["scene"], match["between"], match["end"]].append((image, *match.group(2, 4)))
     for (scene, between, end), chips in scenes.items():
         images, numbers = np.hsplit(np.array(chips, int), [1])
         size = np.max([sizes[image] for image in images.flat], axis=0)
@@ -68,7 +87,7 @@ def chip_offsets(names: Mapping[int, str], sizes: Sequence[tuple[int, int]]) -> 
         elif not all(_suits(column, size.max()) for column in numbers.T):
             continue
         for image, (left, top) in zip(images.ravel().tolist(), numbers.tolist(), strict=True):
-            offsets[image] = Offset(f"{scene}{between}{end}", left, top, *sizes[image])
+            offsets[image] = Offset(f"{scene}{between}{end}", left, top)
     return offsets
 
 

@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from uavseg.data.dataset import Sample
+from uavseg.errors import UserError, unknown_name_error
 from uavseg.ingest.listing import Item
+from uavseg.ingest.source.files import RelPath
 from uavseg.ingest.source.names import (
     IMAGE_WORDS,
     natural_order,
@@ -23,6 +26,8 @@ from uavseg.ingest.source.names import (
 # A group with more of the training images than this leaves too few to validate on, and is divided further.
 LARGEST_SHARE = 0.9
 STRETCHES = 20
+CHIP_NAME = re.compile(r"(.*)#(\d+)_(\d+)")
+"""The name that ingest gives to a chip of a large raster."""
 
 
 @dataclass(frozen=True)
@@ -34,27 +39,46 @@ class Group:
     """A photo with its copies, or a stretch of one long sequence, stands in where no scene is known."""
 
 
-def identity(item: Item, depth: int = 0) -> str:
-    """Return the part of an item's path that tells its origin: 'a/x' for 'a/train/images/x_flip.jpg'."""
+def identity(name: str, depth: int = 0) -> str:
+    """Return the part of a sample's name that tells its origin: 'a/x' for 'a/train/images/x_flip.jpg'."""
+    chip = CHIP_NAME.fullmatch(name)
+    path = RelPath(chip[1] if chip else name)
     folders = [
         folder
-        for folder in item.image.parts[depth:-1]
+        for folder in path.parts[depth:-1]
         if not split_of([folder]) and not set(words(folder)) <= IMAGE_WORDS
     ]
-    piece = [f"{item.box[0]}x{item.box[1]}"] if item.box else []
-    return "/".join([*folders, original_stem(item.image.stem), *piece])
+    piece = [f"{chip[2]}x{chip[3]}"] if chip else []
+    return "/".join([*folders, original_stem(path.stem), *piece])
 
 
 def find_groups(items: Sequence[Item]) -> list[Group]:
     """Return each item's group: the one that its format states, or else the one that its name shows."""
     depth = shared_depth(item.image for item in items)
-    paths = [identity(item, depth) for item in items]
+    paths = [identity(item.name, depth) for item in items]
     trainable = Counter(
         path for path, item in zip(paths, items, strict=True) if item.split in (None, "train")
     )
     groups = _divide([path for path, item in zip(paths, items, strict=True) if not item.group], trainable)
     return [
         Group(item.group) if item.group else groups[path] for path, item in zip(paths, items, strict=True)
+    ]
+
+
+def apply_val_groups(images: Sequence[Sample], names: Sequence[str]) -> list[Sample]:
+    """Return the images with exactly the named groups as the val split. A test split stays."""
+    groups = {image.group.casefold(): image.group for image in images if image.split != "test"}
+    for name in names:
+        if name.casefold() not in groups:
+            raise unknown_name_error("group", name, groups.values())
+    held = {name.casefold() for name in names}
+    if held == groups.keys():
+        raise UserError("val_groups names every group, which leaves nothing to train on. Name fewer.")
+    return [
+        image
+        if image.split == "test"
+        else image.model_copy(update={"split": "val" if image.group.casefold() in held else "train"})
+        for image in images
     ]
 
 

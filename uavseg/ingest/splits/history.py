@@ -1,19 +1,24 @@
-"""Remembers the split of every image, so that a grown source keeps it, whatever folder it is ingested into.
+"""The stored split, which lets a grown source keep every piece of ground on its side.
 
-The records lie in the workspace, or in the storage that pipelines share. Images are known by their content,
-so a record also fits the next export of the same data under another name.
+A dataset holds its split in `split.json`. The workspace, or the storage that pipelines share, keeps a copy
+for each source, so that it also holds for an ingest into another folder. Images are known by their content,
+so a copy also fits the next export of the same data under another name. No ingest deletes one.
 """
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import ValidationError
 
-from uavseg.data.dataset import Manifest, Sample, Split
+from uavseg.data.dataset import Block, Footprint, Manifest, Sample, Split
 from uavseg.errors import UserError
 from uavseg.ingest.settings import IngestSettings
-from uavseg.storage.documents import Record, json_digest
+from uavseg.storage.documents import Document, Record, json_digest
+from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import StoragePath, storage_path
 from uavseg.storage.workspace import storage_uri
 
@@ -23,95 +28,145 @@ _DIGEST_LENGTH = 16
 _MIN_SHARED_IMAGES = 5
 
 
-class _SplitRecord(Record):
+class ImageSide(Record):
+    """The side that an image is on, apart from the held-out blocks in it."""
+
+    split: Split
+    name: str = ""
+    blocks: tuple[Block, ...] = ()
+    width: int | None = None
+    height: int | None = None
+    footprint: Footprint | None = None
+    """A raster's, by which its ground keeps its sides when the raster is replaced."""
+
+
+class StoredSplit(Document):
+    """The side of every image that a source has had."""
+
+    FILE: ClassVar[str] = "split.json"
+    MADE_BY: ClassVar[str] = "uavseg ingest"
+
+    source: str
+    images: dict[str, ImageSide]
+    """By the start of each image's digest, and by its name too if another image has the same pixels."""
+
+
+class _Version0(Record):
+    """What uavseg 0.2.0 remembered."""
+
     source: str
     splits: dict[str, Split]
-    """By the start of each image's digest."""
 
 
 class SplitHistory:
-    """The splits that earlier ingests with the same split settings gave to the images of one source.
+    """The sides that earlier ingests with the same split settings gave to the images of one source.
 
-    A `part` of a dataset that is split by itself has records of its own, whatever the settings.
+    A `part` of a dataset that is added to it has a history of its own, whatever the settings.
     """
 
     def __init__(self, source: str, out: Path, settings: IngestSettings, part: str = "") -> None:
-        self._source, self._out = source, out
-        self._key = part or _key(settings)
-        self._folder = storage_path(storage_uri("splits")) / self._key
-        self._found: list[StoragePath] = []
-        self._splits: dict[str, Split] = {}
+        self.key = part or _key(settings)
+        self.split = StoredSplit(source=source, images={})
+        self._out = out
+        self._given = settings.split_from
+        self._folder = storage_path(storage_uri("splits")) / self.key
 
-    @property
-    def key(self) -> str:
-        """What the manifest records of how its split was made."""
-        return self._key if self._splits else "supplied"
-
-    def recall(self, samples: Sequence[Sample]) -> list[Split | None]:
-        """Return each sample's earlier split. The dataset that is being replaced has the last word."""
-        digests = [_short(sample) for sample in samples]
-        present = set(digests)
+    def recall(self, images: Sequence[Sample]) -> dict[str, ImageSide]:
+        """Return the earlier sides. Where two records disagree, the one that is read later here wins."""
+        present = {image.image_digest[:_DIGEST_LENGTH] for image in images}
+        records = []
         for name in sorted(name for name in self._folder.list_files() if not name.startswith(".")):
             record = _read(self._folder / name)
-            shared = len(present.intersection(record.splits))
-            is_grown = shared >= max(_MIN_SHARED_IMAGES, len(record.splits) / 2)
-            if is_grown or (shared and record.source == self._source):
-                self._found.append(self._folder / name)
-                self._splits |= record.splits
-        self._splits |= {_short(sample): sample.split for sample in self._replaced_samples()}
-        return [self._splits.get(digest) for digest in digests]
+            shared = len(present.intersection(record.images))
+            is_own = record.source == self.split.source
+            if is_own or shared >= max(_MIN_SHARED_IMAGES, len(record.images) / 2):
+                records.append((is_own, name == self._file, shared, name, record))
+        for *_, name, record in sorted(records):
+            logger.info(f"Keeping the split of {record.source}, as {self._folder / name} remembers it.")
+            self.split.images.update(record.images)
+        with suppress(UserError):  # There is no dataset yet, or a damaged one.
+            manifest = Manifest.read(self._out)
+            # Format version 1 does not say which settings split it.
+            if (manifest.split_key or _key(IngestSettings())) == self.key:
+                self.keep(manifest.images)
+        if self._given:
+            self.split.images.update(_read_dataset(local_path(self._given)))
+        return dict(self.split.images)
 
-    def count(self, split: Split) -> int:
-        """Return how many images were recalled in `split`, those that have left the source included."""
-        return list(self._splits.values()).count(split)
-
-    def forget(self) -> None:
-        """Drop what was recalled."""
-        self._splits = {}
-
-    def keep(self, samples: Sequence[Sample], splits: Sequence[Split]) -> None:
-        """Add the samples' new splits."""
-        self._splits |= zip(map(_short, samples), splits, strict=True)
+    def keep(self, images: Sequence[Sample]) -> None:
+        """Add the sides of these whole images."""
+        self.split.images.update(sides_of(images))
 
     def save(self) -> None:
-        """Store the splits, in place of the records that `recall` used."""
-        if not self._splits:
-            return
-        record = _SplitRecord(source=self._source, splits=self._splits)
-        path = self._folder / f"{json_digest(record.model_dump())[:_DIGEST_LENGTH]}.json"
+        """Store the source's copy."""
         try:
-            path.write_text(record.model_dump_json())
-            for superseded in set(self._found) - {path}:
-                superseded.unlink()
+            if self.split.images:
+                (self._folder / self._file).write_text(self.split.model_dump_json(exclude_none=True))
         except OSError as error:
             logger.warning(
                 f"Cannot write to {self._folder} ({error.strerror}), so only an ingest into the same folder "
                 "will keep this split. Set UAVSEG_HOME to a folder that can be written."
             )
 
-    def _replaced_samples(self) -> Sequence[Sample]:
-        try:
-            manifest = Manifest.read(self._out)
-        except UserError:  # There is none, or it is damaged and about to be written again.
-            return ()
-        # Format version 1 does not say which settings split it.
-        key = manifest.split_key or _key(IngestSettings())
-        return manifest.samples if key == self._key else ()
+    @property
+    def _file(self) -> str:
+        return f"source-{json_digest(self.split.source)[:_DIGEST_LENGTH]}.json"
 
 
-def _key(settings: IngestSettings) -> str:
-    return json_digest([settings.seed, settings.val_fraction, settings.test_fraction, settings.val_groups])[
-        :12
+def sides_of(images: Sequence[Sample]) -> dict[str, ImageSide]:
+    """Return the sides of whole images, as they are stored."""
+    sides = {}
+    for key, image in zip(_image_keys(images), images, strict=True):
+        fields = {"split", "name", "blocks"}
+        if image.footprint and image.footprint.kind == "raster":
+            fields |= {"width", "height", "footprint"}
+        sides[key] = ImageSide(**{field: getattr(image, field) for field in fields})
+    return sides
+
+
+def find_sides(
+    images: Sequence[Sample], earlier: Mapping[str, ImageSide]
+) -> tuple[list[ImageSide | None], list[Sample]]:
+    """Return the earlier side of each training image, and stand-ins for the rasters that are gone."""
+    keys = [key if key in earlier else key[:_DIGEST_LENGTH] for key in _image_keys(images)]
+    sides = [
+        earlier.get(key) if image.split == "train" else None for key, image in zip(keys, images, strict=True)
+    ]
+    unlabelled = {"file": "", "group": "", "class_pixels": [0] * len(images[0].class_pixels)}
+    gone = [
+        Sample(image_digest=key, **dict(earlier[key]), **unlabelled)
+        for key in sorted(earlier.keys() - keys)
+        if earlier[key].footprint
+    ]
+    return sides, gone
+
+
+def _image_keys(images: Sequence[Sample]) -> list[str]:
+    repeats = Counter(image.image_digest for image in images)
+    return [
+        image.image_digest[:_DIGEST_LENGTH] + (f" {image.name}" if repeats[image.image_digest] > 1 else "")
+        for image in images
     ]
 
 
-def _short(sample: Sample) -> str:
-    return sample.image_digest[:_DIGEST_LENGTH]
+def _key(settings: IngestSettings) -> str:
+    values = [settings.seed, settings.val_fraction, settings.test_fraction, settings.val_groups]
+    return json_digest(values)[:12]
 
 
-def _read(path: StoragePath) -> _SplitRecord:
+def _read_dataset(folder: Path) -> dict[str, ImageSide]:
+    if (folder / StoredSplit.FILE).is_file():
+        return StoredSplit.read(folder).images
+    return sides_of(Manifest.read(folder).images)
+
+
+def _read(path: StoragePath) -> StoredSplit:
+    text = path.read_text() or ""
+    with suppress(ValidationError):
+        old = _Version0.model_validate_json(text)
+        images = {key: ImageSide(split=split) for key, split in old.splits.items()}
+        return StoredSplit(source=old.source, images=images)
     try:
-        # Another ingest may have replaced it since the listing.
-        return _SplitRecord.model_validate_json(path.read_text() or '{"source": "", "splits": {}}')
+        return StoredSplit.model_validate_json(text)
     except ValidationError as error:
         raise UserError(f"{path} is damaged. Delete it; its images are then split afresh.") from error

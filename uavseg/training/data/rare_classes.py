@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 import numpy as np
 
 from uavseg.data.dataset import Dataset, Sample
-from uavseg.data.pixels import read_label_overview
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
 
@@ -16,7 +15,7 @@ MOST_PLACES_IN_AN_IMAGE = 64
 
 
 def _places_in(dataset: Dataset, number: int, sample: Sample) -> dict[int, np.ndarray]:
-    labels = dataset.use_file(sample, partial(read_label_overview, side=OVERVIEW_SIDE))
+    labels = dataset.read_label_overview(sample, OVERVIEW_SIDE)
     rng, places = np.random.default_rng(number), {}
     for index in np.flatnonzero(sample.class_pixels).tolist():
         if len(found := np.flatnonzero(labels == index)):

@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset, Sample
-from uavseg.data.lineage import find_shared
+from uavseg.data.lineage import without_ground
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
 from uavseg.imaging.bands import Band, band_names, input_dtype
@@ -47,10 +48,12 @@ def _store(folder: Path, labelled: Dataset, number: int, source: InputFile) -> S
 
 
 def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
-    """Store the photos at `address` as a dataset in `folder`, without those that `labelled` holds out."""
+    """Store the photos at `address` as a dataset in `folder`, less the ground that `labelled` holds out."""
     found, held_out = find_sources(address, bands=band_names(labelled.bands))[0], labelled.held_out
     # An image that was cut into blocks looks like none of them.
-    cut = {PurePosixPath(sample.name.rpartition("#")[0]).name for sample in held_out}
+    cut = {
+        PurePosixPath(image.name.rpartition("#")[0]).name for image in labelled.manifest.images_of(held_out)
+    }
     sources = [
         source
         for source in found
@@ -63,11 +66,13 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
         stored = list(track(storing, "Reading unlabelled photos", len(sources)))
     # The photos are stored as they were scaled.
     scaled = tuple(Band(name=band.name, dtype=input_dtype(labelled.bands).name) for band in labelled.bands)
-    changes = {"samples": stored, "pixel_store": ".", "bands": scaled, "fingerprints": None}
+    changes = {"samples": stored, "pixel_store": ".", "bands": scaled, "fingerprints": None, "uncut": ()}
     manifest = labelled.manifest.model_copy(update=changes)
-    shared = find_shared(Dataset(folder, manifest), stored, labelled, held_out)
-    samples = tuple(sample for sample in stored if sample.name not in shared and sample.class_pixels[0])
+    photos = Dataset(folder, manifest, blanks_held_out=True)
+    if stored:
+        photos, _ = without_ground(photos, labelled, held_out)
+    samples = tuple(s for s in photos.manifest.samples if s.split == "train" and s.class_pixels[0])
     if not samples:
         raise UserError(f"{address} has nothing but {LEFT_OUT}. Give a folder of other photos.")
     logger.info(f"Using {len(samples)} of the {len(found)} unlabelled files. Any {LEFT_OUT} are left out.")
-    return Dataset(folder, manifest.model_copy(update={"samples": samples}))
+    return replace(photos, manifest=photos.manifest.model_copy(update={"samples": samples}))
