@@ -1,149 +1,158 @@
-"""Compare presets, their parts, pairing, example polygons and run lengths on real imagery.
+"""Compare presets, their defaults and parts, pairing and example polygons on real imagery.
 
-    python benchmarks/accuracy.py SDD DRONEDEPLOY DUBAI --work FOLDER [--only TABLE...]
+    python benchmarks/accuracy.py SETS --work FOLDER [--only TABLE...]
 
-The arguments are the public sets' own folders. Finished trials are kept in the work folder, so an interrupted
-run goes on. Delete that folder after a change to the code. docs/design/accuracy.md describes the method.
+SETS holds the public sets' own folders, as `sdd`, `dronedeploy`, `dubai`, `cars` and `people`. Finished
+trials are kept in the work folder, so an interrupted run goes on. Delete that folder after a change to the
+code. docs/design/accuracy.md describes the method.
 """
 
 import argparse
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import yaml
 from accuracy_data import SMALL_CROP, TINY_CROP, prepare
 from accuracy_trials import GAINS, SMP, Trial, run_trial
 from ratios import markdown
 
-from uavseg.settings import parse_pairs
-from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE
+Scores = dict[str, float]
+Rows = Iterator[list[str]]
 
-RELEASE_0_1 = CROSS_ENTROPY_PLUS_DICE | {
-    "network": "pyramid",
-    "learning_rate": 0.002,
-    "encoder_rate": 0.25,
-    "relight": False,
-    "loss_stride": 1,
+SCALES = {
+    "dubai": (0.25, 0.5, 1),
+    "dronedeploy": (0.25, 0.5, 1),
+    "people": (0.25, 0.5, 1),
+    "sdd": (0.25, 0.5, 1),
 }
-EXAMPLES = {"steps": 200, "batch_size": 8, "crop_size": SMALL_CROP}
-PAIRING = {"steps": 400, "batch_size": 6, "crop_size": SMALL_CROP}
+PRESETS = "accurate", "fast"
+SMP_FIRST_STEPS = 500
+SMP_MOST_STEPS = 4000
+LEAST_GAIN = 0.5
+EXAMPLES = {"steps": 200, "batch_size": 8, "crop_size": SMALL_CROP, "scale": 0.5}
 # The paper's batch, schedule and augmentation, on a narrower network.
-CSN = {"batch_size": 10, "crop_size": TINY_CROP, "width": 8, "augmentation": "csn"}
+CSN = {"batch_size": 10, "crop_size": TINY_CROP, "width": 8, "augmentation": "csn", "scale": 0.125}
+CSN_LENGTH = {"steps": 10_000, "validate_every": 5000, "validation_patches": 256, "patience": 0}
 
 
-class Row(NamedTuple):
-    name: str
-    data: str
-    """Datasets joined by `+`, main first. `{seed}` stands for the trial's seed."""
-    preset: str
-    seeds: int
-    changes: dict[str, object] = {}
+class Runner:
+    """Runs trials in one work folder, and averages their scores over the seeds."""
+
+    def __init__(self, work: Path, seeds: int, split: str) -> None:
+        self.work = work
+        self.seeds = seeds
+        self.split = split
+
+    def scores(self, data: str, preset: str, **changes: object) -> Scores:
+        """`data` is datasets joined by `+`, main first, in which `{seed}` stands for the trial's seed."""
+        found = []
+        for seed in range(self.seeds):
+            names = tuple(data.format(seed=seed).split("+"))
+            found.append(run_trial(Trial(self.work, names, preset, seed, changes, self.split)))
+        shared = set.intersection(*map(set, found))
+        return {name: statistics.mean(scores[name] for scores in found) for name in shared}
+
+    def smp(self, data: str) -> Scores:
+        """Take smp's best scale in a short run, and double the run until validation levels off."""
+        short = [self.scores(data, SMP, scale=scale, steps=SMP_FIRST_STEPS) for scale in SCALES[data]]
+        best = max(short, key=lambda scores: scores["validation mIoU"])
+        while best["steps"] < SMP_MOST_STEPS:
+            longer = self.scores(data, SMP, scale=best["scale"], steps=2 * best["steps"])
+            gain = longer["validation mIoU"] - best["validation mIoU"]
+            if gain > 0:
+                best = longer
+            if gain < LEAST_GAIN:
+                break
+        return best
 
 
-class Table(NamedTuple):
-    rows: list[Row]
-    columns: tuple[str, ...] = ()
-    """The scores that it shows besides mIoU."""
+def _cells(scores: Scores, *names: str) -> list[str]:
+    return [f"{scores[name]:.4g}" if name in scores else "" for name in names]
 
 
-def _validated(steps: int) -> dict[str, object]:
-    return {"steps": steps, "validate_every": steps // 2, "validation_patches": 256}
+def presets(runner: Runner) -> Rows:
+    columns = "scale", "steps", "mIoU", "tile 1", "tile 3", *(f"% changed by {name}" for name in GAINS)
+    yield ["Data", "Model", *columns]
+    for data in SCALES:
+        for preset in PRESETS:
+            yield [data, preset, *_cells(runner.scores(data, preset), *columns)]
+        yield [data, SMP, *_cells(runner.smp(data), *columns)]
 
 
-TABLES = {
-    "presets": Table(
-        [
-            row
-            for data in ("sdd", "dronedeploy", "dubai")
-            for row in (
-                Row("accurate", data, "accurate", 3),
-                Row("accurate of 0.1.0", data, "accurate", 3, RELEASE_0_1),
-                Row("fast", data, "fast", 3),
-                Row(SMP, data, SMP, 3),
-            )
-        ],
-        ("tile 2", "tile 6", *(f"% changed by {name}" for name in GAINS), "CPU seconds"),
-    ),
-    "ablation": Table(
-        [
-            Row(name, "sdd", "accurate", 3, changes)
-            for name, changes in (
-                ("accurate", {}),
-                ("with the FFM", {"fusion": True}),
-                ("with the FFM and CA-PA", {"fusion": True, "attention": True}),
-                ("with cross-entropy", {"loss": "cross-entropy"}),
-            )
-        ]
-    ),
-    "pairing": Table(
-        [
-            Row("fast", data, "fast", 3, PAIRING)
-            for data in ("sdd-few", "sdd-few+sdd-coarse", "sdd-few+dubai-small")
-        ]
-    ),
-    "examples": Table(
-        [
-            Row(f"{preset}, {name}", f"{data}-examples-{{seed}}", preset, 3, EXAMPLES | changes)
-            for data in ("dronedeploy", "dubai")
-            for preset in ("accurate", "fast")
-            for name, changes in (("as dense labels", {"sparse_labels": False}), ("as examples", {}))
-        ],
-        ("rarest class, times its area",),
-    ),
-    "length": Table(
-        [
-            Row(f"{n} steps", data, "fast", 1, PAIRING | _validated(n))
-            for data in ("sdd-few", "sdd-few+sdd-coarse")
-            for n in (1600, 6400)
-        ],
-        ("gain in the second half",),
-    ),
-    "csn": Table(
-        [
-            Row("csn-2", data, "csn-2", 1, CSN | _validated(10_000))
-            for data in ("sdd-few-tiny", "sdd-few-tiny+sdd-coarse-tiny")
-        ],
-        ("gain in the second half",),
-    ),
-}
+def scale(runner: Runner) -> Rows:
+    columns = "scale", "mIoU", "% before the first step"
+    yield ["Data", "Preset", *columns, "mIoU at each scale", "Most that a class is below its best"]
+    for data, scales in SCALES.items():
+        for preset in PRESETS:
+            default = runner.scores(data, preset)
+            fixed = [runner.scores(data, preset, scale=each) for each in scales]
+            each_scale = ", ".join(f"{each['mIoU']:.1f} at {each['scale']:g}" for each in fixed)
+            classes = [name for name in default if name.startswith("class")]
+            loss = max(each[name] - default[name] for each in fixed for name in classes)
+            yield [data, preset, *_cells(default, *columns), each_scale, f"{loss:.1f}"]
 
 
-def _cells(trials: list[Trial], columns: tuple[str, ...]) -> list[str]:
-    """Run the trials that are not finished. Give each seed's mIoU, and the means of all scores."""
-    for trial in trials:
-        if not trial.file.exists():
-            run_trial(trial)
-    found = [trial.scores() for trial in trials]
-    means = [
-        f"{statistics.mean(scores[column] for scores in found):.1f}" if column in found[0] else ""
-        for column in ("mIoU", *columns)
-    ]
-    return [", ".join(f"{scores['mIoU']:.1f}" for scores in found), *means]
+def length(runner: Runner) -> Rows:
+    yield ["Data", "Preset", "steps", "mIoU", "mIoU of a run four times as long"]
+    for data in SCALES:
+        for preset in PRESETS:
+            default = runner.scores(data, preset)
+            longer = runner.scores(data, preset, scale=default["scale"], steps=round(4 * default["steps"]))
+            yield [data, preset, *_cells(default, "steps", "mIoU"), *_cells(longer, "mIoU")]
+
+
+def parts(runner: Runner) -> Rows:
+    variants = {
+        "accurate": {},
+        "with the FFM": {"fusion": True},
+        "with the FFM and CA-PA": {"fusion": True, "attention": True},
+        "with cross-entropy": {"loss": "cross-entropy"},
+    }
+    yield ["Model", "mIoU"]
+    for name, changes in variants.items():
+        scores = runner.scores("sdd", "accurate", steps=400, batch_size=8, scale=0.375, **changes)
+        yield [name, *_cells(scores, "mIoU")]
+
+
+def pairing(runner: Runner) -> Rows:
+    yield ["Data", "scale", "steps", "mIoU"]
+    for data in ("sdd-few", "sdd-few+sdd-coarse", "sdd-few+dubai"):
+        yield [data, *_cells(runner.scores(data, "accurate"), "scale", "steps", "mIoU")]
+
+
+def examples(runner: Runner) -> Rows:
+    columns = "mIoU", "rarest class, times its area"
+    yield ["Data", "Preset", "sparse_labels", *columns]
+    for data in ("dronedeploy", "dubai"):
+        for preset in PRESETS:
+            for sparse in (False, True):
+                scores = runner.scores(f"{data}-examples-{{seed}}", preset, **EXAMPLES, sparse_labels=sparse)
+                yield [data, preset, str(sparse), *_cells(scores, *columns)]
+
+
+def csn(runner: Runner) -> Rows:
+    yield ["Data", "mIoU"]
+    for data in ("sdd-few", "sdd-few+sdd-coarse"):
+        scores = runner.scores(data, "csn-2", **CSN, **CSN_LENGTH, aux_scale=CSN["scale"])
+        yield [data, *_cells(scores, "mIoU")]
+
+
+TABLES = {table.__name__: table for table in (presets, scale, length, parts, pairing, examples, csn)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sets", nargs=3, type=Path, metavar="FOLDER")
+    parser.add_argument("sets", type=Path, metavar="SETS")
     parser.add_argument("--work", type=lambda text: Path(text).absolute(), required=True)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="Change every row.")
-    parser.add_argument("--seeds", type=int, help="Run this many seeds of every row.")
+    parser.add_argument("--seeds", type=int, default=1, help="Average every row over this many seeds.")
     parser.add_argument("--split", choices=("val", "test"), default="test", help="Choose settings on val.")
     options = parser.parse_args()
-    prepare(*options.sets, options.work, options.seeds or 3)
-    changes = {key: yaml.safe_load(value) for key, value in parse_pairs(options.set).items()}
-
-    def trials(row: Row) -> list[Trial]:
-        names = [tuple(row.data.format(seed=seed).split("+")) for seed in range(options.seeds or row.seeds)]
-        return [
-            Trial(options.work, data, row.preset, seed, row.changes | changes, options.split)
-            for seed, data in enumerate(names)
-        ]
-
-    for rows, columns in (TABLES[name] for name in options.only):
-        lines = [[row.data, row.name, *_cells(trials(row), columns)] for row in rows]
-        print(markdown(["Data", "Model", "mIoU of each seed", "mIoU", *columns], lines), end="\n\n")
+    prepare(options.sets, options.work, options.seeds)
+    runner = Runner(options.work, options.seeds, options.split)
+    for name in options.only:
+        header, *rows = TABLES[name](runner)
+        print(markdown(header, rows), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ Choices are made on `val`, and figures are reported on `test`.
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from uavseg import api
 from uavseg.classes import IGNORE, LabelClass
 from uavseg.data.dataset import OWN_STORE, Manifest, Sample
 from uavseg.data.pixels import pixel_digest, pixel_writer
@@ -21,10 +21,14 @@ from uavseg.storage.documents import json_digest
 
 CROP, SMALL_CROP, TINY_CROP = 96, 64, 32
 FEW = 20
+SDD_CLASSES = 22
 # SDD's ids as paving, ground, water, vegetation, buildings and objects.
 COARSE_CLASSES = (1,), (2, 3, 4, 6), (5, 7), (8, 19, 20), range(9, 15), (15, 16, 17, 18, 21, 22)
 DUBAI_COLOURS = (60, 16, 152), (132, 41, 246), (110, 193, 228), (254, 221, 58), (226, 169, 41)
-DUBAI_SPLITS = {1: "train", 2: "test", 3: "train", 4: "val", 5: "train", 6: "test"}
+DUBAI_SPLITS = {1: "test", 2: "val", 3: "test", 4: "train", 5: "train", 6: "train"}
+# By the start of a frame's name. Each is one video, but the people's first video is cut in two.
+CAR_SPLITS = {"DJI_0005-": "train", "DJI-00760-": "val", "DJI_0013-": "test", "DJI_0762-": "test"}
+LAST_VALIDATION_FRAME_OF_PEOPLE = 1000
 EXAMPLES_A_CLASS, EXAMPLE_SIDE = 6, 128
 
 
@@ -64,6 +68,37 @@ def read_dubai(folder: Path) -> Iterator[Item]:
             found = [cv2.inRange(mask, colour, colour) > 0 for colour in DUBAI_COLOURS]
             labels = np.select(found, range(len(found)), IGNORE).astype(np.uint8)
             yield Item(_rgb(file), labels, split, f"tile {tile}")
+
+
+def _boxes(image: Path, boxes: Path, split: str) -> Item:
+    """Fill a frame's boxes, which are in YOLO's text format, as one class."""
+    rgb = _rgb(image)
+    labels = np.zeros(rgb.shape[:2], np.uint8)
+    for row in np.loadtxt(boxes, ndmin=2):
+        centre = row[1:3] * labels.shape[::-1]
+        half = row[3:5] * labels.shape[::-1] / 2
+        left, top = (centre - half).round().clip(0).astype(int)
+        right, bottom = (centre + half).round().astype(int)
+        labels[top:bottom, left:right] = 1
+    return Item(rgb, labels, split)
+
+
+def read_cars(folder: Path) -> Iterator[Item]:
+    """Whole videos are held out."""
+    for start, split in CAR_SPLITS.items():
+        for file in sorted(folder.glob(f"{start}*.jpg")):
+            if file.with_suffix(".txt").exists():
+                yield _boxes(file, file.with_suffix(".txt"), split)
+
+
+def read_people(folder: Path) -> Iterator[Item]:
+    """One video is `train`. The start of the other is `val`, and its rest is `test`."""
+    for file in sorted((folder / "Test Images - Sample").iterdir()):
+        _, video, frame = file.stem.split("_")
+        split = "val" if int(frame) <= LAST_VALIDATION_FRAME_OF_PEOPLE else "test"
+        if video == "0084":
+            split = "train"
+        yield _boxes(file, folder / "Test Labels - Sample" / f"{file.stem}.txt", split)
 
 
 def resized(items: Sequence[Item], factor: float, multiple: int = CROP) -> list[Item]:
@@ -127,39 +162,53 @@ def store(items: Sequence[Item], classes: int, folder: Path) -> None:
     ).write(folder)
 
 
-def prepare(sdd_folder: Path, dronedeploy_folder: Path, dubai_folder: Path, work: Path, seeds: int) -> None:
-    """Write every dataset of the comparisons into `work`, unless they are there."""
-    if (work / f"dubai-examples-{seeds - 1}" / Manifest.FILE).exists():
-        return
-    readers = (read_sdd, sdd_folder), (read_dronedeploy, dronedeploy_folder), (read_dubai, dubai_folder)
-    with ThreadPoolExecutor() as pool:
-        sdd, dronedeploy, dubai = pool.map(lambda job: list(job[0](job[1])), readers)
-    small = resized(sdd, 1 / 4, SMALL_CROP)
-    training, held_out = (
-        [item for item in small if (item.split == "train") == kind] for kind in (True, False)
-    )
-    few = np.linspace(0, len(training) - 1, FEW).round().astype(int).tolist()
+def _store_sdd(sdd: Sequence[Item], work: Path) -> None:
+    training = [item for item in sdd if item.split == "train"]
+    # Scoring takes as long as a short training, so half of the held-out images are enough.
+    held_out = [item for item in sdd if item.split != "train"][::2]
+    store(training + held_out, SDD_CLASSES, work / "sdd")
+
+
+def _store_pairing(sdd: Sequence[Item], work: Path) -> None:
+    """SDD's own splits share ground, so ingest splits it anew. Neither dataset trains on held-out ground."""
+    source = work / "sdd-source"
+    for folder in ("images", "masks"):
+        (source / folder).mkdir(parents=True, exist_ok=True)
+    for number, item in enumerate(sdd):
+        Image.fromarray(item.rgb).save(source / "images" / f"{number:03}.bmp")
+        Image.fromarray(item.labels).save(source / "masks" / f"{number:03}.png")
+    rows = [f"{index},{index}" for index in range(SDD_CLASSES)]
+    (source / "classes.csv").write_text("\n".join(["name,id", *rows]))
+    dataset = api.ingest(source, work / "sdd-few")
+    training = dataset.split("train")
+    few = [training[number] for number in np.linspace(0, len(training) - 1, FEW).round().astype(int)]
     coarse = np.full(IGNORE + 1, IGNORE, np.uint8)
     for index, ids in enumerate(COARSE_CLASSES):
         coarse[np.array(ids) - 1] = index
-    others = [item._replace(labels=coarse[item.labels]) for n, item in enumerate(training) if n not in few]
-    # Scoring takes as long as a short training, so half of the held-out images are enough.
-    store(
-        resized([i for i in sdd if i.split == "train"] + [i for i in sdd if i.split != "train"][::2], 3 / 8),
-        22,
-        work / "sdd",
-    )
-    labelled = [training[number] for number in few] + held_out
-    store(labelled, 22, work / "sdd-few")
+    others = []
+    for sample in training:
+        if sample not in few:
+            rgb, labels = dataset.read(sample)
+            others.append(Item(rgb, coarse[labels], "train"))
     store(others, len(COARSE_CLASSES), work / "sdd-coarse")
-    store(resized(labelled, 1 / 2, TINY_CROP), 22, work / "sdd-few-tiny")
-    store(resized(others, 1 / 2, TINY_CROP), len(COARSE_CLASSES), work / "sdd-coarse-tiny")
-    store(resized(dronedeploy, 2 / 3), 6, work / "dronedeploy")
-    store(resized(dubai, 3 / 8), 5, work / "dubai")
-    store(resized([item for item in dubai if item.split == "train"], 1 / 4), 5, work / "dubai-small")
-    scenes = {
-        "dronedeploy": ([item for item in dronedeploy if item.split == "train"], 6, 2 / 3),
-        "dubai": ([item for item in dubai if item.scene == "tile 6"], 5, 1 / 2),
-    }
-    for seed, (name, (scene, classes, factor)) in product(range(seeds), scenes.items()):
-        store(resized(with_examples(scene, seed), factor), classes, work / f"{name}-examples-{seed}")
+    dataset.manifest.model_copy(update={"samples": (*few, *dataset.held_out)}).write(dataset.folder)
+
+
+def prepare(sets: Path, work: Path, seeds: int) -> None:
+    """Write every dataset of the comparisons into `work`, unless they are there."""
+    if (work / f"dubai-examples-{seeds - 1}" / Manifest.FILE).exists():
+        return
+    sdd = list(read_sdd(sets / "sdd"))
+    _store_sdd(sdd, work)
+    _store_pairing(sdd, work)
+    store(list(read_cars(sets / "cars")), 2, work / "cars")
+    store(list(read_people(sets / "people")), 2, work / "people")
+    dronedeploy = list(read_dronedeploy(sets / "dronedeploy"))
+    store(dronedeploy, 6, work / "dronedeploy")
+    dubai = list(read_dubai(sets / "dubai"))
+    store(dubai, 5, work / "dubai")
+    for seed in range(seeds):
+        scene = [item for item in dronedeploy if item.split == "train"]
+        store(with_examples(scene, seed), 6, work / f"dronedeploy-examples-{seed}")
+        scene = [item for item in dubai if item.scene == "tile 3"]
+        store(with_examples(scene, seed), 5, work / f"dubai-examples-{seed}")

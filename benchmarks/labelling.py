@@ -32,7 +32,14 @@ CLASSES = {
     "object": ((12, 13, 14, 15, 16, 17, 20, 21), (1, 5)),
 }
 FIRST, MOST_FAMILIAR, LABELLED, SEEDS = 90, 160, 30, 3
-SETTINGS = {"crop_size": 96, "batch_size": 8, "tile_size": 320, "validation_patches": 32, "int8": False}
+SETTINGS = {
+    "scale": 1,
+    "crop_size": 96,
+    "batch_size": 8,
+    "tile_size": 320,
+    "validation_patches": 32,
+    "int8": False,
+}
 FIRST_STEPS, MORE_STEPS = 200, 60
 
 

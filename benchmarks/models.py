@@ -37,7 +37,7 @@ class Models:
     def train_ours(self, dataset: Path, run: Path, preset: str, steps: int) -> float:
         """Return the seconds of `uavseg train`, with the baseline's crops and the default tiles."""
         settings = {name: getattr(self.recipe, name) for name in ("batch_size", "crop_size")}
-        settings |= {"steps": steps, "device": self.device, "tile_size": peer_inference.TILE}
+        settings |= {"steps": steps, "scale": 1, "device": self.device, "tile_size": peer_inference.TILE}
         options = [f"--set={name}={value}" for name, value in settings.items()]
         return seconds_to_exit(*UAVSEG, "train", dataset, "--out", run, "--preset", preset, *options)
 

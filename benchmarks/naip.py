@@ -41,7 +41,8 @@ def main() -> None:
     options = parser.parse_args()
     if not (options.work / "naip" / "dataset.json").exists():
         ingest_by_place(options.naip, options.work)
-    shared, lines = {"steps": options.steps, "batch_size": 8, "crop_size": options.crop_size}, []
+    shared = {"steps": options.steps, "batch_size": 8, "crop_size": options.crop_size, "scale": 1}
+    lines = []
     for name, preset, changes in (
         (f"{options.preset}, four bands", options.preset, {}),
         (f"{options.preset}, RGB", options.preset, {"bands": "red,green,blue"}),
@@ -50,10 +51,7 @@ def main() -> None:
         trials = [
             Trial(options.work, ("naip",), preset, seed, shared | changes) for seed in range(options.seeds)
         ]
-        for trial in trials:
-            if not trial.file.exists():
-                run_trial(trial)
-        scores = [trial.scores()["mIoU"] for trial in trials]
+        scores = [run_trial(trial)["mIoU"] for trial in trials]
         lines.append([name, f"{statistics.mean(scores):.1f} ({min(scores):.1f} to {max(scores):.1f})"])
     print(markdown(["Model", "mIoU"], lines))
 

@@ -25,7 +25,7 @@ from torch import Tensor
 
 from uavseg.data.dataset import Dataset
 from uavseg.networks.factory import build_network
-from uavseg.training.auto_config import LARGEST_CROP, resolve_auto_settings
+from uavseg.training.auto_config import LARGEST_CROP, fill_in_sizes
 from uavseg.training.presets import CROSS_ENTROPY_PLUS_DICE, DEFAULT_PRESET, resolve_settings
 from uavseg.training.trainer import Trainer
 
@@ -39,8 +39,8 @@ class Ours:
         self, dataset: Dataset, recipe: peer.Recipe, device: str, preset: str, **more: object
     ) -> None:
         shared = {name: getattr(recipe, name) for name in ("steps", "batch_size", "crop_size")}
-        settings = resolve_settings(preset, shared | {"device": device} | more)
-        settings = resolve_auto_settings(settings, [dataset], None)
+        settings = resolve_settings(preset, shared | {"device": device, "scale": 1} | more)
+        settings = fill_in_sizes(settings, [dataset])
         self.trainer = Trainer(build_network(settings, [len(dataset.manifest.classes)]), [dataset], settings)
 
     def steps(self) -> Iterator[Tensor]:
@@ -90,7 +90,7 @@ def _on_two_gpus(models: Models) -> Row:
         torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"
         with tempfile.TemporaryDirectory(dir=models.work) as run:
             command = "-m", "uavseg_cli", "train", models.dataset.folder, "--out", run
-            settings = "--set=batch_size=16", f"--set=steps={models.recipe.steps}"
+            settings = "--set=batch_size=16", "--set=scale=1", f"--set=steps={models.recipe.steps}"
             return seconds_to_exit(
                 sys.executable, *torchrun, f"--nproc-per-node={processes}", *command, *settings
             )

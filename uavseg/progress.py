@@ -24,7 +24,9 @@ class Progress:
     """Counts `total` units of work and shows the time left."""
 
     def __init__(self, title: str, total: int, done: int = 0) -> None:
-        self._title, self._total, self._done, self._done_at_start = title, total, done, done
+        self.total = total
+        self._title = title
+        self._done = self._done_at_start = done
         self._started = self._last_line = time.monotonic()
         self.detail = ""
         self._bar = bars.Progress(
@@ -53,12 +55,12 @@ class Progress:
         self._done += 1
         now = time.monotonic()
         if self._on_terminal:
-            self._bar.update(self._task, completed=self._done, detail=self.detail)
+            self._bar.update(self._task, total=self.total, completed=self._done, detail=self.detail)
         elif now - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = now
             pace = (now - self._started) / (self._done - self._done_at_start)
-            left = timedelta(seconds=round(pace * (self._total - self._done)))
-            logger.info(f"{self._title} {self._done}/{self._total}, {left} left {self.detail}".rstrip())
+            left = timedelta(seconds=round(pace * (self.total - self._done)))
+            logger.info(f"{self._title} {self._done}/{self.total}, {left} left {self.detail}".rstrip())
 
 
 def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:

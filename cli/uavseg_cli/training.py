@@ -91,6 +91,7 @@ def train(
         "bundle": trained.bundle_address,
         "digest": bundle.info.digest,
         "steps": state.step,
+        "scale": bundle.info.tiling.scale,
         "best_step": state.best_step,
         "validation_miou": state.best_miou,
         "mlflow_run_id": bundle.info.lineage.mlflow_run_id,

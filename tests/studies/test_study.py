@@ -108,13 +108,13 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
     assert paired["scores"]["miou"]["mean"] == pytest.approx(statistics.fmean(scores), abs=1e-3)
     assert paired["scores"]["miou"]["deviation"] == pytest.approx(statistics.stdev(scores), abs=1e-3)
     assert min(paired["cost"].values()) > 0
-    assert paired["trained_with"] == {"steps": [10], "crop_size": [128], "batch_size": [4]}
+    assert paired["trained_with"] == {"steps": [10], "crop_size": [128], "batch_size": [4], "scale": [1]}
     page = Path(first["report"]).read_text()
     assert all(text in page for text in ("&lt;b&gt;paired", "diverged", "the paper's, on elsewhere", "12.34"))
     assert "<td>10</td><td>128</td><td>4</td>" in page.replace(' class="wide"', "")
     (scored,) = Comparison.read(Path(first["tables"])).tables
     other = scored.lines[0].model_copy(
-        update={"trained_with": {"steps": [5], "crop_size": [64], "batch_size": [4]}}
+        update={"trained_with": {"steps": [5], "crop_size": [64], "batch_size": [4], "scale": [1]}}
     )
     assert scored.unequal_auto_settings == []
     assert scored.model_copy(update={"lines": (scored.lines[0], other)}).unequal_auto_settings == [

@@ -11,6 +11,7 @@ from uavseg.training import auto_config
 from uavseg.training.data.sampler import TrainingBatches
 from uavseg.training.optim import build_optimiser
 from uavseg.training.presets import resolve_settings
+from uavseg.training.trainer import Trainer
 
 OPEN = TINY | {"steps": 0, "crop_size": 0, "batch_size": 0, "device": "cpu"}
 
@@ -22,7 +23,7 @@ def resized(dataset, side, copies=1, **changes):
 
 
 def chosen(datasets, **changes):
-    return auto_config.resolve_auto_settings(resolve_settings("csn-2", OPEN | changes), datasets)
+    return auto_config.fill_in_sizes(resolve_settings("csn-2", OPEN | changes), datasets)
 
 
 def test_the_crop_follows_the_images_and_the_length_their_area(dataset):
@@ -63,8 +64,14 @@ def test_choices_are_printed_and_kept_when_the_run_resumes(cli, dataset, tmp_pat
 
 def test_each_auxiliary_dataset_is_scaled_to_the_main_ground_resolution(dataset):
     datasets = [resized(dataset, 500, metres_per_pixel=metres) for metres in (0.1, 0.2, 0.05, 30, None)]
-    recipe = resolve_settings("accurate", {"scale": 0.5, "rare_share": 0})
+    recipe = resolve_settings("accurate", {"scale": 0.5, "rare_share": 0, "crop_size": 64})
     assert [across for across, _ in TrainingBatches(datasets, recipe).scales] == [0.5, 1, 0.25, 2, 0.5]
+
+
+def test_small_auxiliary_images_are_not_shrunk_along_with_large_photos(dataset):
+    datasets = [resized(dataset, side) for side in (4000, 4000, 512, 100)]
+    recipe = resolve_settings("accurate", {"scale": 0.125, "crop_size": 256})
+    assert [across for across, _ in recipe.head_scales(datasets)] == [0.125, 0.125, 0.5, 1]
 
 
 def test_learning_rates_rise_from_the_encoders_first_layer_to_the_decoder():
@@ -75,3 +82,16 @@ def test_learning_rates_rise_from_the_encoders_first_layer_to_the_decoder():
     encoder = torch.tensor([rates[parameter] for parameter in network.encoder_parameters()])
     assert (encoder.diff() >= 0).all()
     assert [encoder[0], encoder[-1], rates[network.classifier(0).weight]] == pytest.approx([5e-5, 5e-4, 5e-3])
+
+
+@pytest.mark.parametrize("pretrained", [True, False])
+def test_only_a_trained_encoder_of_fast_keeps_its_statistics(dataset, pretrained):
+    values = {"backbone": "resnet10t", "steps": 2, "crop_size": 64, "batch_size": 2, "scale": 1, "workers": 0}
+    recipe = resolve_settings("fast", values | {"validate_every": 1, "validation_patches": 2})
+    network = build_network(recipe.model_copy(update={"pretrained": False}), [5])
+    Trainer(network, [dataset], recipe.model_copy(update={"pretrained": pretrained})).fit(
+        None, lambda *_: None
+    )
+    means = {name: value for name, value in network.state_dict().items() if name.endswith("running_mean")}
+    for name, mean in means.items():
+        assert mean.any() != (pretrained and "backbone" in name)

@@ -17,7 +17,9 @@ SMALL = {"hrnet": "hrnet_w18_small", "segformer": "mit-b0", "segman": "segman-t"
 
 
 def losses(dataset, preset, steps=10, **values):
-    settings = resolve_settings(preset, values | {"steps": steps, "pretrained": False, "workers": 0})
+    settings = resolve_settings(
+        preset, values | {"steps": steps, "scale": 1, "pretrained": False, "workers": 0}
+    )
     torch.manual_seed(0)
     trainer = Trainer(build_network(settings, [5]), [dataset], settings)
     return [
@@ -50,7 +52,9 @@ def test_half_precision_follows_float32(dataset, precision, acceleration):
 def test_linked_heads_and_sparse_labels_learn_as_in_plain_steps(dataset, other_dataset, preset, acceleration):
     def paired_losses(**values):
         values |= {"crop_size": 64, "batch_size": 8, "steps": 12, "pretrained": False, "workers": 0}
-        settings = resolve_settings(preset, values | {"sparse_labels": True, "learning_rate": 1e-4})
+        settings = resolve_settings(
+            preset, values | {"sparse_labels": True, "learning_rate": 1e-4, "scale": 1}
+        )
         torch.manual_seed(0)
         trainer = Trainer(build_network(settings, [5, 3]), [dataset, other_dataset], settings)
         return [

@@ -2,8 +2,8 @@ import pytest
 
 from uavseg import api
 from uavseg.errors import UserError
-from uavseg.training.optim import lr_lambda
 from uavseg.training.presets import PRESETS, resolve_settings
+from uavseg.training.schedule import lr_lambda
 
 
 def test_the_default_is_accurate():
@@ -15,6 +15,8 @@ def test_the_papers_presets_have_none_of_our_additions(preset):
     settings = resolve_settings(preset, {})
     assert (settings.link_weight, settings.sparse_labels, settings.relight) == (0, False, False)
     assert settings.main_weight == 0.8
+    assert settings.scale == (1, 1)
+    assert not settings.is_open_ended
 
 
 def test_the_enhanced_network_is_the_papers():
@@ -38,7 +40,8 @@ def test_csn_follows_the_papers_schedule():
     settings = resolve_settings("csn-1", {})
     epoch = settings.patches // settings.batch_size
     assert (settings.steps, settings.validate_every, settings.patience) == (150 * epoch, epoch, 15)
-    rates = [settings.learning_rate * lr_lambda(step, settings) for step in (0, 100 * epoch - 1, 100 * epoch)]
+    steps = 0, 100 * epoch - 1, 100 * epoch
+    rates = [settings.learning_rate * lr_lambda(step, settings, settings.steps) for step in steps]
     assert rates == pytest.approx([1e-3, 1e-3, 1e-4])
 
 
@@ -63,6 +66,8 @@ def test_csn_follows_the_papers_schedule():
         (["--set", "main_weight=0.8"], "needs a pairing"),
         (["--preset", "csn-2", "--set", "relation=road:road"], "link_weight"),
         (["--set", "relight=true", "--set", "augmentation=none"], "augmentation=aerial"),
+        (["--set", "steps=50", "--set", "max_steps=90"], "either `steps` or `max_steps`"),
+        (["--preset", "unet", "--set", "max_steps=90"], "schedule=wsd"),
         (["--config", "nowhere.yaml"], "nowhere.yaml"),
     ],
 )

@@ -113,22 +113,14 @@ def test_a_run_of_the_first_release_resumes_with_the_preset_that_it_began_with(t
     assert api.train(release / "dataset", run).state.step == began.steps
 
 
-def test_fast_is_named_on_a_slow_cpu_and_a_longer_run_while_the_score_rises(
-    cli, dataset, tmp_path, monkeypatch
-):
-    def messages(name, *scores):
-        found = iter(scores)
-        monkeypatch.setattr(loop, "validate", lambda *_: {"val_loss": 1.0, "val_miou": next(found)})
+def test_fast_is_named_on_a_slow_cpu(cli, dataset, tmp_path, monkeypatch):
+    def messages(name):
         options = as_options(TINY | {"steps": 4, "validate_every": 2, "device": "cpu"})
         return cli("train", dataset.folder, "--out", tmp_path / name, "--preset", "csn-2", *options).err
 
-    level = messages("level", 0.5, 0.501)
-    assert "`fast`" not in level
-    assert "longer" not in level
+    assert "`fast`" not in messages("quick")
     monkeypatch.setattr(loop, "LONG_ON_A_CPU_SECONDS", 0)
-    rising = messages("rising", 0.5, 0.6)
-    assert "`fast`" in rising
-    assert "steps=16" in rising
+    assert "`fast`" in messages("slow")
 
 
 def test_divergence_is_explained_and_exports_nothing(cli, dataset, tmp_path):
@@ -208,7 +200,8 @@ def test_each_precision_learns(dataset, precision):
 
 
 def test_a_step_never_reads_a_value_back_from_the_device(dataset, other_dataset):
-    settings = resolve_settings(None, DEEPLAB | {"device": "cpu", "precision": "fp32", "sparse_labels": True})
+    values = {"device": "cpu", "precision": "fp32", "sparse_labels": True, "scale": 1, "steps": 10}
+    settings = resolve_settings(None, DEEPLAB | values)
     trainer = loop.Trainer(build_network(settings, [5, 3]), [dataset, other_dataset], settings)
     # Meta tensors hold no values, so whatever would make a GPU's host wait fails on them.
     trainer.network.to("meta")

@@ -9,10 +9,16 @@ import numpy as np
 from uavseg.classes import IGNORE
 from uavseg.data.augmentation import Augmenter
 from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.overviews import level_for, level_size, read_level
 from uavseg.imaging.resampling import pad_pixels, resize_pixels
 
 Crop = tuple[np.ndarray, np.ndarray]
 """Pixels and their class indices."""
+
+
+def filling_a_crop(dataset: Dataset, sample: Sample, size: int, scale: Sequence[float]) -> Sample:
+    """Return a sample with as much of its surroundings as a crop shows."""
+    return dataset.with_context(sample, size / np.array(scale) / dataset.ground_factor(sample))
 
 
 def read_crop(
@@ -20,19 +26,16 @@ def read_crop(
 ) -> Crop:
     """Read a square crop of the rescaled sample. `place` runs from (0, 0), top left, to (1, 1)."""
     scale = [factor * dataset.ground_factor(sample) for factor in scale]
-    width = min(sample.width, max(1, round(size / scale[0])))
-    height = min(sample.height, max(1, round(size / scale[1])))
-    left, top = round(place[0] * (sample.width - width)), round(place[1] * (sample.height - height))
-    pixels, labels = dataset.read(sample, (left, top, width, height))
-
-    def scaled(length: int, whole: int, factor: float) -> int:
-        return size if length < whole else min(size, max(1, round(length * factor)))
-
-    target = scaled(width, sample.width, scale[0]), scaled(height, sample.height, scale[1])
-    pixels, labels = (
-        resize_pixels(pixels, *target),
-        cv2.resize(labels, target, interpolation=cv2.INTER_NEAREST_EXACT),
-    )
+    level = level_for(sample, max(scale))
+    sides = np.array(level_size(sample, level))
+    factors = np.array(scale) * (np.array([sample.width, sample.height]) / sides)
+    window = np.round(size / factors).clip(1, sides).astype(int)
+    corner = np.round(np.array(place) * (sides - window)).astype(int)
+    pixels, labels = read_level(dataset, sample, level, (*corner.tolist(), *window.tolist()))
+    # A side that is too short for the crop is not stretched to fill it.
+    target = np.where(window < sides, size, np.round(window * factors).clip(1, size)).astype(int).tolist()
+    pixels = resize_pixels(pixels, *target)
+    labels = cv2.resize(labels, target, interpolation=cv2.INTER_NEAREST_EXACT)
     # Mirrored pixels keep BatchNorm and global pooling true to the imagery, where black would not.
     padding = 0, size - target[1], 0, size - target[0]
     return (

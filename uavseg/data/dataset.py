@@ -285,6 +285,28 @@ class Dataset:
     def metres_per_pixel(self) -> float | None:
         return self.manifest.metres_per_pixel
 
+    @cached_property
+    def _uncut(self) -> dict[str, Sample]:
+        """The whole images of which samples use parts, by name."""
+        return {image.name: image for image in self.manifest.uncut}
+
+    def with_context(self, sample: Sample, least_sides: np.ndarray) -> Sample:
+        """Widen a part within its image to this width and height. The added pixels have no labels.
+
+        A model then sees a held-out block amid its real surroundings, as it does when it is served.
+        """
+        if sample.part is None:
+            return sample
+        image = self._uncut[sample.part.image]
+        sides = np.array([sample.width, sample.height])
+        whole = np.array([image.width, image.height])
+        widened = np.ceil(least_sides).astype(int).clip(sides, whole)
+        corner = np.array([sample.part.left, sample.part.top]) - (widened - sides) // 2
+        left, top = corner.clip(0, whole - widened).tolist()
+        width, height = widened.tolist()
+        part = sample.part.model_copy(update={"left": left, "top": top})
+        return sample.model_copy(update={"part": part, "width": width, "height": height})
+
     def ground_factor(self, sample: Sample) -> float:
         """By how much a sample is enlarged to have the dataset's ground resolution, as prediction does."""
         return resolution_factor(sample.metres_per_pixel, self.metres_per_pixel)

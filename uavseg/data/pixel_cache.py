@@ -1,12 +1,13 @@
-"""Pixel files from an s3:// store, read through a bounded local cache that processes share."""
+"""A bounded local cache that processes share, for pixel files from an s3:// store and for overviews."""
 
 import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
@@ -47,7 +48,7 @@ def _bytes_held() -> int:
 
 
 def _admit(arrived: Path, path: Path) -> None:
-    """Move a download in, after evicting the files that were read longest ago."""
+    """Move a new file in, after evicting the files that were read longest ago."""
     size = arrived.stat().st_size
     with FileLock(_folder() / "lock"):
         held = _bytes_held()
@@ -63,29 +64,46 @@ def _admit(arrived: Path, path: Path) -> None:
         arrived.replace(path)
 
 
-def _fetch(remote: StoragePath) -> Path:
-    name = json_digest(str(remote))[:32]
-    path, incoming = _folder() / f"{name}.tif", _folder() / "incoming" / name[:2]
+def _cached(kind: str, key: Any, write: Callable[[Path], object]) -> Path:
+    """Return the file that `key` stands for, which `write` makes if the cache lacks it."""
+    name = json_digest(key)[:32]
+    path = _folder() / f"{name}.tif"
     with suppress(FileNotFoundError):
         os.utime(path)
         return path
+    # Deriving a file may fetch another, so each kind has its own locks.
+    incoming = _folder() / kind / name[:2]
     with FileLock(incoming.with_suffix(".lock")):
         if not path.exists():
-            remote.download(incoming)
+            write(incoming)
             _admit(incoming, path)
     return path
 
 
-def read_cached(remote: StoragePath, reader: Callable[[Path], T]) -> T:
-    """Call `reader` on the cached file, which is fetched again if it was evicted or is damaged."""
+def _fetch(remote: StoragePath) -> Path:
+    return _cached("incoming", str(remote), remote.download)
+
+
+def _read(get: Callable[[], Path], reader: Callable[[Path], T]) -> T:
+    """Call `reader` on the cached file, which is got again if it was evicted or is damaged."""
     for _ in range(READ_ATTEMPTS - 1):
-        path = _fetch(remote)
+        path = get()
         try:
             return reader(path)
         except (UserError, FileNotFoundError):
             with FileLock(_folder() / "lock"):
                 path.unlink(missing_ok=True)
-    return reader(_fetch(remote))
+    return reader(get())
+
+
+def read_cached(remote: StoragePath, reader: Callable[[Path], T]) -> T:
+    """Call `reader` on a local copy of `remote`."""
+    return _read(partial(_fetch, remote), reader)
+
+
+def read_derived(key: Any, write: Callable[[Path], None], reader: Callable[[Path], T]) -> T:
+    """Call `reader` on the file that `write` makes. `key` is a JSON value that settles its content."""
+    return _read(partial(_cached, "derived", key, write), reader)
 
 
 def prefetch(store: StoragePath, files: Sequence[str]) -> None:

@@ -60,14 +60,17 @@ def _label_lookup(dataset: Dataset, classes: Sequence[LabelClass], protocol: Pro
 
 
 def _test_images(
-    dataset: Dataset, samples: Sequence[Sample], protocol: Protocol
+    segmenter: Segmenter, dataset: Dataset, samples: Sequence[Sample], protocol: Protocol
 ) -> Iterator[tuple[Sample, np.ndarray, np.ndarray]]:
     if protocol.distorted_crops:
         from uavseg.data.crops import distorted_crops
 
-        return distorted_crops(dataset, samples, protocol.distorted_crops)
-    images = ((sample, *dataset.read(sample)) for sample in samples)
-    return ((sample, pixels, sample.without_buffer(labels)) for sample, pixels, labels in images)
+        yield from distorted_crops(dataset, samples, protocol.distorted_crops)
+        return
+    for sample in samples:
+        tile_sides = segmenter.info.tiling.size / np.array(segmenter.scale(sample.metres_per_pixel))
+        pixels, labels = dataset.read(dataset.with_context(sample, tile_sides))
+        yield sample, pixels, sample.without_buffer(labels)
 
 
 def score_samples(
@@ -87,7 +90,8 @@ def score_samples(
     count, megapixels, seconds = protocol.distorted_crops or len(samples), 0.0, 0.0
     total = np.zeros((len(classes), len(classes)), np.int64)
     places: dict[str, np.ndarray] = {}
-    for sample, pixels, labels in track(_test_images(dataset, samples, protocol), "Evaluating", count):
+    images = _test_images(segmenter, dataset, samples, protocol)
+    for sample, pixels, labels in track(images, "Evaluating", count):
         started = time.perf_counter()
         predicted = segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
         megapixels, seconds = megapixels + predicted.size / 1e6, seconds + time.perf_counter() - started

@@ -1,6 +1,7 @@
 """The shape that every network has: one shared trunk, and one head per dataset."""
 
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +19,17 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 class Backbone(nn.Module):
     """Marks the part of a network, in its trunk or a head, that pretrained weights would fill."""
+
+    frozen_norm = False
+    """Whether its BatchNorm layers keep their statistics in training."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.frozen_norm:
+            for layer in self.modules():
+                if isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
+                    layer.eval()
+        return self
 
 
 class ExtraBands(nn.Module):
@@ -115,6 +127,13 @@ class Network(nn.Module):
         parts = nn.ModuleList(module for module in self.modules() if isinstance(module, Backbone))
         new = {module.weight for module in parts.modules() if isinstance(module, ExtraBands)}
         return [parameter for parameter in parts.parameters() if parameter not in new]
+
+    def freeze_encoder_norm(self) -> None:
+        """Make the backbone's BatchNorm layers keep their statistics. Their gains and biases still learn."""
+        for module in self.modules():
+            if isinstance(module, Backbone):
+                module.frozen_norm = True
+        self.train(self.training)
 
     def classifier(self, head: int) -> nn.Conv2d:
         """Return the head's last convolution, which has one filter a class."""

@@ -65,6 +65,8 @@ def _open_run(run: RunInfo, name: str | None, tags: Mapping[str, str]) -> tuple[
         name = name or f"{run.settings.preset} on {datasets[0].name}"
         tags = {**origin_tags(datasets, run.code_version), KEY_TAG: run.key, **tags}
         tags |= {f"{role}_digest": digest for role, digest in run.sources.items()}
+        if run.scale_reason:
+            tags["scale_reason"] = run.scale_reason
         return start_run(client, name, tags, run.settings.recipe()), set()
 
 

@@ -10,8 +10,7 @@ from uavseg.evaluation.protocols import Protocol
 from uavseg.storage.documents import Document, Record
 from uavseg.studies.definition import PaperResults
 from uavseg.studies.request import PlannedRow
-from uavseg.studies.trial import TrialResult
-from uavseg.training.settings import AUTOMATIC
+from uavseg.studies.trial import TRAINED_WITH, TrialResult
 
 
 class MeanStd(Record):
@@ -44,7 +43,7 @@ class ResultRow(Record):
 
     name: str
     settings: dict[str, object]
-    trained_with: dict[str, tuple[int, ...]]
+    trained_with: dict[str, tuple[int | float, ...]]
     """The steps, crops and batches that its seeds used. A setting of 0 is chosen on each trial's machine."""
     seeds: int
     errors: tuple[str, ...]
@@ -58,6 +57,10 @@ class ResultRow(Record):
     paper: dict[str, PaperResults]
     bundles: tuple[str | None, ...]
 
+    @property
+    def is_open_ended(self) -> bool:
+        return self.settings["schedule"] == "wsd" and not self.settings["steps"]
+
     @classmethod
     def of(
         cls,
@@ -70,12 +73,13 @@ class ResultRow(Record):
         runs = [result.evaluations[protocol] for result in finished]
         by_class = list(zip(*(run.per_class for run in runs), strict=True))
         intervals = [ends for run in runs if (ends := run.intervals.get("miou"))]
+        trained_with = {}
+        for key in TRAINED_WITH:
+            trained_with[key] = tuple(sorted({each.trained_with[key] for each in finished}))
         return cls(
             name=row.name,
             settings=row.settings.recipe(),
-            trained_with={
-                key: tuple(sorted({each.trained_with[key] for each in finished})) for key in AUTOMATIC
-            },
+            trained_with=trained_with,
             seeds=len(runs),
             errors=tuple(dict.fromkeys(error for key in row.trials if (error := results[key].error))),
             scores={
@@ -105,12 +109,16 @@ class ScoredTable(Record):
     @property
     def unequal_auto_settings(self) -> list[str]:
         """The automatically chosen settings whose values differ between the trials."""
-        return [
-            key
-            for key in AUTOMATIC
-            if not all(line.settings[key] for line in self.lines)
-            and len({value for line in self.lines for value in line.trained_with[key]}) > 1
-        ]
+        unequal = []
+        for key in TRAINED_WITH:
+            # Runs that go on until they level off are alike, however long each takes.
+            if key == "steps" and all(line.is_open_ended for line in self.lines):
+                continue
+            is_chosen = any(line.settings[key] in (0, "auto") for line in self.lines)
+            values = {value for line in self.lines for value in line.trained_with[key]}
+            if is_chosen and len(values) > 1:
+                unequal.append(key)
+        return unequal
 
 
 class Comparison(Document):

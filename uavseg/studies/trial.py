@@ -31,7 +31,6 @@ from uavseg.retry import retry
 from uavseg.storage.documents import Document, json_digest
 from uavseg.storage.workspace import storage_uri, workspace
 from uavseg.studies.plan import StudyPlan, Trial
-from uavseg.training.settings import AUTOMATIC
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +38,7 @@ PICTURED_IMAGES = 3
 PICTURE_PIXELS = 1_000_000
 # kfp.local runs this many iterations of a loop at a time.
 LOCAL_TRIALS_AT_ONCE = 2
+TRAINED_WITH = ("steps", "crop_size", "batch_size", "scale")
 
 
 class TrialResult(Document):
@@ -54,8 +54,8 @@ class TrialResult(Document):
     pictures: tuple[View, ...] = ()
     """A few images, each with the truth and the prediction as its layers."""
     bundle: str | None = None
-    trained_with: dict[str, int] = {}
-    """The steps, crop and batch that were used, whether given or chosen."""
+    trained_with: dict[str, int | float] = {}
+    """The steps, crop, batch and scale across that were used, whether given or chosen."""
 
 
 def _pictures(segmenter: Segmenter, dataset: Dataset) -> list[View]:
@@ -96,7 +96,9 @@ def _run(plan_folder: Path, key: str, trial: Trial, result_key: str, run: str) -
             for protocol in trial.protocols
         ]
         pictures = _pictures(segmenter, dataset)
-    used = {name: bundle.info.lineage.settings[name] for name in AUTOMATIC}
+    used = {name: bundle.info.lineage.settings[name] for name in TRAINED_WITH}
+    used["steps"] = used["steps"] or trained.state.step
+    used["scale"] = bundle.info.tiling.scale[0]
     result = TrialResult(key=key, evaluations=evaluations, pictures=pictures, trained_with=used)
     run_id = bundle.info.lineage.mlflow_run_id
     assert run_id

@@ -1,8 +1,6 @@
-"""Choosing the crop, the batch and the training's length from the dataset and the device's memory."""
+"""Choosing the crop, the batch and the training's length for the dataset and the device."""
 
-import logging
 import math
-import statistics
 from collections.abc import Sequence
 
 import torch
@@ -15,10 +13,9 @@ from uavseg.networks.factory import build_network
 from uavseg.networks.sizes import SIZE_MULTIPLE
 from uavseg.resources import local_world_size, memory_budget, world_size
 from uavseg.training.data.sampler import labelled_areas
+from uavseg.training.data.settings import usual_side
 from uavseg.training.presets import shape_settings
-from uavseg.training.settings import AUTOMATIC, TrainSettings
-
-logger = logging.getLogger(__name__)
+from uavseg.training.settings import MAX_STEPS, TrainSettings
 
 LARGEST_CROP = {"cuda": 512, "cpu": 256}
 USUAL_BATCH, SMALL_BATCH = 8, 4
@@ -62,34 +59,26 @@ def _fitting_pixels(settings: TrainSettings, datasets: Sequence[Dataset], device
     return world_size() * max(0, USABLE_MEMORY * memory - fixed) / per_pixel
 
 
-def _choose(settings: TrainSettings, datasets: Sequence[Dataset]) -> dict[str, int]:
-    device, samples = resolve_device(settings.device), datasets[0].split("train")
-    (across, down), crop, batch = settings.scale, settings.crop_size, settings.batch_size
+def fill_in_sizes(settings: TrainSettings, datasets: Sequence[Dataset]) -> TrainSettings:
+    """Give the crop size, the batch size and the length a value, at the scale that `settings` have."""
+    device = resolve_device(settings.device)
+    across, down = settings.factors
+    crop = settings.crop_size
+    batch = settings.batch_size
     if not crop or not batch:
-        room, share = _fitting_pixels(settings, datasets, device), world_size()
+        room = _fitting_pixels(settings, datasets, device)
+        share = world_size()
         if not crop:
-            image = statistics.median(
-                min(each.width * across, each.height * down) * datasets[0].ground_factor(each)
-                for each in samples
-            )
+            image = usual_side(datasets[0]) * min(across, down)
             fitting = math.sqrt(room / (batch or max(SMALL_BATCH, 2 * share)))
-            crop = max(
-                SMALLEST_TILE, int(min(image, fitting, LARGEST_CROP[device])) // SIZE_MULTIPLE * SIZE_MULTIPLE
-            )
+            largest = int(min(image, fitting, LARGEST_CROP[device]))
+            crop = max(SMALLEST_TILE, largest // SIZE_MULTIPLE * SIZE_MULTIPLE)
         batch = batch or share * max(2, int(min(USUAL_BATCH, room / crop**2)) // share)
-    megapixels = sum(labelled_areas(datasets[0])) * across * down / 1e6
-    steps = STEPS_PER_ROOT_MEGAPIXEL[device] * math.sqrt(megapixels * USUAL_BATCH / batch)
-    steps = min(max(round(steps, -2), FEWEST_STEPS), MOST_STEPS)
-    return {"steps": int(steps), "crop_size": crop, "batch_size": batch}
-
-
-def resolve_auto_settings(
-    settings: TrainSettings, datasets: Sequence[Dataset], resumed: TrainSettings | None = None
-) -> TrainSettings:
-    """Give each automatic setting a value. A `resumed` run keeps its own, on any device."""
-    if not (open_keys := [key for key in AUTOMATIC if not getattr(settings, key)]):
-        return settings
-    values = dict(resumed) if resumed else _choose(settings, datasets)
-    words = ", ".join(f"{key}={values[key]}" for key in open_keys)
-    logger.info(f"Chosen for this data and device: {words}.")
-    return settings.model_copy(update={key: values[key] for key in open_keys})
+    values = {"crop_size": crop, "batch_size": batch}
+    if settings.is_open_ended:
+        values["max_steps"] = settings.max_steps or MAX_STEPS[device]
+    elif not settings.steps:
+        megapixels = sum(labelled_areas(datasets[0])) * across * down / 1e6
+        steps = STEPS_PER_ROOT_MEGAPIXEL[device] * math.sqrt(megapixels * USUAL_BATCH / batch)
+        values["steps"] = int(min(max(round(steps, -2), FEWEST_STEPS), MOST_STEPS))
+    return settings.model_copy(update=values)

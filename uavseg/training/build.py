@@ -41,10 +41,7 @@ def starting_network(
     """Build a network with pretrained or random weights, as the settings say."""
     weights = HUB if settings.weights == HUB else str(local_path(settings.weights))
     shape = NetworkSettings.model_validate(settings.part(NetworkSettings) | {"weights": weights, "prune": 0})
-    network = build_network(shape, class_counts, names)
-    if settings.steps > STEPS_WORTH_A_TRIAL_EXPORT:
-        check_exportable(network, settings.backbone)
-    return network
+    return build_network(shape, class_counts, names)
 
 
 @torch.no_grad()
@@ -80,7 +77,7 @@ class TrainingInputs(NamedTuple):
     sources: SourceModels
     unlabelled: Dataset | None
 
-    def run_info(self, settings: TrainSettings) -> RunInfo:
+    def run_info(self, settings: TrainSettings, scale_reason: str | None = None) -> RunInfo:
         """Describe the run that these inputs and settings make."""
         digests, inherited = self.sources.digests, self.sources.trained_on
         if self.unlabelled:
@@ -88,7 +85,8 @@ class TrainingInputs(NamedTuple):
             digests, inherited = digests | {"unlabelled": json_digest(photos)}, inherited.union(photos)
         return RunInfo(
             settings=settings,
-            heads=tuple(map(Head.of, self.datasets)),
+            heads=tuple(map(Head.of, self.datasets, settings.head_scales(self.datasets))),
+            scale_reason=scale_reason,
             code_version=code_version(),
             sources=digests,
             inherited_images=tuple(sorted(inherited)),
@@ -102,10 +100,12 @@ class TrainingInputs(NamedTuple):
         names = band_names(datasets[0].bands)
         if not from_start:
             network = build_network(shape_settings(settings), counts, names)
+        elif start:
+            network = load_for_finetuning(start, datasets)
         else:
-            network = (
-                load_for_finetuning(start, datasets) if start else starting_network(settings, counts, names)
-            )
+            network = starting_network(settings, counts, names)
+            if settings.step_limit > STEPS_WORTH_A_TRIAL_EXPORT:
+                check_exportable(network, settings.backbone)
         for dataset in datasets:
             dataset.prefetch("val", "train")
         if from_start and settings.prune != (start.info.network["prune"] if start else 0):

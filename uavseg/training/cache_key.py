@@ -9,7 +9,7 @@ from uavseg.prediction.sources import find_sources
 from uavseg.settings import NONE
 from uavseg.storage.documents import file_digest, json_digest
 from uavseg.storage.mirror import local_path
-from uavseg.training.settings import AUTOMATIC, TrainSettings
+from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import Locate, SourceModels
 
 TRAINING_CODE = ("data", "export", "imaging", "networks", "training")
@@ -36,6 +36,6 @@ def training_key(
     if settings.unlabelled != NONE:
         inputs += [photo.version for photo in find_sources(settings.unlabelled)[0]]
     # A GPU chooses a longer training, for which a CPU's finished one must not stand in.
-    if on_gpu and not all(getattr(settings, name) for name in AUTOMATIC):
+    if on_gpu and set(settings.open_keys) - {"scale"}:
         inputs.append("gpu")
     return json_digest([code_version(*TRAINING_CODE), list(digests), settings.recipe(), inputs])[:20]

@@ -1,7 +1,8 @@
-"""AdamW, and the learning rate of each parameter at each step."""
+"""AdamW with a learning rate for each part of the network, and the averaging of weights."""
 
-import math
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -10,14 +11,6 @@ from uavseg.networks.network import Network
 from uavseg.training.settings import ScheduleSettings, TrainSettings
 
 ENCODER_DEPTHS = 6
-
-
-def lr_lambda(step: int, settings: ScheduleSettings) -> float:
-    """Return the fraction of the peak learning rate that applies after `step` finished steps."""
-    if settings.schedule == "step":
-        return 1.0 if 3 * step < 2 * settings.steps else 0.1
-    warm_up = min(500, math.ceil(settings.steps / 20))
-    return min(1, (step + 1) / warm_up) * (1 + math.cos(math.pi * step / settings.steps)) / 2
 
 
 def _encoder_fractions(network: Network, settings: ScheduleSettings) -> dict[Tensor, float]:
@@ -48,7 +41,40 @@ def build_optimiser(network: Network, settings: TrainSettings, capturable: bool)
     )
 
 
-def update_lr(optimiser: torch.optim.Optimizer, step: int, settings: ScheduleSettings) -> None:
-    """Set each parameter group's learning rate for this step."""
+def update_lr(optimiser: torch.optim.Optimizer, fraction: float) -> None:
+    """Set each parameter group's learning rate to this fraction of its peak."""
     for group in optimiser.param_groups:
-        group["lr"].fill_(group["peak"] * lr_lambda(step, settings))
+        group["lr"].fill_(group["peak"] * fraction)
+
+
+class WeightAverage:
+    """The mean of a network's weights over some of the steps since the last validation.
+
+    At a constant learning rate the weights wander, and their mean scores as they would after a decay.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self.weights: dict[str, Tensor] = {}
+
+    def _live(self) -> dict[str, Tensor]:
+        return {
+            name: value for name, value in self._network.state_dict().items() if value.is_floating_point()
+        }
+
+    def add(self, count: int) -> None:
+        """Take in the present weights, as the last of `count`."""
+        if count == 1:
+            self.weights = {name: value.clone() for name, value in self._live().items()}
+            return
+        for name, value in self._live().items():
+            self.weights[name] = self.weights[name].to(value.device).lerp(value, 1 / count)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Give the network the mean for the duration of the block, and then forget the mean."""
+        own = {name: value.clone() for name, value in self._live().items()}
+        self._network.load_state_dict(self.weights, strict=False)
+        self.weights = {}
+        yield
+        self._network.load_state_dict(own, strict=False)

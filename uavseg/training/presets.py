@@ -41,7 +41,9 @@ _OWN_RECIPE = {
     "relight": True,
     "adam_beta2": 0.99,
     "sparse_labels": "auto",
-    "aux_scale": "match",
+    "scale": "auto",
+    "aux_scale": "auto",
+    "schedule": "wsd",
     "main_weight": 0.5,
     "link_weight": 0.5,
 }
@@ -62,7 +64,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "encoder_rate": 0.1,
         "first_layer_rate": 0.1,
     },
-    "fast": {**_OWN_RECIPE, "network": "pyramid", "width": 96, "learning_rate": 0.004, "encoder_rate": 0.5},
+    "fast": {
+        **_OWN_RECIPE,
+        "network": "pyramid",
+        "width": 96,
+        "learning_rate": 0.004,
+        "encoder_rate": 0.1,
+        "freeze_norm": True,
+    },
 }
 
 # A setting, and the value of another without which it would do nothing.
@@ -89,12 +98,14 @@ def resolve_settings(
     preset = preset or overrides.get("preset", implied)
     if overrides.get("preset", preset) != preset:
         raise UserError(f"Two presets are given, {preset} and {overrides['preset']}. Give one.")
-    values = {
-        **(begun.recipe() if begun and begun.preset == preset else choose("preset", preset, PRESETS)),
-        **(start.network | {"scale": start.tiling.scale} if start else {}),
-        **paths_as_text(overrides),
-        "preset": preset,
-    }
+    values = dict(choose("preset", preset, PRESETS))
+    if start and values.get("scale") != "auto":
+        values["scale"] = start.tiling.scale
+    if begun and begun.preset == preset:
+        values = begun.recipe()
+    if start:
+        values |= start.network
+    values |= paths_as_text(overrides) | {"preset": preset}
     architecture = choose("network", values["network"], NETWORKS)
     values.setdefault("backbone", architecture.backbone)
     # CSN's own encoder is published as trained from nothing, and no weights exist for it.
@@ -109,6 +120,11 @@ def resolve_settings(
         idle := {"unlabelled", "teacher_weight"} & _changed(settings, overrides)
     ):
         raise UserError(f"'{min(idle)}' needs a teacher. Set teacher=MODEL, or leave it out.")
+    if "max_steps" in _changed(settings, overrides) and not settings.is_open_ended:
+        raise UserError(
+            "'max_steps' limits a run that ends by itself, which needs schedule=wsd and no `steps`. "
+            "Give either `steps` or `max_steps`."
+        )
     if settings.relation != NONE and not settings.link_weight:
         raise UserError("'relation' needs a link_weight above 0, such as 0.5. Set both or neither.")
     if "relight" in _changed(settings, overrides) and settings.augmentation not in RELIT_RECIPES:
@@ -117,7 +133,7 @@ def resolve_settings(
     for name in sorted(_changed(settings, overrides)):
         if name in foreign and name not in architecture.own_settings:
             raise UserError(f"The network '{settings.network}' has no setting '{name}'. Leave it out.")
-        if name in ("encoder_rate", "first_layer_rate") and not settings.encoder_is_trained:
+        if name in ("encoder_rate", "first_layer_rate", "freeze_norm") and not settings.encoder_is_trained:
             raise UserError(f"'{name}' applies to a pretrained encoder, and this one is not. Leave it out.")
         if name in _NEEDS and getattr(settings, _NEEDS[name][0]) != _NEEDS[name][1]:
             raise UserError(

@@ -1,5 +1,6 @@
 """The one settings model behind the CLI, YAML files, pipeline parameters and MLflow. It loads no torch."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,8 +12,9 @@ from uavseg.settings import NONE
 from uavseg.storage.documents import Record
 from uavseg.training.data.settings import CropSettings
 
-AUTOMATIC = ("steps", "crop_size", "batch_size")
-"""The settings that training chooses where they are 0."""
+AUTOMATIC = ("steps", "max_steps", "crop_size", "batch_size", "scale")
+"""The settings that training can choose."""
+MAX_STEPS = {"cpu": 4000, "cuda": 40_000}
 PAIRING_SETTINGS = ("main_weight", "aux_scale", "link_weight", "relation")
 """The settings that only apply to a pairing."""
 
@@ -60,7 +62,14 @@ class ScheduleSettings(Record):
     steps: int = Field(
         0,
         ge=0,
-        description="The number of training steps. At 0, it is chosen from the labelled area and the device.",
+        description="The number of training steps. At 0, the schedule `wsd` goes on until the score levels "
+        "off, and the others take a number that suits the labelled area and the device.",
+    )
+    max_steps: int = Field(
+        0,
+        ge=0,
+        description="The most steps of a run that goes on until its score levels off. At 0, the limit is "
+        f"{MAX_STEPS['cpu']:,} on a CPU and {MAX_STEPS['cuda']:,} on a GPU.",
     )
     learning_rate: float = Field(1e-3, gt=0, description="The peak learning rate of the AdamW optimiser.")
     encoder_rate: float = Field(
@@ -73,20 +82,25 @@ class ScheduleSettings(Record):
         description="Layer-wise decay: the learning rate of the backbone's first layers, as a fraction of "
         "that of its last.",
     )
+    freeze_norm: bool = Field(
+        False,
+        description="Keep the BatchNorm statistics of a pretrained backbone, which makes it less sensitive "
+        "to light and new ground.",
+    )
     weight_decay: float = Field(0.01, ge=0, description="AdamW's weight decay.")
     adam_beta2: float = Field(
         0.999, gt=0, lt=1, description="AdamW's decay rate for the average of squared gradients."
     )
-    schedule: Literal["cosine", "step"] = Field(
+    schedule: Literal["cosine", "step", "wsd"] = Field(
         "cosine",
         description="`cosine` warms up and then decays the learning rate. `step` cuts it to a tenth for the "
-        "last third.",
+        "last third. `wsd` (warm-up, stable, decay) holds it until the last fifth, so a run can end at any "
+        "step.",
     )
     validate_every: int = Field(
         0,
         ge=0,
-        description="The steps between validations. At 0, a run validates ten times, or less often if it "
-        "has under 1,000 steps.",
+        description="The steps between validations. At 0, they are 100 at first and grow with the run.",
     )
     patience: int = Field(
         0,
@@ -107,16 +121,38 @@ class ScheduleSettings(Record):
         "on a CPU.",
     )
 
-    def validation_interval(self) -> int:
-        """Return the steps between validations. One takes about ten steps' time."""
-        return self.validate_every or max(self.steps // 10, 100 if self.steps >= 200 else 50)
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether the run goes on until its score levels off."""
+        return self.schedule == "wsd" and not self.steps
+
+    @property
+    def step_limit(self) -> int:
+        """The step at which the run ends at the latest."""
+        return self.steps or self.max_steps
+
+    @property
+    def planned_steps(self) -> int:
+        """The length that warm-ups and one-off costs are fitted to. An open-ended run is rarely shorter."""
+        return self.steps or math.ceil(self.max_steps / 4)
+
+    def validation_interval(self, step: int) -> int:
+        """Return the steps between validations around `step`. One takes about ten steps' time."""
+        if self.validate_every:
+            return self.validate_every
+        if self.is_open_ended:
+            # Progress slows down, so the score is taken four times whenever the run doubles.
+            return 100 * 2 ** max(0, math.ceil(math.log2(step / 800)))
+        return max(self.steps // 10, 100 if self.steps >= 200 else 50)
 
 
 class TransferSettings(Record):
     """The earlier models that a run learns from."""
 
     start_from: str = Field(
-        NONE, description="A model to fine-tune. It supplies the preset, the network and `scale`."
+        NONE,
+        description="A model to fine-tune. It supplies the preset and the network, and `scale` unless the "
+        "preset chooses that.",
     )
     teacher: str = Field(
         NONE, description="A model with the same classes, which the new one learns to imitate (distillation)."
@@ -187,8 +223,17 @@ class TrainSettings(
 
     @property
     def pixels(self) -> int:
-        """The number of pixels that the whole run reads from each dataset."""
-        return self.steps * self.batch_size * self.crop_size**2
+        """The number of pixels that the run is planned to read from each dataset."""
+        return self.planned_steps * self.batch_size * self.crop_size**2
+
+    @property
+    def open_keys(self) -> list[str]:
+        """The settings that training has yet to choose."""
+        length = "max_steps" if self.is_open_ended else "steps"
+        keys = [key for key in (length, "crop_size", "batch_size") if not getattr(self, key)]
+        if self.scale == "auto":
+            keys.append("scale")
+        return keys
 
     def batch_share(self, processes: int) -> int:
         """Return the crops per process. The batch is divided, so a recipe suits any number of GPUs."""

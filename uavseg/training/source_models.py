@@ -87,7 +87,8 @@ class SourceModels(NamedTuple):
                 )
         if self.teacher:
             teacher_order(self.teacher, dataset)
-            teacher_zoom(self.teacher, dataset, settings)
+            if settings.scale != "auto":
+                teacher_zoom(self.teacher, dataset, settings)
 
 
 def teacher_order(teacher: Bundle, dataset: Dataset) -> list[int]:
@@ -111,7 +112,7 @@ def teacher_order(teacher: Bundle, dataset: Dataset) -> list[int]:
 def teacher_zoom(teacher: Bundle, dataset: Dataset, settings: TrainSettings) -> tuple[float, float]:
     """Return the factors that resize a crop to the scale that the teacher was trained at."""
     own = scale_for(teacher.info, dataset.manifest.metres_per_pixel)
-    zoom = own[0] / settings.scale[0], own[1] / settings.scale[1]
+    zoom = own[0] / settings.factors[0], own[1] / settings.factors[1]
     if not all(1 / MOST_TEACHER_ZOOM <= factor <= MOST_TEACHER_ZOOM for factor in zoom):
         raise UserError(
             f"The teacher sees this imagery at scale={own[0]:g}x{own[1]:g}, more than "

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from uavseg.data.dataset import Dataset
 from uavseg.data.leases import leased, leased_version
 from uavseg.data.lineage import record_training_images
 from uavseg.data.pairing import PAIRING_PAGE, Pairing, open_training_data
@@ -17,21 +18,19 @@ from uavseg.resources import cpu_budget, rank, world_size
 from uavseg.settings import NONE
 from uavseg.storage.mirror import local_path
 from uavseg.training import distributed
-from uavseg.training.auto_config import resolve_auto_settings
+from uavseg.training.auto_scale import resolve_auto_settings
 from uavseg.training.build import TrainingInputs
+from uavseg.training.data.settings import format_scale
 from uavseg.training.data.unlabelled import store_unlabelled
 from uavseg.training.run.checkpoint import Checkpoint, TrainState
 from uavseg.training.run.export import export
-from uavseg.training.run.folder import run_folder
+from uavseg.training.run.folder import RunFolder, run_folder
 from uavseg.training.run.info import RunInfo
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import Locate, SourceModels
-from uavseg.training.trainer import LogMetrics
+from uavseg.training.trainer import LogMetrics, Trainer
 
 logger = logging.getLogger(__name__)
-
-# Four times the steps have added up to eight times what a run gained in its second half.
-LATE_GAIN_WORTH_A_LONGER_RUN = 0.002
 
 Tracker = Callable[[RunInfo], AbstractContextManager[tuple[str | None, LogMetrics]]]
 """Opens a run's record, giving its id and a function that logs a step's metrics unless it has them."""
@@ -72,6 +71,7 @@ def train(
     Under torchrun, only rank 0 reads and writes `out`, and all ranks return its result.
     """
     datasets, sources = open_training_data(data), SourceModels.open(settings, locate)
+    with_holdout = datasets[0]
     if settings.final_fit:
         datasets = [dataset.without_holdout() for dataset in datasets]
     settings.batch_share(world_size())
@@ -85,7 +85,9 @@ def train(
             unlabelled = store_unlabelled(settings.unlabelled, datasets[0], Path(scratch))
         inputs = TrainingInputs(datasets, sources, unlabelled)
         if rank() == 0:
-            return distributed.broadcast_object(_train_as_rank_0(inputs, out, settings, tracker))
+            # A final fit chooses its scale as the run that measured its score did.
+            probed = with_holdout.with_bands(datasets[0].bands) if settings.final_fit else datasets[0]
+            return distributed.broadcast_object(_train_as_rank_0(inputs, probed, out, settings, tracker))
         _train_as_other_rank(inputs)
         return distributed.broadcast_object(None)
 
@@ -104,25 +106,62 @@ def _train_as_other_rank(inputs: TrainingInputs) -> None:
     trainer.fit(save=None, log=lambda step, metrics: None)
 
 
-def _train_as_rank_0(
-    inputs: TrainingInputs, out: str | Path, settings: TrainSettings, tracker: Tracker
-) -> TrainResult:
-    folder, datasets = run_folder(out), inputs.datasets
-    earlier, resuming = folder.earlier_run()
-    settings = resolve_auto_settings(settings, datasets, earlier.settings if earlier and resuming else None)
-    run = inputs.run_info(settings).check_resume(earlier, folder.address, resuming)
-    trainer = inputs.build_trainer(distributed.broadcast_object(settings), from_start=not resuming)
-    start = "inherited" if inputs.sources.start_from else "pretrained" if settings.pretrained else "random"
+def _log_choices(asked: TrainSettings, run: RunInfo) -> None:
+    values = dict(run.settings) | {"scale": format_scale(run.settings.factors)}
+    if asked.open_keys:
+        words = ", ".join(f"{key}={values[key]}" for key in asked.open_keys)
+        logger.info(f"Chosen for this data and device: {words}.")
+    if run.scale_reason:
+        logger.info(run.scale_reason)
+
+
+def _log_start(trainer: Trainer, sources: SourceModels) -> None:
+    settings = trainer.settings
+    start = "pretrained" if settings.pretrained else "random"
+    if sources.start_from:
+        start = "inherited"
     logger.info(f"Training {settings.preset} ({settings.backbone}, {start} weights) on {trainer.hardware}.")
-    if (bands := datasets[0].bands) != RGB:
-        logger.info(f"Bands: {', '.join(map(str, bands))}.")
-    if (scales := trainer.batches.scales) != [(1, 1)] * len(scales):
-        logger.info(
-            f"The imagery is resized by {', '.join(f'{across:g}x{down:g}' for across, down in scales)}."
-        )
+    if trainer.datasets[0].bands != RGB:
+        logger.info(f"Bands: {', '.join(map(str, trainer.datasets[0].bands))}.")
+    if set(trainer.batches.scales) != {(1, 1)}:
+        logger.info(f"The imagery is resized by {', '.join(map(format_scale, trainer.batches.scales))}.")
     logger.info(f"Threads: {cpu_budget()}; loader workers: {trainer.hardware.workers}.")
     if not len(trainer.validation[0]):
         logger.info("No images are left for validation, so the last weights will be kept.")
+
+
+def _report_relations(trainer: Trainer, folder: RunFolder) -> None:
+    relations = trainer.objective.relations
+    if not relations:
+        return
+    matrices = [relation.matrix().tolist() for relation in relations]
+    folder.write_page(PAIRING_PAGE, Pairing.of(trainer.datasets).report(matrices))
+    logger.info(f"The relation between the classes is drawn in {folder.address}/{PAIRING_PAGE}.")
+    for dataset, relation in zip(trainer.datasets[1:], relations, strict=True):
+        weight = relation.relevance()
+        if weight < 1:
+            logger.info(
+                f"The classes of {dataset.manifest.name} say little about the main ones, so its "
+                f"labels counted {weight:.0%} by the end. Set `relation` to count them in full."
+            )
+
+
+def _train_as_rank_0(
+    inputs: TrainingInputs, probed: Dataset, out: str | Path, asked: TrainSettings, tracker: Tracker
+) -> TrainResult:
+    folder = run_folder(out)
+    datasets = inputs.datasets
+    earlier, resuming = folder.earlier_run()
+    if earlier and resuming:
+        # A resumed run keeps its own choices, on any device.
+        settings = asked.model_copy(update={key: getattr(earlier.settings, key) for key in asked.open_keys})
+        scale_reason = earlier.scale_reason
+    else:
+        settings, scale_reason = resolve_auto_settings(asked, [probed, *datasets[1:]], inputs.sources)
+    run = inputs.run_info(settings, scale_reason).check_resume(earlier, folder.address, resuming)
+    _log_choices(asked, run)
+    trainer = inputs.build_trainer(distributed.broadcast_object(settings), from_start=not resuming)
+    _log_start(trainer, inputs.sources)
 
     with folder.lock(), leased(datasets, folder.address):
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
@@ -138,21 +177,13 @@ def _train_as_rank_0(
             for step, metrics in trainer.state.history:
                 log(step, metrics)
             trainer.fit(folder.save, log)
-            if relations := [relation.matrix().tolist() for relation in trainer.objective.relations]:
-                folder.write_page(PAIRING_PAGE, Pairing.of(datasets).report(relations))
-                logger.info(f"The relation between the classes is drawn in {folder.address}/{PAIRING_PAGE}.")
-                for dataset, relation in zip(datasets[1:], trainer.objective.relations, strict=True):
-                    if (weight := relation.relevance()) < 1:
-                        logger.info(
-                            f"The classes of {dataset.manifest.name} say little about the main ones, so its "
-                            f"labels counted {weight:.0%} by the end. Set `relation` to count them in full."
-                        )
+            _report_relations(trainer, folder)
             logger.info(f"Exporting the weights of step {trainer.state.best_step}.")
             bundle = export(folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0], int8=settings.int8)
             folder.finish()
-    if (gain := trainer.state.late_gain()) > LATE_GAIN_WORTH_A_LONGER_RUN:
+    if trainer.state.step == settings.max_steps and not trainer.state.levelled_off_at:
         logger.info(
-            f"Validation mIoU still rose by {100 * gain:.1f} points in the second half of this run, so a "
-            f"longer one should score higher. Try steps={4 * settings.steps} in a new folder."
+            f"The limit of {settings.max_steps} steps ended this run before its score levelled off, so a "
+            f"longer one may score higher. Try max_steps={4 * settings.max_steps} in a new folder."
         )
     return TrainResult(bundle, trainer.state, folder.address)

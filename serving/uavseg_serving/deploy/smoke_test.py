@@ -69,7 +69,7 @@ def measure_share(
     """
     secret = token_secret(endpoint.predictor)
     url, is_trusted = _route(cluster, endpoint, settings)
-    token = ""
+    token: str | None = ""
     if is_trusted:
         token = _read_token(cluster, secret) if secret else None
     client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)

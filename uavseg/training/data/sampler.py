@@ -7,7 +7,7 @@ import numpy as np
 
 from uavseg.classes import IGNORE
 from uavseg.data.augmentation import Augmenter
-from uavseg.data.crops import Crop, read_crop
+from uavseg.data.crops import Crop, filling_a_crop, read_crop
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names
@@ -114,7 +114,7 @@ class TrainingBatches:
         unlabelled: Dataset | None = None,
     ) -> None:
         self._settings, self._share = settings, share
-        self.scales = settings.head_scales([dataset.metres_per_pixel for dataset in datasets])
+        self.scales = settings.head_scales(datasets)
         self._samplers = [CropSampler(d, settings, s) for d, s in zip(datasets, self.scales, strict=True)]
         relight = settings.relight and settings.augmentation in RELIT_RECIPES
         self._augment = Augmenter(settings.augmentation, band_names(datasets[0].bands), relight)
@@ -146,27 +146,32 @@ class GroundBatches:
     """`batches[n]` holds unaugmented crops from anywhere in the training images, labelled or not."""
 
     def __init__(self, dataset: Dataset, settings: CropSettings) -> None:
-        self._sampler, self._settings = CropSampler(dataset, settings, settings.scale), settings
+        self._sampler, self._settings = CropSampler(dataset, settings, settings.factors), settings
 
     def __getitem__(self, batch: int) -> Crop:
         rng, settings = np.random.default_rng([self._settings.seed, 2, batch]), self._settings
-        return _stack([self._sampler.anywhere(settings.scale, rng) for _ in range(settings.batch_size)])
+        return _stack([self._sampler.anywhere(settings.factors, rng) for _ in range(settings.batch_size)])
 
 
 class ValidationBatches:
-    """Fixed, unaugmented crops on a grid over the validation images; a sample of them if there are many."""
+    """Fixed, unaugmented crops on a grid over a split's images; a sample of them if there are many."""
 
-    def __init__(self, dataset: Dataset, settings: CropSettings, scale: Sequence[float]) -> None:
+    def __init__(
+        self, dataset: Dataset, settings: CropSettings, scale: Sequence[float], split: str = "val"
+    ) -> None:
         self._dataset, self._settings, self._scale = dataset, settings, scale
         self.classes = len(dataset.manifest.classes)
 
         def places(length: int, factor: float) -> list[float]:
-            return np.linspace(0, 1, math.ceil(length * factor / settings.crop_size)).tolist()
+            # A pixel too many is not worth a further crop.
+            count = math.ceil((length - 1) * factor / settings.crop_size)
+            return np.linspace(0, 1, max(1, count)).tolist()
 
+        samples = [sample for sample in dataset.manifest.samples if sample.split == split]
+        samples = [filling_a_crop(dataset, sample, settings.crop_size, scale) for sample in samples]
         grid = [
             (sample, (x, y))
-            for sample in dataset.manifest.samples
-            if sample.split == "val"
+            for sample in samples
             for y in places(sample.height, scale[1] * dataset.ground_factor(sample))
             for x in places(sample.width, scale[0] * dataset.ground_factor(sample))
         ]

@@ -1,5 +1,6 @@
 """Settings for drawing training crops."""
 
+import statistics
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -28,10 +29,24 @@ def _automatic_or_from(least: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-Factor = Annotated[float, Field(ge=0.02, le=4)]
+SMALLEST_FACTOR = 0.02
+LARGEST_FACTOR = 4
+Factor = Annotated[float, Field(ge=SMALLEST_FACTOR, le=LARGEST_FACTOR)]
 Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
 Augmentation = Literal["aerial", "nadir", "csn", "none"]
 RELIT_RECIPES = "aerial", "nadir"
+
+
+def format_scale(scale: Sequence[float]) -> str:
+    """Return a scale as a user would type it."""
+    across, down = scale
+    return f"{across:.3g}" if across == down else f"{across:.3g}x{down:.3g}"
+
+
+def usual_side(dataset: Dataset) -> float:
+    """Return the median of the training images' shorter sides, at the dataset's ground resolution."""
+    sides = [min(each.width, each.height) * dataset.ground_factor(each) for each in dataset.split("train")]
+    return statistics.median(sides)
 
 
 class CropSettings(Record):
@@ -50,15 +65,16 @@ class CropSettings(Record):
         "fewer if memory is short.",
     )
     seed: int = Field(0, ge=0, description="The random seed of the starting weights, the crops and dropout.")
-    scale: Scale = Field(
+    scale: Literal["auto"] | Scale = Field(
         (1.0, 1.0),
         description="Resize the main dataset by this factor, or by WIDTHxHEIGHT factors such as `0.17x0.26`. "
-        "The model resizes its inputs likewise, and still returns full-size masks.",
+        "`auto` chooses the coarsest scale at which no class suffers. The model resizes its inputs likewise, "
+        "and still returns full-size masks.",
     )
-    aux_scale: Literal["match"] | Scale = Field(
+    aux_scale: Literal["auto", "match"] | Scale = Field(
         (1.0, 1.0),
         description="Resize auxiliary datasets by this factor. `match` gives them the main one's ground "
-        "resolution.",
+        "resolution. `auto` does too, but shrinks no dataset so far that its images are smaller than a crop.",
     )
     zoom: float = Field(
         1.4, ge=1, le=4, description="Scale jitter: zoom each crop in or out by up to this factor."
@@ -96,10 +112,28 @@ class CropSettings(Record):
         pixels = sum(sample.width * sample.height - sample.nodata_pixels for sample in dataset.split("train"))
         return sum(dataset.manifest.class_pixels("train")) < SPARSE_BELOW * pixels
 
-    def head_scales(self, resolutions: Sequence[float | None]) -> list[tuple[float, float]]:
+    @property
+    def factors(self) -> tuple[float, float]:
+        """The factors of `scale`, once it is stated or chosen."""
+        assert self.scale != "auto"
+        return self.scale
+
+    def matched_scale(self, main: float | None, auxiliary: float | None) -> tuple[float, float]:
+        """Return the factors of an auxiliary dataset, as far as the ground resolutions settle them."""
+        if not isinstance(self.aux_scale, str):
+            return self.aux_scale
+        across, down = self.factors
+        factor = matching_scale(main, auxiliary) or 1
+        return across * factor, down * factor
+
+    def head_scales(self, datasets: Sequence[Dataset]) -> list[tuple[float, float]]:
         """Return the factors by which each dataset's width and height are resized, main first."""
-        (main, *others), (across, down) = resolutions, self.scale
-        if self.aux_scale != "match":
-            return [self.scale] + [self.aux_scale] * len(others)
-        factors = (matching_scale(main, other) or 1 for other in others)
-        return [self.scale, *((across * factor, down * factor) for factor in factors)]
+        main, *others = datasets
+        scales = [self.factors]
+        for other in others:
+            scale = self.matched_scale(main.metres_per_pixel, other.metres_per_pixel)
+            if self.aux_scale == "auto":
+                filling = min(1, self.crop_size / usual_side(other))
+                scale = max(scale[0], filling), max(scale[1], filling)
+            scales.append(scale)
+        return scales

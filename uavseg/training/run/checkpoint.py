@@ -24,7 +24,7 @@ from uavseg.storage.atomic import atomic_write
 logger = logging.getLogger(__name__)
 
 FINAL_FILE = "checkpoint.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The file's names for two fields of TrainState.
 STORED_NAMES = {"best_metric": "best_merit", "history": "curves"}
 
@@ -39,6 +39,10 @@ class TrainState:
     """The best validation's mIoU or negated loss, as `select_by` says."""
     best_miou: float | None = None
     validations_since_best: int = 0
+    averaged: int = 0
+    """How many steps' weights have been averaged since the last validation."""
+    levelled_off_at: int = 0
+    """The step at which an open-ended run began to decay its learning rate, if its limit did not make it."""
     finished: bool = False
     scaler: dict[str, Any] = field(default_factory=dict)
     history: list[tuple[int, dict[str, float]]] = field(default_factory=list, repr=False)
@@ -46,11 +50,9 @@ class TrainState:
     unlogged_losses: list[float] = field(default_factory=list, repr=False)
     """The losses since the last entry of `history`, which the next one averages."""
 
-    def late_gain(self) -> float:
-        """Return by how much the best validation mIoU rose in the second half of the steps taken."""
-        scores = {step: metrics["val_miou"] for step, metrics in self.history if "val_miou" in metrics}
-        early = [miou for step, miou in scores.items() if 2 * step <= self.step]
-        return max(scores.values()) - max(early) if early else 0
+    def scores(self, name: str) -> dict[int, float]:
+        """Return the logged values of a metric, by step."""
+        return {step: metrics[name] for step, metrics in self.history if name in metrics}
 
 
 def checkpoints_among(names: Iterable[str]) -> list[str]:
@@ -83,7 +85,7 @@ class Checkpoint:
 
     state: TrainState
     groups: dict[str, dict[str, Tensor]]
-    """Tensors of `network`, `optimiser`, `best` and `relations`. A finished run keeps the last two."""
+    """Tensors of `network`, `optimiser`, `average`, `best` and `relations`; at the end, the last two."""
 
     @property
     def file_name(self) -> str:

@@ -70,7 +70,7 @@ def export(
             size=tile,
             overlap=round(tile * settings.tile_overlap),
             stride=network.stride,
-            scale=settings.head_scales([each.metres_per_pixel for each in run.heads])[index],
+            scale=run.head_scale(index),
         ),
         metres_per_pixel=chosen.metres_per_pixel,
         lineage=Lineage(

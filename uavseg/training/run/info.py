@@ -25,6 +25,8 @@ class Head(Record):
     metres_per_pixel: float | None
     trained_on: tuple[str, ...]
     class_pixels: tuple[int, ...] = ()
+    scale: tuple[float, float] | None = None
+    """The factors by which the dataset is resized. Before format version 3, the settings gave them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -32,7 +34,7 @@ class Head(Record):
         return {"bands": white_level_bands(fields.get("white_level"))} | fields
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
+    def of(cls, dataset: Dataset, scale: tuple[float, float]) -> Self:
         manifest = dataset.manifest
         return cls(
             dataset=DatasetOrigin.of(manifest),
@@ -41,6 +43,7 @@ class Head(Record):
             metres_per_pixel=manifest.metres_per_pixel,
             trained_on=tuple(sample.image_digest for sample in dataset.split("train")),
             class_pixels=manifest.class_pixels("train"),
+            scale=scale,
         )
 
 
@@ -50,9 +53,11 @@ class RunInfo(Document):
     FILE: ClassVar[str] = "run.json"
     MADE_BY: ClassVar[str] = "uavseg train"
 
-    format_version: int = 2
+    format_version: int = 3
     settings: TrainSettings
     heads: tuple[Head, ...]
+    scale_reason: str | None = None
+    """Why training chose its scale, if it did."""
     code_version: str
     sources: dict[str, str] = {}
     """The digests of the starting model, the teacher and the unlabelled photos."""
@@ -61,6 +66,15 @@ class RunInfo(Document):
     mlflow_run_id: str | None = None
     key: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern="^[0-9a-f]+$")
     """Finds the MLflow run again."""
+
+    def head_scale(self, index: int) -> tuple[float, float]:
+        """Return the factors by which the dataset of this head is resized."""
+        head = self.heads[index]
+        if head.scale:
+            return head.scale
+        if index == 0:
+            return self.settings.factors
+        return self.settings.matched_scale(self.heads[0].metres_per_pixel, head.metres_per_pixel)
 
     def check_resume(self, earlier: "RunInfo | None", place: str, has_checkpoint: bool) -> Self:
         """Return this run with the identity of `earlier` if it resumes that one.
@@ -85,5 +99,5 @@ class RunInfo(Document):
                 f"{place} holds another run ({'; '.join(changes)}). "
                 "Give a new --out, or repeat the first command to resume."
             )
-        kept = earlier.model_dump(include={"format_version", "key", "mlflow_run_id", "code_version"})
+        kept = earlier.model_dump(include={"key", "mlflow_run_id", "code_version"})
         return self if changes else self.model_copy(update=kept)
