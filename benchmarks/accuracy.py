@@ -26,7 +26,7 @@ SCALES = {
     "sdd": (0.25, 0.5, 1),
 }
 PRESETS = "accurate", "fast"
-SMP_FIRST_STEPS = 500
+SHORT_STEPS = 500
 SMP_MOST_STEPS = 4000
 LEAST_GAIN = 0.5
 EXAMPLES = {"steps": 200, "batch_size": 8, "crop_size": SMALL_CROP, "scale": 0.5}
@@ -54,7 +54,7 @@ class Runner:
 
     def smp(self, data: str) -> Scores:
         """Take smp's best scale in a short run, and double the run until validation levels off."""
-        short = [self.scores(data, SMP, scale=scale, steps=SMP_FIRST_STEPS) for scale in SCALES[data]]
+        short = [self.scores(data, SMP, scale=scale, steps=SHORT_STEPS) for scale in SCALES[data]]
         best = max(short, key=lambda scores: scores["validation mIoU"])
         while best["steps"] < SMP_MOST_STEPS:
             longer = self.scores(data, SMP, scale=best["scale"], steps=2 * best["steps"])
@@ -80,16 +80,18 @@ def presets(runner: Runner) -> Rows:
 
 
 def scale(runner: Runner) -> Rows:
-    columns = "scale", "mIoU", "% before the first step"
-    yield ["Data", "Preset", *columns, "mIoU at each scale", "Most that a class is below its best"]
+    """Compare the scale that a default run chose with the others, in short runs."""
+    yield ["Data", "Preset", "Chosen", "mIoU at each scale", "Most that a class is below its best"]
     for data, scales in SCALES.items():
         for preset in PRESETS:
-            default = runner.scores(data, preset)
-            fixed = [runner.scores(data, preset, scale=each) for each in scales]
-            each_scale = ", ".join(f"{each['mIoU']:.1f} at {each['scale']:g}" for each in fixed)
-            classes = [name for name in default if name.startswith("class")]
-            loss = max(each[name] - default[name] for each in fixed for name in classes)
-            yield [data, preset, *_cells(default, *columns), each_scale, f"{loss:.1f}"]
+            chosen = runner.scores(data, preset)["scale"]
+            fixed = {}
+            for each in sorted({chosen, *scales}):
+                fixed[each] = runner.scores(data, preset, scale=each, steps=SHORT_STEPS)
+            mious = ", ".join(f"{scores['mIoU']:.1f} at {each:g}" for each, scores in fixed.items())
+            classes = [name for name in fixed[chosen] if name.startswith("class")]
+            loss = max(scores[name] - fixed[chosen][name] for scores in fixed.values() for name in classes)
+            yield [data, preset, f"{chosen:g}", mious, f"{loss:.1f}"]
 
 
 def length(runner: Runner) -> Rows:

@@ -191,7 +191,12 @@ def _store_pairing(sdd: Sequence[Item], work: Path) -> None:
             rgb, labels = dataset.read(sample)
             others.append(Item(rgb, coarse[labels], "train"))
     store(others, len(COARSE_CLASSES), work / "sdd-coarse")
-    dataset.manifest.model_copy(update={"samples": (*few, *dataset.held_out)}).write(dataset.folder)
+    # The first half of the held-out photos validates, and the second half tests.
+    held_out = []
+    for number, sample in enumerate(dataset.held_out):
+        split = "val" if 2 * number < len(dataset.held_out) else "test"
+        held_out.append(sample.model_copy(update={"split": split}))
+    dataset.manifest.model_copy(update={"samples": (*few, *held_out)}).write(dataset.folder)
 
 
 def prepare(sets: Path, work: Path, seeds: int) -> None:
