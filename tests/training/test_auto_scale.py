@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,10 +9,11 @@ from tests.models import as_options
 from tests.training.photos import dataset_of
 from uavseg import api
 from uavseg.classes import IGNORE
+from uavseg.data.dataset import Dataset
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.client import connect
 from uavseg.training import auto_scale
-from uavseg.training.auto_scale import candidate_scales, choose_scale, coarsest_without_loss
+from uavseg.training.auto_scale import candidate_scales, coarsest_without_loss, resolve_auto_settings
 from uavseg.training.presets import resolve_settings
 from uavseg.training.source_models import SourceModels
 
@@ -56,7 +59,9 @@ def trained(plain, tmp_path_factory):
 
 
 def choice_for(dataset, sources=NO_SOURCES, **changes):
-    return choose_scale(resolve_settings("fast", SMALL | {"steps": 400} | changes), [dataset], sources)
+    asked = resolve_settings("fast", SMALL | {"steps": 400} | changes)
+    settings, reason = resolve_auto_settings(asked, [dataset], sources)
+    return SimpleNamespace(scale=settings.scale, reason=reason)
 
 
 def by_scale(*rows):
@@ -124,8 +129,8 @@ def test_a_resumed_run_says_its_scale_and_does_not_choose_again(cli, plain, trai
 
 @pytest.mark.slow
 def test_a_stated_scale_wins(plain, tmp_path, monkeypatch):
-    monkeypatch.delattr(auto_scale, "choose_scale")
-    api.train(plain.folder, tmp_path, "fast", **SMALL, steps=2, scale=0.7, int8=False)
+    monkeypatch.delattr(auto_scale, "probe")
+    api.train(plain.folder, tmp_path, "fast", **SMALL, steps=100, scale=0.7, int8=False)
     assert Bundle.open(tmp_path).info.tiling.scale == (0.7, 0.7)
 
 
@@ -135,6 +140,24 @@ def test_earlier_models_anchor_the_candidates_at_their_ground_resolution(trained
     known = 3 * trained.info.tiling.scale[0]
     settings = resolve_settings("fast", {"crop_size": 32})
     taught = [across for across, _ in candidate_scales(settings, higher, SourceModels(None, trained))]
-    assert taught[:3] == pytest.approx([known / 4, known / 2, known])
+    assert taught[:2] == pytest.approx([known / 2, known])
     assert taught[-1] <= 4 * known + 1e-9
     assert choice_for(higher, SourceModels(trained, None), steps=5).scale[0] == pytest.approx(known)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("metres_per_pixel", "expected"), [(0.0001, 32 / SIDE), (30, 2)])
+def test_a_starting_model_of_far_other_imagery_gives_a_usable_scale(
+    trained, plain, metres_per_pixel, expected
+):
+    samples = tuple(
+        s.model_copy(update={"metres_per_pixel": metres_per_pixel}) for s in plain.manifest.samples
+    )
+    far = Dataset(plain.folder, plain.manifest.model_copy(update={"samples": samples}))
+    assert choice_for(far, SourceModels(trained, None), steps=5).scale[0] == expected
+
+
+def test_photos_are_not_enlarged_past_what_the_predictor_takes(plain):
+    samples = tuple(s.model_copy(update={"width": 8192, "height": 5460}) for s in plain.manifest.samples)
+    large = Dataset(plain.folder, plain.manifest.model_copy(update={"samples": samples}))
+    assert candidate_scales(resolve_settings("fast", {"device": "cpu"}), large, NO_SOURCES)[-1] == (1, 1)

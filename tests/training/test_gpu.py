@@ -4,10 +4,12 @@ import pytest
 import torch
 
 from tests.models import TINY, interrupting_at
+from uavseg import api
 from uavseg.errors import UserError
 from uavseg.networks.factory import build_network
 from uavseg.training.auto_config import memory_needs
 from uavseg.training.presets import PRESETS, resolve_settings
+from uavseg.training.run.info import RunInfo
 from uavseg.training.train import train
 from uavseg.training.trainer import Trainer
 
@@ -102,3 +104,10 @@ def test_a_full_gpu_names_the_settings_to_lower(dataset, tmp_path):
             train(dataset.folder, tmp_path, settings)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@pytest.mark.parametrize("preset", ["accurate", "fast"])
+def test_a_default_run_chooses_its_scale_and_length_on_the_gpu(dataset, tmp_path, preset):
+    trained = api.train(dataset.folder, tmp_path, preset, pretrained=False, max_steps=600, int8=False)
+    assert "probe scored" in RunInfo.read(tmp_path).scale_reason
+    assert trained.state.best_miou > 0.7

@@ -1,4 +1,7 @@
+import json
 import math
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -10,9 +13,10 @@ from tests.models import TINY, as_options, interrupting_at
 from uavseg import api
 from uavseg.networks.factory import build_network
 from uavseg.training import trainer as loop
+from uavseg.training.losses.objective import WARM_UP
 from uavseg.training.optim import WeightAverage
 from uavseg.training.presets import resolve_settings
-from uavseg.training.schedule import end_of_decay, has_levelled_off, lr_lambda
+from uavseg.training.schedule import FEWEST_VALIDATIONS, end_of_decay, has_levelled_off, lr_lambda
 from uavseg.training.train import train
 
 OPEN_ENDED = TINY | {"schedule": "wsd", "steps": 0, "max_steps": 200, "validate_every": 20, "patience": 0}
@@ -122,3 +126,37 @@ def test_a_final_fit_ends_by_its_score_on_the_training_images(dataset, tmp_path,
     ).state
     assert (state.step, state.best_step, state.best_miou) == (50, 50, None)
     assert list(state.scores("train_miou")) == [20, 40, 50]
+
+
+@pytest.mark.parametrize("limit", [4000, 40_000, 10**6])
+def test_every_warm_up_is_over_well_before_a_run_can_level_off(limit):
+    settings = resolve_settings("accurate", {"max_steps": limit})
+    first_decision = FEWEST_VALIDATIONS * settings.validation_interval(1)
+    assert lr_lambda(settings.validation_interval(1), settings, limit) == 1
+    assert WARM_UP * settings.planned_steps <= first_decision / 2
+
+
+@pytest.mark.slow
+def test_two_processes_choose_one_scale_and_end_together(dataset, other_dataset, tmp_path):
+    api.pair(dataset.folder, other_dataset.folder, tmp_path / "pairing")
+    values = {"backbone": "resnet10t", "pretrained": False, "width": 16, "crop_size": 64, "batch_size": 4}
+    values |= {
+        "max_steps": 100,
+        "validate_every": 10,
+        "validation_patches": 4,
+        "int8": False,
+        "device": "cpu",
+    }
+    # Next to nothing is learnt at this rate, so the score soon levels off.
+    values |= {"learning_rate": 1e-9, "sparse_labels": True}
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = ["-m", "uavseg_cli", "train", tmp_path / "pairing", "--out", tmp_path / "run", "--preset=fast"]
+    done = subprocess.run(
+        [*torchrun, "--nproc-per-node=2", *command, *as_options(values), "--json"],
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("A quick probe scored") == 1
+    assert 50 <= json.loads(done.stdout)["steps"] <= 100

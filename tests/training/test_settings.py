@@ -68,6 +68,7 @@ def test_csn_follows_the_papers_schedule():
         (["--set", "relight=true", "--set", "augmentation=none"], "augmentation=aerial"),
         (["--set", "steps=50", "--set", "max_steps=90"], "either `steps` or `max_steps`"),
         (["--preset", "unet", "--set", "max_steps=90"], "schedule=wsd"),
+        (["--set", "scale=8"], "Give `auto`, or one or two factors"),
         (["--config", "nowhere.yaml"], "nowhere.yaml"),
     ],
 )

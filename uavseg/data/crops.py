@@ -33,7 +33,8 @@ def read_crop(
     corner = np.round(np.array(place) * (sides - window)).astype(int)
     pixels, labels = read_level(dataset, sample, level, (*corner.tolist(), *window.tolist()))
     # A side that is too short for the crop is not stretched to fill it.
-    target = np.where(window < sides, size, np.round(window * factors).clip(1, size)).astype(int).tolist()
+    shrunk = np.round(window * factors).clip(1, size).astype(int)
+    target = np.where(window < sides, size, shrunk).tolist()
     pixels = resize_pixels(pixels, *target)
     labels = cv2.resize(labels, target, interpolation=cv2.INTER_NEAREST_EXACT)
     # Mirrored pixels keep BatchNorm and global pooling true to the imagery, where black would not.

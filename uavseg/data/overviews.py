@@ -15,6 +15,7 @@ import numpy as np
 from uavseg.data import pixel_cache
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.data.pixels import TILE, pixel_writer, read_pixels
+from uavseg.imaging.rasters import writing
 from uavseg.imaging.resampling import resize_pixels
 from uavseg.imaging.types import Box
 
@@ -44,7 +45,8 @@ def _write(dataset: Dataset, sample: Sample, path: Path) -> None:
     pixels, labels = dataset.read(sample)
     last = _last_level(sample)
     width = level_size(sample, 1)[0]
-    with pixel_writer(path, width, _top(sample, last + 1), pixels.shape[2], pixels.dtype) as write:
+    height = _top(sample, last + 1)
+    with writing(path), pixel_writer(path, width, height, pixels.shape[2], pixels.dtype) as write:
         for level in range(1, last + 1):
             size = level_size(sample, level)
             pixels = resize_pixels(pixels, *size)

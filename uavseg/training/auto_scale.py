@@ -8,26 +8,29 @@ mean square regret is near the least. Squaring lets one class that suffers outwe
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from uavseg.data.dataset import Dataset
 from uavseg.imaging.bands import band_names
-from uavseg.inference.bundle import load_network
+from uavseg.imaging.decode import MAX_PIXELS
+from uavseg.imaging.resampling import resolution_factor
+from uavseg.inference.bundle import Bundle, load_network
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.inference.scale import scale_for
 from uavseg.networks.network import Network
-from uavseg.progress import Progress
+from uavseg.progress import track
 from uavseg.training.auto_config import LARGEST_CROP, fill_in_sizes
 from uavseg.training.build import starting_network
-from uavseg.training.data.settings import LARGEST_FACTOR, SMALLEST_FACTOR, Scale, format_scale, usual_side
+from uavseg.training.data.settings import SMALLEST_FACTOR, Scale, format_scale, usual_side
 from uavseg.training.scale_probe import probe
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import MOST_TEACHER_ZOOM, SourceModels
 
-MOST_ENLARGED = 2
+FINEST_SCALE = 2
+# A teacher works at its own scale, on all the ground that the student's crops show.
+MOST_COARSER_THAN_TEACHER = 2
 TOLERATED_REGRET = 0.01
 # These keep the choice under a fifth of the run's time.
 FEWEST_STEPS_TO_CHOOSE = 100
@@ -35,38 +38,44 @@ STEPS_PER_PROBED_BATCH = 50
 MOST_PROBED_BATCHES = 64
 
 
-class ScaleChoice(NamedTuple):
-    """A scale, and a sentence or two on why it was chosen."""
+def _scale_range(settings: TrainSettings, dataset: Dataset) -> tuple[float, float]:
+    """The usual image must fill half of a crop, and the largest must stay within the predictor's limit."""
+    crop = settings.crop_size or LARGEST_CROP[resolve_device(settings.device)]
+    least = max(SMALLEST_FACTOR, crop / 2 / usual_side(dataset))
+    largest_image = max(sample.width * sample.height for sample in dataset.split("train"))
+    most = min(FINEST_SCALE, math.sqrt(MAX_PIXELS / largest_image))
+    return min(1, least), max(1, most)
 
-    scale: Scale
-    reason: str
 
-
-def _known_scale(dataset: Dataset, sources: SourceModels) -> Scale:
+def _known_scale(settings: TrainSettings, dataset: Dataset, sources: SourceModels) -> Scale:
     """Return the scale at which the starting model, or else the teacher, would see the dataset."""
     source = sources.start_from or sources.teacher
     if source is None:
         return 1.0, 1.0
-    factors = np.clip(scale_for(source.info, dataset.metres_per_pixel), SMALLEST_FACTOR, LARGEST_FACTOR)
-    across, down = factors.tolist()
+    factor = resolution_factor(dataset.metres_per_pixel, source.info.metres_per_pixel)
+    if factor == 1:
+        return source.info.tiling.scale
+    factors = factor * np.array(source.info.tiling.scale)
+    across, down = factors.clip(*_scale_range(settings, dataset)).tolist()
     return across, down
 
 
+def _suits_teacher(scale: Scale, teacher: Bundle, dataset: Dataset) -> bool:
+    ratios = np.divide(scale, scale_for(teacher.info, dataset.metres_per_pixel)).round(6)
+    return ratios.min() >= 1 / MOST_COARSER_THAN_TEACHER and ratios.max() <= MOST_TEACHER_ZOOM
+
+
 def candidate_scales(settings: TrainSettings, dataset: Dataset, sources: SourceModels) -> list[Scale]:
-    """Return the scales to try, coarsest first. At each, the usual image fills at least half of a crop."""
-    crop = settings.crop_size or LARGEST_CROP[resolve_device(settings.device)]
-    least = min(1, max(SMALLEST_FACTOR, crop / 2 / usual_side(dataset)))
-    known = _known_scale(dataset, sources)
+    """Return the scales to try, coarsest first."""
+    least, most = _scale_range(settings, dataset)
+    known = _known_scale(settings, dataset, sources)
     candidates = []
     for power in range(-8, 9):
         scale = known[0] * 2.0**power, known[1] * 2.0**power
-        if power and (min(scale) < least or max(scale) > MOST_ENLARGED):
+        if scale != known and (min(scale) < least or max(scale) > most):
             continue
-        if sources.teacher:
-            taught_at = scale_for(sources.teacher.info, dataset.metres_per_pixel)
-            if np.abs(np.log2(np.divide(scale, taught_at))).max() > math.log2(MOST_TEACHER_ZOOM):
-                continue
-        candidates.append(scale)
+        if sources.teacher is None or _suits_teacher(scale, sources.teacher, dataset):
+            candidates.append(scale)
     return candidates or [known]
 
 
@@ -107,35 +116,38 @@ def _frozen_network(settings: TrainSettings, dataset: Dataset, sources: SourceMo
     return network
 
 
-def choose_scale(settings: TrainSettings, datasets: Sequence[Dataset], sources: SourceModels) -> ScaleChoice:
-    """Return the coarsest scale at which no class of the main dataset suffers."""
-    main = datasets[0]
-    known = _known_scale(main, sources)
-    if 0 < settings.step_limit < FEWEST_STEPS_TO_CHOOSE:
-        return ScaleChoice(known, f"A run of under {FEWEST_STEPS_TO_CHOOSE} steps tries no other scale.")
-    main.prefetch("val", "train")
-    network = _frozen_network(settings, main, sources)
-    candidates = candidate_scales(settings, main, sources)
-    planned = fill_in_sizes(settings.model_copy(update={"scale": known}), datasets).planned_steps
-    batches = min(MOST_PROBED_BATCHES, math.ceil(planned / STEPS_PER_PROBED_BATCH))
+def _probe_in_turn(
+    network: Network, dataset: Dataset, candidates: Sequence[TrainSettings], known: Scale
+) -> dict[Scale, np.ndarray]:
     ious: dict[Scale, np.ndarray] = {}
-    with Progress("Trying scales", len(candidates)) as progress:
-        for scale in candidates:
-            # Enlarging adds no detail, so it is tried only if the finest scale so far is the best.
-            if ious and max(scale) > max(1, *known) and coarsest_without_loss(ious) != list(ious)[-1]:
-                break
-            at_scale = fill_in_sizes(settings.model_copy(update={"scale": scale}), datasets)
-            ious[scale] = probe(network, main, at_scale, batches)
-            progress.advance()
-    chosen = coarsest_without_loss(ious)
-    return ScaleChoice(chosen, _reason(ious, chosen, main))
+    for settings in track(candidates, "Trying scales", len(candidates)):
+        # Enlarging adds no detail, so it is tried only if the finest scale so far is the best.
+        is_enlarged = max(settings.factors) > max(1, *known)
+        if is_enlarged and ious and coarsest_without_loss(ious) != list(ious)[-1]:
+            continue
+        batches = min(MOST_PROBED_BATCHES, math.ceil(settings.planned_steps / STEPS_PER_PROBED_BATCH))
+        ious[settings.factors] = probe(network, dataset, settings, batches)
+    return ious
 
 
 def resolve_auto_settings(
     settings: TrainSettings, datasets: Sequence[Dataset], sources: SourceModels
 ) -> tuple[TrainSettings, str | None]:
     """Give each automatic setting a value, and return the reason for the scale if it was one of them."""
+
+    def at_scale(scale: Scale) -> TrainSettings:
+        return fill_in_sizes(settings.model_copy(update={"scale": scale}), datasets)
+
     if settings.scale != "auto":
-        return fill_in_sizes(settings, datasets), None
-    choice = choose_scale(settings, datasets, sources)
-    return fill_in_sizes(settings.model_copy(update={"scale": choice.scale}), datasets), choice.reason
+        return at_scale(settings.scale), None
+    main = datasets[0]
+    known = _known_scale(settings, main, sources)
+    if 0 < settings.step_limit < FEWEST_STEPS_TO_CHOOSE:
+        return at_scale(known), f"A run of under {FEWEST_STEPS_TO_CHOOSE} steps tries no other scale."
+    # The sizes are settled first, while the probe holds none of the device's memory.
+    candidates = {scale: at_scale(scale) for scale in candidate_scales(settings, main, sources)}
+    main.prefetch("val", "train")
+    network = _frozen_network(settings, main, sources)
+    ious = _probe_in_turn(network, main, list(candidates.values()), known)
+    chosen = coarsest_without_loss(ious)
+    return candidates[chosen], _reason(ious, chosen, main)

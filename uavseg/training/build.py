@@ -9,20 +9,21 @@ from safetensors.torch import load_file
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
+from uavseg.errors import UserError
 from uavseg.export.onnx import check_exportable
 from uavseg.export.pruning import prune
 from uavseg.imaging.bands import COLOURS, band_names
 from uavseg.inference.bundle import WEIGHTS_FILE, Bundle
 from uavseg.inference.tiling import round_up
 from uavseg.networks.factory import build_network, stored_shape
-from uavseg.networks.network import Network
+from uavseg.networks.network import Backbone, Network
 from uavseg.networks.settings import HUB, NetworkSettings
 from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.training.cache_key import code_version
 from uavseg.training.data.sampler import TrainingBatches
 from uavseg.training.losses.distillation import Teacher
-from uavseg.training.presets import shape_settings
+from uavseg.training.presets import PRESETS, shape_settings
 from uavseg.training.run.info import Head, RunInfo
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import SourceModels
@@ -70,6 +71,12 @@ def load_for_finetuning(start: Bundle, datasets: Sequence[Dataset]) -> Network:
     return network
 
 
+def _require_batch_norm(network: Network, backbone: str) -> None:
+    parts = torch.nn.ModuleList(module for module in network.modules() if isinstance(module, Backbone))
+    if not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in parts.modules()):
+        raise UserError(f"The backbone '{backbone}' has no BatchNorm to freeze. Leave 'freeze_norm' out.")
+
+
 class TrainingInputs(NamedTuple):
     """The datasets, earlier models and unlabelled photos that a run learns from."""
 
@@ -106,6 +113,8 @@ class TrainingInputs(NamedTuple):
             network = starting_network(settings, counts, names)
             if settings.step_limit > STEPS_WORTH_A_TRIAL_EXPORT:
                 check_exportable(network, settings.backbone)
+        if settings.freeze_norm and not PRESETS[settings.preset].get("freeze_norm"):
+            _require_batch_norm(network, settings.backbone)
         for dataset in datasets:
             dataset.prefetch("val", "train")
         if from_start and settings.prune != (start.info.network["prune"] if start else 0):

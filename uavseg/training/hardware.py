@@ -62,6 +62,7 @@ class Hardware:
     """The device, precision, acceleration and loader workers of a run."""
 
     def __init__(self, settings: TrainSettings) -> None:
+        self._settings = settings
         self.device = resolve_device(settings.device)
         self.precision = (
             fastest_precision(self.device) if settings.precision == "auto" else settings.precision
@@ -95,6 +96,17 @@ class Hardware:
                 "loader workers, so training may be slower. Give the container more shared memory."
             )
             self.workers = fitting
+
+    @contextmanager
+    def explaining_lack_of_memory(self) -> Iterator[None]:
+        """Turn a GPU's lack of memory into an error that names the remedy."""
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                f"The GPU ran out of memory at batch_size={self._settings.batch_size} and crop_size="
+                f"{self._settings.crop_size}. Lower one of them, choose a smaller backbone, or use more GPUs."
+            ) from error
 
     @contextmanager
     def tuned_for(self, network: nn.Module) -> Iterator[None]:

@@ -95,7 +95,9 @@ def _sample_pixels(
     crop_chances = _crop_chances(dataset)
     count = PIXELS // (batches * settings.batch_size) + 1
     parts = []
-    for images, batch_labels in hardware.load(TrainingBatches([dataset], settings), range(batches)):
+    crops = TrainingBatches([dataset], settings)
+    hardware.fit_workers(crops.batch_bytes)
+    for images, batch_labels in hardware.load(crops, range(batches)):
         with hardware.autocast():
             maps = _feature_maps(network, images)
         for crop, labels in enumerate(batch_labels):
@@ -168,7 +170,7 @@ def probe(network: Network, dataset: Dataset, settings: TrainSettings, batches: 
     # The run's own seed is left out, so that runs which differ only in it work at one scale.
     fitted = settings.model_copy(update=plain | {"seed": 0})
     scored = settings.model_copy(update=plain | {"seed": 1})
-    with hardware.tuned_for(network):
+    with hardware.explaining_lack_of_memory(), hardware.tuned_for(network):
         training = _sample_pixels(network, dataset, fitted, hardware, batches)
         held_out = _validation_as_training(dataset, scored)
         validation = _sample_pixels(network, held_out, scored, hardware, batches)

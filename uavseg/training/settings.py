@@ -15,6 +15,8 @@ from uavseg.training.data.settings import CropSettings
 AUTOMATIC = ("steps", "max_steps", "crop_size", "batch_size", "scale")
 """The settings that training can choose."""
 MAX_STEPS = {"cpu": 4000, "cuda": 40_000}
+USUAL_STEPS = 1000
+"""An open-ended run is planned as one of this length, since it may end soon whatever its limit."""
 PAIRING_SETTINGS = ("main_weight", "aux_scale", "link_weight", "relation")
 """The settings that only apply to a pairing."""
 
@@ -133,8 +135,8 @@ class ScheduleSettings(Record):
 
     @property
     def planned_steps(self) -> int:
-        """The length that warm-ups and one-off costs are fitted to. An open-ended run is rarely shorter."""
-        return self.steps or math.ceil(self.max_steps / 4)
+        """The length that warm-ups and the choice of scale are fitted to."""
+        return self.steps or min(USUAL_STEPS, math.ceil(self.max_steps / 4))
 
     def validation_interval(self, step: int) -> int:
         """Return the steps between validations around `step`. One takes about ten steps' time."""
@@ -223,8 +225,9 @@ class TrainSettings(
 
     @property
     def pixels(self) -> int:
-        """The number of pixels that the run is planned to read from each dataset."""
-        return self.planned_steps * self.batch_size * self.crop_size**2
+        """How many pixels the run reads from each dataset. For an open-ended run it is a guess."""
+        steps = self.steps or self.max_steps // 8
+        return steps * self.batch_size * self.crop_size**2
 
     @property
     def open_keys(self) -> list[str]:

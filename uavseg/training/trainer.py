@@ -13,7 +13,6 @@ from torch import Tensor
 
 from uavseg.data.dataset import Dataset
 from uavseg.errors import UserError
-from uavseg.imaging.bands import input_dtype
 from uavseg.networks.network import Network
 from uavseg.progress import Progress
 from uavseg.resources import rank, world_size
@@ -69,8 +68,7 @@ class Trainer:
         self._watches_training = settings.is_open_ended and not len(self.validation[0])
         self._training_crops = ValidationBatches(datasets[0], share, settings.factors, "train")
         self._average = WeightAverage(self.network)
-        pixel_bytes = len(datasets[0].bands) * input_dtype(datasets[0].bands).itemsize + 1
-        self.hardware.fit_workers(len(datasets) * share.batch_size * settings.crop_size**2 * pixel_bytes)
+        self.hardware.fit_workers(self.batches.batch_bytes // world_size())
         self._forward: torch.nn.Module = self.network
         self._loss: Step = self._batch_loss
         if self.hardware.acceleration == "compile":
@@ -87,14 +85,8 @@ class Trainer:
         """Train to the end. Only rank 0 is given `save`."""
         if self.state.finished:
             return
-        try:
-            with self.hardware.tuned_for(self.network):
-                self._run(save, log)
-        except torch.OutOfMemoryError as error:
-            raise UserError(
-                f"The GPU ran out of memory at batch_size={self.settings.batch_size} and crop_size="
-                f"{self.settings.crop_size}. Lower one of them, choose a smaller backbone, or use more GPUs."
-            ) from error
+        with self.hardware.explaining_lack_of_memory(), self.hardware.tuned_for(self.network):
+            self._run(save, log)
 
     @property
     def last_step(self) -> int:

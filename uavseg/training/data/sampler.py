@@ -10,7 +10,7 @@ from uavseg.data.augmentation import Augmenter
 from uavseg.data.crops import Crop, filling_a_crop, read_crop
 from uavseg.data.dataset import Dataset, Sample
 from uavseg.errors import UserError
-from uavseg.imaging.bands import band_names
+from uavseg.imaging.bands import band_names, input_dtype
 from uavseg.training.data.rare_classes import class_places
 from uavseg.training.data.settings import RELIT_RECIPES, CropSettings
 
@@ -116,6 +116,9 @@ class TrainingBatches:
         self._settings, self._share = settings, share
         self.scales = settings.head_scales(datasets)
         self._samplers = [CropSampler(d, settings, s) for d, s in zip(datasets, self.scales, strict=True)]
+        pixel_bytes = len(datasets[0].bands) * input_dtype(datasets[0].bands).itemsize + 1
+        self.batch_bytes = len(datasets) * settings.batch_size * settings.crop_size**2 * pixel_bytes
+        """Of all processes' shares together."""
         relight = settings.relight and settings.augmentation in RELIT_RECIPES
         self._augment = Augmenter(settings.augmentation, band_names(datasets[0].bands), relight)
         self._unlabelled, self._unlabelled_share = None, 0.0

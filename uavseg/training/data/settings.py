@@ -1,10 +1,10 @@
 """Settings for drawing training crops."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator
 
 from uavseg.data.dataset import Dataset
 from uavseg.data.pairing import matching_scale
@@ -20,6 +20,14 @@ def _as_pair(value: Any) -> Any:
     return [*parts, *parts] if len(parts) == 1 else parts
 
 
+def _one_complaint(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Pydantic would list how the value fails as each kind that it could be."""
+    try:
+        return validate(value)
+    except ValidationError as error:
+        raise ValueError(f"Give `auto`, or one or two factors from {SMALLEST_FACTOR} to 4") from error
+
+
 def _automatic_or_from(least: int) -> AfterValidator:
     def check(value: int) -> int:
         if value and value < least:
@@ -30,8 +38,7 @@ def _automatic_or_from(least: int) -> AfterValidator:
 
 
 SMALLEST_FACTOR = 0.02
-LARGEST_FACTOR = 4
-Factor = Annotated[float, Field(ge=SMALLEST_FACTOR, le=LARGEST_FACTOR)]
+Factor = Annotated[float, Field(ge=SMALLEST_FACTOR, le=4)]
 Scale = Annotated[tuple[Factor, Factor], BeforeValidator(_as_pair)]
 Augmentation = Literal["aerial", "nadir", "csn", "none"]
 RELIT_RECIPES = "aerial", "nadir"
@@ -65,7 +72,7 @@ class CropSettings(Record):
         "fewer if memory is short.",
     )
     seed: int = Field(0, ge=0, description="The random seed of the starting weights, the crops and dropout.")
-    scale: Literal["auto"] | Scale = Field(
+    scale: Annotated[Literal["auto"] | Scale, WrapValidator(_one_complaint)] = Field(
         (1.0, 1.0),
         description="Resize the main dataset by this factor, or by WIDTHxHEIGHT factors such as `0.17x0.26`. "
         "`auto` chooses the coarsest scale at which no class suffers. The model resizes its inputs likewise, "
