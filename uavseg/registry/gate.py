@@ -176,6 +176,11 @@ def leak_failures(samples: Sequence[Sample], seen: Mapping[str, Seen]) -> Iterat
             f"All {len(samples)} held-out images show ground that the challenger trained on. Compare on a "
             "dataset of other places."
         )
+    elif len(foreign) > len(samples) / 2:
+        yield (
+            f"{len(foreign)} of the {len(samples)} held-out images show ground that the challenger trained "
+            "on, and the others may too. Compare on a dataset of other places."
+        )
 
 
 def fair_samples(

@@ -8,13 +8,14 @@ ground is divided: an image that has been split before keeps its side and its bl
 import logging
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from uavseg.data.dataset import MIN_PLACES, SPLITS, MapArea, Sample
+from uavseg.data.dataset import MIN_PLACES, SPLITS, MapArea, PlaceKind, Sample
 from uavseg.data.overlap.fingerprints import blank_fingerprints
 from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
 from uavseg.data.parts import ReadLabels
@@ -145,6 +146,9 @@ class _Splitter:
         self.has_position = self.layout.is_exact | self.layout.on_earth
         self.names = [identity(image.name).casefold() for image in self.images]
         self.order = np.array(sorted(range(len(self.names)), key=lambda at: natural_order(self.names[at])))
+        firsts = dict(zip(self.layout.links[self.order[::-1]], range(len(self.order), 0, -1), strict=True))
+        self.row = np.array(sorted(self.order, key=lambda at: firsts[self.layout.links[at]]))
+        """The order of the names, in which linked images follow the first of them."""
         self.scenes = [image.group if named else "" for image, named in zip(images, is_scene, strict=True)]
         self.sites = self._find_sites()
         self.is_laid_out = self._find_laid_out()
@@ -221,25 +225,23 @@ class _Splitter:
         weights = np.bincount(self.sites[flags], self.pixels[flags].sum(axis=1))
         return float(weights.max() / weights.sum())
 
-    def _choose(
-        self,
-        kind: Literal["site", "block", "run"],
-        pixels: np.ndarray,
-        scored: np.ndarray,
-        pool: np.ndarray | None = None,
-        neighbours: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """Return the side of each unit. The earlier images in `pool` count towards the splits' shares."""
-        val, test = self._fractions
-        is_optional = not self._settings.test_fraction
-        earlier = np.zeros((3, pixels.shape[1]))
-        if pool is not None:
-            earlier += [self.pixels[pool & self.is_old & (self.sides == side)].sum(0) for side in SPLITS[:3]]
-            if is_optional and pool.sum() < MIN_IMAGES_FOR_TEST:
-                test = 0
-        pairs = np.zeros((2, 0), int) if neighbours is None else neighbours
-        choice = Choice(kind, pixels, scored, val, test, is_optional, earlier, pairs)
-        return np.take(SPLITS, choice.choose(self._settings.seed))
+    def _choice(self, kind: PlaceKind, pixels: np.ndarray, scored: np.ndarray, weights: np.ndarray) -> Choice:
+        return Choice(kind, pixels, scored, weights, *self._fractions, not self._settings.test_fraction)
+
+    def _choose_whole(
+        self, kind: PlaceKind, members: np.ndarray, units: np.ndarray, pool: np.ndarray, pairs: np.ndarray
+    ) -> None:
+        """Give whole images the sides of their units. The earlier ones in `pool` count towards the shares."""
+        pixels = np.zeros((units.max() + 1, self.pixels.shape[1]))
+        np.add.at(pixels, units, self.pixels[members])
+        choice = self._choice(
+            kind, pixels, pixels, np.bincount(units) if kind == "run" else pixels.sum(axis=1)
+        )
+        earlier = [self.pixels[pool & self.is_old & (self.sides == side)].sum(axis=0) for side in SPLITS[:3]]
+        choice = replace(choice, earlier=np.array(earlier), neighbours=np.unique(units[pairs], axis=1))
+        if choice.test_is_optional and pool.sum() < MIN_IMAGES_FOR_TEST:
+            choice = replace(choice, test=0)
+        self.sides[members] = choice.choose(self._settings.seed)[units]
 
     def _hold_out_blocks(self, grid: blocks.Grid, members: np.ndarray) -> None:
         old_ground = shapely.STRtree(self.extents[self.is_old])
@@ -248,7 +250,8 @@ class _Splitter:
         pixels, scored = blocks.count_cells(grid, self.layout, self.images, members, self._read)
         labelled = np.flatnonzero(pixels.any(axis=1))
         if len(labelled):
-            sides = self._choose("block", pixels[labelled], scored[labelled])
+            choice = self._choice("block", pixels[labelled], scored[labelled], pixels[labelled].sum(axis=1))
+            sides = choice.choose(self._settings.seed)
             self._add_blocks(sides, grid.blocks[labelled], grid.margins[labelled])
 
     def _set_aside_unplaced(self, flags: np.ndarray) -> None:
@@ -262,18 +265,16 @@ class _Splitter:
         members = np.flatnonzero(free & ~np.isin(self.sites, self.sites[self.is_old]))
         if len(members):
             units = np.unique(self.sites[members], return_inverse=True)[1]
-            pixels = np.zeros((units.max() + 1, self.pixels.shape[1]))
-            np.add.at(pixels, units, self.pixels[members])
-            self.sides[members] = self._choose("site", pixels, pixels, pool)[units]
+            self._choose_whole("site", members, units, pool, np.zeros((2, 0), int))
 
     def _hold_out_runs(self, free: np.ndarray, pool: np.ndarray) -> None:
-        row = self.order[(free | (pool & self.is_old))[self.order]]
+        row = self.row[(free | (pool & self.is_old))[self.row]]
         old = np.flatnonzero(self.is_old[row])
         for start, stop in pairwise(old):
-            ends = set(self.sides[row[[start, stop]]])
+            around = set(self.sides[row[[start, stop]]])
             # New frames within a run join it. A longer stretch is another flight.
             if stop - start <= len(row) / 10:
-                self.sides[row[start + 1 : stop]] = ends.pop() if len(ends) == 1 else "buffer"
+                self.sides[row[start + 1 : stop]] = around.pop() if len(around) == 1 else "buffer"
                 free[row[start + 1 : stop]] = False
         row = row[free[row]]
         if not len(row):
@@ -282,13 +283,17 @@ class _Splitter:
         inner = shapely.buffer(self.extents[row], -self.layout.scales[row])
         neighbours = shapely.STRtree(inner).query(inner, "intersects")
         copies = np.reshape(_ties({number: self.names[at] for number, at in enumerate(row)}), (-1, 2)).T
-        neighbours = np.hstack([neighbours, copies, copies[::-1]])
-        self.sides[row] = self._choose("run", self.pixels[row], self.pixels[row], pool, neighbours)
+        # Linked images stay together, unless they are too many for one run.
+        links = self.layout.links[row]
+        linked = np.bincount(links)[links]
+        units = np.cumsum((np.diff(links, prepend=-1) != 0) | (linked > len(row) / 5)) - 1
+        self._choose_whole("run", row, units, pool, np.hstack([neighbours, copies, copies[::-1]]))
         for side, frames in groupby(row.tolist(), self.sides.tolist().__getitem__):
             run = list(frames)
             margin = min(NEAR_FRAMES, len(run) // 6)
             if side in _HELD_OUT and margin:
-                self.sides[run[:margin] + run[-margin:]] = "buffer"
+                ends = np.array(run[:margin] + run[-margin:])
+                self.sides[ends[np.isin(ends, row[linked == 1])]] = "buffer"
 
     def _score_overlaps_once(self, grid: blocks.Grid) -> None:
         """Cover the held-out sites in which images overlap with blocks, of which each is scored once."""
@@ -342,18 +347,19 @@ class _Splitter:
         for side in _HELD_OUT:
             members = np.flatnonzero(self.sides[: self._count] == side)
             pairs = _ties(dict(zip(members, label_patches(self.extents[members]), strict=True)))
-            pairs += _ties(
-                {at: self.images[at].group for at in members.tolist() if self.scenes[at] or not is_known[at]}
-            )
+            is_mixed = np.isin(self.sites, self.sites[self.sides == "train"])
+            for_user = [at for at in members[~is_chosen[members]] if self.scenes[at] or not is_known[at]]
+            pairs += _ties({at: self.images[at].group for at in for_user})
+            pairs += _ties({at: self.sites[at] for at in members if is_chosen[at] and not is_mixed[at]})
             pairs += [
                 (first, second)
-                for first, second in pairwise(self.order)
+                for first, second in pairwise(self.row)
                 if self.sides[first] == self.sides[second] == side and is_chosen[first]
                 if self.sites[first] == self.sites[second]
             ]
             labels = label_components(len(self.sides), pairs)[members]
             kind = "site"
-            if np.isin(self.sites[members], self.sites[self.sides == "train"]).any():
+            if is_mixed[members].any():
                 kind = "block" if self.is_laid_out[members].all() else "run"
             if 0 < len(set(labels)) < MIN_PLACES and self.is_laid_out[members].all():
                 labels = blocks.group_by_cell(self.layout, members)
@@ -371,7 +377,7 @@ class _Splitter:
         return places
 
 
-def _ties(keys: Mapping[int, Hashable]) -> list[tuple[int, int]]:
+def _ties(keys: Mapping[Any, Hashable]) -> list[tuple[int, int]]:
     """Return pairs that connect the images with equal keys."""
     first: dict[Hashable, int] = {}
     return [(first.setdefault(key, at), at) for at, key in keys.items()]

@@ -5,12 +5,11 @@ equal weight, and each stratum gives one stretch to test and one to val, at a ra
 draws, the one is kept whose splits come nearest to their shares of every class.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from uavseg.data.dataset import SPLITS
+from uavseg.data.dataset import SPLITS, PlaceKind
 
 TRAIN, VAL, TEST, BUFFER = range(len(SPLITS))
 MIN_TRAIN_SHARE = 0.6
@@ -23,21 +22,23 @@ _DRAWS = 200
 class Choice:
     """The task of dividing some units between the splits."""
 
-    kind: Literal["site", "block", "run"]
+    kind: PlaceKind
     pixels: np.ndarray
     """Units by classes: the labelled pixels."""
     scored: np.ndarray
     """Those of them that are scored if the unit is held out."""
+    weights: np.ndarray
+    """How much of the row each unit takes. For runs, it is the number of frames."""
     val: float
     test: float
     test_is_optional: bool
-    earlier: np.ndarray
+    earlier: np.ndarray | int = 0
     """The pixels of each class that train, val and test have already."""
-    neighbours: np.ndarray
+    neighbours: np.ndarray = field(default_factory=lambda: np.zeros((2, 0), int))
     """Pairs of units of which one cannot be trained on if the other is held out."""
 
     def choose(self, seed: int) -> np.ndarray:
-        """Return each unit's index in SPLITS."""
+        """Return each unit's split."""
         rng = np.random.default_rng(seed)
         best = np.full(len(self.pixels), TRAIN)
         least = self._faults(best)
@@ -48,22 +49,22 @@ class Choice:
             if faults < least:
                 best = sides
                 least = faults
-        return best
+        return np.take(SPLITS, best)
 
     def _draw(self, rng: np.random.Generator, test: float) -> np.ndarray:
         count = len(self.pixels)
         order = np.arange(count)[:: rng.choice([1, -1])]
         gap = (1 - self.val - test) / 2
-        held_out = count * (test or self.val)
+        share = test or self.val
         if self.kind == "site":
             order = rng.permutation(count)
             starts = rng.random(1)
         elif self.kind == "block":
-            starts = rng.random(max(1, round(held_out)))
+            starts = rng.random(max(1, round(count * share)))
         else:
             # A run must not wrap round the end of its stratum, which would break it in two.
-            starts = gap * rng.random(np.clip(int(held_out / MIN_RUN), 1, MOST_RUNS))
-        weights = self.pixels[order].sum(axis=1) if self.kind != "run" else np.ones(count)
+            starts = gap * rng.random(np.clip(int(self.weights.sum() * share / MIN_RUN), 1, MOST_RUNS))
+        weights = self.weights[order]
         strata, positions = np.divmod((weights.cumsum() - weights / 2) / weights.sum() * len(starts), 1)
         positions = (positions - starts[strata.astype(int)]) % 1
         sides = np.full(count, TRAIN)
