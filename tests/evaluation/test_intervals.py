@@ -22,7 +22,7 @@ def simulated_places(rng, count):
     return models
 
 
-@pytest.mark.parametrize("places", [3, 5, 20])
+@pytest.mark.parametrize("places", [3, 5, 20, 60])
 def test_intervals_cover_the_score_on_all_ground_and_are_not_needlessly_wide(places):
     rng = np.random.default_rng(places)
     new, old = (compute_metrics(counts.sum(0)) for counts in simulated_places(rng, 50_000))

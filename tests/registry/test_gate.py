@@ -1,12 +1,14 @@
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from uavseg.data.lineage import Seen
 from uavseg.evaluation.metrics import score
-from uavseg.registry.gate import GateComparison, GateSettings, ModelResult, gate_failures
+from uavseg.registry.gate import GateComparison, GateSettings, ModelResult, gate_failures, leak_failures
 from uavseg.registry.history import AliasChange, champion_history
 
 
@@ -55,6 +57,13 @@ def test_a_first_model_must_beat_guessing(matrix, named):
     first = ModelResult(version=1, scores=score(np.array(matrix), "ab"), seconds_per_megapixel=1)
     failures = list(gate_failures(GateComparison(conditions="", images=9, challenger=first), GateSettings()))
     assert [named in failure for failure in failures] == [True] * bool(named)
+
+
+@pytest.mark.parametrize(("count", "refused"), [(5, False), (6, True), (10, True)])
+def test_a_split_that_the_challenger_has_mostly_seen_is_refused(count, refused):
+    samples = [SimpleNamespace(name=str(at), shared_ground=0) for at in range(10)]
+    seen = {sample.name: Seen("shared ground") for sample in samples[:count]}
+    assert bool(list(leak_failures(samples, seen))) == refused
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("a, b,", ("a", "b")), ("", ()), (None, ()), (["a"], ("a",))])

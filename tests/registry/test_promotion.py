@@ -1,18 +1,21 @@
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 from kfp import dsl
 from sklearn.metrics import jaccard_score
 
+from tests.ingest.fakes import save
 from tests.registry.painted import CLASSES, FIELD, IDS, POND, ROAD, encode, paint, write_bundle, write_dataset
-from uavseg.api import evaluate, ingest
+from uavseg.api import evaluate, export, ingest, register
 from uavseg.api.registry import history, promote, rollback
+from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.inference.bundle import Bundle
 from uavseg.registry import promotion
 from uavseg.registry.client import connect
 from uavseg.registry.gate import interface_changes
-from uavseg.registry.lookup import resolve, resolve_champion
+from uavseg.registry.lookup import download, resolve, resolve_champion
 from uavseg_components.promote import promote as promote_step
 
 pytestmark = pytest.mark.slow
@@ -120,6 +123,26 @@ def test_jpeg_copies_of_held_out_images_are_known_with_and_without_fingerprints(
     crown(shelf, {POND: FIELD})
     shelf.add(trained_on=["0" * 64])
     cli(*gate, "--set", "allow_untraced=true")
+
+
+def test_one_small_flight_takes_a_better_model_through_the_default_gate(cli, shelf, tmp_path):
+    rgb, ids = paint(0, 420, 360)
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 90, ids.shape), (0, 0), 2)
+    rgb = (rgb + grain[..., None]).clip(0, 255).astype(np.uint8)
+    for number, (row, column) in enumerate(np.ndindex(5, 4)):
+        part = np.s_[55 * row : 55 * row + 132, 80 * column : 80 * column + 176]
+        save(tmp_path / f"flight/images/DJI_{number:04}.png", rgb[part])
+        save(tmp_path / f"flight/masks/DJI_{number:04}.png", ids[part])
+    save(tmp_path / "flight/classes.csv", "name,id\n" + "".join(f"{c.name},{c.id}\n" for c in CLASSES))
+    flight = ingest(tmp_path / "flight", tmp_path / "flight dataset")
+    crown(shelf, {POND: FIELD}, datasets=[flight])
+    shared = export(shelf.evaluated(datasets=[flight]), tmp_path / "shared").folder
+    assert not (shared / TRAINED_ON_FILE).exists()
+    evaluate(shared, flight.folder)
+    assert (download(register(shared, shelf.name).address) / TRAINED_ON_FILE).is_file()
+    said = cli("promote", shelf.name, flight.folder, *UNTIMED).out
+    assert "blocks of this site" in said
+    assert champion(shelf) == 2
 
 
 def test_one_place_cannot_replace_a_champion_however_many_frames_show_it(cli, shelf, tmp_path):

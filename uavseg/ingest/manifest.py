@@ -30,7 +30,7 @@ _REMEDIES = {
     "site": "Label more sites, or hold out more of them with a larger test_fraction.",
     "block": "Label more ground, or hold out more of it with a larger test_fraction.",
     "run": "These images could not be laid out, so the splits may also share ground. Give the original "
-    "photos with their GPS tags or an orthomosaic, or put the images of separate sites into separate folders.",
+    "photos with their GPS tags or an orthomosaic, or put each separate site into its own folder.",
 }
 
 

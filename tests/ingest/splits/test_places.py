@@ -120,6 +120,17 @@ def test_a_drones_tags_place_photos_that_cannot_be_matched(source, tmp_path):
 
 
 @pytest.mark.slow
+def test_frames_that_share_one_gps_tag_are_laid_out_by_their_matches(source, tmp_path):
+    outlines = {}
+    for number in range(24):
+        name = f"images/{number}.jpg"
+        rgb, labels, outlines[name] = take_photo(120 + 30 * number, 300)
+        save(source / name, rgb, **gps_tags(5, 5))
+        save(source / f"masks/{number}.png", labels)
+    assert_one_site_is_enough(api.ingest(source, tmp_path / "out"), outlines)
+
+
+@pytest.mark.slow
 def test_gps_alone_keeps_whole_photos_apart(source, tmp_path):
     outlines = write_plain_field(source, 2, 40, gps_tags)
     dataset = api.ingest(source, tmp_path / "out", metres_per_pixel=0.5)

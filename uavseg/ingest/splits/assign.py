@@ -146,12 +146,16 @@ class _Splitter:
         self.has_position = self.layout.is_exact | self.layout.on_earth
         self.names = [identity(image.name).casefold() for image in self.images]
         self.order = np.array(sorted(range(len(self.names)), key=lambda at: natural_order(self.names[at])))
-        firsts = dict(zip(self.layout.links[self.order[::-1]], range(len(self.order), 0, -1), strict=True))
-        self.row = np.array(sorted(self.order, key=lambda at: firsts[self.layout.links[at]]))
-        """The order of the names, in which linked images follow the first of them."""
         self.scenes = [image.group if named else "" for image, named in zip(images, is_scene, strict=True)]
         self.sites = self._find_sites()
         self.is_laid_out = self._find_laid_out()
+        # A video that hovers, or has one GPS tag for all frames, is laid out by its matches alone.
+        is_adrift = self.is_loose & self.is_laid_out
+        self.sides[self.is_new & ~is_adrift & np.isin(self.sites, self.sites[is_adrift])] = "buffer"
+        self.is_new &= self.sides != "buffer"
+        self.is_loose &= ~is_adrift
+        self.extents[is_adrift] = self.layout.outlines[is_adrift]
+        self.row = self._line_up()
         self.blocks = blocks.held_blocks(self.layout, self.images)
 
     def hold_out(self) -> None:
@@ -213,13 +217,25 @@ class _Splitter:
         """Flag the images whose position in their site is known, if that goes for most of the site."""
         linked = np.bincount(self.layout.links)[self.layout.links]
         site_sizes = np.bincount(self.sites)[self.sites]
-        flags = self.has_position | (~self.is_loose & (linked >= np.maximum(MIN_LINKED, site_sizes / 10)))
+        needed = np.where(self.is_loose, _MOSTLY, 0.1) * site_sizes
+        flags = self.has_position | (linked >= np.maximum(MIN_LINKED, needed))
         for members in map(np.array, members_by_label(self.layout.links).values()):
             # An oblique view has no one scale, and that of its layout drifts.
             sides = self.layout.sides[members[~self.layout.is_exact[members]]]
             if len(sides) >= MIN_LINKED and np.ptp(np.log2(np.quantile(sides, [0.25, 0.75]))) > 2:
                 flags[members] = False
         return np.asarray(flags & (np.bincount(self.sites, flags)[self.sites] >= _MOSTLY * site_sizes))
+
+    def _line_up(self) -> np.ndarray:
+        """Order the images for runs: by GPS or else by name, with linked ones after the first of them."""
+        row = self.order[~self.is_loose[self.order]].tolist()
+        loose = self.order[self.is_loose[self.order]]
+        if len(loose):
+            centres = shapely.get_coordinates(shapely.centroid(self.extents[loose]))
+            cells = (255 * (centres - centres.min(axis=0)) / (1 + np.ptp(centres, axis=0).max())).astype(int)
+            row += loose[np.argsort([blocks.z_order(*cell) for cell in cells], kind="stable")].tolist()
+        firsts = {self.layout.links[at]: rank for rank, at in reversed(list(enumerate(row)))}
+        return np.array(sorted(row, key=lambda at: firsts[self.layout.links[at]]))
 
     def _largest_site(self, flags: np.ndarray) -> float:
         weights = np.bincount(self.sites[flags], self.pixels[flags].sum(axis=1))
@@ -293,7 +309,7 @@ class _Splitter:
             margin = min(NEAR_FRAMES, len(run) // 6)
             if side in _HELD_OUT and margin:
                 ends = np.array(run[:margin] + run[-margin:])
-                self.sides[ends[np.isin(ends, row[linked == 1])]] = "buffer"
+                self.sides[ends[np.isin(ends, row[linked == 1]) & ~self.is_loose[ends]]] = "buffer"
 
     def _score_overlaps_once(self, grid: blocks.Grid) -> None:
         """Cover the held-out sites in which images overlap with blocks, of which each is scored once."""

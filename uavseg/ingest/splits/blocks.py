@@ -71,7 +71,7 @@ def lay_grid(layout: Layout, members: np.ndarray) -> Grid:
         left, top, right, bottom = layout.to_pixels(patch[0], ground).bounds
         xs = _edges(left, right, side / layout.scales[patch[0]])
         ys = _edges(top, bottom, side / layout.scales[patch[0]])
-        corners = sorted(np.ndindex(len(xs) - 1, len(ys) - 1), key=lambda corner: _z_order(*corner))
+        corners = sorted(np.ndindex(len(xs) - 1, len(ys) - 1), key=lambda corner: z_order(*corner))
         boxes = np.array([shapely.box(xs[x], ys[y], xs[x + 1], ys[y + 1]) for x, y in corners])
         boxes = layout.to_plane(patch[0], boxes)
         shown = boxes[shapely.intersects(ground, boxes)]
@@ -84,7 +84,8 @@ def _edges(low: float, high: float, side: float) -> np.ndarray:
     return np.linspace(low, high, max(1, round((high - low) / side)) + 1).round()
 
 
-def _z_order(x: int, y: int) -> int:
+def z_order(x: int, y: int) -> int:
+    """Return a key that sorts cells along a curve which keeps neighbours close."""
     return int(f"{x:b}", 4) + 2 * int(f"{y:b}", 4)
 
 
@@ -97,15 +98,16 @@ def mosaic(
     order = rng.permutation(np.array(candidates, int))
     order = order[layout.errors[order] <= 2 * np.median(layout.errors[order])] if len(order) else order
     least = _SLIVER * min(shape.area, shapely.area(layout.outlines[order]).min(initial=np.inf))
-    while len(order) and shape.area:
-        pieces = shapely.intersection(layout.outlines[order], shape)
-        areas = shapely.area(pieces)
+    pieces = shapely.intersection(layout.outlines[order], shape)
+    areas = shapely.area(pieces)
+    while areas.max(initial=0) > least:
         best = np.argmax(areas >= (1 - _SLIVER) * areas.max())
-        if areas[best] <= least:
-            return
         yield int(order[best]), pieces[best]
-        shape -= layout.outlines[order[best]]
-        order = order[areas > least]
+        outline = layout.outlines[order[best]]
+        touched = (areas > least) & shapely.intersects(outline, pieces)
+        pieces[touched] = shapely.difference(pieces[touched], outline)
+        pieces[best] = shapely.Polygon()
+        areas = shapely.area(pieces)
 
 
 def count_cells(

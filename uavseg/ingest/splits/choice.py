@@ -41,32 +41,32 @@ class Choice:
         """Return each unit's split."""
         rng = np.random.default_rng(seed)
         best = np.full(len(self.pixels), TRAIN)
-        least = self._faults(best)
+        least = self._faults(best, 1)
         for number in range(_DRAWS):
-            without_test = self.test_is_optional and number % 4 == 3
-            sides = self._draw(rng, 0 if without_test else self.test)
-            faults = self._faults(sides)
+            test = 0 if self.test_is_optional and number % 4 == 3 else self.test
+            strata = 1
+            if self.kind == "block":
+                strata = max(1, round(len(best) * (self.test or self.val)))
+            elif self.kind == "run":
+                most = np.clip(int(self.weights.sum() * (self.test or self.val) / MIN_RUN), 1, MOST_RUNS)
+                # Fewer runs need less buffer.
+                strata = most if number % 3 else rng.integers(1, most + 1)
+            sides = self._draw(rng, test, strata)
+            faults = self._faults(sides, strata)
             if faults < least:
                 best = sides
                 least = faults
         return np.take(SPLITS, best)
 
-    def _draw(self, rng: np.random.Generator, test: float) -> np.ndarray:
+    def _draw(self, rng: np.random.Generator, test: float, strata: int) -> np.ndarray:
         count = len(self.pixels)
-        order = np.arange(count)[:: rng.choice([1, -1])]
+        order = rng.permutation(count) if self.kind == "site" else np.arange(count)[:: rng.choice([1, -1])]
         gap = (1 - self.val - test) / 2
-        share = test or self.val
-        if self.kind == "site":
-            order = rng.permutation(count)
-            starts = rng.random(1)
-        elif self.kind == "block":
-            starts = rng.random(max(1, round(count * share)))
-        else:
-            # A run must not wrap round the end of its stratum, which would break it in two.
-            starts = gap * rng.random(np.clip(int(self.weights.sum() * share / MIN_RUN), 1, MOST_RUNS))
+        # A run must not wrap round the end of its stratum, which would break it in two.
+        starts = rng.random(strata) * (gap if self.kind == "run" else 1)
         weights = self.weights[order]
-        strata, positions = np.divmod((weights.cumsum() - weights / 2) / weights.sum() * len(starts), 1)
-        positions = (positions - starts[strata.astype(int)]) % 1
+        numbers, positions = np.divmod((weights.cumsum() - weights / 2) / weights.sum() * strata, 1)
+        positions = (positions - starts[numbers.astype(int)]) % 1
         sides = np.full(count, TRAIN)
         sides[order[positions < test]] = TEST
         sides[order[(test + gap <= positions) & (positions < 1 - gap)]] = VAL
@@ -75,7 +75,7 @@ class Choice:
             sides[first[(sides[first] == weaker) & (sides[second] == stronger)]] = BUFFER
         return sides
 
-    def _faults(self, sides: np.ndarray) -> tuple[float, ...]:
+    def _faults(self, sides: np.ndarray, strata: int) -> tuple[float, ...]:
         """Return what is wrong with a draw, the worst first."""
         members = (sides == np.array([[TRAIN], [VAL], [TEST]])).astype(float)
         pixels = members @ self.pixels + self.earlier
@@ -93,6 +93,7 @@ class Choice:
             np.sum(present & (pixels[TRAIN] == 0)),
             max(0, min(MIN_TRAIN_SHARE, wanted[TRAIN]) - shares[TRAIN] - 1e-9),
             bool(self.test) and not scored[TEST].any(),
+            -strata,
             np.sum(present & (scored[VAL:] == 0) & (wanted[VAL:, None] > 0)),
             abs(shares - wanted).sum() + class_errors.sum(axis=0).mean(),
         )
