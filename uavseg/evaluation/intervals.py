@@ -22,7 +22,7 @@ _SCOPES = {
     "block": "blocks. They speak of this site, and not of other sites or seasons",
     "run": "runs of frames. They speak of this sequence, whose frames may share ground that no match shows",
 }
-PLACES_FOR_A_BOOTSTRAP = 20
+PLACES_FOR_A_BOOTSTRAP = 30
 _RESAMPLES = 1000
 
 

@@ -21,7 +21,9 @@ from uavseg.ingest.source.files import RelPath, SourceFiles
 
 MAX_UNCUT_BYTES = 3 * 64_000_000
 CHIP_SIDE = 4096
-BLOCKS_ACROSS, SMALLEST_BLOCK, LARGEST_BLOCK = 4, 512, 2048
+CHIPS_ACROSS = 4
+SMALLEST_SITE_CHIP = 512
+LARGEST_SITE_CHIP = 2048
 MAX_RASTER_PIXELS = 50 * 10**9
 
 
@@ -37,9 +39,9 @@ def chip_boxes(width: int, height: int, side: int, name: object) -> list[Box]:
     return [(x0, y0, x1 - x0, y1 - y0) for (y0, y1), (x0, x1) in product(spans(height), spans(width))]
 
 
-def block_side(width: int, height: int) -> int:
-    """Return the side of the blocks into which a site's raster is cut, so that some can be held out."""
-    return min(max(math.ceil(max(width, height) / BLOCKS_ACROSS), SMALLEST_BLOCK), LARGEST_BLOCK)
+def chip_side(width: int, height: int) -> int:
+    """Return the side of the chips into which a site's raster is cut."""
+    return min(max(math.ceil(max(width, height) / CHIPS_ACROSS), SMALLEST_SITE_CHIP), LARGEST_SITE_CHIP)
 
 
 def bytes_per_pixel(dtypes: Sequence[DType]) -> int:
@@ -65,13 +67,13 @@ def align_and_cut(listing: Listing, source: SourceFiles) -> None:
                     item, mask_grid = replace(item, labels=replace(mask, grid=grid)), grid
                 elif mask_grid.crs:  # Without one, the transform may not be georeferencing at all.
                     raise UserError(f"{mask.name} does not lie on {item.image}. Check their georeferencing.")
-            is_site = grid.crs and item.split is None and max(size) > LARGEST_BLOCK
+            is_site = grid.crs and item.split is None and max(size) > LARGEST_SITE_CHIP
             if item.box or not (is_site or _needs_cutting(source, item.image, grid)):
                 listing.items.append(item)
             elif size != (mask_grid.width, mask_grid.height):
                 raise size_mismatch_error(item.image, mask.name, size, (mask_grid.width, mask_grid.height))
             else:
-                side = block_side(*size) if is_site else CHIP_SIDE
+                side = chip_side(*size) if is_site else CHIP_SIDE
                 listing.items += [replace(item, box=box) for box in chip_boxes(*size, side, item.image)]
 
 

@@ -60,8 +60,8 @@ class IngestSettings(ReadSettings):
     )
     test_fraction: Annotated[Annotated[float, Field(ge=0, lt=1)] | None, BeforeValidator(_optional)] = Field(
         None,
-        description="The share of the labelled ground to hold out for testing. It defaults to 0.15 if ingest "
-        "chooses the whole split and there is enough data.",
+        description="The share of the labelled ground to hold out for testing. If ingest chooses the whole "
+        "split and there is enough data, it defaults to 0.15, or to 0.19 where blocks are held out.",
     )
     val_groups: Names = Field(
         (), description="The groups that form the validation split, such as `Tile 2,Tile 5`."

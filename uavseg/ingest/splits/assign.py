@@ -32,6 +32,8 @@ from uavseg.union_find import label_components
 logger = logging.getLogger(__name__)
 
 TEST_FRACTION = 0.15
+TEST_FRACTION_IN_BLOCKS = 0.19
+"""Larger, since the margins are not scored."""
 MIN_IMAGES_FOR_TEST = 20
 MANY_SITES = 5
 MIN_CELLS = 20
@@ -267,6 +269,8 @@ class _Splitter:
         labelled = np.flatnonzero(pixels.any(axis=1))
         if len(labelled):
             choice = self._choice("block", pixels[labelled], scored[labelled], pixels[labelled].sum(axis=1))
+            if choice.test and choice.test_is_optional and choice.val + TEST_FRACTION_IN_BLOCKS < 0.5:
+                choice = replace(choice, test=TEST_FRACTION_IN_BLOCKS)
             sides = choice.choose(self._settings.seed)
             self._add_blocks(sides, grid.blocks[labelled], grid.margins[labelled])
 

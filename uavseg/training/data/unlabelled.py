@@ -50,7 +50,7 @@ def _store(folder: Path, labelled: Dataset, number: int, source: InputFile) -> S
 def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
     """Store the photos at `address` as a dataset in `folder`, less the ground that `labelled` holds out."""
     found, held_out = find_sources(address, bands=band_names(labelled.bands))[0], labelled.held_out
-    # An image that was cut into blocks looks like none of them.
+    # An image that was cut into chips looks like none of them.
     cut = {
         PurePosixPath(image.name.rpartition("#")[0]).name for image in labelled.manifest.images_of(held_out)
     }

@@ -1,4 +1,4 @@
-"""GIS polygons as labels: their classes, and what they cover of each block of a raster."""
+"""GIS polygons as labels: their classes, and what they cover of each chip of a raster."""
 
 import re
 from collections.abc import Sequence
@@ -134,10 +134,10 @@ def _surrounds(outer: PolygonLayer, inner: PolygonLayer) -> bool:
     return bool(shapely.contains(outer.index(crs).geometries[0], points).all())
 
 
-def annotate_blocks(
+def annotate_chips(
     name: RelPath, grid: Grid, boxes: Sequence[Box], layers: Sequence[PolygonLayer]
 ) -> dict[Box, Annotation]:
-    """Return the blocks of a raster that polygons touch, each with those polygons in its own pixels."""
+    """Return the chips of a raster that polygons touch, each with those polygons in its own pixels."""
     found = [
         (layer.index(str(grid.crs)).geometries[at], layer.classes[at], layer.file)
         for layer in layers

@@ -4,7 +4,7 @@
     site.tif  labels.tif         a mask on any grid, which may span several rasters
 
 A polygon's class is an attribute (`class`, `label`, ... or `label_field`), or its layer's name. Smaller
-polygons lie on top. A raster is cut into blocks, and those that no label touches are left out, as nobody may
+polygons lie on top. A raster is cut into chips, and those that no label touches are left out, as nobody may
 have looked at them.
 """
 
@@ -15,7 +15,7 @@ from contextlib import suppress
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.grid import Grid, box_in
 from uavseg.imaging.types import Box
-from uavseg.ingest.chips import block_side, chip_boxes
+from uavseg.ingest.chips import chip_boxes, chip_side
 from uavseg.ingest.formats.geo.photos import choose_photos, find_rasters, overlap
 from uavseg.ingest.labels.class_table import find_class_table
 from uavseg.ingest.labels.types import MaskFile
@@ -63,7 +63,7 @@ def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
     for name, grid in photos.items():
         with listing.collect_defects(name):
             own = [layer for layer in layers if name in (rasters_of[layer.file] or [name])]
-            annotations = polygons.annotate_blocks(name, grid, boxes := _blocks(name, grid), own)
+            annotations = polygons.annotate_chips(name, grid, boxes := _chips(name, grid), own)
             split, untouched = split_of(name.parts[depth:-1]), untouched + len(boxes) - len(annotations)
             listing.items += [Item(name, labels, split, box=box) for box, labels in annotations.items()]
     labelled = {item.image for item in listing.items}
@@ -78,7 +78,7 @@ def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
                 "Assign the right one in your GIS, add the raster that it labels, or move it away."
             )
     if untouched:
-        listing.notes.append(f"Blocks of the rasters that no polygon touches are left out: {untouched:,}.")
+        listing.notes.append(f"Chips of the rasters that no polygon touches are left out: {untouched:,}.")
     listing.table = lambda: find_class_table(source) or polygons.class_table(layers, listing)
     return listing
 
@@ -89,7 +89,7 @@ def _read_class_rasters(source: SourceFiles, settings: IngestSettings) -> Listin
     names = [name for name in find_rasters(source) if name not in masks]
     for name, grid in choose_photos(source, names, listing).items():
         with listing.collect_defects(name):
-            boxes = _blocks(name, grid)
+            boxes = _chips(name, grid)
             own = [mask for mask, mask_grid in masks.items() if overlap(mask_grid, grid)]
             if len(own) != 1:
                 cause = f"The masks {format_list(own)} all lie" if own else "No mask lies"
@@ -117,10 +117,10 @@ def _refuse_unread_polygons(source: SourceFiles) -> None:
         )
 
 
-def _blocks(name: RelPath, grid: Grid) -> list[Box]:
+def _chips(name: RelPath, grid: Grid) -> list[Box]:
     if not grid.crs or grid.transform.is_degenerate or grid.transform.is_identity:
         raise UserError(f"{name} is not georeferenced. Export it as a GeoTIFF with a reference system.")
-    return chip_boxes(grid.width, grid.height, block_side(grid.width, grid.height), name)
+    return chip_boxes(grid.width, grid.height, chip_side(grid.width, grid.height), name)
 
 
 def _rasters_by_label_file(files: list[RelPath], images: list[RelPath]) -> dict[RelPath, set[RelPath]]:
