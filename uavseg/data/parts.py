@@ -17,11 +17,11 @@ ReadLabels = Callable[[Sample, Box], np.ndarray]
 """Gives the class indices in a box of a whole image."""
 
 
-def polygons_of(shape: shapely.Geometry) -> shapely.Geometry:
-    """Return a shape without the lines and points that an intersection can leave."""
-    if not isinstance(shape, shapely.GeometryCollection):
-        return shape if shape.area else shapely.Polygon()
-    return shapely.union_all([part for part in shape.geoms if part.area] or [shapely.Polygon()])
+def repaired(shape: shapely.Geometry) -> shapely.Geometry:
+    """Return a valid shape, without the lines and points that an intersection can leave."""
+    if isinstance(shape, shapely.Polygon) and shape.is_valid:
+        return shape
+    return shapely.buffer(shapely.make_valid(shape, method="structure", keep_collapsed=False), 0)
 
 
 def bounding_box(image: Sample, shape: shapely.Geometry, context: int = 0) -> Box:
@@ -52,7 +52,7 @@ def read_once(image: Sample, shapes: Sequence[shapely.Geometry], read: ReadLabel
 def count_classes(image: Sample, shape: shapely.Geometry, read: ReadLabels) -> np.ndarray:
     """Return each class's pixels within a shape of a whole image."""
     counts = np.zeros(len(image.class_pixels), np.int64)
-    shape = polygons_of(shape & image.shape)
+    shape = repaired(shape & image.shape)
     if shape.area >= image.width * image.height:
         return counts + image.class_pixels
     if shape.is_empty:
@@ -71,7 +71,7 @@ def count_classes(image: Sample, shape: shapely.Geometry, read: ReadLabels) -> n
 
 def cut_part(image: Sample, shape: shapely.Geometry, read: ReadLabels, context: int | None = None) -> Sample:
     """Return the sample that uses a shape of a whole image. With `context`, it is cropped to that shape."""
-    shape = polygons_of(shapely.set_precision(shape & image.shape, 1))
+    shape = repaired(shapely.intersection(repaired(shape), image.shape, grid_size=1))
     whole = image.model_copy(update={"blocks": ()})
     area = image.width * image.height
     if shape.area >= area:

@@ -248,6 +248,28 @@ def test_a_subset_does_not_destroy_the_split_of_its_source(source, tmp_path):
     assert {image["name"]: image["split"] for image in stored} == splits_of(first)
 
 
+def test_a_damaged_split_is_refused_by_name(source, tmp_path, refused):
+    write_orthomosaic(source, "site", width=400)
+    file = api.ingest(source, tmp_path / "out").folder / "split.json"
+    file.write_text(file.read_text().replace("POLYGON", "POLY"))
+    assert f"{file} is damaged" in refused(split_from=file.parent)
+
+
+def test_four_bands_in_a_bucket_are_cut_like_any_other(source, tmp_path, s3_server, monkeypatch):
+    monkeypatch.setenv("UAVSEG_STORAGE", f"s3://{s3_server.bucket}/{tmp_path.name}")
+    rgb, labels = (layer[:, :400] for layer in site())
+    bands = np.dstack([rgb, rgb[..., 0]]).transpose(2, 0, 1) * np.uint16(40)
+    place = {"crs": UTM, "transform": Affine(0.1, 0, 500_000, 0, -0.1, 5_000_000)}
+    save_raster(source / "site.tif", bands, **place)
+    save_raster(source / "site_mask.tif", labels[None], **place)
+    settings = IngestSettings(bands="red,green,blue,nir")
+    first = ingest_shared(str(source), tmp_path / "first", settings)
+    first.prefetch("train", "test")
+    assert first.read(first.split("test")[0])[0].shape[2] == 4
+    assert_one_site_is_enough(first, {"site.tif": box(0, 0, 400, 800)})
+    assert ingest_shared(str(source), tmp_path / "again", settings).manifest.digest == first.manifest.digest
+
+
 def test_a_teacher_is_not_shown_held_out_pixels(source, tmp_path):
     write_orthomosaic(source, "site", width=400)
     dataset = api.ingest(source, tmp_path / "out")

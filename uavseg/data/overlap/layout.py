@@ -17,6 +17,7 @@ from affine import Affine
 from uavseg.data.dataset import Footprint
 from uavseg.data.overlap.duplicates import SYMMETRIES, find_duplicates
 from uavseg.data.overlap.matching import Match, match_crops, match_images
+from uavseg.data.parts import repaired
 from uavseg.union_find import label_components
 
 EARTH_RADIUS = 6_371_000
@@ -112,7 +113,7 @@ class Layout:
     def shared(self, regions: Sequence[Region], others: Sequence[Region]) -> list[shapely.Geometry]:
         """Return the part of each region, in its image's pixels, whose ground the other regions show too."""
         shapes = [self.to_plane(at, shape) for at, shape in others] + [self._guess(at) for at, _ in others]
-        ground = shapely.STRtree(shapely.get_parts(shapely.union_all(shapely.make_valid(shapes))))
+        ground = shapely.STRtree(shapely.get_parts(shapely.union_all(shapes)))
         copies = self.copies_of([at for at, shape in others if shape.area >= self._sizes[at].prod()])
 
         def overlap(shape: shapely.Geometry) -> shapely.Geometry:
@@ -164,42 +165,49 @@ class Layout:
             rotations, centres, weights = _solve_poses(sides, matches, weights)
             matches = [match for match, weight in zip(matches, weights, strict=True) if weight]
             self.links = label_components(len(sides), (match[:2] for match in matches))
-        priors = centres.copy()
-        trust = np.zeros(len(sides))
         free_space = _OFF_EARTH
         for members in members_by_label(self.links).values():
-            fit = self._fit_to_earth(
-                members, kinds, centres[members, None] + rotations[members, None] * corners[members]
-            )
+            placed = centres[members, None] + rotations[members, None] * corners[members]
+            fit = self._fit_to_earth(members, kinds, placed)
             self.on_earth[members] = fit is not None
             if fit is None:
-                extent = (abs(centres[members]) + 2 * abs(rotations[members])).max()
+                extent = 2 * abs(placed).max()
                 fit = (1, free_space + extent)
                 free_space += 2 * extent
             rotations[members] *= fit[0]
-            priors[members] = fit[0] * centres[members] + fit[1]
-            trust[members[0]] = 1e-3
-        centres = priors.copy()
+            centres[members] = fit[0] * centres[members] + fit[1]
         if matches:
-            # Small errors add up along a strip of photos, and the tags pull it back.
-            for at, tagged in self._tagged.items():
-                if self.on_earth[at]:
-                    priors[at] = tagged.mean()
-                    trust[at] = (
-                        min(1, 0.005 * abs(rotations[at]) / GPS_ERROR) if kinds[at] != "raster" else 10
-                    )
-            first, second, _, shifts = map(np.array, zip(*matches, strict=True))
-            steps = rotations[first] * shifts - (centres[second] - centres[first])
-            centres += _least_squares(first, second, steps, weights[weights > 0], priors - centres, trust)
-            # Tall objects and a tilted camera show in how badly the matches agree.
-            misfits = abs(centres[second] - centres[first] - rotations[first] * shifts)
-            ends = np.concatenate([first, second])
-            counts = np.bincount(ends, minlength=len(sides)).clip(1)
-            self.errors = 3 * np.bincount(ends, np.tile(misfits, 2), len(sides)) / counts
+            centres = self._remove_drift(rotations, centres, matches, weights[weights > 0], kinds)
         points = centres[:, None] + rotations[:, None] * corners
         for at in np.flatnonzero(kinds == "raster").tolist():
             points[at] = self._tagged[at]
         return [_affine(each, *size) for each, size in zip(points, self._sizes.tolist(), strict=True)]
+
+    def _remove_drift(
+        self,
+        rotations: np.ndarray,
+        centres: np.ndarray,
+        matches: list[Match],
+        weights: np.ndarray,
+        kinds: np.ndarray,
+    ) -> np.ndarray:
+        """Return the centres anew. Small errors add up along a strip of photos, and the tags pull it back."""
+        pulls = np.zeros_like(centres)
+        trust = np.zeros(len(centres))
+        trust[self.links] = 1e-3
+        for at, tagged in self._tagged.items():
+            if self.on_earth[at]:
+                pulls[at] = tagged.mean() - centres[at]
+                trust[at] = 10 if kinds[at] == "raster" else min(1, 0.005 * abs(rotations[at]) / GPS_ERROR)
+        first, second, _, shifts = map(np.array, zip(*matches, strict=True))
+        steps = rotations[first] * shifts - (centres[second] - centres[first])
+        moves = _least_squares(first, second, steps, weights, pulls, trust)
+        # Tall objects and a tilted camera show in how badly the matches still agree.
+        misfits = abs(moves[second] - moves[first] - steps)
+        ends = np.concatenate([first, second])
+        counts = np.bincount(ends, minlength=len(centres)).clip(1)
+        self.errors = 3 * np.bincount(ends, np.tile(misfits, 2), len(centres)) / counts
+        return np.asarray(centres + moves)
 
     def _matches(
         self, fingerprints: np.ndarray, offsets: Mapping[int, Offset], kinds: np.ndarray
@@ -265,12 +273,13 @@ class Layout:
 
     def _widen_errors(self, kinds: np.ndarray) -> None:
         """Only its tags tie a photo to ground that it was not matched with."""
-        on_earth = np.flatnonzero(self.on_earth & ~np.isin(self.links, self.links[kinds == "raster"]))
-        has_rasters = "raster" in kinds
+        on_earth = np.flatnonzero(self.on_earth)
+        is_sure = np.isin(self.links, self.links[kinds == "raster"])
         for members in members_by_label(label_patches(self.outlines[on_earth])).values():
             patch = on_earth[members]
-            is_main = self.links[patch] == np.bincount(self.links[patch]).argmax()
-            unsure = patch if has_rasters else patch[~is_main]
+            if not is_sure[patch].any():
+                is_sure[patch] = self.links[patch] == np.bincount(self.links[patch]).argmax()
+            unsure = patch[~is_sure[patch]]
             self.errors[unsure] = TAG_ERROR * self.sides[unsure] + GPS_ERROR
 
 
@@ -348,4 +357,6 @@ def _affine(corners: np.ndarray, width: int, height: int) -> Affine:
 
 def _transform(shape: shapely.Geometry, pose: Affine) -> shapely.Geometry:
     matrix = np.reshape(pose[:6], (2, 3))
-    return shapely.transform(shape, lambda points: points @ matrix[:, :2].T + matrix[:, 2])
+    moved = shapely.transform(shape, lambda points: points @ matrix[:, :2].T + matrix[:, 2])
+    # Rounding can make the edges of a sliver cross.
+    return moved if shapely.is_valid(moved).all() else repaired(moved)

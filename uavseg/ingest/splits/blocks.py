@@ -15,7 +15,7 @@ import shapely
 
 from uavseg.data.dataset import SPLITS, Block, MapArea, Sample, Split
 from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
-from uavseg.data.parts import ReadLabels, count_classes, cut_part, polygons_of, read_once
+from uavseg.data.parts import ReadLabels, count_classes, cut_part, read_once, repaired
 from uavseg.errors import UserError
 from uavseg.ingest.source.names import natural_order
 from uavseg.ingest.workers import map_in_threads
@@ -170,9 +170,11 @@ def blocks_in(layout: Layout, at: int, blocks: Sequence[HeldBlock]) -> tuple[Blo
 
 def trained_shape(image: Sample) -> shapely.Geometry:
     """Return what is left of a training image without its blocks and their margins."""
+    if not image.blocks:
+        return image.shape
     outlines = shapely.from_wkt([block.outline for block in image.blocks])
     widened = shapely.buffer(outlines, [block.margin for block in image.blocks], join_style="mitre")
-    return image.shape - shapely.union_all(widened)
+    return repaired(shapely.difference(image.shape, shapely.union_all(widened, grid_size=1), grid_size=1))
 
 
 def cut_images(layout: Layout, images: Sequence[Sample], read: ReadLabels) -> list[Sample]:
@@ -249,7 +251,7 @@ def draw_map(layout: Layout, images: Sequence[Sample], members: np.ndarray) -> l
         scale = 1000 / (ground.bounds[2:] - corner).max()
         for split in SPLITS[::-1]:
             shape = shapely.transform(shapely.union_all(shapes[split]), lambda xy: (xy - corner) * scale)  # noqa: B023
-            outline = polygons_of(shapely.set_precision(shape.simplify(1), 1))
+            outline = repaired(shapely.set_precision(repaired(shape.simplify(1)), 1, "pointwise"))
             if outline.area:
                 areas.append(MapArea(site=images[site[0]].name, split=split, outline=outline.wkt))
     return areas

@@ -13,6 +13,8 @@ from uavseg.data.dataset import SPLITS, PlaceKind
 
 TRAIN, VAL, TEST, BUFFER = range(len(SPLITS))
 MIN_TRAIN_SHARE = 0.6
+_ROUNDING = 0.005
+"""What training loses when the outlines of blocks are rounded to pixels."""
 MIN_RUN = 12
 MOST_RUNS = 8
 _DRAWS = 200
@@ -82,6 +84,7 @@ class Choice:
         scored = members @ self.scored + self.earlier
         everything = pixels.sum(axis=0) + self.pixels[sides == BUFFER].sum(axis=0)
         present = everything > 0
+        least = MIN_TRAIN_SHARE + _ROUNDING if self.kind == "block" else MIN_TRAIN_SHARE
         wanted = np.array([1 - self.val - self.test, self.val, self.test])
         shares = pixels.sum(axis=1) / everything.sum()
         class_errors = abs(pixels[:, present] / everything[present] - wanted[:, None])
@@ -91,7 +94,7 @@ class Choice:
             bool(self.test) and not self.test_is_optional and not scored[TEST].any(),
             max(0, 0.75 * wanted[TRAIN] - shares[TRAIN]),
             np.sum(present & (pixels[TRAIN] == 0)),
-            max(0, min(MIN_TRAIN_SHARE, wanted[TRAIN]) - shares[TRAIN] - 1e-9),
+            max(0, min(least, wanted[TRAIN]) - shares[TRAIN] - 1e-9),
             bool(self.test) and not scored[TEST].any(),
             -strata,
             np.sum(present & (scored[VAL:] == 0) & (wanted[VAL:, None] > 0)),

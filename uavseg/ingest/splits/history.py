@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import ValidationError
+import shapely
+from pydantic import ValidationError, field_validator
 
 from uavseg.data.dataset import Block, Footprint, Manifest, Sample, Split
 from uavseg.errors import UserError
@@ -38,6 +39,13 @@ class ImageSide(Record):
     height: int | None = None
     footprint: Footprint | None = None
     """A raster's, by which its ground keeps its sides when the raster is replaced."""
+
+    @field_validator("blocks")
+    @classmethod
+    def _check_outlines(cls, blocks: tuple[Block, ...]) -> tuple[Block, ...]:
+        if not shapely.is_valid(shapely.from_wkt([block.outline for block in blocks], "ignore")).all():
+            raise ValueError("a block's outline is no polygon")
+        return blocks
 
 
 class StoredSplit(Document):
