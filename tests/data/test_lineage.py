@@ -8,6 +8,7 @@ from PIL import Image
 from tests.data.sites import fly, site, true_ground
 from tests.ingest.fakes import LABELS, photo, save, save_raster
 from uavseg import api
+from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
 from uavseg.data.lineage import TRAINED_ON_FILE, find_seen, record_training_images, untraced_images
 from uavseg.data.pairing import open_training_data
@@ -146,3 +147,31 @@ def test_a_record_of_release_0_2_0_still_knows_its_images(tmp_path):
     save(tmp_path / "copy/test/masks/a.png", labels)
     copy = api.ingest(tmp_path / "copy", tmp_path / "out")
     assert seen_in(copy, stored / "bundle-residual", digests(dataset)) == [("near-duplicate", 1)]
+
+
+def test_pairing_finds_a_site_that_is_a_speck_in_a_wide_raster(tmp_path):
+    def raster(name, seed, metres, west, north):
+        rgb, labels = site(seed, 600, 600)
+        place = {"crs": "EPSG:32633", "transform": Affine(metres, 0, west, 0, -metres, north)}
+        save_raster(tmp_path / name / "site.tif", rgb.transpose(2, 0, 1), **place)
+        save_raster(tmp_path / name / "site_mask.tif", labels[None], **place)
+        return tmp_path / name
+
+    main = api.ingest(raster("near", 0, 0.1, 500_000, 5e6), tmp_path / "main")
+    wide = api.ingest(raster("far", 1, 1, 499_700, 5e6 + 300), tmp_path / "wide", val_fraction=0)
+    api.pair(main.folder, wide.folder, tmp_path / "pairing")
+    auxiliary = open_training_data(tmp_path / "pairing")[1]
+    _, labels = auxiliary.read(*auxiliary.split("train"))
+    for sample in main.held_out:
+        centre = sample.shape.representative_point()
+        assert labels[300 + int(centre.y / 10), 300 + int(centre.x / 10)] == IGNORE
+    assert (labels != IGNORE).mean() > 0.9
+
+
+def test_an_evaluation_says_when_it_cannot_tell_what_the_model_has_seen(
+    cli, run, dataset, tmp_path, monkeypatch
+):
+    cli("export", run, "--out", tmp_path / "shared")
+    assert "no record here" not in str(cli("evaluate", tmp_path / "shared", dataset.folder))
+    monkeypatch.setenv("UAVSEG_HOME", str(tmp_path / "elsewhere"))
+    assert "no record here" in str(cli("evaluate", tmp_path / "shared", dataset.folder))

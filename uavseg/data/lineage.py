@@ -23,7 +23,7 @@ from uavseg.data.overlap.fingerprints import (
     decode_fingerprints,
     encode_fingerprint,
 )
-from uavseg.data.overlap.layout import MATCH_ERROR, Layout
+from uavseg.data.overlap.layout import MATCH_ERROR, MIN_SHARE, Layout
 from uavseg.data.parts import cut_part
 from uavseg.data.pixels import read_labels
 from uavseg.errors import UserError
@@ -137,6 +137,14 @@ def untraced_images(bundle: Path, trained_on: Collection[str], datasets: Iterabl
     return set(trained_on).difference(_read_record(record_path(bundle, trained_on)), at_hand)
 
 
+def describe_untraced(count: int) -> str:
+    """Return a sentence on so many training images that could not be compared."""
+    return (
+        f"It learnt from {count:,} images of which there is no record here, so it may have seen the held-out "
+        f"ground. An exported bundle lacks that record, {TRAINED_ON_FILE}, and so does one of uavseg 0.1.0."
+    )
+
+
 def without_ground(
     dataset: Dataset, other: Dataset, its_samples: Sequence[Sample]
 ) -> tuple[Dataset, list[str]]:
@@ -144,7 +152,8 @@ def without_ground(
 
     Returns the dataset, and the names of the samples that lost some or all of their ground.
     """
-    found = _compare(_describe(other, its_samples), dataset, dataset.split("train"))
+    # All of a site can be a speck in a wide, coarse raster.
+    found = _compare(_describe(other, its_samples), dataset, dataset.split("train"), min_share=0)
     manifest = dataset.manifest
     uncut = {image.name: image for image in manifest.uncut}
 
@@ -166,7 +175,11 @@ def without_ground(
 
 
 def _compare(
-    trained: _Ground, dataset: Dataset, samples: Sequence[Sample], version: int = VERSION
+    trained: _Ground,
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    version: int = VERSION,
+    min_share: float = MIN_SHARE,
 ) -> dict[str, tuple[Seen, shapely.Geometry]]:
     """Return, by name, how the samples meet the `trained` ground, and where in their images."""
     if not trained or not samples:
@@ -181,7 +194,8 @@ def _compare(
     trained_rows = {row for row, _ in known}
     copies = layout.copies_of(trained_rows)
     found = {}
-    for sample, (row, shape), shared in zip(samples, targets, layout.shared(targets, known), strict=True):
+    shared_parts = layout.shared(targets, known, min_share)
+    for sample, (row, shape), shared in zip(samples, targets, shared_parts, strict=True):
         if shared.area and row in copies:
             found[sample.name] = Seen("identical" if row in trained_rows else "near-duplicate"), shared
         elif shared.area:

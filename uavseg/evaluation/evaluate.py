@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from uavseg.data.dataset import Dataset, Sample
-from uavseg.data.lineage import Seen, find_seen
+from uavseg.data.lineage import Seen, describe_untraced, find_seen, untraced_images
 from uavseg.errors import UserError
 from uavseg.evaluation.examples import BestWorstExamples
 from uavseg.evaluation.intervals import describe_uncertainty
@@ -47,6 +47,8 @@ class Evaluation(Scores, Document):
     """How many of the scored images copy or overlap one that the model's lineage trained on."""
     images_left_out: int = 0
     """How many of the split's images were not scored for that reason."""
+    images_untraced: int = 0
+    """How many of the lineage's training images could not be compared with the scored ones."""
 
     @property
     def conditions(self) -> str:
@@ -70,6 +72,8 @@ class Evaluation(Scores, Document):
                 f"{self.images_left_out:,} of the split's images were left out, because they copy or overlap "
                 "images that the model trained on."
             )
+        if self.images_untraced:
+            notes.append(f"The scores may overstate the model. {describe_untraced(self.images_untraced)}")
         if self.images_trained_on:
             notes.append(
                 f"The model trained on {self.images_trained_on:,} of the scored images, or on their copies "
@@ -186,6 +190,7 @@ def evaluate(
         commonest_class_miou=commonest_class_miou(result.scores),
         images_trained_on=sum(sample.name in seen for sample in scored),
         images_left_out=len(samples) - len(scored),
+        images_untraced=len(untraced_images(bundle.folder, info.lineage.trained_on, [dataset])),
     )
     if seen:
         logger.warning(

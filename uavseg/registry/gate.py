@@ -42,7 +42,9 @@ class GateSettings(Record):
         description="The longest time that the challenger may take on the machine that runs the gate.",
     )
     trained_on: tuple[str, ...] = Field(
-        (), description="Other datasets that a model of uavseg 0.1.0 trained on, with commas between them."
+        (),
+        description="Other datasets that a model without a record of its images trained on, with commas "
+        "between them.",
     )
     allow_untraced: bool = Field(
         False, description="Accept a challenger whose training images cannot all be checked for copies."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from uavseg.data.dataset import Dataset
-from uavseg.data.lineage import find_seen, untraced_images
+from uavseg.data.lineage import describe_untraced, find_seen, untraced_images
 from uavseg.errors import UserError
 from uavseg.evaluation.comparison import compare_models
 from uavseg.evaluation.evaluate import default_split
@@ -33,9 +33,8 @@ class GateInputs(NamedTuple):
 def _untraced_failures(challenger: Bundle, datasets: Sequence[Dataset]) -> Iterator[str]:
     if untraced := untraced_images(challenger.folder, challenger.info.lineage.trained_on, datasets):
         yield (
-            f"It learnt from {len(untraced):,} images that have no fingerprints, as in models of uavseg "
-            "0.1.0, and may be copies of the held-out ones. Name the datasets that it, its starting model "
-            "and its teacher trained on with --set trained_on=DATASET,DATASET, or accept the risk with "
+            f"{describe_untraced(len(untraced))} Name the datasets that it, its starting model and its "
+            "teacher trained on with --set trained_on=DATASET,DATASET, or accept the risk with "
             "--set allow_untraced=true."
         )
 

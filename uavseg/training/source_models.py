@@ -1,5 +1,6 @@
 """The earlier models that a run builds on: the one that it starts from, and its teacher."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import NamedTuple, Self
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset
-from uavseg.data.lineage import find_seen, record_path
+from uavseg.data.lineage import describe_untraced, find_seen, record_path, untraced_images
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names, has_bands, inherit_bands, select_bands
 from uavseg.imaging.layers.naming import standard_order
@@ -15,6 +16,8 @@ from uavseg.inference.bundle import Bundle
 from uavseg.inference.scale import scale_for
 from uavseg.settings import NONE
 from uavseg.training.settings import TrainSettings
+
+logger = logging.getLogger(__name__)
 
 Locate = Callable[[str], Path]
 """Gives the local folder of a model's address."""
@@ -85,6 +88,9 @@ class SourceModels(NamedTuple):
                     "Ingest with --set split_from=DATASET, naming the dataset that it trained on, or hold "
                     "out other ground."
                 )
+            untraced = untraced_images(bundle.folder, trained_on, [dataset])
+            if untraced:
+                logger.warning(f"{role}={getattr(settings, role)}: {describe_untraced(len(untraced))}")
         if self.teacher:
             teacher_order(self.teacher, dataset)
             if settings.scale != "auto":

@@ -110,8 +110,13 @@ class Layout:
         labels = label_components(len(self._images), (pair[:2] for pair in self.duplicates))
         return set(np.flatnonzero(np.isin(labels, labels[list(images)])).tolist())
 
-    def shared(self, regions: Sequence[Region], others: Sequence[Region]) -> list[shapely.Geometry]:
-        """Return the part of each region, in its image's pixels, whose ground the other regions show too."""
+    def shared(
+        self, regions: Sequence[Region], others: Sequence[Region], min_share: float = MIN_SHARE
+    ) -> list[shapely.Geometry]:
+        """Return the part of each region, in its image's pixels, whose ground the other regions show too.
+
+        A part that is under `min_share` of its region is taken for an error of the layout.
+        """
         shapes = [self.to_plane(at, shape) for at, shape in others] + [self._guess(at) for at, _ in others]
         ground = shapely.STRtree(shapely.get_parts(shapely.union_all(shapes)))
         copies = self.copies_of([at for at, shape in others if shape.area >= self._sizes[at].prod()])
@@ -125,7 +130,7 @@ class Layout:
             guess = self._guess(at)
             if at in copies or overlap(guess).area > MIN_SHARE * guess.area:
                 shared = shape
-            found.append(shared if shared.area >= MIN_SHARE * shape.area else shapely.Polygon())
+            found.append(shared if shared.area >= min_share * shape.area else shapely.Polygon())
         return found
 
     def _guess(self, image: int) -> shapely.Geometry:
