@@ -222,7 +222,7 @@ def test_a_model_that_does_not_fit_the_data_is_refused_on_a_cpu(refusal, run, sc
 
     towns_model = api.export(run, tmp_path / "towns", "towns").folder
     assert "classes are not the dataset's" in refused(dataset, teacher=str(towns_model))
-    resplit = api.ingest(scenes, tmp_path / "resplit", seed=5)
+    resplit = api.ingest(scenes, tmp_path / "resplit", val_fraction=0.5)
     for role in ("teacher", "start_from"):
         assert "that this dataset holds out" in refused(resplit, **{role: str(run)})
     (towns_model / "model.safetensors").write_text("cut short")

@@ -7,6 +7,7 @@ from torchvision.ops import Permute
 
 from tests.models import TINY
 from uavseg import api
+from uavseg.data.lineage import TRAINED_ON_FILE
 from uavseg.data.synthetic import draw_scene
 from uavseg.errors import UserError
 from uavseg.evaluation.metrics import score
@@ -79,7 +80,7 @@ def test_the_graph_that_passed_is_the_one_scored(run, dataset, tmp_path, monkeyp
     monkeypatch.setattr(int8, "MOST_IOU_LOST_BY_A_CLASS", 1)
     bundle = api.export(run, tmp_path / "model", dataset=dataset.folder)
     bundle.verify(bundle.info.digest)
-    assert {path.name for path in bundle.folder.iterdir()} == set(OWN_FILES)
+    assert {path.name for path in bundle.folder.iterdir()} == set(OWN_FILES) - {TRAINED_ON_FILE}
     scores, floats = (api.evaluate(each, dataset.folder, device="cpu")[0] for each in (bundle.folder, run))
     assert scores.engine == engine
     assert scores.miou == pytest.approx(floats.miou, abs=0.02)

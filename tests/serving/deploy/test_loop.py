@@ -36,8 +36,8 @@ SENT, LABELLED = (100, 80) if REAL else (60, 40)
 def write_source(folder, seeds, negative=False):
     for seed in seeds:
         rgb, labels = draw_scene(seed, 128, 96)
-        save(folder / f"images/{seed}.png", 255 - rgb if negative else rgb)
-        save(folder / f"masks/{seed}.png", labels)
+        save(folder / f"site {seed}/images/{seed}.png", 255 - rgb if negative else rgb)
+        save(folder / f"site {seed}/masks/{seed}.png", labels)
     save(
         folder / "classes.csv",
         "name,id\n" + "".join(f"{name},{at}\n" for at, name in enumerate(CLASS_COLOURS)),
@@ -46,9 +46,11 @@ def write_source(folder, seeds, negative=False):
 
 def frames(source, count):
     """The masks of up to `count` images from all over a source, by the images' content."""
-    files = sorted(source.glob("images/*"))
+    files = sorted(source.glob("**/images/*"))
     spread = (files[at] for at in np.linspace(0, len(files) - 1, count, dtype=int))
-    return {file.read_bytes(): pixels((source / "masks" / file.name).read_bytes()) for file in spread}
+    return {
+        file.read_bytes(): pixels((file.parents[1] / "masks" / file.name).read_bytes()) for file in spread
+    }
 
 
 @pytest.fixture
