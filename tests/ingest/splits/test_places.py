@@ -348,3 +348,19 @@ def test_a_source_that_has_lost_its_held_out_images_is_split_afresh(source, inge
         shutil.rmtree(source / folder)
     result = ingested()
     assert (result.splits, "split afresh" in result.said) == ({"train": 6, "val": 2}, True)
+
+
+def write_chips(source, scene):
+    for x, y in np.array(list(np.ndindex(4, 3))) * 60:
+        pair(source, f"images/{scene}_{x}_{y}.png", f"masks/{scene}_{x}_{y}.png", np.resize(LABELS, (60, 60)))
+
+
+def test_sources_that_were_split_apart_keep_all_their_blocks_when_they_are_merged(source, tmp_path):
+    apart = []
+    for scene in ("north", "south"):
+        write_chips(tmp_path / scene, scene)
+        write_chips(source, scene)
+        apart += api.ingest(tmp_path / scene, tmp_path / f"{scene} out").split("test")
+    merged = api.ingest(source, tmp_path / "out")
+    assert {sample.image_digest for sample in merged.split("test")} == {each.image_digest for each in apart}
+    assert merged.manifest.place_counts["test"] == len({(s.name[:12], s.place) for s in apart})

@@ -6,6 +6,7 @@ ground is divided: an image that has been split before keeps its side and its bl
 """
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +28,7 @@ from uavseg.ingest.splits.choice import Choice
 from uavseg.ingest.splits.footprints import chip_offsets
 from uavseg.ingest.splits.groups import identity
 from uavseg.ingest.splits.history import ImageSide, find_sides
+from uavseg.storage.documents import json_digest
 from uavseg.union_find import label_components
 
 logger = logging.getLogger(__name__)
@@ -328,11 +330,13 @@ class _Splitter:
                 self._add_blocks(self.sides[held[rows[0]]].repeat(len(cells)), cells, np.zeros(len(cells)))
 
     def _add_blocks(self, sides: np.ndarray, shapes: np.ndarray, margins: np.ndarray) -> None:
-        number = max((int(block.name.split()[-1]) for block in self.blocks), default=0)
+        number = max((int(re.findall(r"\d+", block.name)[0]) for block in self.blocks), default=0)
+        # Sources that were split apart can be merged, and their blocks must not share names.
+        mark = json_digest([[image.image_digest for image in self.images], shapely.to_wkt(shapes).tolist()])
         for side, shape, margin in zip(sides.tolist(), shapes, margins, strict=True):
             if side in _HELD_OUT and shape.area:
                 number += 1
-                self.blocks.append(blocks.HeldBlock(f"block {number}", side, shape, margin))
+                self.blocks.append(blocks.HeldBlock(f"block {number}-{mark[:8]}", side, shape, margin))
 
     def _keep_sides_apart(self) -> None:
         """Take the ground of whole held-out images out of the new ones, or else set those aside."""
