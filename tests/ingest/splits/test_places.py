@@ -364,3 +364,30 @@ def test_sources_that_were_split_apart_keep_all_their_blocks_when_they_are_merge
     merged = api.ingest(source, tmp_path / "out")
     assert {sample.image_digest for sample in merged.split("test")} == {each.image_digest for each in apart}
     assert merged.manifest.place_counts["test"] == len({(s.name[:12], s.place) for s in apart})
+
+
+def add_unmatched(source, numbers):
+    for number in numbers:
+        pair(source, f"images/DJI_{number:04}.png", f"masks/DJI_{number:04}.png")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gps", [False, True])
+def test_photos_that_cannot_be_placed_do_not_train_beside_blocks(source, tmp_path, gps):
+    fly(source, ".", 5, 3, 0.55, gps=gps)
+    for numbers in (range(100, 106), range(106, 130)):
+        add_unmatched(source, numbers)
+        dataset = api.ingest(source, tmp_path / "out")
+        assert {split for name, split in splits_of(dataset).items() if name.endswith("png")} == {"buffer"}
+        assert dataset.manifest.split_sizes["train"] == 15
+
+
+@pytest.mark.slow
+def test_strips_that_do_not_match_each_other_are_not_taken_for_one_layout(source, ingested):
+    for number, (row, column) in enumerate(np.ndindex(5, 6)):
+        rgb, labels, _ = take_photo(110 + column * WIDTH * 0.3, 110 + row * HEIGHT * 0.9)
+        save(source / f"images/DJI_{number:04}.jpg", rgb, quality=90)
+        save(source / f"masks/DJI_{number:04}.png", labels)
+    result = ingested()
+    assert result.manifest.place_names == {"val": "1 run", "test": "1 run"}
+    assert "may also share ground" in result.said

@@ -43,6 +43,9 @@ MIN_LINKED = 5
 NEAR_FRAMES = 3
 """Frames this close in a sequence may overlap, whether or not they match."""
 _MOSTLY = 2 / 3
+_MOST_SCALE_DRIFT = 4
+_BY_POSITION = -1
+"""Labels the layout of all images whose position is known."""
 _HELD_OUT = ("val", "test")
 
 
@@ -151,14 +154,10 @@ class _Splitter:
         self.names = [identity(image.name).casefold() for image in self.images]
         self.order = np.array(sorted(range(len(self.names)), key=lambda at: natural_order(self.names[at])))
         self.scenes = [image.group if named else "" for image, named in zip(images, is_scene, strict=True)]
+        self.had_blocks = np.array([_trains_beside_blocks(image) for image in self.images])
         self.sites = self._find_sites()
         self.is_laid_out = self._find_laid_out()
-        # A video that hovers, or has one GPS tag for all frames, is laid out by its matches alone.
-        is_adrift = self.is_loose & self.is_laid_out
-        self.sides[self.is_new & ~is_adrift & np.isin(self.sites, self.sites[is_adrift])] = "buffer"
-        self.is_new &= self.sides != "buffer"
-        self.is_loose &= ~is_adrift
-        self.extents[is_adrift] = self.layout.outlines[is_adrift]
+        self._follow_matches_alone()
         self.row = self._line_up()
         self.blocks = blocks.held_blocks(self.layout, self.images)
 
@@ -176,11 +175,14 @@ class _Splitter:
         laid_out = np.flatnonzero(pool & self.is_laid_out)
         grid = blocks.lay_grid(self.layout, laid_out)
         has_many_sites = len(set(self.sites[pool])) >= MANY_SITES and self._largest_site(pool) <= 0.5
+        in_blocks = np.isin(self.sites, self.sites[self.had_blocks])
         if not has_many_sites and len(grid.cells) >= MIN_CELLS:
-            in_blocks = np.isin(self.sites, self.sites[laid_out])
+            in_blocks |= np.isin(self.sites, self.sites[laid_out])
             self._hold_out_blocks(grid, np.flatnonzero(free & self.is_laid_out))
-            self._set_aside_unplaced(free & in_blocks)
             pool &= ~in_blocks
+        # A photo that cannot be placed may show any block of its site.
+        self.sides[free & in_blocks & ~self.is_laid_out & ~self.is_loose] = "buffer"
+        free &= ~in_blocks
         if (free & pool).any() and self._largest_site(pool) <= _MOSTLY:
             self._hold_out_sites(free & pool, pool)
         elif (free & pool).any():
@@ -208,27 +210,57 @@ class _Splitter:
         return images
 
     def _find_sites(self) -> np.ndarray:
-        """Label the sites. Images with neither a position nor a scene's name may all be of one."""
+        """Label the sites. An image with neither a position nor a scene's name joins its neighbours by name."""
         is_placed = self.has_position | self.is_loose
-        named = {at: scene for at, scene in enumerate(self.scenes) if scene or not is_placed[at]}
+        unnamed = [at for at in self.order.tolist() if at < self._count and not self.scenes[at]]
         near = shapely.buffer(self.extents, self.layout.sides / 20, join_style="mitre")
-        pairs = (
-            _ties(named) + _ties(dict(enumerate(self.names))) + _ties(dict(enumerate(label_patches(near))))
-        )
-        return label_components(len(near), [*pairs, *enumerate(self.layout.links.tolist())])
+        pairs = [pair for pair in pairwise(unnamed) if not is_placed[list(pair)].all()]
+        pairs += _ties({at: scene for at, scene in enumerate(self.scenes) if scene})
+        pairs += _ties(dict(enumerate(self.names)))
+        pairs += _ties(dict(enumerate(label_patches(near))))
+        pairs += enumerate(self.layout.links.tolist())
+        return label_components(len(near), pairs)
 
     def _find_laid_out(self) -> np.ndarray:
-        """Flag the images whose position in their site is known, if that goes for most of the site."""
-        linked = np.bincount(self.layout.links)[self.layout.links]
-        site_sizes = np.bincount(self.sites)[self.sites]
-        needed = np.where(self.is_loose, _MOSTLY, 0.1) * site_sizes
-        flags = self.has_position | (linked >= np.maximum(MIN_LINKED, needed))
+        """Flag the images of each site's one layout. Two layouts of a site could share ground unseen."""
+        links = self.layout.links
+        layouts = np.where(np.isin(links, links[self.has_position]), _BY_POSITION, links)
+        flags = np.zeros(len(links), bool)
+        for site in map(np.array, members_by_label(self.sites).values()):
+            in_use = site[self.had_blocks[site]]
+            if len(in_use):
+                flags[site] = np.isin(layouts[site], layouts[in_use])
+            else:
+                flags[self._main_layout(site, layouts)] = True
+        return flags & ~self._find_oblique()
+
+    def _main_layout(self, site: np.ndarray, layouts: np.ndarray) -> np.ndarray:
+        """Return the images that are laid out together, if the others of their site can be set aside."""
+        ((main, size),) = Counter(layouts[site].tolist()).most_common(1)
+        others = site[layouts[site] != main]
+        is_most = size >= _MOSTLY * len(site)
+        is_sure = main == _BY_POSITION or size >= MIN_LINKED
+        others_are_in_use = (self.is_old & ~self.is_loose & (self.sides != "buffer"))[others].any()
+        return site[layouts[site] == main] if is_most and is_sure and not others_are_in_use else site[:0]
+
+    def _find_oblique(self) -> np.ndarray:
+        """Flag the linked images whose scale drifts, since an oblique view has no one scale."""
+        flags = np.zeros(len(self.images), bool)
         for members in map(np.array, members_by_label(self.layout.links).values()):
-            # An oblique view has no one scale, and that of its layout drifts.
             sides = self.layout.sides[members[~self.layout.is_exact[members]]]
-            if len(sides) >= MIN_LINKED and np.ptp(np.log2(np.quantile(sides, [0.25, 0.75]))) > 2:
-                flags[members] = False
-        return np.asarray(flags & (np.bincount(self.sites, flags)[self.sites] >= _MOSTLY * site_sizes))
+            if len(sides) >= MIN_LINKED:
+                lower, upper = np.quantile(sides, [0.25, 0.75])
+                flags[members] = upper > _MOST_SCALE_DRIFT * lower
+        return flags
+
+    def _follow_matches_alone(self) -> None:
+        """Ignore the GPS tags of a video that hovers, or has one tag for all frames."""
+        is_adrift = self.is_loose & self.is_laid_out
+        in_their_sites = np.isin(self.sites, self.sites[is_adrift])
+        self.sides[self.is_new & in_their_sites & ~is_adrift] = "buffer"
+        self.is_new &= self.sides != "buffer"
+        self.is_loose &= ~is_adrift
+        self.extents[is_adrift] = self.layout.outlines[is_adrift]
 
     def _line_up(self) -> np.ndarray:
         """Order the images for runs: by GPS or else by name, with linked ones after the first of them."""
@@ -275,13 +307,6 @@ class _Splitter:
                 choice = replace(choice, test=TEST_FRACTION_IN_BLOCKS)
             sides = choice.choose(self._settings.seed)
             self._add_blocks(sides, grid.blocks[labelled], grid.margins[labelled])
-
-    def _set_aside_unplaced(self, flags: np.ndarray) -> None:
-        """A photo that matches nothing may show any of the ground of the frames around it."""
-        near = np.convolve(self.is_laid_out[self.order], np.ones(2 * NEAR_FRAMES + 1))
-        follows = np.zeros_like(flags)
-        follows[self.order] = near[NEAR_FRAMES:-NEAR_FRAMES] > 0
-        self.sides[flags & follows & ~self.is_laid_out & ~self.is_loose] = "buffer"
 
     def _hold_out_sites(self, free: np.ndarray, pool: np.ndarray) -> None:
         members = np.flatnonzero(free & ~np.isin(self.sites, self.sites[self.is_old]))
@@ -399,6 +424,10 @@ class _Splitter:
                     "place_kind": kind,
                 }
         return places
+
+
+def _trains_beside_blocks(image: Sample) -> bool:
+    return image.split == "train" and any(block.split in _HELD_OUT for block in image.blocks)
 
 
 def _ties(keys: Mapping[Any, Hashable]) -> list[tuple[int, int]]:
