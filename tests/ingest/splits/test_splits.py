@@ -58,6 +58,7 @@ def sides(scenes, **options):
         ("images/flight{0}/DJI_000{1}.JPG", "flight1"),
         ("images/00000{0}_00{1}.jpg", "000001"),
         ("images/video_{0}_frame_{1}.png", "video_1_frame"),
+        ("images/20230502_09000{0}_frame_{1}.png", "20230502_090001_frame"),
         ("images/scene{0}_x{1}_y{1}.tif", "scene1"),
         ("chips/ab{0}f_INSPIRE-00{1}.png", "ab1f_INSPIRE"),
         ("train/a{0}_jpg.rf.{1}abc.jpg", "a1"),
@@ -67,6 +68,23 @@ def sides(scenes, **options):
 def test_names_give_the_video_scene_or_site(pattern, group):
     found = groups_of(pattern.format(major, minor) for major in (1, 2, 3) for minor in (1, 2, 3))
     assert found == [group.replace("1", str(major)) for major in (1, 2, 3) for _ in range(3)]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "2023-05-01 12.{0:02}.{1:02}",
+        "2023-05-01T12-{0:02}-{1:02}",
+        "Photo 01-05-2023 at 12.{0:02}.{1:02}",
+        "IMG_20230501_12{0:02}_{1:02}",
+        "2023_0501_1200{0:02}_{1:03}",
+        "cam12.03.{0:02}.{1:03}",
+    ],
+)
+def test_the_time_in_a_name_makes_no_site(pattern):
+    names = [pattern.format(major, 15 * minor) + ".jpg" for major, minor in np.ndindex(27, 4)]
+    groups = find_groups([Item(RelPath(name), MaskFile(RelPath())) for name in names])
+    assert {group.kind for group in groups} == {"stretch"}
 
 
 def test_one_long_sequence_is_cut_into_stretches():

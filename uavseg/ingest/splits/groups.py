@@ -28,6 +28,9 @@ LARGEST_SHARE = 0.9
 STRETCHES = 20
 CHIP_NAME = re.compile(r"(.*)#(\d+)_(\d+)")
 """The name that ingest gives to a chip of a large raster."""
+_DATE_OR_TIME = r"(?:(?:19|20)\d\d[_.-]?\d{4}|\d{2,4}[_.:-]\d\d[_.:-]\d\d(?:\d\d)?)(?!\d)"
+_WORD = re.compile(rf"[ _.-]*(?:[^\d _.-]*{_DATE_OR_TIME}(?:(?: at |[ _.:T-]+)\d+)*[^ _.-]*|[^ _.-]+)")
+"""A date or time is one word with the numbers after it, since a day or a minute is not a place."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def _divide(paths: list[str], trainable: Counter[str]) -> dict[str, Group]:
 
 def _tokens(path: str) -> list[str]:
     *folders, stem = path.split("/")
-    return [*(folder + "/" for folder in folders), *re.findall(r"[ _.-]*[^ _.-]+", stem)]
+    return [*(folder + "/" for folder in folders), *_WORD.findall(stem)]
 
 
 def _stretches(paths: list[str]) -> dict[str, Group]:
