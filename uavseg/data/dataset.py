@@ -99,6 +99,8 @@ class Sample(Record):
     """In format version 2, the strips of a held-out image that border training ground."""
     blocks: tuple[Block, ...] = ()
     """The held-out blocks that a whole image shows."""
+    laid_at: Footprint | None = None
+    """Where the split took a whole image to lie, which matches tell better than its own tags."""
     part: Part | None = None
 
     @property

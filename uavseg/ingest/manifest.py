@@ -1,7 +1,7 @@
 """Builds a dataset's manifest from its validated and stored samples."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from uavseg.classes import LabelClass
 from uavseg.data.dataset import MIN_PLACES, Manifest, Sample
 from uavseg.data.lineage import save_fingerprints
 from uavseg.data.overlap.fingerprints import decode_fingerprints
+from uavseg.data.overlap.layout import MIN_SHARE
 from uavseg.data.pixels import pixel_digest
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.bands import RGB, Bands, fit_bands
@@ -20,7 +21,7 @@ from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.names import shared_depth, split_of
 from uavseg.ingest.splits.assign import SplitResult, fractions_to_hold_out, split_images
 from uavseg.ingest.splits.groups import apply_val_groups, find_groups
-from uavseg.ingest.splits.history import SplitHistory
+from uavseg.ingest.splits.history import ImageSide, SplitHistory
 from uavseg.ingest.store import RECIPE, Store
 from uavseg.ingest.validate import ValidatedSamples
 from uavseg.storage.documents import json_digest
@@ -104,6 +105,8 @@ def _split(
     earlier = history.recall(images) if any(fractions) else {}
     task = partial(split_images, images, is_scene, fingerprints, fractions, settings, store.read_labels)
     split = task(earlier)
+    if history.given:
+        split = _follow_given(split, task, history, settings)
     needed = {"train", "val"} if fractions[0] else {"train"}
     if earlier and not settings.split_from and not needed <= {sample.split for sample in split.samples}:
         afresh = task({})
@@ -114,9 +117,39 @@ def _split(
                 "The images are split afresh, since those that were held out before are gone or share ground "
                 "with training images. Earlier models may have trained on ground that is now held out."
             )
+    if split.moved_share > MIN_SHARE:
+        split.notes.append(
+            f"The remembered splits of these images conflict: {split.moved_share:.0%} of their held-out "
+            "ground was trained on in other images, and is no longer scored. To follow one earlier dataset, "
+            "add --set split_from=DATASET."
+        )
     if any(fractions):
         history.keep(split.images)
     return split
+
+
+def _follow_given(
+    split: SplitResult,
+    task: Callable[[Mapping[str, ImageSide]], SplitResult],
+    history: SplitHistory,
+    settings: IngestSettings,
+) -> SplitResult:
+    """Check that `split_from` applies, and let it overrule the remembered splits that contradict it."""
+    alone = split if history.split.images == history.given else task(history.given)
+    if not alone.follows_earlier:
+        raise UserError(
+            f"split_from cannot apply, since {settings.split_from} shares no image and no georeferenced "
+            "ground with this source. Name a dataset of the same site, or leave it out."
+        )
+    if split.moved_share <= max(MIN_SHARE, alone.moved_share):
+        return split
+    history.split.images.clear()
+    history.split.images.update(history.given)
+    alone.notes.append(
+        f"The remembered split of these images conflicts with that of {settings.split_from}, which replaces "
+        "it. Earlier models of these images may have trained on ground that is now held out."
+    )
+    return alone
 
 
 def describe_samples(checked: ValidatedSamples) -> list[Sample]:

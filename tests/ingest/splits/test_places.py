@@ -391,3 +391,36 @@ def test_strips_that_do_not_match_each_other_are_not_taken_for_one_layout(source
     result = ingested()
     assert result.manifest.place_names == {"val": "1 run", "test": "1 run"}
     assert "may also share ground" in result.said
+
+
+@pytest.mark.slow
+def test_a_site_that_is_flown_again_keeps_its_sides(source, tmp_path):
+    may = fly(source, "may", 4, 3, 0.55, gps=True)
+    before = true_ground(api.ingest(source, tmp_path / "may"), may)
+    shutil.rmtree(source)
+    june = fly(source, "june", 4, 3, 0.55, gps=True, start=(121, 117))
+    replaced = api.ingest(source, tmp_path / "june")
+    after = assert_apart(replaced, june)
+    assert_no_ground_moved(before, after)
+    assert np.count_nonzero(after["test"]) >= 0.8 * np.count_nonzero(before["test"])
+    assert "conflict" not in " ".join(replaced.manifest.notes)
+
+
+@pytest.mark.slow
+def test_splits_that_conflict_are_reported_and_split_from_settles_them(source, tmp_path):
+    outlines = fly(source, "may", 4, 3, 0.55, gps=True)
+    before = true_ground(api.ingest(source, tmp_path / "may"), outlines)
+    outlines |= fly(tmp_path / "later", "june", 4, 3, 0.55, gps=True, start=(121, 117))
+    api.ingest(tmp_path / "later", tmp_path / "june")
+    shutil.copytree(tmp_path / "later", source, dirs_exist_ok=True)
+    assert "images conflict" in " ".join(api.ingest(source, tmp_path / "both").manifest.notes)
+    settled = api.ingest(source, tmp_path / "both", split_from=str(tmp_path / "may"))
+    assert_no_ground_moved(before, assert_apart(settled, outlines))
+    assert api.ingest(source, tmp_path / "again").manifest.digest == settled.manifest.digest
+
+
+def test_a_split_from_that_shares_nothing_is_refused(source, tmp_path, refused):
+    add_unmatched(tmp_path / "other", range(5))
+    add_unmatched(source, range(5, 10))
+    other = api.ingest(tmp_path / "other", tmp_path / "first")
+    assert "shares no image and no georeferenced ground" in refused(split_from=other.folder)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from uavseg.data.dataset import MIN_PLACES, SPLITS, MapArea, PlaceKind, Sample
+from uavseg.data.dataset import MIN_PLACES, SPLITS, Footprint, MapArea, PlaceKind, Sample
 from uavseg.data.overlap.fingerprints import blank_fingerprints
 from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
 from uavseg.data.parts import ReadLabels
@@ -57,6 +57,10 @@ class SplitResult(NamedTuple):
     split_map: list[MapArea]
     duplicates: list[tuple[str, ...]]
     notes: list[str]
+    follows_earlier: bool
+    """Whether the earlier sides apply to any image or ground."""
+    moved_share: float
+    """How much of the ground that was held out is trained on, since the earlier sides conflict."""
 
     @property
     def manifest_fields(self) -> dict[str, Any]:
@@ -109,6 +113,8 @@ def split_images(
         blocks.draw_map(layout, whole, np.flatnonzero(splitter.is_laid_out[: len(images)])),
         [tuple(images[at].name for at in members) for members in copies if len(members) > 1],
         leaks.leak_notes(whole, images, is_scene, layout),
+        splitter.follows_earlier(),
+        leaks.moved_share([*whole, *splitter.images[len(images) :]], splitter.is_old, layout),
     )
 
 
@@ -134,6 +140,7 @@ class _Splitter:
             image.model_copy(update={"split": side.split, "blocks": side.blocks}) if side else image
             for image, side in zip(images, sides, strict=True)
         ] + replaced
+        self.is_gone = np.arange(len(self.images)) >= self._count
         self.is_old = np.array([*map(bool, sides), *[True] * len(replaced)])
         self.sides = np.array([image.split for image in self.images], "<U6")
         self.is_new = ~self.is_old & (self.sides == "train") & (any(fractions) or bool(earlier))
@@ -172,9 +179,10 @@ class _Splitter:
             if earlier in ({"val"}, {"test"}):
                 self.sides[np.compress(free[members], members)] = earlier.pop()
                 free[members] = False
-        laid_out = np.flatnonzero(pool & self.is_laid_out)
+        present = pool & ~self.is_gone
+        laid_out = np.flatnonzero(present & self.is_laid_out)
         grid = blocks.lay_grid(self.layout, laid_out)
-        has_many_sites = len(set(self.sites[pool])) >= MANY_SITES and self._largest_site(pool) <= 0.5
+        has_many_sites = len(set(self.sites[present])) >= MANY_SITES and self._largest_site(pool) <= 0.5
         in_blocks = np.isin(self.sites, self.sites[self.had_blocks])
         if not has_many_sites and len(grid.cells) >= MIN_CELLS:
             in_blocks |= np.isin(self.sites, self.sites[laid_out])
@@ -199,6 +207,7 @@ class _Splitter:
             changes: dict[str, Any] = {
                 "split": str(self.sides[at]),
                 "place": image.group,
+                "laid_at": self._laid_at(at),
                 **places.get(at, {}),
             }
             if self.is_new[at] and self.sides[at] != "buffer":
@@ -209,8 +218,20 @@ class _Splitter:
             images.append(image.model_copy(update=changes))
         return images
 
+    def follows_earlier(self) -> bool:
+        """Return whether any image is an earlier one, or lies on the ground of one."""
+        earlier = shapely.STRtree(self.extents[self.is_gone])
+        on_their_ground = earlier.query(self.extents[~self.is_gone], "intersects")
+        return bool(self.is_old[~self.is_gone].any() or on_their_ground.size)
+
+    def _laid_at(self, at: int) -> Footprint | None:
+        image = self.images[at]
+        is_raster = image.footprint and image.footprint.kind == "raster"
+        footprint = None if is_raster else self.layout.footprint(at, image.shape)
+        return footprint.model_copy(update={"kind": "oriented"}) if footprint else None
+
     def _find_sites(self) -> np.ndarray:
-        """Label the sites. An image with neither a position nor a scene's name joins its neighbours by name."""
+        """Label the sites. An image with no position and no scene joins those that are named next to it."""
         is_placed = self.has_position | self.is_loose
         unnamed = [at for at in self.order.tolist() if at < self._count and not self.scenes[at]]
         near = shapely.buffer(self.extents, self.layout.sides / 20, join_style="mitre")
@@ -230,8 +251,8 @@ class _Splitter:
             in_use = site[self.had_blocks[site]]
             if len(in_use):
                 flags[site] = np.isin(layouts[site], layouts[in_use])
-            else:
-                flags[self._main_layout(site, layouts)] = True
+            elif not self.is_gone[site].all():
+                flags[self._main_layout(site[~self.is_gone[site]], layouts)] = True
         return flags & ~self._find_oblique()
 
     def _main_layout(self, site: np.ndarray, layouts: np.ndarray) -> np.ndarray:
@@ -369,24 +390,25 @@ class _Splitter:
         is_whole = is_held & np.array([not image.blocks for image in self.images])
         margins = np.maximum(self.layout.errors, blocks.MARGIN_PIXELS * self.layout.scales)
         margins = np.minimum(margins, self.layout.sides / 8)
-        is_gone = np.arange(len(self.images)) >= self._count
-        # The ground of a raster that is gone is scored on the one that replaced it.
-        self._add_blocks(*(each[is_whole & is_gone] for each in (self.sides, self.extents, margins)))
-        held = [*self.extents[is_whole], *(block.shape for block in self.blocks)]
-        trained = self.extents[self.is_old & (self.sides == "train") & ~is_gone]
-        for flags, shapes in (
-            (self.is_loose & (self.sides == "train"), held),
-            (self.sides == "train", self.extents[is_held & self.is_loose]),
-            (is_held, trained),
-        ):
-            members = np.flatnonzero(flags & self.is_new)
-            self.sides[members[shapely.STRtree(shapes).query(self.extents[members], "intersects")[0]]] = (
-                "buffer"
-            )
-        for at in np.flatnonzero(is_whole & ~is_gone & (self.sides != "buffer")):
-            self.blocks.append(
-                blocks.HeldBlock(self.images[at].name, "buffer", self.extents[at], margins[at])
-            )
+        # The ground of an image that is gone is scored on those that replaced it.
+        left = is_whole & self.is_gone
+        self._add_blocks(self.sides[left], self.extents[left], margins[left])
+        is_train = self.sides == "train"
+        held_ground = [*self.extents[is_whole], *(block.shape for block in self.blocks)]
+        # A photo whose heading is unknown can neither lose a block nor be taken out of another photo.
+        self._set_aside(is_train & self.is_loose, held_ground)
+        self._set_aside(is_train, self.extents[is_held & self.is_loose & ~self.is_gone])
+        # Ground that was trained on is never held out.
+        self._set_aside(is_held, self.extents[is_train & self.is_old])
+        for at in np.flatnonzero(is_whole & ~self.is_gone & (self.sides != "buffer")):
+            name = self.images[at].name
+            self.blocks.append(blocks.HeldBlock(name, "buffer", self.extents[at], margins[at]))
+
+    def _set_aside(self, flags: np.ndarray, ground: Sequence[shapely.Geometry] | np.ndarray) -> None:
+        """Move the new ones of the flagged images to the buffer if they touch this ground."""
+        members = np.flatnonzero(flags & self.is_new)
+        touching = shapely.STRtree(ground).query(self.extents[members], "intersects")[0]
+        self.sides[members[touching]] = "buffer"
 
     def _find_places(self) -> dict[int, dict[str, str]]:
         """Return the place of each held-out image: its site or run, or its block if those are too few."""

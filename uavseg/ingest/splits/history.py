@@ -38,7 +38,7 @@ class ImageSide(Record):
     width: int | None = None
     height: int | None = None
     footprint: Footprint | None = None
-    """A raster's, by which its ground keeps its sides when the raster is replaced."""
+    """By this, the image's ground keeps its sides when the image is replaced."""
 
     @field_validator("blocks")
     @classmethod
@@ -76,7 +76,8 @@ class SplitHistory:
         self.key = part or _key(settings)
         self.split = StoredSplit(source=source, images={})
         self._out = out
-        self._given = settings.split_from
+        self.given = _read_dataset(local_path(settings.split_from)) if settings.split_from else {}
+        """The sides in the dataset that `split_from` names."""
         self._folder = storage_path(storage_uri("splits")) / self.key
 
     def recall(self, images: Sequence[Sample]) -> dict[str, ImageSide]:
@@ -97,8 +98,7 @@ class SplitHistory:
             # Format version 1 does not say which settings split it.
             if (manifest.split_key or _key(IngestSettings())) == self.key:
                 self.keep(manifest.images)
-        if self._given:
-            self.split.images.update(_read_dataset(local_path(self._given)))
+        self.split.images.update(self.given)
         return dict(self.split.images)
 
     def keep(self, images: Sequence[Sample]) -> None:
@@ -123,19 +123,23 @@ class SplitHistory:
 
 def sides_of(images: Sequence[Sample]) -> dict[str, ImageSide]:
     """Return the sides of whole images, as they are stored."""
-    sides = {}
-    for key, image in zip(_image_keys(images), images, strict=True):
-        fields = {"split", "name", "blocks"}
-        if image.footprint and image.footprint.kind == "raster":
-            fields |= {"width", "height", "footprint"}
-        sides[key] = ImageSide(**{field: getattr(image, field) for field in fields})
-    return sides
+    return {
+        key: ImageSide(
+            split=image.split,
+            name=image.name,
+            blocks=image.blocks,
+            width=image.width,
+            height=image.height,
+            footprint=image.laid_at or image.footprint,
+        )
+        for key, image in zip(_image_keys(images), images, strict=True)
+    }
 
 
 def find_sides(
     images: Sequence[Sample], earlier: Mapping[str, ImageSide]
 ) -> tuple[list[ImageSide | None], list[Sample]]:
-    """Return the earlier side of each training image, and stand-ins for the rasters that are gone."""
+    """Return the earlier side of each training image, and stand-ins for the placed images that are gone."""
     keys = [key if key in earlier else key[:_DIGEST_LENGTH] for key in _image_keys(images)]
     sides = [
         earlier.get(key) if image.split == "train" else None for key, image in zip(keys, images, strict=True)

@@ -10,7 +10,7 @@ import shapely
 from uavseg.data.dataset import Sample, shared_ground
 from uavseg.data.overlap.layout import Layout
 from uavseg.errors import format_list
-from uavseg.ingest.splits.blocks import trained_shape
+from uavseg.ingest.splits.blocks import held_blocks, trained_shape
 from uavseg.ingest.splits.groups import identity
 
 _NEIGHBOURS_WORTH_A_NOTE = 0.2
@@ -28,6 +28,18 @@ def with_shared_ground(images: Sequence[Sample], supplied: Sequence[Sample], lay
     for (at, shape), shared in zip(held, layout.shared(held, trained), strict=True):
         described[at] = images[at].model_copy(update={"shared_ground": round(shared.area / shape.area, 3)})
     return described
+
+
+def moved_share(images: Sequence[Sample], is_old: np.ndarray, layout: Layout) -> float:
+    """Return the share of the earlier images' held-out ground that others of them train on."""
+    old = np.flatnonzero(is_old).tolist()
+    blocks = held_blocks(layout, images) if old else []
+    whole = [layout.outlines[at] for at in old if images[at].is_held_out]
+    held = shapely.union_all([*whole, *(block.shape for block in blocks)])
+    if not held.area:
+        return 0
+    trained = [layout.to_plane(at, trained_shape(images[at])) for at in old if images[at].split == "train"]
+    return float((held & shapely.union_all(trained)).area / held.area)
 
 
 def leak_notes(
