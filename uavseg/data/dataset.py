@@ -101,6 +101,8 @@ class Sample(Record):
     """The held-out blocks that a whole image shows."""
     laid_at: Footprint | None = None
     """Where the split took a whole image to lie, which matches tell better than its own tags."""
+    labelled: str | None = None
+    """For a partly labelled training image, well-known text around all labels that it has ever had."""
     part: Part | None = None
 
     @property

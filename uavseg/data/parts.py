@@ -72,7 +72,7 @@ def count_classes(image: Sample, shape: shapely.Geometry, read: ReadLabels) -> n
 def cut_part(image: Sample, shape: shapely.Geometry, read: ReadLabels, context: int | None = None) -> Sample:
     """Return the sample that uses a shape of a whole image. With `context`, it is cropped to that shape."""
     shape = repaired(shapely.intersection(repaired(shape), image.shape, grid_size=1))
-    whole = image.model_copy(update={"blocks": (), "laid_at": None})
+    whole = image.model_copy(update={"blocks": (), "laid_at": None, "labelled": None})
     area = image.width * image.height
     if shape.area >= area:
         return whole

@@ -78,7 +78,9 @@ def _split(
     test = (settings.test_fraction or TEST_FRACTION) if "test" in base.split_sizes else 0
     everything = [image.model_copy(update={"split": "train"}) for image in (*images, *added)]
     is_scene = [True] * len(everything)
-    earlier = (history.recall(added) if added else {}) | sides_of(images)
+    # The dataset's own images get no further blocks, since the corrections' history would not keep them.
+    settled = [image.model_copy(update={"labelled": None}) for image in images]
+    earlier = (history.recall(added) if added else {}) | sides_of(settled)
     split = split_images(
         everything, is_scene, fingerprints, (val, test), settings, store.read_labels, earlier
     )

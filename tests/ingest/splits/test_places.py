@@ -153,8 +153,10 @@ def test_photos_without_position_or_match_are_held_out_in_long_runs(source, inge
     assert "GPS tags" in result.said
 
 
-def write_orthomosaic(source, name, left=0, width=1300, light=1):
-    rgb, labels = (layer[:, left : left + width] for layer in site())
+def write_orthomosaic(source, name, left=0, width=1300, light=1, labelled=np.s_[:]):
+    rgb, truth = (layer[:, left : left + width] for layer in site())
+    labels = np.full_like(truth, IGNORE)
+    labels[labelled] = truth[labelled]
     place = {"crs": UTM, "transform": Affine(0.1, 0, 500_000 + left / 10, 0, -0.1, 5_000_000)}
     save_raster(source / f"{name}.tif", cv2.convertScaleAbs(rgb, alpha=light).transpose(2, 0, 1), **place)
     save_raster(source / f"{name}_mask.tif", labels[None], **place)
@@ -424,3 +426,19 @@ def test_a_split_from_that_shares_nothing_is_refused(source, tmp_path, refused):
     add_unmatched(source, range(5, 10))
     other = api.ingest(tmp_path / "other", tmp_path / "first")
     assert "shares no image and no georeferenced ground" in refused(split_from=other.folder)
+
+
+@pytest.mark.slow
+def test_labelling_more_of_a_raster_adds_blocks_on_the_new_ground_alone(source, tmp_path):
+    datasets = []
+    grounds = []
+    # The second round takes labels back, which must not free their ground.
+    for number, labelled in enumerate([np.s_[:300, :300], np.s_[:200, :300], np.s_[:], np.s_[:]]):
+        outlines = write_orthomosaic(source, "site", width=700, labelled=labelled)
+        datasets.append(api.ingest(source, tmp_path / f"round {number}"))
+        grounds.append(assert_apart(datasets[-1], outlines))
+        assert_no_ground_moved(grounds[0], grounds[-1])
+    assert datasets[0].manifest.place_counts["test"] < 20
+    assert datasets[2].manifest.place_counts["test"] >= 50
+    assert np.count_nonzero(grounds[2]["train"]) >= 0.6 * 700 * 800
+    assert datasets[3].manifest.digest == datasets[2].manifest.digest

@@ -10,13 +10,14 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from uavseg.data.dataset import MIN_PLACES, SPLITS, Footprint, MapArea, PlaceKind, Sample
+from uavseg.data.dataset import MIN_PLACES, SPLITS, Block, Footprint, MapArea, PlaceKind, Sample
 from uavseg.data.overlap.fingerprints import blank_fingerprints
 from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
 from uavseg.data.parts import ReadLabels
@@ -28,6 +29,7 @@ from uavseg.ingest.splits.choice import Choice
 from uavseg.ingest.splits.footprints import chip_offsets
 from uavseg.ingest.splits.groups import identity
 from uavseg.ingest.splits.history import ImageSide, find_sides
+from uavseg.ingest.workers import map_in_threads
 from uavseg.storage.documents import json_digest
 from uavseg.union_find import label_components
 
@@ -47,6 +49,7 @@ _MOST_SCALE_DRIFT = 4
 _BY_POSITION = -1
 """Labels the layout of all images whose position is known."""
 _HELD_OUT = ("val", "test")
+_REMEMBERED = ("split", "blocks", "labelled")
 
 
 class SplitResult(NamedTuple):
@@ -137,7 +140,7 @@ class _Splitter:
         self._count = len(images)
         sides, replaced = find_sides(images, earlier)
         self.images = [
-            image.model_copy(update={"split": side.split, "blocks": side.blocks}) if side else image
+            image.model_copy(update={field: getattr(side, field) for field in _REMEMBERED}) if side else image
             for image, side in zip(images, sides, strict=True)
         ] + replaced
         self.is_gone = np.arange(len(self.images)) >= self._count
@@ -167,10 +170,13 @@ class _Splitter:
         self._follow_matches_alone()
         self.row = self._line_up()
         self.blocks = blocks.held_blocks(self.layout, self.images)
+        self.has_room = self.is_old & ~self.is_gone & [image.labelled is not None for image in self.images]
+        """Flags the earlier images of which some ground has had no labels, and so is on no side."""
+        self.labelled = self._find_labelled()
 
     def hold_out(self) -> None:
         """Give the new images their sides, and choose the blocks on new ground."""
-        if not self.is_new.any():
+        if not self.is_new.any() and not self._has_new_labels():
             return
         pool = self.is_old | self.is_new
         free = self.is_new.copy()
@@ -186,7 +192,7 @@ class _Splitter:
         in_blocks = np.isin(self.sites, self.sites[self.had_blocks])
         if not has_many_sites and len(grid.cells) >= MIN_CELLS:
             in_blocks |= np.isin(self.sites, self.sites[laid_out])
-            self._hold_out_blocks(grid, np.flatnonzero(free & self.is_laid_out))
+            self._hold_out_blocks(grid, np.flatnonzero((free | self.has_room) & self.is_laid_out))
             pool &= ~in_blocks
         # A photo that cannot be placed may show any block of its site.
         self.sides[free & in_blocks & ~self.is_laid_out & ~self.is_loose] = "buffer"
@@ -210,11 +216,11 @@ class _Splitter:
                 "laid_at": self._laid_at(at),
                 **places.get(at, {}),
             }
-            if self.is_new[at] and self.sides[at] != "buffer":
-                near = tree.query(self.layout.outlines[at], "dwithin", self.layout.sides[at] / 2)
-                shown = [self.blocks[row] for row in sorted(near)]
-                shown = [block for block in shown if self.sides[at] in ("train", block.split)]
-                changes["blocks"] = blocks.blocks_in(self.layout, at, shown)
+            if self.sides[at] != "buffer" and (self.is_new[at] or self.has_room[at]):
+                changes["blocks"] = image.blocks + self._added_blocks(at, tree)
+            if self.sides[at] == "train" and at in self.labelled:
+                is_whole = self.labelled[at].area >= image.shape.area
+                changes["labelled"] = None if is_whole else self.labelled[at].normalize().wkt
             images.append(image.model_copy(update=changes))
         return images
 
@@ -223,6 +229,18 @@ class _Splitter:
         earlier = shapely.STRtree(self.extents[self.is_gone])
         on_their_ground = earlier.query(self.extents[~self.is_gone], "intersects")
         return bool(self.is_old[~self.is_gone].any() or on_their_ground.size)
+
+    def _added_blocks(self, at: int, tree: shapely.STRtree) -> tuple[Block, ...]:
+        """Return the blocks that an image gets. An earlier one gets them only where it has had no labels."""
+        image = self.images[at]
+        near = tree.query(self.layout.outlines[at], "dwithin", self.layout.sides[at] / 2)
+        shown = [self.blocks[row] for row in sorted(near)]
+        shown = [block for block in shown if self.sides[at] in ("train", block.split)]
+        if self.has_room[at]:
+            known = {block.name for block in image.blocks}
+            used = self.layout.to_plane(at, shapely.from_wkt(image.labelled))
+            shown = [block for block in shown if block.name not in known and block.shape.disjoint(used)]
+        return blocks.blocks_in(self.layout, at, shown)
 
     def _laid_at(self, at: int) -> Footprint | None:
         image = self.images[at]
@@ -316,8 +334,37 @@ class _Splitter:
             choice = replace(choice, test=0)
         self.sides[members] = choice.choose(self._settings.seed)[units]
 
+    def _find_labelled(self) -> dict[int, shapely.Geometry]:
+        """Return all that has ever had labels in each image that can get blocks, in its pixels."""
+        members = np.flatnonzero(self.has_room | (self.is_new & self.is_laid_out)).tolist()
+        images = [self.images[at] for at in members]
+        shapes = map_in_threads(partial(blocks.labelled_shape, read=self._read), images, "Finding labels")
+        labelled = {}
+        for at, image, shape in zip(members, images, shapes, strict=True):
+            if isinstance(shape, UserError):
+                raise shape
+            labelled[at] = shape | shapely.from_wkt(image.labelled) if self.has_room[at] else shape
+        return labelled
+
+    def _has_new_labels(self) -> bool:
+        return any(
+            self.labelled[at].area > shapely.from_wkt(self.images[at].labelled).area
+            for at in np.flatnonzero(self.has_room).tolist()
+        )
+
+    def _old_ground(self) -> list[shapely.Geometry]:
+        """Return the ground that is on a side already."""
+        ground = [block.shape for block in self.blocks]
+        for at in np.flatnonzero(self.is_old).tolist():
+            labelled = self.images[at].labelled
+            if labelled is None or self.is_loose[at]:
+                ground.append(self.extents[at])
+            else:
+                ground.append(self.layout.to_plane(at, shapely.from_wkt(labelled)))
+        return ground
+
     def _hold_out_blocks(self, grid: blocks.Grid, members: np.ndarray) -> None:
-        old_ground = shapely.STRtree(self.extents[self.is_old])
+        old_ground = shapely.STRtree(self._old_ground())
         on_old_ground = old_ground.query(shapely.buffer(grid.cells, -grid.margins / 2), "intersects")[0]
         grid = blocks.Grid(*(np.delete(each, on_old_ground) for each in grid))
         pixels, scored = blocks.count_cells(grid, self.layout, self.images, members, self._read)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from uavseg.classes import IGNORE
 from uavseg.data.dataset import SPLITS, Block, MapArea, Sample, Split
 from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
 from uavseg.data.parts import ReadLabels, count_classes, cut_part, read_once, repaired
@@ -30,6 +31,9 @@ CONTEXT_PIXELS = 64
 _CELL_IN_ERRORS = 5
 _MARGIN_SHARE = 0.08
 _SLIVER = 0.02
+_FULLY_LABELLED = 0.9
+_LABEL_TILES = 32
+"""Along the longer side of an image."""
 _MOST_MAPS = 24
 
 
@@ -133,6 +137,19 @@ def count_cells(
         for (number, _), both in zip(pieces[at], found, strict=True):
             counts[:, number] += both
     return counts
+
+
+def labelled_shape(image: Sample, read: ReadLabels) -> shapely.Geometry:
+    """Return the tiles of an image that hold labels, or all of it if hardly any are missing."""
+    if sum(image.class_pixels) >= _FULLY_LABELLED * image.width * image.height:
+        return image.shape
+    has_label = read(image, (0, 0, image.width, image.height)) != IGNORE
+    side = math.ceil(max(image.width, image.height) / _LABEL_TILES)
+    rows = np.logical_or.reduceat(has_label, np.arange(0, image.height, side), axis=0)
+    tiles = np.logical_or.reduceat(rows, np.arange(0, image.width, side), axis=1)
+    tops, lefts = side * np.array(np.nonzero(tiles))
+    boxes = shapely.box(lefts, tops, lefts + side, tops + side)
+    return (shapely.union_all(boxes) & image.shape).simplify(0)
 
 
 def held_blocks(layout: Layout, images: Sequence[Sample]) -> list[HeldBlock]:

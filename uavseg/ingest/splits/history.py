@@ -35,6 +35,8 @@ class ImageSide(Record):
     split: Split
     name: str = ""
     blocks: tuple[Block, ...] = ()
+    labelled: str | None = None
+    """Outside this, the image's ground is on no side yet."""
     width: int | None = None
     height: int | None = None
     footprint: Footprint | None = None
@@ -46,6 +48,13 @@ class ImageSide(Record):
         if not shapely.is_valid(shapely.from_wkt([block.outline for block in blocks], "ignore")).all():
             raise ValueError("a block's outline is no polygon")
         return blocks
+
+    @field_validator("labelled")
+    @classmethod
+    def _check_labelled(cls, labelled: str | None) -> str | None:
+        if labelled is not None and not shapely.is_valid(shapely.from_wkt(labelled, "ignore")):
+            raise ValueError("the labelled ground is no polygon")
+        return labelled
 
 
 class StoredSplit(Document):
@@ -128,6 +137,7 @@ def sides_of(images: Sequence[Sample]) -> dict[str, ImageSide]:
             split=image.split,
             name=image.name,
             blocks=image.blocks,
+            labelled=image.labelled,
             width=image.width,
             height=image.height,
             footprint=image.laid_at or image.footprint,
