@@ -96,7 +96,7 @@ class Sample(Record):
     shared_ground: float = 0
     """For a held-out image, the share of its ground that training images show."""
     buffer_boxes: tuple[Box, ...] = ()
-    """In format version 2, the strips of a held-out image that border training ground."""
+    """The strips of a whole held-out image that border training ground, which are not scored."""
     blocks: tuple[Block, ...] = ()
     """The held-out blocks that a whole image shows."""
     laid_at: Footprint | None = None

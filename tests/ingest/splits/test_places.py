@@ -442,3 +442,16 @@ def test_labelling_more_of_a_raster_adds_blocks_on_the_new_ground_alone(source, 
     assert datasets[2].manifest.place_counts["test"] >= 50
     assert np.count_nonzero(grounds[2]["train"]) >= 0.6 * 700 * 800
     assert datasets[3].manifest.digest == datasets[2].manifest.digest
+
+
+def test_chips_that_release_0_2_0_held_out_keep_their_margins(source, tmp_path, workspace):
+    for left in (0, 320, 640):
+        pair(source, f"images/a_{left}_0.png", f"masks/a_{left}_0.png", np.resize(LABELS, (320, 320)))
+    images = api.ingest(source, tmp_path / "first").manifest.images
+    (record,) = workspace.glob("splits/*/*.json")
+    sides = ["train", "val", "val"]
+    splits = {image.image_digest[:16]: side for image, side in zip(images, sides, strict=True)}
+    save(record, {"source": str(source), "splits": splits})
+    for _ in range(2):
+        samples = api.ingest(source, tmp_path / "again").manifest.samples
+        assert [sample.buffer_boxes for sample in samples] == [(), ((0, 0, 32, 320),), ()]

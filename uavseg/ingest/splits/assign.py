@@ -106,7 +106,8 @@ def split_images(
     splitter = _Splitter(images, is_scene, fingerprints, fractions, earlier, settings, read)
     splitter.hold_out()
     layout = splitter.layout
-    whole = leaks.with_shared_ground(splitter.result(), images, layout)
+    whole = blocks.with_border_strips(layout, splitter.result(), splitter.is_old | splitter.is_new)
+    whole = leaks.with_shared_ground(whole, images, layout)
     samples = blocks.cut_images(layout, whole, read)
     pairs = [pair[:2] for pair in layout.duplicates]
     copies = members_by_label(label_components(len(images), pairs)).values()

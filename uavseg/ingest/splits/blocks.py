@@ -194,6 +194,25 @@ def trained_shape(image: Sample) -> shapely.Geometry:
     return repaired(shapely.difference(image.shape, shapely.union_all(widened, grid_size=1), grid_size=1))
 
 
+def with_border_strips(layout: Layout, images: Sequence[Sample], is_chosen: np.ndarray) -> list[Sample]:
+    """Give held-out chips a margin of their own beside chips that train up to their edge, as 0.2.0's do."""
+    whole = [at for at, image in enumerate(images) if layout.is_exact[at] and not image.blocks]
+    trained = shapely.STRtree(layout.outlines[[at for at in whole if images[at].split == "train"]])
+    described = list(images)
+    for at in whole:
+        image = images[at]
+        if not (image.is_held_out and is_chosen[at]):
+            continue
+        margin = min(MARGIN_PIXELS, min(image.width, image.height) / 8)
+        near = trained.geometries[trained.query(layout.outlines[at], "dwithin", margin * layout.scales[at])]
+        bounds = shapely.bounds(layout.to_pixels(at, near)) + margin * np.array([-1, -1, 1, 1])
+        corners = bounds.round().clip(0, [image.width, image.height] * 2).astype(int).tolist()
+        strips = {(left, top, right - left, bottom - top) for left, top, right, bottom in corners}
+        boxes = tuple(sorted(strip for strip in strips if all(strip[2:])))
+        described[at] = image.model_copy(update={"buffer_boxes": boxes})
+    return described
+
+
 def cut_images(layout: Layout, images: Sequence[Sample], read: ReadLabels) -> list[Sample]:
     """Return the samples: the images without blocks as they are, and the parts of the others."""
     trained = {at: trained_shape(image) for at, image in enumerate(images) if image.split == "train"}
