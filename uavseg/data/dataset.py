@@ -1,7 +1,7 @@
 """The stored dataset: a small manifest that points at pixel files."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -124,6 +124,11 @@ class Sample(Record):
         return labels
 
 
+def place_kind(samples: Iterable[Sample]) -> PlaceKind:
+    """Return the kind of the samples' places. Of several, the one that claims least speaks for all."""
+    return max((sample.place_kind for sample in samples), key=get_args(PlaceKind).index)
+
+
 def shared_ground(samples: Sequence[Sample]) -> dict[str, float]:
     """Return, for each held-out split, the share of its ground that training images show."""
     area, shared = Counter[str](), defaultdict[str, float](float)
@@ -228,12 +233,12 @@ class Manifest(Document):
     @property
     def place_names(self) -> dict[str, str]:
         """What each held-out split consists of, such as `24 blocks`."""
-        kinds = {str(sample.split): sample.place_kind for sample in self.samples}
-        nouns = {split: "independent place" if kind == "site" else kind for split, kind in kinds.items()}
-        return {
-            split: f"{count:,} {nouns[split]}{'' if count == 1 else 's'}"
-            for split, count in self.place_counts.items()
-        }
+        names = {}
+        for split, count in self.place_counts.items():
+            kind = place_kind(sample for sample in self.samples if sample.split == split)
+            noun = "independent place" if kind == "site" else kind
+            names[split] = f"{count:,} {noun}{'' if count == 1 else 's'}"
+        return names
 
     @property
     def metres_per_pixel(self) -> float | None:

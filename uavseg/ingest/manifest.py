@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from uavseg.classes import LabelClass
-from uavseg.data.dataset import MIN_PLACES, Manifest, Sample
+from uavseg.data.dataset import MIN_PLACES, Manifest, Sample, place_kind
 from uavseg.data.lineage import save_fingerprints
 from uavseg.data.overlap.fingerprints import decode_fingerprints
 from uavseg.data.overlap.layout import MIN_SHARE
@@ -214,7 +214,7 @@ def split_notes(
     judged = [sample for sample in samples if sample.split == ("test" if sizes["test"] else "val")]
     places = len({sample.place for sample in judged})
     if judged and places < PLACES_FOR_THE_GATE:
-        kind = judged[0].place_kind
+        kind = place_kind(judged)
         verdict = "can confirm only a large gain" if places >= MIN_PLACES else "cannot confirm any gain"
         weak = "weak" if places >= MIN_PLACES else "too weak"
         notes.append(

@@ -9,10 +9,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.ingest.fakes import LABELS, pair, photo, save
-from uavseg.data.dataset import Sample
+from uavseg.data.dataset import Manifest, Sample
 from uavseg.data.overlap.fingerprints import blank_fingerprints
 from uavseg.ingest.labels.types import MaskFile
 from uavseg.ingest.listing import Item
+from uavseg.ingest.manifest import split_notes
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath
 from uavseg.ingest.splits.assign import fractions_to_hold_out, split_images
@@ -238,3 +239,14 @@ def test_a_supplied_val_split_gains_a_test_split_only_on_request(source, ingeste
 def test_a_source_with_one_held_out_folder_stays_held_out(source, ingested, folder):
     numbered(source, 12, folder)
     assert ingested().splits == {folder.rpartition("/")[2].lower(): 12}
+
+
+@pytest.mark.parametrize("kinds", [("site", "run", "block"), ("run", "block", "site")])
+def test_a_mixed_split_is_described_by_the_kind_that_claims_least(kinds):
+    images = split_scenes([(kind, (1, 1)) for kind in kinds]).images
+    samples = [
+        image.model_copy(update={"split": "test", "place": image.group, "place_kind": image.group})
+        for image in images
+    ]
+    assert Manifest.model_construct(samples=samples).place_names == {"test": "3 runs"}
+    assert "on the 3 runs in test" in " ".join(split_notes(samples, [], IngestSettings()))

@@ -395,21 +395,31 @@ class _Splitter:
         row = row[free[row]]
         if not len(row):
             return
+        links = self.layout.links[row]
+        linked = np.bincount(links)[links]
+        starts_a_set = np.diff(links, prepend=-1) != 0
+        # Linked images stay together, unless they are too many for one run.
+        is_in_a_long_set = linked > len(row) / 5
+        units = np.cumsum(starts_a_set | is_in_a_long_set) - 1
+        self._choose_whole("run", row, units, pool, self._overlapping_pairs(row))
+        self._trim_runs(row, row[(linked == 1) & ~self.is_loose[row]])
+
+    def _overlapping_pairs(self, row: np.ndarray) -> np.ndarray:
+        """Return the positions in the row of images that overlap or copy each other, both ways round."""
         # Chips that only touch need no buffer, since a margin is cut out of them.
         inner = shapely.buffer(self.extents[row], -self.layout.scales[row])
         neighbours = shapely.STRtree(inner).query(inner, "intersects")
         copies = np.reshape(_ties({number: self.names[at] for number, at in enumerate(row)}), (-1, 2)).T
-        # Linked images stay together, unless they are too many for one run.
-        links = self.layout.links[row]
-        linked = np.bincount(links)[links]
-        units = np.cumsum((np.diff(links, prepend=-1) != 0) | (linked > len(row) / 5)) - 1
-        self._choose_whole("run", row, units, pool, np.hstack([neighbours, copies, copies[::-1]]))
+        return np.hstack([neighbours, copies, copies[::-1]])
+
+    def _trim_runs(self, row: np.ndarray, unplaced: np.ndarray) -> None:
+        """Set aside the unplaced frames at both ends of each held-out run."""
         for side, frames in groupby(row.tolist(), self.sides.tolist().__getitem__):
             run = list(frames)
             margin = min(NEAR_FRAMES, len(run) // 6)
             if side in _HELD_OUT and margin:
                 ends = np.array(run[:margin] + run[-margin:])
-                self.sides[ends[np.isin(ends, row[linked == 1]) & ~self.is_loose[ends]]] = "buffer"
+                self.sides[ends[np.isin(ends, unplaced)]] = "buffer"
 
     def _score_overlaps_once(self, grid: blocks.Grid) -> None:
         """Cover the held-out sites in which images overlap with blocks, of which each is scored once."""

@@ -6,6 +6,7 @@ draws, the one is kept whose splits come nearest to their shares of every class.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,21 @@ _ROUNDING = 0.005
 MIN_RUN = 12
 MOST_RUNS = 8
 _DRAWS = 200
+
+
+class _Faults(NamedTuple):
+    """What is wrong with a draw. Draws are compared field by field, so the worst fault comes first."""
+
+    lacks_train: bool
+    lacks_val: bool
+    lacks_required_test: bool
+    severe_train_shortfall: float
+    classes_not_trained: int
+    train_shortfall: float
+    lacks_test: bool
+    fewer_strata: int
+    classes_not_scored: int
+    share_error: float
 
 
 @dataclass(frozen=True)
@@ -77,8 +93,7 @@ class Choice:
             sides[first[(sides[first] == weaker) & (sides[second] == stronger)]] = BUFFER
         return sides
 
-    def _faults(self, sides: np.ndarray, strata: int) -> tuple[float, ...]:
-        """Return what is wrong with a draw, the worst first."""
+    def _faults(self, sides: np.ndarray, strata: int) -> _Faults:
         members = (sides == np.array([[TRAIN], [VAL], [TEST]])).astype(float)
         pixels = members @ self.pixels + self.earlier
         scored = members @ self.scored + self.earlier
@@ -88,15 +103,16 @@ class Choice:
         wanted = np.array([1 - self.val - self.test, self.val, self.test])
         shares = pixels.sum(axis=1) / everything.sum()
         class_errors = abs(pixels[:, present] / everything[present] - wanted[:, None])
-        return (
-            not shares[TRAIN],
-            bool(self.val) and not scored[VAL].any(),
-            bool(self.test) and not self.test_is_optional and not scored[TEST].any(),
-            max(0, 0.75 * wanted[TRAIN] - shares[TRAIN]),
-            np.sum(present & (pixels[TRAIN] == 0)),
-            max(0, min(least, wanted[TRAIN]) - shares[TRAIN] - 1e-9),
-            bool(self.test) and not scored[TEST].any(),
-            -strata,
-            np.sum(present & (scored[VAL:] == 0) & (wanted[VAL:, None] > 0)),
-            abs(shares - wanted).sum() + class_errors.sum(axis=0).mean(),
+        lacks_test = bool(self.test) and not scored[TEST].any()
+        return _Faults(
+            lacks_train=not shares[TRAIN],
+            lacks_val=bool(self.val) and not scored[VAL].any(),
+            lacks_required_test=lacks_test and not self.test_is_optional,
+            severe_train_shortfall=max(0, 0.75 * wanted[TRAIN] - shares[TRAIN]),
+            classes_not_trained=int(np.sum(present & (pixels[TRAIN] == 0))),
+            train_shortfall=max(0, min(least, wanted[TRAIN]) - shares[TRAIN] - 1e-9),
+            lacks_test=lacks_test,
+            fewer_strata=-strata,
+            classes_not_scored=int(np.sum(present & (scored[VAL:] == 0) & (wanted[VAL:, None] > 0))),
+            share_error=abs(shares - wanted).sum() + class_errors.sum(axis=0).mean(),
         )
