@@ -1,8 +1,8 @@
 """Lays blocks over a site, and cuts images into the parts that are trained on and scored.
 
-A block is a cell of a square grid, less a margin. A training image loses every held-out block that it shows,
-with the margin. Each block is scored once, on a mosaic: the image that shows most of it comes first, and
-others fill in what is left.
+A block is a cell of a square grid, less a margin. A training image loses the labels of every held-out block
+that it shows, with the margin. Each block is scored once, on a mosaic: the image that shows most of it comes
+first, and others fill in what is left.
 """
 
 import math
