@@ -92,6 +92,16 @@ def test_no_cut_or_changed_byte_gives_wrong_weights(tmp_path_factory, place, cut
     assert read.groups["network"]["weight"].tolist() == [1] * 40
 
 
+@pytest.mark.parametrize("version", [b"1", b"3"])
+def test_a_changed_format_version_is_damage_too(tmp_path, version):
+    for step in (1, 2):
+        Checkpoint(TrainState(step), {"network": {"weight": torch.zeros(4)}}).write(tmp_path)
+    newest = max(tmp_path.iterdir())
+    key = b'"format_version":"'
+    newest.write_bytes(newest.read_bytes().replace(key + b"2", key + version))
+    assert Checkpoint.read(tmp_path).state == TrainState(1)
+
+
 def test_checkpoints_are_also_written_by_time(dataset, unbroken, tmp_path):
     settings = resolve_settings("csn-2", VALUES | {"checkpoint_steps": 1000, "checkpoint_minutes": 1e-9})
     interrupted(dataset, tmp_path, 6, settings)

@@ -71,8 +71,10 @@ def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str
         raise write_error(path.parent) from error
 
 
-def _digest(state: str, tensors: dict[str, Tensor]) -> str:
+def _digest(state: str, tensors: dict[str, Tensor], version: int) -> str:
     digest = hashlib.sha256(state.encode())
+    if version > 1:
+        digest.update(str(version).encode())
     for name in sorted(tensors):
         digest.update(name.encode())
         digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
@@ -101,7 +103,7 @@ class Checkpoint:
         state = json.dumps({STORED_NAMES.get(key, key): value for key, value in asdict(self.state).items()})
         metadata = {"format_version": str(FORMAT_VERSION), "position": state}
         with atomic_write(run / self.file_name) as scratch:
-            save_tensors(tensors, scratch, metadata | {"digest": _digest(state, tensors)})
+            save_tensors(tensors, scratch, metadata | {"digest": _digest(state, tensors, FORMAT_VERSION)})
 
     @classmethod
     def read(cls, run: Path) -> Self:
@@ -119,10 +121,13 @@ class Checkpoint:
     def _read_file(cls, path: Path) -> Self:
         with safe_open(path, "pt") as file:
             metadata = file.metadata()
-            if int(metadata["format_version"]) > FORMAT_VERSION:
-                raise UserError(f"{path} was written by a newer uavseg. Upgrade uavseg.")
             tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if metadata["digest"] != _digest(metadata["position"], tensors):
+        version = int(metadata["format_version"])
+        matches = metadata["digest"] == _digest(metadata["position"], tensors, min(version, FORMAT_VERSION))
+        # A higher version with this version's digest is a damaged byte.
+        if version > FORMAT_VERSION and not matches:
+            raise UserError(f"{path} was written by a newer uavseg. Upgrade uavseg.")
+        if version > FORMAT_VERSION or not matches:
             raise ValueError("its content does not match its digest")
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
