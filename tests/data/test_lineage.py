@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -175,3 +176,21 @@ def test_an_evaluation_says_when_it_cannot_tell_what_the_model_has_seen(
     assert "no record here" not in str(cli("evaluate", tmp_path / "shared", dataset.folder))
     monkeypatch.setenv("UAVSEG_HOME", str(tmp_path / "elsewhere"))
     assert "no record here" in str(cli("evaluate", tmp_path / "shared", dataset.folder))
+
+
+@pytest.mark.parametrize("taught", [False, True])
+def test_blocks_on_newly_labelled_ground_were_seen_only_by_a_teachers_student(tmp_path, taught):
+    rgb, truth = site(0, 700, 700)
+    place = {"crs": "EPSG:32633", "transform": Affine(0.1, 0, 600_000 + 1000 * taught, 0, -0.1, 5e6)}
+    save_raster(tmp_path / "source/site.tif", rgb.transpose(2, 0, 1) ^ np.uint8(taught), **place)
+    rounds = []
+    for side in (300, 700):
+        labels = np.full_like(truth, IGNORE)
+        labels[:side, :side] = truth[:side, :side]
+        save_raster(tmp_path / "source/site_mask.tif", labels[None], **place)
+        rounds.append(api.ingest(tmp_path / "source", tmp_path / f"labelled {side}"))
+    first, second = rounds
+    assert len(second.held_out) > len(first.held_out)
+    record_training_images(tmp_path / "model", [replace(first, blanks_held_out=taught)], [])
+    seen = find_seen(tmp_path / "model", digests(first), second, second.held_out)
+    assert len(seen) == (len(second.held_out) - len(first.held_out) if taught else 0)

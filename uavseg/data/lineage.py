@@ -24,7 +24,7 @@ from uavseg.data.overlap.fingerprints import (
     encode_fingerprint,
 )
 from uavseg.data.overlap.layout import MATCH_ERROR, MIN_SHARE, Layout
-from uavseg.data.parts import cut_part
+from uavseg.data.parts import cut_part, repaired
 from uavseg.data.pixels import read_labels
 from uavseg.errors import UserError
 from uavseg.imaging.types import Box
@@ -76,10 +76,24 @@ def record_training_images(folder: Path, datasets: Iterable[Dataset], source_rec
     for path in source_records:
         ground |= _read_record(path)
     for dataset in datasets:
-        ground |= _describe(dataset, dataset.split("train"))
+        ground |= _learnt_ground(dataset)
     samples = np.frombuffer(_USED.dump_json([used for used, _ in ground.values()]), np.uint8)
     fingerprints = np.array([fingerprint for _, fingerprint in ground.values()], FINGERPRINT)
     save_fingerprints(folder / TRAINED_ON_FILE, list(ground), fingerprints, samples=samples)
+
+
+def _learnt_ground(dataset: Dataset) -> _Ground:
+    """Ground that has had no labels may be held out later. It is learnt only if a teacher labels it."""
+    samples = dataset.split("train")
+    ground = _describe(dataset, samples)
+    if dataset.blanks_held_out:
+        return ground
+    for sample, image in zip(samples, dataset.manifest.images_of(samples), strict=True):
+        if image.labelled:
+            used, fingerprint = ground[sample.image_digest]
+            outline = repaired(sample.shape & shapely.from_wkt(image.labelled))
+            ground[sample.image_digest] = used.model_copy(update={"outline": outline.wkt}), fingerprint
+    return ground
 
 
 def record_path(bundle: Path, trained_on: Collection[str]) -> Path:

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import get_args
 
 import cv2
 import numpy as np
 
 from uavseg.classes import IGNORE, LabelClass, name_key
-from uavseg.data.dataset import Dataset, PlaceKind, Sample
+from uavseg.data.dataset import Dataset, Sample, place_kind
 from uavseg.errors import UserError
 from uavseg.evaluation.intervals import score_places
 from uavseg.evaluation.metrics import Scores, class_counts, confusion_matrix
@@ -106,8 +105,7 @@ def score_samples(
             f"The '{samples[0].split}' split of {dataset.folder} has no pixel to score. Choose another."
         )
     counts = np.stack(list(places.values()))
-    # The narrowest of the kinds says what the intervals speak of.
-    kind = max((sample.place_kind for sample in samples), key=get_args(PlaceKind).index)
+    kind = place_kind(samples)
     names = [label.name for label in classes]
     scores = score_places(counts, names, protocol.unscored_indices(as_in_dataset), kind)
     return SampleScores(scores, total, counts, count, megapixels / seconds)
