@@ -32,6 +32,7 @@ MIN_PLACES = 3
 Split = Literal["train", "val", "test", "buffer"]
 """Images in the buffer may show held-out ground, and are neither trained on nor scored."""
 SPLITS: tuple[Split, ...] = get_args(Split)
+HELD_OUT: tuple[Split, ...] = ("val", "test")
 
 
 class Footprint(Record):
@@ -114,7 +115,11 @@ class Sample(Record):
 
     @property
     def is_held_out(self) -> bool:
-        return self.split in ("val", "test")
+        return self.split in HELD_OUT
+
+    @property
+    def is_georeferenced(self) -> bool:
+        return self.footprint is not None and self.footprint.kind == "raster"
 
     def without_buffer(self, labels: np.ndarray) -> np.ndarray:
         """Return the image's full-size `labels` with the buffer strips ignored, as they are scored."""
@@ -135,7 +140,7 @@ def shared_ground(samples: Sequence[Sample]) -> dict[str, float]:
     for sample in samples:
         area[sample.split] += sample.width * sample.height
         shared[sample.split] += sample.width * sample.height * sample.shared_ground
-    return {split: shared[split] / area[split] for split in ("val", "test") if area[split]}
+    return {split: shared[split] / area[split] for split in HELD_OUT if area[split]}
 
 
 class MapArea(Record):

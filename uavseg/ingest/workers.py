@@ -37,6 +37,14 @@ def map_in_threads(work: Callable[[T], R], items: Sequence[T], title: str) -> It
                 progress.advance()
 
 
+def map_or_raise(work: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
+    """Yield each item's result in order, and raise the first UserError."""
+    for result in map_in_threads(work, items, title):
+        if isinstance(result, UserError):
+            raise result
+        yield result
+
+
 class PixelBudget:
     """Makes threads wait while others hold too many pixels. An image above the budget runs alone."""
 

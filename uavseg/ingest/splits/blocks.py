@@ -17,9 +17,8 @@ from uavseg.classes import IGNORE
 from uavseg.data.dataset import SPLITS, Block, MapArea, Sample, Split
 from uavseg.data.overlap.layout import Layout, label_patches, members_by_label
 from uavseg.data.parts import ReadLabels, count_classes, cut_part, read_once, repaired
-from uavseg.errors import UserError
 from uavseg.ingest.source.names import natural_order
-from uavseg.ingest.workers import map_in_threads
+from uavseg.ingest.workers import map_or_raise
 from uavseg.storage.documents import json_digest
 
 CELLS = 324
@@ -131,9 +130,7 @@ def count_cells(
         return np.array([[count_classes(images[at], shape, reader) for shape in both] for both in shapes])
 
     counts = np.zeros((2, len(blocks), len(images[0].class_pixels)))
-    for at, found in zip(pieces, map_in_threads(count, list(pieces), "Laying blocks"), strict=True):
-        if isinstance(found, UserError):
-            raise found
+    for at, found in zip(pieces, map_or_raise(count, list(pieces), "Laying blocks"), strict=True):
         for (number, _), both in zip(pieces[at], found, strict=True):
             counts[:, number] += both
     return counts
@@ -170,18 +167,11 @@ def blocks_in(layout: Layout, at: int, blocks: Sequence[HeldBlock]) -> tuple[Blo
     found = []
     for block in blocks:
         margin = max(block.margin, layout.errors[at])
-        if (block.shape.buffer(margin, join_style="mitre") & layout.outlines[at]).area > layout.scales[
-            at
-        ] ** 2:
+        shown = block.shape.buffer(margin, join_style="mitre") & layout.outlines[at]
+        if shown.area > layout.scales[at] ** 2:
             outline = layout.to_pixels(at, block.shape).wkt
-            found.append(
-                Block(
-                    name=block.name,
-                    split=block.split,
-                    outline=outline,
-                    margin=round(margin / layout.scales[at], 2),
-                )
-            )
+            pixels = round(margin / layout.scales[at], 2)
+            found.append(Block(name=block.name, split=block.split, outline=outline, margin=pixels))
     return tuple(found)
 
 
@@ -251,22 +241,9 @@ def cut_images(layout: Layout, images: Sequence[Sample], read: ReadLabels) -> li
         return [part for part in parts if any(part.class_pixels)] or [unused]
 
     samples = []
-    for parts in map_in_threads(cut, range(len(images)), "Cutting out held-out ground"):
-        if isinstance(parts, UserError):
-            raise parts
+    for parts in map_or_raise(cut, range(len(images)), "Cutting out held-out ground"):
         samples += parts
     return samples
-
-
-def group_by_cell(layout: Layout, members: np.ndarray) -> np.ndarray:
-    """Label whole images by the cell that their centre lies in. Images that overlap get larger cells."""
-    outlines = layout.outlines[members]
-    area = shapely.union_all(outlines).area
-    overlap = area < 0.95 * shapely.area(outlines).sum()
-    side = max(math.sqrt(area / 36), np.median(layout.sides[members]) * (2 if overlap else 1))
-    centres = shapely.get_coordinates(shapely.centroid(outlines))
-    cells = np.floor((centres - shapely.total_bounds(outlines)[:2]) / side)
-    return np.unique(cells, axis=0, return_inverse=True)[1]
 
 
 def draw_map(layout: Layout, images: Sequence[Sample], members: np.ndarray) -> list[MapArea]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import shapely
 from pydantic import ValidationError, field_validator
 
@@ -146,21 +147,26 @@ def sides_of(images: Sequence[Sample]) -> dict[str, ImageSide]:
     }
 
 
-def find_sides(
+def recall_sides(
     images: Sequence[Sample], earlier: Mapping[str, ImageSide]
-) -> tuple[list[ImageSide | None], list[Sample]]:
-    """Return the earlier side of each training image, and stand-ins for the placed images that are gone."""
+) -> tuple[list[Sample], np.ndarray]:
+    """Return the images with their earlier sides, and flags for those that have one.
+
+    Stand-ins follow for the earlier images that are gone, if it is known where they lay.
+    """
     keys = [key if key in earlier else key[:_DIGEST_LENGTH] for key in _image_keys(images)]
-    sides = [
-        earlier.get(key) if image.split == "train" else None for key, image in zip(keys, images, strict=True)
-    ]
+    recalled = list(images)
+    is_old = [image.split == "train" and key in earlier for key, image in zip(keys, images, strict=True)]
+    for at in np.flatnonzero(is_old):
+        side = earlier[keys[at]]
+        changes = {"split": side.split, "blocks": side.blocks, "labelled": side.labelled}
+        recalled[at] = images[at].model_copy(update=changes)
     unlabelled = {"file": "", "group": "", "class_pixels": [0] * len(images[0].class_pixels)}
-    gone = [
-        Sample(image_digest=key, **dict(earlier[key]), **unlabelled)
-        for key in sorted(earlier.keys() - keys)
-        if earlier[key].footprint
-    ]
-    return sides, gone
+    for key in sorted(earlier.keys() - keys):
+        if earlier[key].footprint:
+            recalled.append(Sample(image_digest=key, **dict(earlier[key]), **unlabelled))
+            is_old.append(True)
+    return recalled, np.array(is_old)
 
 
 def _image_keys(images: Sequence[Sample]) -> list[str]:
