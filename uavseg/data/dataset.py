@@ -103,7 +103,8 @@ class Sample(Record):
     laid_at: Footprint | None = None
     """Where the split took a whole image to lie, which matches tell better than its own tags."""
     labelled: str | None = None
-    """For a partly labelled training image, well-known text around all labels that it has ever had."""
+    """For a partly labelled training image, well-known text around all labels that it has ever had.
+    None stands for the whole image."""
     part: Part | None = None
 
     @property

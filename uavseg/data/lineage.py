@@ -74,12 +74,21 @@ def record_training_images(folder: Path, datasets: Iterable[Dataset], source_rec
     """Write TRAINED_ON_FILE for a run on `datasets` that builds on the models with these records."""
     ground: _Ground = {}
     for path in source_records:
-        ground |= _read_record(path)
+        _add_ground(ground, _read_record(path))
     for dataset in datasets:
-        ground |= _learnt_ground(dataset)
+        _add_ground(ground, _learnt_ground(dataset))
     samples = np.frombuffer(_USED.dump_json([used for used, _ in ground.values()]), np.uint8)
     fingerprints = np.array([fingerprint for _, fingerprint in ground.values()], FINGERPRINT)
     save_fingerprints(folder / TRAINED_ON_FILE, list(ground), fingerprints, samples=samples)
+
+
+def _add_ground(ground: _Ground, more: _Ground) -> None:
+    """Two models of a lineage may have learnt different parts of one sample."""
+    for digest, (used, fingerprint) in more.items():
+        outline = used.outline
+        if outline and digest in ground:
+            outline = repaired(used.shape | ground[digest][0].shape).wkt
+        ground[digest] = used.model_copy(update={"outline": outline}), fingerprint
 
 
 def _learnt_ground(dataset: Dataset) -> _Ground:
@@ -122,10 +131,12 @@ def find_seen(
     model's record lacks one, as in format version 1, the same image in `dataset` or the `others` stands in.
     """
     digests = set(trained_on).difference(beside)
+    recorded = _read_record(record_path(bundle, trained_on))
+    learnt_whole = digests - {digest for digest, (used, _) in recorded.items() if used.outline}
     seen = {
         sample.name: Seen("identical")
         for sample, image in zip(samples, dataset.manifest.images_of(samples), strict=True)
-        if digests & {sample.image_digest, image.image_digest}
+        if sample.image_digest in digests or image.image_digest in learnt_whole
     }
     samples = [sample for sample in samples if sample.name not in seen]
     # Ingest has compared these samples with the dataset's own training samples already.
@@ -133,7 +144,6 @@ def find_seen(
         digests -= {sample.image_digest for sample in dataset.manifest.samples if sample.split == "train"}
     if not digests or not samples:
         return seen
-    recorded = _read_record(record_path(bundle, trained_on))
     trained = {digest: entry for digest, entry in recorded.items() if digest in digests}
     for each in (dataset, *others):
         missing = digests - trained.keys()

@@ -87,12 +87,20 @@ def _split(
     history.keep(split.images[len(images) :])
     # The dataset's whole images stay as they are, with their places.
     kept = {image.name: image for image in images if not image.blocks}
-    return split._replace(samples=[kept.get(sample.name, sample) for sample in split.samples])
+    samples = [kept.get(sample.name, sample) for sample in split.samples]
+    own = [
+        now.model_copy(update={"labelled": was.labelled})
+        for was, now in zip(images, split.images, strict=False)
+    ]
+    return split._replace(images=[*own, *split.images[len(images) :]], samples=samples)
 
 
 def _relabelled(sample: Sample, frame: _Frame | None) -> Sample:
-    fields = {"file", "class_pixels", "nodata_pixels"}
-    return sample.model_copy(update=frame.sample.model_dump(include=fields)) if frame else sample
+    if frame is None or frame.sample.file == sample.file:
+        return sample
+    # The corrected labels may lie anywhere in the image.
+    fields = frame.sample.model_dump(include={"file", "class_pixels", "nodata_pixels"})
+    return sample.model_copy(update=fields | {"labelled": None})
 
 
 def _within(export: Export, entries: Sequence[Skipped]) -> list[Skipped]:

@@ -209,7 +209,8 @@ def split_notes(
     if sizes["buffer"]:
         notes.append(
             f"The buffer holds {sizes['buffer']:,} images, which are neither trained on nor scored. They may "
-            "show held-out ground, or show only ground that other images are scored on."
+            "show held-out ground, or show only ground that other images are scored on. Photos of another "
+            "site that have no position need a folder of their own."
         )
     judged = [sample for sample in samples if sample.split == ("test" if sizes["test"] else "val")]
     places = len({sample.place for sample in judged})

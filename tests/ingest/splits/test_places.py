@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from itertools import groupby
 
 import cv2
@@ -16,6 +17,7 @@ from tests.ingest.fakes import LABELS, pair, photo, save, save_raster
 from uavseg import api
 from uavseg.classes import IGNORE
 from uavseg.data.dataset import Dataset
+from uavseg.data.lineage import TRAINED_ON_FILE, find_seen, record_training_images
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.shared_store import ingest_shared
 
@@ -455,3 +457,64 @@ def test_chips_that_release_0_2_0_held_out_keep_their_margins(source, tmp_path, 
     for _ in range(2):
         samples = api.ingest(source, tmp_path / "again").manifest.samples
         assert [sample.buffer_boxes for sample in samples] == [(), ((0, 0, 32, 320),), ()]
+
+
+def test_an_image_that_was_held_out_whole_loses_the_ground_that_another_trained_on(
+    source, tmp_path, workspace
+):
+    outlines = write_orthomosaic(source, "may", width=300)
+    outlines |= write_orthomosaic(source, "june", left=150, width=300, light=0.7)
+    images = api.ingest(source, tmp_path / "first").manifest.images
+    (record,) = workspace.glob("splits/*/*.json")
+    sides = {image.image_digest[:16]: "val" if "may" in image.name else "train" for image in images}
+    save(record, {"source": str(source), "splits": sides})
+    for _ in range(2):
+        dataset = api.ingest(source, tmp_path / "again")
+        ground = assert_apart(dataset, outlines)
+        assert splits_of(dataset) == {"may.tif": "val", "june.tif": "train"}
+        assert 100 * 800 <= np.count_nonzero(ground["val"]) <= 150 * 800
+
+
+@pytest.mark.slow
+def test_an_ingest_into_an_older_folder_moves_no_ground(source, tmp_path):
+    grounds = []
+    for folder, labelled in (("a", np.s_[:300, :300]), ("b", np.s_[:550, :550]), ("a", np.s_[:])):
+        outlines = write_orthomosaic(source, "site", width=700, labelled=labelled)
+        grounds.append(assert_apart(api.ingest(source, tmp_path / folder), outlines))
+    assert_no_ground_moved(grounds[1], grounds[2])
+
+
+def test_one_unplaced_photo_leaves_an_orthomosaic_its_blocks(source, tmp_path):
+    write_orthomosaic(source, "site", width=700)
+    pair(source, "extra.png", "extra_mask.png")
+    dataset = api.ingest(source, tmp_path / "out")
+    assert dataset.manifest.place_counts["test"] >= 50
+    assert splits_of(dataset) == {"site.tif": "train", "extra.png": "buffer"}
+
+
+def seen_by(folder, dataset, later, parents=()):
+    """Return the test samples of a later dataset that a model of `dataset` has seen."""
+    folder.mkdir()
+    record_training_images(folder, [dataset], [parent / TRAINED_ON_FILE for parent in parents])
+    trained_on = {sample.image_digest for sample in dataset.split("train")}
+    return find_seen(folder, trained_on, later, later.split("test")).keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("corrected", [False, True])
+def test_only_a_teachers_lineage_has_seen_ground_that_had_no_labels(source, tmp_path, corrected):
+    options = {}
+    if corrected:
+        pair(tmp_path / "fixes", "round 1/images/a.png", "round 1/masks/a.png")
+        options = {"corrections": str(tmp_path / "fixes")}
+    write_orthomosaic(source, "site", width=700, labelled=np.s_[:300, :300])
+    write_orthomosaic(source, "corner", left=800, width=400, labelled=np.s_[:20, :20])
+    first = api.ingest(source, tmp_path / "first", **options)
+    write_orthomosaic(source, "site", width=700)
+    write_orthomosaic(source, "corner", left=800, width=400)
+    later = api.ingest(source, tmp_path / "later", **options)
+    assert later.manifest.place_counts["test"] >= 50
+    assert not seen_by(tmp_path / "plain", first, later)
+    taught = seen_by(tmp_path / "taught", replace(first, blanks_held_out=True), later)
+    assert len(taught) >= 40
+    assert seen_by(tmp_path / "fine-tuned", first, later, [tmp_path / "taught"]) == taught

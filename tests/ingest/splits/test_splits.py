@@ -79,6 +79,7 @@ def test_names_give_the_video_scene_or_site(pattern, group):
         "Photo 01-05-2023 at 12.{0:02}.{1:02}",
         "IMG_20230501_12{0:02}_{1:02}",
         "2023_0501_1200{0:02}_{1:03}",
+        "IMG_2023050112{0:02}_{1:02}",
         "cam12.03.{0:02}.{1:03}",
     ],
 )
@@ -86,6 +87,11 @@ def test_the_time_in_a_name_makes_no_site(pattern):
     names = [pattern.format(major, 15 * minor) + ".jpg" for major, minor in np.ndindex(27, 4)]
     groups = find_groups([Item(RelPath(name), MaskFile(RelPath())) for name in names])
     assert {group.kind for group in groups} == {"stretch"}
+
+
+def test_numbered_flights_are_not_taken_for_dates():
+    names = [f"flight_01_{flight:02}_{frame:04}.jpg" for flight, frame in np.ndindex(6, 10)]
+    assert set(groups_of(names)) == {f"flight_01_{flight:02}" for flight in range(6)}
 
 
 def test_one_long_sequence_is_cut_into_stretches():

@@ -100,10 +100,10 @@ def split_images(
     logger.info("Finding the images that share ground")
     sites = Sites(images, is_scene, fingerprints, earlier)
     layout = sites.layout
-    is_free = np.array([image.split == "train" for image in sites.images]) & ~sites.is_old
-    is_new = is_free & (any(fractions) or bool(earlier))
-    whole = _Splitter(sites, is_new, fractions, settings, read).split()
-    is_chosen = sites.is_old | (is_new & ~sites.is_unusable)
+    needs_side = np.array([image.split == "train" for image in sites.images]) & ~sites.is_old
+    needs_side &= any(fractions) or bool(earlier)
+    whole = _Splitter(sites, needs_side, fractions, settings, read).split()
+    is_chosen = sites.is_old | needs_side
     whole = with_places(whole, sites, is_chosen)
     whole = blocks.with_border_strips(layout, whole, is_chosen)
     whole = leaks.with_shared_ground(whole, images, layout)
@@ -133,7 +133,7 @@ class _Splitter:
     def __init__(
         self,
         sites: Sites,
-        is_new: np.ndarray,
+        needs_side: np.ndarray,
         fractions: tuple[float, float],
         settings: IngestSettings,
         read: ReadLabels,
@@ -143,17 +143,23 @@ class _Splitter:
         self._fractions = fractions
         self._settings = settings
         self._read = read
-        self._is_new = is_new & ~sites.is_unusable
+        self._is_new = needs_side & ~sites.is_unusable
         self._pixels = np.array([image.class_pixels for image in sites.images], float)
         self._has_room = sites.is_old & ~sites.is_gone & [bool(image.labelled) for image in sites.images]
         """Flags the earlier images of which some ground has had no labels, and so is on no side."""
         self._labelled = self._find_labelled()
+        self._in_conflict = self._find_conflicts()
         self.sides = np.array([image.split for image in sites.images], "<U6")
-        self.sides[is_new & sites.is_unusable] = "buffer"
+        self.sides[needs_side & sites.is_unusable] = "buffer"
         self.blocks = blocks.held_blocks(sites.layout, sites.images)
 
     def split(self) -> list[Sample]:
         """Return the source's whole images with their sides and blocks."""
+        # As a block, such an image loses the ground that was trained on and keeps the rest.
+        in_conflict = self._in_conflict
+        self._add_blocks(
+            self.sides[in_conflict], self._layout.outlines[in_conflict], self._margins()[in_conflict]
+        )
         if self._is_new.any() or self._has_new_labels():
             self._hold_out()
         tree = shapely.STRtree([block.shape for block in self.blocks])
@@ -161,6 +167,7 @@ class _Splitter:
 
     def _hold_out(self) -> None:
         sites = self._sites
+        # The shares are those of the pool, of which only the free images can still be given a side.
         pool = sites.is_old | self._is_new
         free = self._is_new & ~self._join_held_out_sites()
         present = pool & ~sites.is_gone
@@ -171,7 +178,7 @@ class _Splitter:
         if not has_many_sites and len(grid.cells) >= MIN_CELLS:
             in_blocks |= sites.in_sites_of(laid_out)
             self._hold_out_blocks(grid, np.flatnonzero((free | self._has_room) & sites.is_laid_out))
-            pool &= ~in_blocks
+            pool &= ~in_blocks  # These sites have their shares now.
         # A photo that cannot be placed may show any block of its site.
         self.sides[free & in_blocks & ~sites.is_laid_out & ~sites.is_loose] = "buffer"
         free &= ~in_blocks
@@ -285,15 +292,15 @@ class _Splitter:
             ground = shapely.union_all(outlines) - old_ground
             if ground.area < 0.95 * shapely.area(outlines).sum():
                 cells = shapely.intersection(grid.cells[shapely.intersects(grid.cells, ground)], ground)
+                cells = cells[shapely.area(cells) > 0]
                 self._add_blocks(self.sides[held[rows[0]]].repeat(len(cells)), cells, np.zeros(len(cells)))
 
     def _keep_sides_apart(self) -> None:
         """Take the ground of whole held-out images out of the new ones, or else set those aside."""
         sites = self._sites
         is_held = (sites.is_old | self._is_new) & np.isin(self.sides, HELD_OUT)
-        is_whole = is_held & np.array([not image.blocks for image in sites.images])
-        margins = np.maximum(self._layout.errors, blocks.MARGIN_PIXELS * self._layout.scales)
-        margins = np.minimum(margins, self._layout.sides / 8)
+        is_whole = is_held & ~self._in_conflict & [not image.blocks for image in sites.images]
+        margins = self._margins()
         # The ground of an image that is gone is scored on those that replaced it.
         left = is_whole & sites.is_gone
         self._add_blocks(self.sides[left], sites.extents[left], margins[left])
@@ -302,11 +309,32 @@ class _Splitter:
         # A photo whose heading is unknown can neither lose a block nor be taken out of another photo.
         self._set_aside(is_train & sites.is_loose, held_ground)
         self._set_aside(is_train, sites.extents[is_held & sites.is_loose & ~sites.is_gone])
-        # Ground that was trained on is never held out.
+        # A new image of ground that was trained on is never held out.
         self._set_aside(is_held, sites.extents[is_train & sites.is_old])
         for at in np.flatnonzero(is_whole & ~sites.is_gone & (self.sides != "buffer")):
             name = sites.images[at].name
             self.blocks.append(blocks.HeldBlock(name, "buffer", sites.extents[at], margins[at]))
+
+    def _margins(self) -> np.ndarray:
+        """Return the margin around each image, if it is held out whole."""
+        margins = np.maximum(self._layout.errors, blocks.MARGIN_PIXELS * self._layout.scales)
+        return np.asarray(np.minimum(margins, self._layout.sides / 8))
+
+    def _find_conflicts(self) -> np.ndarray:
+        """Flag the images that were held out whole, and whose ground another earlier image trained on."""
+        sites = self._sites
+        whole = []
+        trained = []
+        for at in np.flatnonzero(sites.is_old & ~sites.is_gone & ~sites.is_loose).tolist():
+            image = sites.images[at]
+            if image.split == "train":
+                trained.append((at, blocks.trained_shape(image)))
+            elif image.is_held_out and not image.blocks:
+                whole.append((at, image.shape))
+        flags = np.zeros(len(sites.images), bool)
+        if whole:
+            flags[[at for at, _ in whole]] = shapely.area(self._layout.shared(whole, trained)) > 0
+        return flags
 
     def _set_aside(self, flags: np.ndarray, ground: Sequence[shapely.Geometry] | np.ndarray) -> None:
         """Move the new ones of the flagged images to the buffer if they touch this ground."""
@@ -359,7 +387,7 @@ class _Splitter:
         footprint = self._layout.footprint(at, image.shape)
         if footprint and not image.is_georeferenced:
             changes["laid_at"] = footprint.model_copy(update={"kind": "oriented"})
-        if side != "buffer" and (self._is_new[at] or self._has_room[at]):
+        if side != "buffer" and (self._is_new[at] or self._has_room[at] or self._in_conflict[at]):
             changes["blocks"] = image.blocks + self._added_blocks(at, tree)
         if side == "train" and at in self._labelled:
             is_whole = self._labelled[at].area >= image.shape.area

@@ -28,7 +28,8 @@ LARGEST_SHARE = 0.9
 STRETCHES = 20
 CHIP_NAME = re.compile(r"(.*)#(\d+)_(\d+)")
 """The name that ingest gives to a chip of a large raster."""
-_DATE_OR_TIME = r"(?:(?:19|20)\d\d[_.-]?\d{4}|\d{2,4}[_.:-]\d\d[_.:-]\d\d(?:\d\d)?)(?!\d)"
+_YEAR = r"(?:19|20)\d\d"
+_DATE_OR_TIME = rf"(?:{_YEAR}[_.-]?\d{{4}}(?:\d\d){{0,3}}|\d{{2,4}}[_.:-]\d\d[_.:-](?:{_YEAR}|\d\d))(?!\d)"
 _WORD = re.compile(rf"[ _.-]*(?:[^\d _.-]*{_DATE_OR_TIME}(?:(?: at |[ _.:T-]+)\d+)*[^ _.-]*|[^ _.-]+)")
 """A date or time is one word with the numbers after it, since a day or a minute is not a place."""
 

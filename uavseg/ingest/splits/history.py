@@ -107,13 +107,20 @@ class SplitHistory:
             manifest = Manifest.read(self._out)
             # Format version 1 does not say which settings split it.
             if (manifest.split_key or _key(IngestSettings())) == self.key:
-                self.keep(manifest.images)
+                self._keep_unless_outgrown(manifest.images)
         self.split.images.update(self.given)
         return dict(self.split.images)
 
     def keep(self, images: Sequence[Sample]) -> None:
         """Add the sides of these whole images."""
         self.split.images.update(sides_of(images))
+
+    def _keep_unless_outgrown(self, images: Sequence[Sample]) -> None:
+        """An ingest into another folder may have added blocks to these images since."""
+        for key, side in sides_of(images).items():
+            known = self.split.images.get(key)
+            if not known or known.split != side.split or not set(known.blocks) >= set(side.blocks):
+                self.split.images[key] = side
 
     def save(self) -> None:
         """Store the source's copy."""

@@ -27,7 +27,7 @@ def with_places(images: Sequence[Sample], sites: Sites, is_chosen: np.ndarray) -
     placed = [image.model_copy(update={"place": image.group}) for image in images]
     for side in HELD_OUT:
         members = np.flatnonzero(sides[: len(images)] == side)
-        labels = _label_places(sites, members, is_chosen, is_mixed)
+        labels = _label_places(sites, sides == side, is_chosen, is_mixed)[members]
         is_laid_out = sites.is_laid_out[members].all()
         kind: PlaceKind = "site"
         if is_mixed[members].any():
@@ -45,10 +45,9 @@ def with_places(images: Sequence[Sample], sites: Sites, is_chosen: np.ndarray) -
     return placed
 
 
-def _label_places(
-    sites: Sites, members: np.ndarray, is_chosen: np.ndarray, is_mixed: np.ndarray
-) -> np.ndarray:
-    """Label the members of one split. `is_mixed` flags the images whose site is partly trained on."""
+def _label_places(sites: Sites, is_in: np.ndarray, is_chosen: np.ndarray, is_mixed: np.ndarray) -> np.ndarray:
+    """Label the images that are in one split. `is_mixed` flags those whose site is partly trained on."""
+    members = np.flatnonzero(is_in & ~sites.is_gone)
     pairs = ties(dict(zip(members, label_patches(sites.extents[members]), strict=True)))
     groups = {}
     whole_sites = {}
@@ -59,12 +58,11 @@ def _label_places(
         if is_chosen[at] and not is_mixed[at]:
             whole_sites[at] = sites.labels[at]
     pairs += ties(groups) + ties(whole_sites)
-    is_member = np.isin(np.arange(len(is_chosen)), members)
     for first, second in pairwise(sites.row):
         is_in_one_site = sites.labels[first] == sites.labels[second]
-        if is_member[first] and is_member[second] and is_chosen[first] and is_in_one_site:
+        if is_in[first] and is_in[second] and is_chosen[first] and is_in_one_site:
             pairs.append((first, second))
-    return np.asarray(label_components(len(is_chosen), pairs)[members])
+    return label_components(len(is_in), pairs)
 
 
 def _label_cells(layout: Layout, members: np.ndarray) -> np.ndarray:

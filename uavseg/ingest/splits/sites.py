@@ -7,7 +7,6 @@ Images that share ground or a scene's name form a site. Within a site, an image 
 - Neither: only its name says which frames are its neighbours.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -85,6 +84,7 @@ class Sites:
         links = self.layout.links
         layouts = np.where(np.isin(links, links[self.has_position]), _BY_POSITION, links)
         is_in_use = self.is_old & ~has_reach & [image.split != "buffer" for image in self.images]
+        weights = np.array([1 + sum(image.class_pixels) for image in self.images])
         flags = np.zeros(len(links), bool)
         for site in map(np.array, members_by_label(self.labels).values()):
             with_blocks = site[self.had_blocks[site]]
@@ -92,7 +92,7 @@ class Sites:
             if len(with_blocks):
                 flags[site] = np.isin(layouts[site], layouts[with_blocks])
             elif len(present):
-                flags[present] = _main_layout(layouts[present], is_in_use[present])
+                flags[present] = _main_layout(layouts[present], weights[present], is_in_use[present])
         return flags & ~_find_oblique(self.layout)
 
     def _line_up(self) -> np.ndarray:
@@ -124,12 +124,13 @@ def _lay_out(images: Sequence[Sample], count: int, fingerprints: np.ndarray) -> 
     return Layout(images, np.concatenate([fingerprints, blank_fingerprints(len(images) - count)]), offsets)
 
 
-def _main_layout(layouts: np.ndarray, is_in_use: np.ndarray) -> np.ndarray:
+def _main_layout(layouts: np.ndarray, weights: np.ndarray, is_in_use: np.ndarray) -> np.ndarray:
     """Flag the images of a site that are laid out together, if its others can be set aside."""
-    ((main, size),) = Counter(layouts.tolist()).most_common(1)
+    names, numbers = np.unique(layouts, return_inverse=True)
+    main = names[np.bincount(numbers, weights).argmax()]
     is_main = layouts == main
-    is_most = size >= MOSTLY * len(layouts)
-    is_sure = main == _BY_POSITION or size >= MIN_LINKED
+    is_most = weights[is_main].sum() >= MOSTLY * weights.sum()
+    is_sure = main == _BY_POSITION or is_main.sum() >= MIN_LINKED
     if is_most and is_sure and not is_in_use[~is_main].any():
         return np.asarray(is_main)
     return np.zeros(len(layouts), bool)
