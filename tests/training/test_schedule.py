@@ -41,6 +41,12 @@ def test_a_score_has_levelled_off_once_doubling_the_steps_adds_next_to_nothing()
     assert not has_levelled_off({100: 0.5, 200: 0.4})
 
 
+def test_one_lucky_validation_does_not_end_a_run_that_still_improves():
+    scores = {step: 0.02 * math.log2(step) for step in range(100, 900, 100)}
+    scores[200] = scores[800]
+    assert not has_levelled_off(scores)
+
+
 def test_validations_thin_out_as_an_open_ended_run_grows():
     settings = resolve_settings("fast", {})
     steps = [step for step in range(1, 3201) if step % settings.validation_interval(step) == 0]
@@ -77,8 +83,8 @@ def script_scores(monkeypatch, score):
 @pytest.mark.parametrize("interrupted_at", [60, 100])
 def test_a_run_winds_down_once_level_and_resumes_exactly(dataset, tmp_path, monkeypatch, interrupted_at):
     # It goes on rising by a hair, so that the last weights are the best.
-    script_scores(monkeypatch, lambda step: min(step, 40) / 100 + step / 1e6)
-    settings = resolve_settings("csn-2", OPEN_ENDED | {"checkpoint_steps": 11})
+    script_scores(monkeypatch, lambda step: min(step, 20) / 100 + step / 1e6)
+    settings = resolve_settings("csn-2", OPEN_ENDED | {"checkpoint_steps": 11, "validate_every": 10})
     state = train(dataset.folder, tmp_path / "whole", settings).state
     assert (state.levelled_off_at, state.step, state.best_step) == (80, 100, 100)
     assert state.scores("learning_rate")[100] < state.scores("learning_rate")[80] / 10
@@ -112,7 +118,7 @@ def test_a_longer_run_is_advised_only_if_the_limit_ended_this_one(
     cli, dataset, tmp_path, monkeypatch, gain, steps, advised
 ):
     script_scores(monkeypatch, lambda step: gain * step)
-    options = as_options(OPEN_ENDED | {"max_steps": 120})
+    options = as_options(OPEN_ENDED | {"max_steps": 120, "validate_every": 10})
     result = cli("train", dataset.folder, "--out", tmp_path, "--preset", "csn-2", *options, "--json")
     assert result.json["steps"] == steps
     assert ("max_steps=480" in result.err) == advised

@@ -3,19 +3,21 @@
 The schedule `wsd` (warm-up, stable, decay) holds the learning rate, and lets it fall to nothing over the last
 fifth of the run. No earlier step depends on the run's length, so an open-ended run can choose its end as it
 goes. Scores rise by about as much each time that a run's length doubles, until they level off. So the decay
-begins once the second half of the steps so far has added next to nothing.
+begins once the last doubling has added next to nothing. Mean scores are compared, since one lucky validation
+would otherwise end a run that is still improving.
 """
 
 import math
 from collections.abc import Mapping
+from statistics import mean
 
 from uavseg.training.settings import ScheduleSettings
 
 DECAY_SHARE = 0.2
 LONGEST_WARM_UP = 500
 LEAST_GAIN = 0.005
-"""In mIoU, over the second half of a run."""
-FEWEST_VALIDATIONS = 4
+"""In mIoU, for a doubling of the steps."""
+FEWEST_VALIDATIONS = 8
 
 
 def lr_lambda(step: int, settings: ScheduleSettings, last_step: int) -> float:
@@ -30,11 +32,13 @@ def lr_lambda(step: int, settings: ScheduleSettings, last_step: int) -> float:
 
 
 def late_gain(scores: Mapping[int, float]) -> float:
-    """Return by how much the best score rose in the second half of the steps. `scores` are by step."""
-    early = [score for step, score in scores.items() if 2 * step <= max(scores)]
-    if not early:
+    """Return how far the second half of the steps scored above the second quarter. `scores` are by step."""
+    last = max(scores)
+    second_quarter = [score for step, score in scores.items() if last / 4 < step <= last / 2]
+    second_half = [score for step, score in scores.items() if step > last / 2]
+    if not second_quarter:
         return math.inf
-    return max(scores.values()) - max(early)
+    return mean(second_half) - mean(second_quarter)
 
 
 def has_levelled_off(scores: Mapping[int, float]) -> bool:
