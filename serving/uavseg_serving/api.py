@@ -50,22 +50,19 @@ def serve(
     server.run(grpc_port)
 
 
-def deploy(
-    model: str, settings: Mapping[str, Any] | None = None, dry_run: bool = False, *, unattended: bool = False
-) -> DeployResult:
+def deploy(model: str, settings: Mapping[str, Any] | None = None, dry_run: bool = False) -> DeployResult:
     """Serve a registered version on Kubernetes, wait until it is ready, and make a test call.
 
     `model` is a models:/ URI, or a name for that model's champion. The reconciler follows an alias from
     then on. `settings` are those of `DeploySettings`. With `dry_run`, the cluster checks the InferenceService
     and stores nothing.
 
-    A setting that is left out returns to its default. An `unattended` call, such as a pipeline's, keeps the
-    endpoint's `token_secret`, `capture` and `capture_frames` unless it names them.
+    An endpoint that exists keeps each setting that is left out, and `"none"` clears one.
     """
     require_extras("serve")
     from uavseg_serving.deploy import run
 
-    return run.deploy(model, validate(DeploySettings, settings or {}), dry_run, unattended)
+    return run.deploy(model, validate(DeploySettings, settings or {}), dry_run)
 
 
 def check_endpoint(model_name: str, settings: Mapping[str, Any] | None = None) -> None:

@@ -17,6 +17,7 @@ from uavseg_serving.server.limits import REQUEST_SECONDS
 # Overload, and what a gateway answers while pods start or stop.
 RETRY_STATUSES = (429, 502, 503, 504)
 CONNECT_SECONDS = 10
+DATATYPES = {"uint8": "UINT8", "uint16": "UINT16", "float32": "FP32"}
 
 
 class AccessError(UserError):
@@ -97,6 +98,27 @@ class Client:
         params = {"output": output} | {key: str(value) for key, value in settings.items()}
         body = image if isinstance(image, bytes) else Path(image).read_bytes()
         return self._request("POST", self._url, params=params, data=body)
+
+    def predict_array(self, pixels: np.ndarray, **settings: object) -> np.ndarray:
+        """Return the class ids of an array of height x width x bands, which holds the sensor's own values."""
+        values = pixels if pixels.dtype.name in DATATYPES else pixels.astype(np.float32)
+        tensor = {
+            "name": "image",
+            "datatype": DATATYPES[values.dtype.name],
+            "shape": np.atleast_3d(values).shape,
+            "parameters": {"binary_data_size": values.nbytes},
+        }
+        head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
+        base, _, route = self._url.rpartition("/v1/models/")
+        answer = self._request(
+            "POST",
+            f"{base}/v2/models/{route.removesuffix(':predict')}/infer",
+            params={key: str(value) for key, value in settings.items()},
+            data=head + values.tobytes(),
+            headers={"Inference-Header-Content-Length": str(len(head))},
+        )
+        height, width = pixels.shape[:2]
+        return np.frombuffer(answer.content[-height * width :], np.uint8).reshape(height, width)
 
     def probe(self) -> Prediction:
         """Ask the readiness probe. That runs no model, and tells which version and pod spec answered."""

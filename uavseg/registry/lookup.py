@@ -103,11 +103,13 @@ def fetch_files(resolved: ResolvedVersion, folder: Path, optional: Collection[st
         ) from error
 
 
-def require_servable(resolved: ResolvedVersion) -> None:
+def require_servable(resolved: ResolvedVersion) -> BundleInfo:
     """Refuse a version that a new pod could not download and run. The cache would hide lost files."""
     with tempfile.TemporaryDirectory() as scratch:
         fetch_files(resolved, Path(scratch))
-        require_runnable(Bundle.open(Path(scratch)))
+        bundle = Bundle.open(Path(scratch))
+        require_runnable(bundle)
+    return bundle.info
 
 
 def download(address: str) -> Path:

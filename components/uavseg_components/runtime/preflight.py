@@ -42,6 +42,11 @@ def _typed(model: type[Record], values: Mapping[str, Any]) -> Settings:
     return validate(model, values).model_dump(mode="json", exclude_unset=True)
 
 
+def endpoint_values(given: Mapping[str, Any]) -> Settings:
+    """Return the deploy step's settings. A cleared one must stay apart from one that is left out."""
+    return {key: NONE if value is None else value for key, value in _typed(DeploySettings, given).items()}
+
+
 def _with_fields(text: str, fields: Mapping[str, str]) -> Settings:
     """Return the settings in `text`, with those that have a pipeline parameter of their own."""
     values = parse_pairs(text)
@@ -122,7 +127,7 @@ def check_release(release: str, text: str, model_name: str, site: Site) -> tuple
         if not any(key in reader.model_fields for reader in readers):
             raise UserError(f"{key} has no effect with release={release}. Leave it out, or change `release`.")
     gate = _typed(GateSettings, {key: values.pop(key) for key in GateSettings.model_fields if key in values})
-    endpoint = _typed(DeploySettings, site.endpoint_settings(values))
+    endpoint = endpoint_values(site.endpoint_settings(values))
     if release == "deploy":
         from uavseg_components.runtime.cluster import StepCluster
 

@@ -96,6 +96,14 @@ def endpoint_name(name: str) -> str:
     return dashed
 
 
+def edited_error(name: str) -> UserError:
+    """Return the error for an InferenceService that someone has changed beyond recognition."""
+    return UserError(
+        f"The InferenceService {name} was edited, and uavseg can no longer read it. Undo the edit, or delete "
+        "it with kubectl and deploy again."
+    )
+
+
 class Endpoint:
     """One InferenceService, as it was when it was read."""
 
@@ -114,10 +122,7 @@ class Endpoint:
             stable = int(parse_address(self.stable_address)["version"]), stable_digest
             self.is_canary = stable != (self.template.version, self.template.digest)
         except (KeyError, StopIteration, ValueError) as error:
-            raise UserError(
-                f"The InferenceService {self.name} was edited, and uavseg can no longer read it. Undo the "
-                "edit, or delete it with kubectl and deploy again."
-            ) from error
+            raise edited_error(self.name) from error
 
     @property
     def release(self) -> Release:

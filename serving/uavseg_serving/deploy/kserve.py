@@ -60,7 +60,7 @@ def choose_autoscaler(cluster: Cluster, settings: DeploySettings, existing: Endp
             f"KServe cannot move an endpoint from {existing.autoscaler} to {chosen}. Deploy under another "
             f"name, or run `uavseg undeploy {existing.name}` first."
         )
-    settings.refuse_unused(chosen)
+    settings.require_complete(chosen)
     return chosen
 
 

@@ -20,6 +20,7 @@ STRATEGY, TIME_LIMIT = "uavseg/strategy", "uavseg/rollout-seconds"
 SPEC_VARIABLE = "UAVSEG_SPEC"
 """Holds a digest of the pod's settings, which the predictor returns in a header."""
 TOKEN_VARIABLE = "UAVSEG_SERVE_TOKEN"
+QUEUE = "kueue.x-k8s.io/queue-name"
 
 CONTAINER = "kserve-container"
 REST_PORT, GRPC_PORT = 8080, 8081
@@ -58,15 +59,6 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def capture_settings(predictor: Manifest) -> dict[str, Any]:
-    """Return the settings of the predictor's capture, which an unattended deploy keeps."""
-    found, command = {}, predictor_container(predictor)["command"]
-    for key, option in (("capture", "--capture"), ("capture_frames", "--capture-frames")):
-        if option in command:
-            found[key] = command[command.index(option) + 1].replace("$$", "$")
-    return found
-
-
 def token_secret(predictor: Manifest) -> str | None:
     """Return the name of the Secret that holds the token which callers must send, if they must."""
     return env_entry(predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef", {}).get("name")
@@ -76,7 +68,7 @@ def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
     variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
     variables |= {key: _literal(value) for key, value in settings.env.items()}
     entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
-    if settings.token_secret not in (None, NONE):
+    if settings.token_secret:
         source = {"secretKeyRef": {"name": settings.token_secret, "key": "token"}}
         entries.append({"name": TOKEN_VARIABLE, "valueFrom": source})
     return entries
@@ -190,7 +182,7 @@ def build_predictor(
         STRATEGY: settings.rollout if settings.rollout != "auto" else "",
         TIME_LIMIT: str(settings.rollout_seconds or ""),
     }
-    labels = _without_empty({MANAGED_BY: "uavseg", "kueue.x-k8s.io/queue-name": settings.queue})
+    labels = _without_empty({MANAGED_BY: "uavseg", QUEUE: settings.queue})
     predictor = {
         "labels": settings.labels | labels,
         "annotations": _without_empty(annotations) | settings.annotations,

@@ -6,11 +6,11 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from uavseg.errors import UserError
+from uavseg.imaging.bands import Bands
 from uavseg.registry.history import sync_history
 from uavseg.registry.lookup import resolve
 from uavseg.registry.names import CHAMPION, ResolvedVersion, as_address, parse_address
 from uavseg.retry import UnavailableError
-from uavseg.settings import NONE, validate
 from uavseg_serving.client import AccessError
 from uavseg_serving.deploy import rollout
 from uavseg_serving.deploy.canary import CanaryLimits
@@ -25,13 +25,8 @@ from uavseg_serving.deploy.endpoint import (
     version_key,
 )
 from uavseg_serving.deploy.kserve import check_pods, choose_autoscaler, choose_mode, deployment_mode
-from uavseg_serving.deploy.manifest import (
-    MODE,
-    build_predictor,
-    capture_settings,
-    predictor_container,
-    token_secret,
-)
+from uavseg_serving.deploy.live_settings import with_live_settings
+from uavseg_serving.deploy.manifest import MODE, build_predictor, predictor_container
 from uavseg_serving.deploy.progress import RolloutProgress, read_progress
 from uavseg_serving.deploy.results import DeployResult, EndpointStatus
 from uavseg_serving.deploy.settings import DeploySettings
@@ -83,6 +78,9 @@ def _apply(
             f"KServe would name the endpoint's host {host}, which is over {DNS_LABEL_LENGTH} characters. "
             "Give a shorter name with --set name=NAME."
         )
+    if live:
+        current = rollout.predictor_with_version(live, pinned_arguments(resolved))
+        settings = with_live_settings(settings, live, current)
     autoscaler = choose_autoscaler(cluster, settings, live)
 
     stable = version_key(resolved)
@@ -90,16 +88,9 @@ def _apply(
         # A canary leaves alone what the endpoint follows, so that the next promotion ends it.
         before = _require_stable(cluster, live, resolved)
         stable, follows = before.stable, before.follows
-    if live and (settings.canary_percent or live.is_canary) and not settings.changes_pods:
-        predictor = rollout.predictor_with_version(live, pinned_arguments(resolved))
-    else:
-        if live and settings.token_secret is None:
-            # Leaving a setting out must never open an endpoint.
-            secret = token_secret(live.stable_release.predictor) or token_secret(live.predictor)
-            settings = settings.model_copy(update={"token_secret": secret})
-        predictor = build_predictor(name, cluster.namespace, settings, autoscaler, _tracking_uri(settings))
-        predictor_container(predictor)["args"] = pinned_arguments(resolved)
-        check_pods(cluster, name, predictor, autoscaler)
+    predictor = build_predictor(name, cluster.namespace, settings, autoscaler, _tracking_uri(settings))
+    predictor_container(predictor)["args"] = pinned_arguments(resolved)
+    check_pods(cluster, name, predictor, autoscaler)
     release = Release(predictor=predictor, stable=stable, follows=follows)
     if live:
         limits = CanaryLimits.of(resolved.name, settings)
@@ -129,7 +120,9 @@ def _see_status(cluster: Cluster, live: Endpoint) -> str:
     return f"See `uavseg status {live.name} --namespace {cluster.namespace}`."
 
 
-def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tuple[Endpoint, float]:
+def _wait(
+    cluster: Cluster, applied: Endpoint, settings: DeploySettings, bands: Bands
+) -> tuple[Endpoint, float]:
     """Wait for the rollout and make the test call. Returns the endpoint and the new pods' share."""
     deadline, logged = time.monotonic() + settings.wait_seconds, ""
     while True:
@@ -140,7 +133,7 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
             if progress.observed:
                 deadline = min(deadline, time.monotonic() + TEST_SECONDS)
             try:
-                return live, measure_share(cluster, live, settings, progress.observed, timeout)
+                return live, measure_share(cluster, live, settings, bands, progress.observed, timeout)
             except (AccessError, NoRouteError, UnprotectedError) as error:
                 raise type(error)(f"{live.name} is rolled out, but the test call failed. {error}") from error
             except UserError as error:
@@ -153,37 +146,26 @@ def _wait(cluster: Cluster, applied: Endpoint, settings: DeploySettings) -> tupl
         time.sleep(POLL_SECONDS)
 
 
-def _with_capture(cluster: Cluster, model_name: str, settings: DeploySettings) -> DeploySettings:
-    if not (live := find_endpoint(cluster, settings.name or endpoint_name(model_name))):
-        return settings
-    given, kept = settings.model_dump(exclude_unset=True), capture_settings(live.stable_release.predictor)
-    if given.get("capture") == NONE:
-        kept.pop("capture_frames", None)
-    return validate(DeploySettings, kept | given)
-
-
-def deploy(model: str, settings: DeploySettings, dry_run: bool, unattended: bool) -> DeployResult:
+def deploy(model: str, settings: DeploySettings, dry_run: bool) -> DeployResult:
     """Apply the InferenceService that serves `model`, and wait until it answers."""
     address = as_address(model, CHAMPION)
     follows = address if parse_address(address)["alias"] else None
     require_mlflow_server()
     resolved, cluster = resolve(address), Cluster(settings.namespace)
-    if unattended:
-        settings = _with_capture(cluster, resolved.name, settings)
 
     def apply(dry_run: bool) -> Endpoint:
         return rollout.retry_on_conflict(lambda: _apply(cluster, resolved, follows, settings, dry_run))
 
     # The cluster's refusals come first, as they need no download.
     applied, url, share = apply(dry_run=True), None, None
-    check_version(resolved)
+    bands = check_version(resolved).bands
     if not dry_run:
         applied = apply(dry_run=False)
         # So that a champion chosen in MLflow itself can be rolled back to. Deploying needs no right to write.
         with suppress(UserError):
             sync_history(resolved.name)
         if settings.wait_seconds:
-            live, share = _wait(cluster, applied, settings)
+            live, share = _wait(cluster, applied, settings, bands)
             url = live.predict_url() or live.predict_url(settings.test_url)
         else:
             _advance(cluster, applied.name)

@@ -161,8 +161,8 @@ class DeploySettings(Record):
     )
     token_secret: Name | None = Field(
         None,
-        description="A Secret whose key `token` every caller must send as a bearer token. An endpoint keeps "
-        "its token until this is set to `none`.",
+        description="A Secret whose key `token` every caller must send as a bearer token. Only `none` "
+        "removes an endpoint's token.",
     )
     tracking_uri: Url | None = Field(
         None, description="The URL at which pods reach MLflow, if it differs from your MLFLOW_TRACKING_URI."
@@ -209,20 +209,25 @@ class DeploySettings(Record):
         description="The endpoint's host name, for a test call through a forwarded gateway.",
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_none(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The word `none` clears a setting that an endpoint has. An empty value only leaves it out."""
+        read = {}
+        for key, value in values.items():
+            field = cls.model_fields.get(key)
+            if field and value == NONE and not field.default:
+                read[key] = field.default
+            elif value is not None:
+                read[key] = value
+        return read
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.min_replicas > self.max_replicas:
-            raise ValueError(f"min_replicas={self.min_replicas} is above max_replicas={self.max_replicas}.")
-        if "target_requests" in self.model_fields_set and self.target_requests > self.max_requests:
-            raise ValueError("target_requests is above max_requests, so no pod would ever be added.")
         if (self.test_url or self.test_host) and not self.wait_seconds:
             raise ValueError("wait_seconds=0 skips the test call, so test_url and test_host have no effect.")
-        if "accelerator" in self.model_fields_set and not self.gpus:
-            raise ValueError("accelerator has no effect without a GPU. Leave it out, or set gpus=1.")
         if not re.fullmatch(rf"{NONE}|s3://[^/\s]+(/.*)?", self.capture):
             raise ValueError("A pod's disk does not outlast it. Give capture as s3://BUCKET/PREFIX.")
-        if "capture_frames" in self.model_fields_set and self.capture == NONE:
-            raise ValueError("capture_frames has no effect without capture=s3://BUCKET/PREFIX.")
         for setting, pattern in RESERVED.items():
             if taken := [key for key in getattr(self, setting) if re.fullmatch(pattern, key)]:
                 raise ValueError(f"uavseg sets {taken[0]} itself. Leave it out of {setting}.")
@@ -249,13 +254,6 @@ class DeploySettings(Record):
     def has_canary_limits(self) -> bool:
         return any(getattr(self, key) is not None for key in CANARY_LIMITS)
 
-    @property
-    def changes_pods(self) -> bool:
-        """Whether any setting was given beyond those that find, split, judge and test an endpoint."""
-        canary = {"canary_percent", "prometheus_url", *CANARY_LIMITS}
-        others = {"name", "namespace", "wait_seconds", "test_url", "test_host"}
-        return bool(self.model_fields_set - canary - others)
-
     def refuse_unused(self, autoscaler: Autoscaler) -> None:
         """Refuse settings that the cluster would accept and this autoscaler would ignore."""
         for key, autoscalers in AUTOSCALERS_BY_SETTING.items():
@@ -272,6 +270,21 @@ class DeploySettings(Record):
             )
         if self.min_replicas == 0 and autoscaler != "knative":
             raise UserError("Only Knative holds a request while a pod starts. Set min_replicas to 1 or more.")
+
+    def require_complete(self, autoscaler: Autoscaler) -> None:
+        """Refuse settings that do not fit together, once those that the endpoint keeps are among them."""
+        self.refuse_unused(autoscaler)
+        if self.min_replicas > self.max_replicas:
+            raise UserError(f"min_replicas={self.min_replicas} is above max_replicas={self.max_replicas}.")
+        if "target_requests" in self.model_fields_set and self.target_requests > self.max_requests:
+            raise UserError(
+                f"target_requests={self.target_requests} is above max_requests={self.max_requests}, so "
+                "no pod would ever be added."
+            )
+        if "accelerator" in self.model_fields_set and not self.gpus:
+            raise UserError("accelerator has no effect without a GPU. Leave it out, or set gpus=1.")
+        if "capture_frames" in self.model_fields_set and self.capture == NONE:
+            raise UserError("capture_frames has no effect without capture=s3://BUCKET/PREFIX.")
         if autoscaler == "keda" and not self.prometheus_url:
             raise UserError("KEDA reads the predictor's load from Prometheus. Set prometheus_url.")
         if autoscaler == "hpa" and self.gpus and self.min_replicas != self.max_replicas:

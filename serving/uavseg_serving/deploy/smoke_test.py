@@ -1,17 +1,17 @@
 """The test call, which confirms that the new pods answer their share of the requests."""
 
 import base64
-import io
 import logging
 import math
 import re
+from contextlib import suppress
 from urllib.parse import urlsplit
 
-import requests
-from PIL import Image
+import numpy as np
 
 from uavseg.errors import UserError
-from uavseg_serving.client import CONNECT_SECONDS, AccessError, Client, MeshError
+from uavseg.imaging.bands import Bands, band_names, source_dtype
+from uavseg_serving.client import AccessError, Client, MeshError
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import Endpoint
 from uavseg_serving.deploy.manifest import token_secret
@@ -56,8 +56,19 @@ def _read_token(cluster: Cluster, secret: str) -> str | None:
     return base64.b64decode(data.get("token", "")).decode(errors="replace") or None
 
 
+def _plain_image(bands: Bands) -> np.ndarray:
+    """Return pixels that lie in the middle of each band's range."""
+    middles = [(band.low + band.high) / 2 for band in bands]
+    return np.full((IMAGE_SIDE, IMAGE_SIDE, len(bands)), middles).astype(source_dtype(bands))
+
+
 def measure_share(
-    cluster: Cluster, endpoint: Endpoint, settings: DeploySettings, observed: bool, timeout: float
+    cluster: Cluster,
+    endpoint: Endpoint,
+    settings: DeploySettings,
+    bands: Bands,
+    observed: bool,
+    timeout: float,
 ) -> float:
     """Return the share of test calls that the latest spec answers, and raise if it is not the wanted one.
 
@@ -73,9 +84,9 @@ def measure_share(
     if is_trusted:
         token = _read_token(cluster, secret) if secret else None
     client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)
-    Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE), "grey").save(image := io.BytesIO(), "PNG")
+    pixels = _plain_image(bands)
     try:
-        client.predict(image.getvalue())
+        client.predict_array(pixels, bands=",".join(band_names(bands)))
     except MeshError:
         # A step has no sidecar, and a policy that let it predict would let every such pod in the cluster.
         if not cluster.inside:
@@ -98,22 +109,13 @@ def measure_share(
     if abs(share - wanted) > 4 * math.sqrt(wanted * (1 - wanted) / calls) or not share:
         raise UserError(f"The new pods answered {share:.0%} of {calls} test calls, not {wanted:.0%}.")
     if secret and wanted == 1:
-        _require_refusal(url, image.getvalue(), settings.test_host, timeout)
+        _require_refusal(Client(url, "", retries=0, timeout=timeout, host=settings.test_host), pixels)
     return share
 
 
-def _require_refusal(url: str, image: bytes, host: str | None, timeout: float) -> None:
-    try:
-        reply = requests.post(
-            url,
-            image,
-            headers={"Host": host} if host else {},
-            timeout=(CONNECT_SECONDS, timeout),
-            allow_redirects=False,
-        )
-    except requests.RequestException as error:
-        raise UserError(f"Cannot reach {url} ({error}).") from error
-    if reply.status_code == 200:
+def _require_refusal(without_token: Client, pixels: np.ndarray) -> None:
+    with suppress(AccessError):
+        without_token.predict_array(pixels)
         raise UnprotectedError(
             "It answers without a token. Its image is older than that feature, or the token is empty."
         )

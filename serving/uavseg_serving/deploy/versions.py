@@ -4,6 +4,7 @@ import os
 from urllib.parse import urlsplit
 
 from uavseg.errors import UserError
+from uavseg.inference.bundle import BundleInfo
 from uavseg.registry.lookup import require_servable
 from uavseg.registry.names import ResolvedVersion
 from uavseg.storage.mirror import list_input
@@ -32,9 +33,9 @@ def pinned_arguments(resolved: ResolvedVersion) -> list[str]:
     return [model, "--model-version", str(resolved.version), "--digest", resolved.digest]
 
 
-def check_version(resolved: ResolvedVersion) -> None:
-    """Fetch and run the version, from the store that a new pod would read."""
+def check_version(resolved: ResolvedVersion) -> BundleInfo:
+    """Fetch and run the version, from the store that a new pod would read, and describe it."""
     if _is_read_from_s3(resolved):
         # A pod lists the folder, with uavseg's own S3 client. MLflow's client needs no such right.
         list_input(storage_path(resolved.source))
-    require_servable(resolved)
+    return require_servable(resolved)

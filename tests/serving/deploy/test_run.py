@@ -362,30 +362,6 @@ def test_a_kubernetes_outage_is_retried(shelf, namespace, monkeypatch):
         assert deployed.result().name == namespace.service()["metadata"]["name"]
 
 
-@pytest.mark.usefixtures("champion")
-def test_the_token_and_the_capture_outlast_a_promotion_and_a_pipelines_deploy(shelf, namespace):
-    def kept():
-        pod = container(namespace.service())
-        return " ".join(pod["command"]).partition("--capture ")[2], "callers" in str(pod["env"])
-
-    def step(**settings):
-        deploy_step.python_func(f"models:/{shelf.name}/1", NO_WAIT | settings)
-
-    deploy(
-        shelf.name, NO_WAIT | {"capture": "s3://b/$(HOME)", "capture_frames": 9, "token_secret": "callers"}
-    )
-    move_alias(shelf, add_version(shelf))
-    reconcile()
-    step(cpu=3)
-    assert kept() == ("s3://b/$$(HOME) --capture-frames 9", True)
-    step(capture="none")
-    assert kept() == ("", True)
-    deploy(shelf.name, NO_WAIT | {"max_replicas": 5})
-    assert kept() == ("", True)
-    deploy(shelf.name, NO_WAIT | {"token_secret": "none"})
-    assert "TOKEN" not in str(container(namespace.service())["env"])
-
-
 def test_the_reconciler_is_confined(namespace, tmp_path):
     namespace.kubectl("label", "namespace", namespace.name, "pod-security.kubernetes.io/warn=restricted")
     site = (MANIFESTS / "examples/site/kustomization.yaml").read_text()

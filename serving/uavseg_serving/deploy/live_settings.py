@@ -1,0 +1,135 @@
+"""The settings that an endpoint has now, which a later `deploy` keeps unless it names them.
+
+They are read back from the InferenceService, so they follow every abort and failed rollout. This is the
+inverse of `manifest.build_predictor`.
+"""
+
+import re
+from typing import Any
+
+from uavseg.errors import UserError
+from uavseg.settings import NONE, validate
+from uavseg_serving.deploy.endpoint import Endpoint, edited_error
+from uavseg_serving.deploy.manifest import (
+    QUEUE,
+    STRATEGY,
+    TIME_LIMIT,
+    Manifest,
+    build_predictor,
+    predictor_container,
+    token_secret,
+)
+from uavseg_serving.deploy.settings import RESERVED, DeploySettings
+
+_DEFAULT_IMAGE = r"uavseg-serve(-gpu)?:\d+\.\d+\.\d+"
+_OWN_IMAGE = r"(?<![^/])uavseg-serve(-gpu)?(?=:[^/@]+$)"
+_SIZES = {"cpu": "cpu", "memory": "memory", "ephemeral-storage": "scratch"}
+
+
+def with_live_settings(given: DeploySettings, live: Endpoint, predictor: Manifest) -> DeploySettings:
+    """Return the `given` settings, and for all others those of one of the endpoint's predictors."""
+    changes = given.model_dump(exclude_unset=True, exclude_none=True)
+    try:
+        kept = _read_settings(live, predictor)
+    except (LookupError, ValueError, UserError) as error:
+        raise edited_error(live.name) from error
+    # A canary without a token must not open the stable version.
+    kept.setdefault("token_secret", token_secret(live.stable_release.predictor))
+    if changes.get("capture") == NONE:
+        kept.pop("capture_frames", None)
+    if changes.get("gpus") == 0:
+        kept.pop("accelerator", None)
+    values = {key: value for key, value in kept.items() if key not in given.model_fields_set} | changes
+    has_gpu = values.get("gpus", 0)
+    # The image must suit the device, though only one of the two was given.
+    if "image" in values and ("image" in changes) != ("gpus" in changes) and (has_gpu or "gpus" in changes):
+        values["image"] = re.sub(
+            _OWN_IMAGE, "uavseg-serve-gpu" if has_gpu else "uavseg-serve", values["image"]
+        )
+    return validate(DeploySettings, values)
+
+
+def _read_settings(live: Endpoint, predictor: Manifest) -> dict[str, Any]:
+    """Return the settings that build this predictor, without those that have their default."""
+    found = _container_settings(predictor_container(predictor)) | _scaling_settings(predictor)
+    annotations = predictor.get("annotations", {})
+    labels = _without_reserved("labels", predictor.get("labels", {}))
+    found |= {
+        "token_secret": token_secret(predictor),
+        "service_account": predictor.get("serviceAccountName"),
+        "pull_secrets": tuple(secret["name"] for secret in predictor.get("imagePullSecrets", [])),
+        "node_selector": predictor.get("nodeSelector", {}),
+        "tolerations": tuple(predictor.get("tolerations", [])),
+        "affinity": predictor.get("affinity", {}),
+        "priority_class": predictor.get("priorityClassName"),
+        "queue": labels.pop(QUEUE, None),
+        "labels": labels,
+        "rollout": annotations.get(STRATEGY, "auto"),
+        "rollout_seconds": annotations.get(TIME_LIMIT),
+    }
+    if found.get("target_requests") == min(_default("target_requests"), found["max_requests"]):
+        del found["target_requests"]
+    # Once it is named, even the default secret must exist.
+    settings = {key: value for key, value in found.items() if key == "secret" or value != _default(key)}
+    own = build_predictor(live.name, "", validate(DeploySettings, settings), live.autoscaler, "")[
+        "annotations"
+    ]
+    added = {key: value for key, value in annotations.items() if own.get(key) != value}
+    added = _without_reserved("annotations", added)
+    if added:
+        settings["annotations"] = added
+    return settings
+
+
+def _default(key: str) -> Any:
+    return DeploySettings.model_fields[key].default
+
+
+def _without_reserved(setting: str, entries: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in entries.items() if not re.fullmatch(RESERVED[setting], key)}
+
+
+def _container_settings(container: Manifest) -> dict[str, Any]:
+    command = container["command"]
+
+    def option(name: str) -> str:
+        return str(command[command.index(name) + 1].replace("$$", "$"))
+
+    variables = {}
+    for entry in container["env"]:
+        if "valueFrom" not in entry:
+            variables[entry["name"]] = entry.get("value", "")
+    settings = {
+        "max_requests": int(option("--max-requests")),
+        "grpc": "--grpc-port" in command,
+        "tracking_uri": variables.get("MLFLOW_TRACKING_URI"),
+        "env": {key: value.replace("$$", "$") for key, value in _without_reserved("env", variables).items()},
+    }
+    if "--capture" in command:
+        settings["capture"] = option("--capture")
+        settings["capture_frames"] = int(option("--capture-frames"))
+    # The default image follows the release.
+    if not re.fullmatch(_DEFAULT_IMAGE, container["image"]):
+        settings["image"] = container["image"]
+    for resource, amount in container["resources"]["limits"].items():
+        if resource in _SIZES:
+            settings[_SIZES[resource]] = amount
+        else:
+            settings |= {"gpus": 1, "accelerator": resource}
+    secret = container["envFrom"][0]["secretRef"]
+    if not secret.get("optional"):
+        settings["secret"] = secret["name"]
+    return settings
+
+
+def _scaling_settings(predictor: Manifest) -> dict[str, Any]:
+    settings = {"min_replicas": predictor["minReplicas"], "max_replicas": predictor["maxReplicas"]}
+    if "autoScaling" in predictor:
+        external = predictor["autoScaling"]["metrics"][0]["external"]
+        settings["prometheus_url"] = external["metric"]["serverAddress"]
+        settings["target_requests"] = int(external["target"]["value"])
+    elif predictor["scaleMetric"] == "cpu":
+        settings["target_cpu"] = predictor["scaleTarget"]
+    else:
+        settings["target_requests"] = predictor["scaleTarget"]
+    return settings
