@@ -67,3 +67,18 @@ def test_a_shared_pixel_store_is_found_after_its_workspace_has_moved(source, tmp
     pixels = dataset.read(sample := dataset.manifest.samples[0])[0]
     moved = (tmp_path / "home").rename(tmp_path / "moved")
     np.testing.assert_array_equal(Dataset.open(moved / "runs" / "dataset").read(sample)[0], pixels)
+
+
+@pytest.mark.slow
+def test_an_ingest_before_the_first_step_leaves_the_run_its_pixels(source, monkeypatch):
+    from uavseg.training.build import TrainingInputs
+
+    def build_after_an_ingest(*arguments, build=TrainingInputs.build_trainer, **options):
+        relabel_and_ingest(source)
+        return build(*arguments, **options)
+
+    first = api.ingest(source, source.parent / "dataset")
+    monkeypatch.setattr(TrainingInputs, "build_trainer", build_after_an_ingest)
+    trained = api.train(first.folder, source.parent / "run", "csn-2", **TINY, steps=2)
+    assert trained.bundle.info.lineage.datasets[0].digest == first.manifest.digest
+    assert not (first.folder / "in-use").exists()

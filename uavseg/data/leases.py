@@ -21,8 +21,8 @@ _HOLDER = "run.txt"
 
 
 @contextmanager
-def leased(datasets: Sequence[Dataset], run: str) -> Iterator[None]:
-    """Keep these versions for the run at the folder or URI `run`. A block that fails leaves them kept."""
+def leased(datasets: Sequence[Dataset], run: str, *, is_resumable: bool = True) -> Iterator[None]:
+    """Keep these versions for the run at the folder or URI `run`, also after a failure if it can resume."""
     folders = []
     for dataset in datasets:
         if dataset.has_own_store:
@@ -30,7 +30,16 @@ def leased(datasets: Sequence[Dataset], run: str) -> Iterator[None]:
             folders.append(dataset.folder / LEASES / json_digest(relative)[:16])
             with suppress(OSError):  # A dataset on a read-only volume is not ingested again either.
                 dataset.manifest.write(folders[-1], {_HOLDER: f"{run}\n{relative}"})
-    yield
+    try:
+        yield
+    except BaseException:
+        if not is_resumable:
+            _release(folders)
+        raise
+    _release(folders)
+
+
+def _release(folders: Sequence[Path]) -> None:
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):

@@ -63,7 +63,7 @@ def compare(floats: Scores, int8: Scores) -> Int8Check:
 def try_int8(graph: Path, info: BundleInfo, crops: Int8Crops) -> Int8Check | None:
     """Replace `graph` by its 8-bit form if that passes the check. Return None if it cannot be tried."""
     # Transformers gain little from 8-bit convolutions, and OpenVINO resizes a ViT's positions wrongly.
-    if not len(crops.validation) or any(node.op_type == "Softmax" for node in onnx.load(graph).graph.node):
+    if any(node.op_type == "Softmax" for node in onnx.load(graph).graph.node):
         return None
     # The crops come already scaled.
     unscaled = info.model_copy(update={"tiling": info.tiling.model_copy(update={"scale": (1, 1)})})

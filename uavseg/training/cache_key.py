@@ -12,7 +12,7 @@ from uavseg.storage.mirror import local_path
 from uavseg.training.settings import TrainSettings
 from uavseg.training.source_models import Locate, SourceModels
 
-TRAINING_CODE = ("data", "export", "imaging", "networks", "training")
+TRAINING_CODE = ("data", "export", "imaging", "inference", "networks", "training")
 """The packages that decide a run's weights and its bundle."""
 
 

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from uavseg.training.build import TrainingInputs
 from uavseg.training.data.settings import format_scale
 from uavseg.training.data.unlabelled import store_unlabelled
 from uavseg.training.run.checkpoint import Checkpoint, TrainState
-from uavseg.training.run.export import export
+from uavseg.training.run.export import export, is_trained_on
 from uavseg.training.run.folder import RunFolder, run_folder
 from uavseg.training.run.info import RunInfo
 from uavseg.training.settings import TrainSettings
@@ -66,7 +66,7 @@ def train(
     tracker: Tracker = untracked,
     locate: Locate = local_path,
 ) -> TrainResult:
-    """Train on the dataset or pairing `data`, or resume, and export. Nothing is written before the checks.
+    """Train on the dataset or pairing `data`, or resume, and export. The checks come before `out` is made.
 
     Under torchrun, only rank 0 reads and writes `out`, and all ranks return its result.
     """
@@ -75,9 +75,14 @@ def train(
     if settings.final_fit:
         datasets = [dataset.without_holdout() for dataset in datasets]
     settings.batch_share(world_size())
-    with distributed.process_group(resolve_device(settings.device)), tempfile.TemporaryDirectory() as scratch:
+    with distributed.process_group(resolve_device(settings.device)), ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
         digests = distributed.broadcast_object(_digests_to_resume(out) if rank() == 0 else None)
         datasets = [leased_version(dataset, digests) for dataset in datasets]
+        # The checks take minutes, during which the run has no folder that could hold a lease.
+        early_lease = stack.enter_context(ExitStack())
+        if rank() == 0:
+            early_lease.enter_context(leased(datasets, scratch, is_resumable=False))
         datasets = sources.choose_bands(datasets, settings)
         sources.check(datasets[0], settings)
         unlabelled = None
@@ -85,9 +90,12 @@ def train(
             unlabelled = store_unlabelled(settings.unlabelled, datasets[0], Path(scratch))
         inputs = TrainingInputs(datasets, sources, unlabelled)
         if rank() == 0:
-            # A final fit chooses its scale as the run that measured its score did.
-            probed = with_holdout.with_bands(datasets[0].bands) if settings.final_fit else datasets[0]
-            return distributed.broadcast_object(_train_as_rank_0(inputs, probed, out, settings, tracker))
+            # A final fit is probed and exported as the run that measured its score was.
+            main = datasets[0]
+            if settings.final_fit and is_trained_on(with_holdout, main.manifest.digest):
+                main = with_holdout.with_bands(main.bands)
+            result = _train_as_rank_0(inputs, main, out, settings, tracker, early_lease)
+            return distributed.broadcast_object(result)
         _train_as_other_rank(inputs)
         return distributed.broadcast_object(None)
 
@@ -147,7 +155,12 @@ def _report_relations(trainer: Trainer, folder: RunFolder) -> None:
 
 
 def _train_as_rank_0(
-    inputs: TrainingInputs, probed: Dataset, out: str | Path, asked: TrainSettings, tracker: Tracker
+    inputs: TrainingInputs,
+    main: Dataset,
+    out: str | Path,
+    asked: TrainSettings,
+    tracker: Tracker,
+    early_lease: ExitStack,
 ) -> TrainResult:
     folder = run_folder(out)
     datasets = inputs.datasets
@@ -157,13 +170,14 @@ def _train_as_rank_0(
         settings = asked.model_copy(update={key: getattr(earlier.settings, key) for key in asked.open_keys})
         scale_reason = earlier.scale_reason
     else:
-        settings, scale_reason = resolve_auto_settings(asked, [probed, *datasets[1:]], inputs.sources)
+        settings, scale_reason = resolve_auto_settings(asked, [main, *datasets[1:]], inputs.sources)
     run = inputs.run_info(settings, scale_reason).check_resume(earlier, folder.address, resuming)
     _log_choices(asked, run)
     trainer = inputs.build_trainer(distributed.broadcast_object(settings), from_start=not resuming)
     _log_start(trainer, inputs.sources)
 
     with folder.lock(), leased(datasets, folder.address):
+        early_lease.close()
         # The key is stored first, so that no kill can leave an MLflow run that is never found again.
         folder.write_info(run)
         learnt_from = [*datasets, *filter(None, [inputs.unlabelled])]
@@ -179,7 +193,7 @@ def _train_as_rank_0(
             trainer.fit(folder.save, log)
             _report_relations(trainer, folder)
             logger.info(f"Exporting the weights of step {trainer.state.best_step}.")
-            bundle = export(folder.path, folder.path / FOLDER_IN_RUN, dataset=datasets[0], int8=settings.int8)
+            bundle = export(folder.path, folder.path / FOLDER_IN_RUN, dataset=main, int8=settings.int8)
             folder.finish()
     if trainer.state.step == settings.max_steps and not trainer.state.levelled_off_at:
         logger.info(

@@ -33,6 +33,11 @@ def _head_index(run: RunInfo, head: str) -> int:
     return names.index(head) if head in names and head not in numbers else int(head)
 
 
+def is_trained_on(dataset: Dataset, digest: str) -> bool:
+    """Return whether a head's dataset, which has this digest, is this one, with or without its hold-out."""
+    return digest in (dataset.manifest.digest, dataset.without_holdout().manifest.digest)
+
+
 def export(
     run_folder: Path, out: Path, head: str = "0", dataset: Dataset | None = None, int8: bool = True
 ) -> Bundle:
@@ -43,7 +48,7 @@ def export(
     run = RunInfo.read(run_folder)
     index, settings, shape = _head_index(run, head), run.settings, shape_settings(run.settings)
     chosen = run.heads[index]
-    if dataset and dataset.manifest.digest != chosen.dataset.digest:
+    if dataset and not is_trained_on(dataset, chosen.dataset.digest):
         raise UserError(
             f"{dataset.folder} is not the dataset that this head was trained on, {chosen.dataset.name}. "
             "Give that one, or none to export without quantising."
@@ -92,8 +97,12 @@ def export(
 
 
 def int8_crops(dataset: Dataset, settings: TrainSettings, scale: tuple[float, float]) -> Int8Crops:
-    """Return the training crops that calibrate an 8-bit graph, and the validation crops that check it."""
+    """Return the training crops that calibrate an 8-bit graph, and the crops that check it."""
     settings = settings.model_copy(update={"scale": scale})
     single = settings.model_copy(update={"batch_size": 1, "crop_size": round_up(settings.crop_size)})
     training = TrainingBatches([dataset], single)
-    return Int8Crops(lambda number: training[number][0][0], ValidationBatches(dataset, settings, scale))
+    # The check compares two forms of one model, so any labelled crops will do.
+    split = "val" if any(dataset.manifest.class_pixels("val")) else "train"
+    return Int8Crops(
+        lambda number: training[number][0][0], ValidationBatches(dataset, settings, scale, split)
+    )
