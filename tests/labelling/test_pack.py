@@ -12,9 +12,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.ingest.fakes import save
-from tests.registry.painted import CLASSES, IDS, paint, pixels, write_bundle, write_dataset
+from tests.registry.painted import CLASSES, IDS, encode, paint, pixels, write_bundle, write_dataset
 from uavseg import api
+from uavseg.labelling.drafts import Draft, describe_picture
 from uavseg.labelling.label_studio import brush_rle
+from uavseg.labelling.selection import Frame
+from uavseg.labelling.store import CaptureStore, Entry
+from uavseg.storage.atomic import scratch_beside
+from uavseg.storage.paths import storage_path
 
 
 def decode_brush(rle):
@@ -110,3 +115,54 @@ def test_mistakes_are_named_and_nothing_is_overwritten(cli, predicted, tmp_path)
     assert "1 or more" in refusal("--count", 0)
     assert "holds predictions" in refusal("--remove")
     assert not (tmp_path / "new").exists()
+
+
+def test_names_stay_text_and_inside_the_pack(tmp_path):
+    save(tmp_path / "flight/two\nlines.png", paint(1)[0])
+    model = api.export(write_bundle(tmp_path / "model"), tmp_path / "renamed", rename={"road": "=cmd|calc"})
+    api.predict(model.folder, tmp_path / "flight", tmp_path / "out")
+    with zipfile.ZipFile(api.pack(tmp_path / "out", tmp_path / "drafts.zip").out) as archive:
+        assert archive.read("ImageSets/Segmentation/default.txt") == b"two_lines\n"
+        assert ",'=cmd|calc," in archive.read("classes.csv").decode()
+        archive.extractall(tmp_path / "corrected")
+    (tmp_path / "corrected/MODEL-LABELLED.txt").unlink()
+    dataset = api.ingest(
+        tmp_path / "corrected", tmp_path / "data", classes=tmp_path / "corrected/classes.csv"
+    )
+    assert "=cmd|calc" in [label.name for label in dataset.manifest.classes]
+
+
+def capture(folder, names):
+    store = CaptureStore(storage_path(folder))
+    for number, name in enumerate(names):
+        rgb, ids = paint(100 + number)
+        described = {"model_digest": "0", "model_version": "1", "uncertainty": 0.1, "unfamiliarity": None}
+        # As someone with access to the store could write it.
+        frame = Frame.model_construct(name=name, features=(float(number),), captured_at=number, **described)
+        entry = Entry.of(frame, describe_picture(rgb))
+        store.write(f"frame-{number:04}.tar", entry, Draft(frame, CLASSES, encode(rgb), ids))
+
+
+def test_a_captured_name_cannot_leave_the_pack(tmp_path):
+    capture(tmp_path / "frames", ["../../escaped", "/absolute"])
+    packed = api.pack(tmp_path / "frames", tmp_path / "a/b/pack", format="label-studio")
+    assert len(packed.frames) == 2
+    assert [path for path in tmp_path.rglob("*.png") if packed.out not in path.parents] == []
+
+
+def test_the_other_frames_are_packed_when_the_newest_is_cut_short(tmp_path):
+    capture(tmp_path / "frames", ["a", "b", "c"])
+    newest = tmp_path / "frames/frame-0002.tar"
+    content = newest.read_bytes()
+    newest.write_bytes(content[: content.index(b"PNG") + 100])
+    packed = api.pack(tmp_path / "frames", tmp_path / "drafts.zip")
+    assert (sorted(frame.name for frame in packed.frames), list(packed.skipped)) == (["a", "b"], ["c"])
+
+
+@pytest.mark.parametrize("name", ["drafts.zip", "folder"])
+def test_a_rerun_clears_what_a_killed_pack_left(predicted, tmp_path, name):
+    out = tmp_path / "packs" / name
+    scratch_beside(out).mkdir()
+    scratch_beside(out).touch()
+    api.pack(predicted, out, format="cvat" if out.suffix else "label-studio")
+    assert list(out.parent.iterdir()) == [out]

@@ -40,11 +40,12 @@ def test_unfamiliar_photos_are_named_and_ranked_first(cli, flagging, model, tmp_
     }
 
 
-@pytest.mark.parametrize(("grey_from", "listed"), [(480, False), (96, True)])
+@pytest.mark.parametrize(("grey_from", "listed"), [(740, False), (480, True), (96, True)])
 def test_a_raster_gets_a_map_and_a_share(flagging, tiles, tmp_path, grey_from, listed):
     path = save_mosaic(tmp_path / "site.tif", *site(grey_from))
     first, ran = api.predict(flagging, path, tmp_path / "out"), len(tiles)
     assert first.unfamiliar == [str(path)] * listed
+    assert (first.unfamiliar_shares[str(path)] > 0.25) == listed
     assert first.unfamiliar_shares == {str(path): pytest.approx(1 - grey_from / 800, abs=0.13)}
     with rasterio.open(tmp_path / "out/site.unfamiliar.tif") as scores, rasterio.open(path) as source:
         assert (scores.bounds, scores.crs) == (pytest.approx(source.bounds), source.crs)

@@ -17,7 +17,7 @@ from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Band, band_names
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo, Tiling
 from uavseg.inference.tiling import overlap_of, round_up
-from uavseg.storage.atomic import atomic_write
+from uavseg.storage.atomic import atomic_write, sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def write_deepness(bundle: Bundle, info: BundleInfo, out: Path) -> DeepnessModel
         DIGEST_KEY: info.digest,
     }
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in settings.items()})
-    with atomic_write(out) as scratch:
+    with sole_writer(out), atomic_write(out) as scratch:
         scratch.write_bytes(model.SerializeToString())
     return DeepnessModel(out.absolute(), info)
 

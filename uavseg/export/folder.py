@@ -15,7 +15,7 @@ from uavseg.inference.bundle import (
     Bundle,
     BundleInfo,
 )
-from uavseg.storage.atomic import atomic_folder, atomic_write, require_own_folder
+from uavseg.storage.atomic import atomic_folder, atomic_write, require_own_folder, scratch_beside, sole_writer
 
 # The JSON file comes last, and its hashes show whether a write was cut short.
 OWN_FILES = (WEIGHTS_FILE, GRAPH_FILE, REFERENCE_FILE, TRAINED_ON_FILE, BundleInfo.FILE)
@@ -26,11 +26,16 @@ def staged_bundle(out: Path) -> Iterator[Path]:
     """Yield a scratch folder, whose files become the bundle in `out` only if the block succeeds."""
     require_own_folder(out, BundleInfo.FILE)
     if not out.exists():
-        with atomic_folder(out.resolve()) as scratch:
+        with sole_writer(out.resolve()), atomic_folder(out.resolve()) as scratch:
             yield scratch
         return
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as name:
-        yield (scratch := Path(name))
+    marker = out / BundleInfo.FILE
+    with (
+        sole_writer(marker),
+        tempfile.TemporaryDirectory(prefix=scratch_beside(marker).name, dir=out) as name,
+    ):
+        scratch = Path(name)
+        yield scratch
         for file in OWN_FILES:
             if (scratch / file).exists():
                 (scratch / file).replace(out / file)

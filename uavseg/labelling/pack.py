@@ -22,8 +22,9 @@ from uavseg.labelling.label_studio import label_studio_files
 from uavseg.labelling.selection import Frame, best_first
 from uavseg.labelling.store import CaptureStore
 from uavseg.progress import track
+from uavseg.reports.tables import safe_cell
 from uavseg.retry import UnavailableError
-from uavseg.storage.atomic import atomic_folder, atomic_write
+from uavseg.storage.atomic import atomic_folder, atomic_write, sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -55,13 +56,21 @@ class Pack:
 
 
 def captured_candidates(store: CaptureStore) -> Candidates | None:
-    """Return the frames in a store, with the classes of the latest, or None if there are none."""
+    """Return the frames in a store, with the latest readable one's classes, or None if there are none."""
     store.refresh()
     slots = sorted(store.entries, key=lambda slot: -store.entries[slot].frame.captured_at)
     if not slots:
         return None
     frames = [store.entries[slot].frame for slot in slots]
-    return Candidates(frames, lambda at: store.read(slots[at]), store.read(slots[0]).classes)
+    for slot in slots:
+        try:
+            classes = store.read(slot).classes
+        except UnavailableError:
+            raise
+        except UserError:  # Packing reports it.
+            continue
+        return Candidates(frames, lambda at: store.read(slots[at]), classes)
+    raise UserError(f"Every frame at {store.location} is damaged. Delete them, and capture new ones.")
 
 
 def _best_drafts(candidates: Candidates, result: Pack) -> Iterator[Draft]:
@@ -92,7 +101,7 @@ def _best_drafts(candidates: Candidates, result: Pack) -> Iterator[Draft]:
 
 def _class_table(classes: Sequence[LabelClass]) -> bytes:
     """Neither tool keeps the classes' ids."""
-    rows = [(label.id, label.name, *label.colour) for label in distinct_labels(classes)[:-1]]
+    rows = [(label.id, safe_cell(label.name), *label.colour) for label in distinct_labels(classes)[:-1]]
     csv.writer(table := io.StringIO()).writerows([("id", "name", *"rgb"), *rows])
     return table.getvalue().encode()
 
@@ -123,5 +132,6 @@ def write_pack(candidates: Candidates, out: Path, count: int, tool: str) -> Pack
     drafts = track(islice(_best_drafts(candidates, result), count), "Packing", count)
     common = [("classes.csv", _class_table(classes)), (DRAFT_NOTICE, _NOTICE.encode())]
     files = cvat_files(drafts, classes) if tool == "cvat" else label_studio_files(drafts, classes, out.name)
-    WRITERS[tool](chain(files, common), out)
+    with sole_writer(out):
+        WRITERS[tool](chain(files, common), out)
     return result

@@ -1,8 +1,10 @@
 """Which frames are most worth labelling: those that the model finds hard, and that differ from each other."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from pydantic import field_validator
 
 from uavseg.storage.documents import Record
 
@@ -24,6 +26,13 @@ class Frame(Record):
     """These lie close together for similar images, and can be compared only within one model."""
     captured_at: float = 0
     """In seconds since 1970."""
+
+    @field_validator("name")
+    @classmethod
+    def _as_plain_path(cls, name: str) -> str:
+        """The name becomes a path within a pack, and a line of a list."""
+        parts = re.sub(r"[\\\x00-\x1f\x7f\x85\u2028\u2029]", "_", name).split("/")
+        return "/".join(part if part.strip(".") else "_" for part in parts)
 
 
 def frame_features(features: Sequence[float] | np.ndarray | None, class_pixels: Sequence[int]) -> list[float]:

@@ -1,26 +1,10 @@
-"""CSV files for spreadsheets."""
+"""The columns that the tables of photos and of videos share."""
 
-import csv
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from uavseg.inference.unfamiliar import is_unfamiliar
 
 UNFAMILIAR_COLUMNS = ("unfamiliar", "unfamiliarity")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-
-
-def safe_cell(value: object) -> object:
-    """Put an apostrophe before a text that a spreadsheet would run as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
-
-
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a UTF-8 CSV file in which no text can run as a formula."""
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(safe_cell, header))
-        writer.writerows(map(safe_cell, row) for row in rows)
 
 
 def unfamiliar_cells(score: float | None) -> tuple[str, float | None]:

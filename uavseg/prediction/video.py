@@ -21,8 +21,9 @@ from uavseg.inference.unfamiliar import unfamiliar_share
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.output_dir import read_part, write_part
 from uavseg.prediction.plan import PredictJob
-from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells, write_table
+from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells
 from uavseg.progress import Progress
+from uavseg.reports.tables import write_table
 from uavseg.storage.atomic import write_text
 from uavseg.storage.mirror import local_path
 from uavseg.threads import read_ahead, write_behind

@@ -1,7 +1,9 @@
 """Files that are written whole or not at all, and checks on the folders that they go to."""
 
+import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -11,15 +13,37 @@ from filelock import FileLock, Timeout
 from uavseg.errors import UserError
 
 
-def _scratch_beside(target: Path) -> Path:
+def _scratch_prefix(target: Path) -> str:
+    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}"
+
+
+def scratch_beside(target: Path) -> Path:
+    """Return a new, hidden path in the folder of `target`."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".partial-{uuid.uuid4().hex[:12]}{target.suffix}")
+    return target.with_name(f"{_scratch_prefix(target)}-{uuid.uuid4().hex[:12]}{target.suffix}")
+
+
+@contextmanager
+def sole_writer(target: Path) -> Iterator[None]:
+    """Refuse a second writer of `target`, and delete the scratch files that a killed one has left."""
+    prefix = _scratch_prefix(target)
+    lock = target.with_name(f"{prefix}.lock")
+    with exclusive_lock(lock, f"Another command is writing {target}. Wait for it, or give another --out."):
+        for leftover in target.parent.glob(f"{prefix}-*"):
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
 
 
 @contextmanager
 def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `target` only if the block succeeds."""
-    scratch = _scratch_beside(target)
+    scratch = scratch_beside(target)
     try:
         yield scratch
         scratch.replace(target)
@@ -64,7 +88,8 @@ def require_own_folder(folder: Path, marker: str) -> None:
 @contextmanager
 def atomic_folder(target: Path) -> Iterator[Path]:
     """Yield a scratch folder that takes the place of `target`, and all in it, only if the block succeeds."""
-    scratch, retired = _scratch_beside(target), _scratch_beside(target)
+    scratch = scratch_beside(target)
+    retired = scratch_beside(target)
     scratch.mkdir()
     try:
         yield scratch

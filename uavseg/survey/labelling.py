@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from uavseg.imaging.reader import Imagery
-from uavseg.prediction.tables import safe_cell
 from uavseg.progress import track
 from uavseg.reports.html import render
+from uavseg.reports.tables import safe_cell
 from uavseg.reports.viewer import Mark, View, make_view
 from uavseg.survey.mask import Mask
 from uavseg.survey.points import CheckPoint

@@ -14,9 +14,9 @@ from uavseg import __version__
 from uavseg.errors import UserError
 from uavseg.imaging.reader import Imagery
 from uavseg.prediction.raster.areas import zone_areas
-from uavseg.prediction.tables import write_table
 from uavseg.prediction.zones import ZoneFile, Zones
 from uavseg.reports.html import render
+from uavseg.reports.tables import write_table
 from uavseg.reports.viewer import Mark
 from uavseg.storage.atomic import atomic_write
 from uavseg.storage.paths import storage_path

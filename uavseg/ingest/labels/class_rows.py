@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from uavseg.classes import MAX_CLASSES, Colour, name_key
 from uavseg.errors import short_error
+from uavseg.reports.tables import plain_cell
 from uavseg.settings import StrictLoader
 
 MALFORMED = (ValueError, TypeError, AttributeError, csv.Error)
@@ -102,7 +103,7 @@ def _row(record: dict[str, Any]) -> ClassRow:
         [cells.get(channel, "") for channel in "rgb"] if cells.keys() & set("rgb") else cells.get("colour")
     )
     return ClassRow(
-        " ".join(str(cells["name"]).split()),
+        " ".join(plain_cell(str(cells["name"])).split()),
         _whole_number(cells["id"]) if "id" in cells else None,
         parse_colour(colour) if colour else None,
     )

@@ -14,8 +14,8 @@ from uavseg.prediction.objects.find import ObjectFinder, Size, inner_points, usu
 from uavseg.prediction.objects.raster import HEADER
 from uavseg.prediction.photos.predict import PhotoResult, stored_mask
 from uavseg.prediction.plan import COUNTS_FILE, PredictJob
-from uavseg.prediction.tables import write_table
 from uavseg.progress import track
+from uavseg.reports.tables import write_table
 
 
 def count_photos(

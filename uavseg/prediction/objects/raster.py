@@ -19,8 +19,8 @@ from uavseg.prediction.objects.find import ObjectFinder, Size, inner_points, usu
 from uavseg.prediction.objects.heights import Heights, open_heights
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.raster.polygons import describe_regions, in_pixel_counts
-from uavseg.prediction.tables import write_table
 from uavseg.prediction.zones import Zones
+from uavseg.reports.tables import write_table
 from uavseg.storage.documents import file_digest
 
 HEADER = ("class_id", "class", "count")

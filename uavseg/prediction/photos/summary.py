@@ -11,8 +11,9 @@ from uavseg.imaging.reader import read_photo
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.photos.predict import PhotoResult, stored_mask, stored_result
 from uavseg.prediction.plan import SHEET_FILE, TABLE_FILE, PredictJob
-from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells, write_table
+from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cells
 from uavseg.reports.html import render
+from uavseg.reports.tables import write_table
 from uavseg.reports.viewer import View, array_views
 
 MAX_THUMBNAILS = 2000

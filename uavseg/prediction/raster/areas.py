@@ -13,8 +13,9 @@ from uavseg.imaging.grid import metres_per_pixel, pixel_sides
 from uavseg.imaging.overlay import count_class_pixels
 from uavseg.imaging.types import Box
 from uavseg.prediction.raster.cog import grid_boxes
-from uavseg.prediction.tables import shares, write_table
+from uavseg.prediction.tables import shares
 from uavseg.progress import track
+from uavseg.reports.tables import write_table
 
 if TYPE_CHECKING:
     from uavseg.prediction.zones import Zones

@@ -129,9 +129,8 @@ class MaskWriter:
         segmenter = self._context.segmenter
         across, down = segmenter.axes(self._size, self._resolution)
         tiles, stored = (len(across.starts), len(down.starts)), parts.glob("[!.]*.json")
-        assert segmenter.reference
         with output.writing(name) as path, rasters.open_raster(output.folder / mask_name, mask_name) as mask:
-            verdict = write_map(path, mask, tiles, stored, segmenter.reference)
+            verdict = write_map(path, mask, tiles, stored)
         output.record([self.key, name], [name], {"verdict": verdict})
 
     def write_overlay(self, path: Path, mask: DatasetReader) -> None:

@@ -12,12 +12,14 @@ from rasterio.io import DatasetReader
 from uavseg.imaging import rasters
 from uavseg.imaging.encode import MAKER, MAKER_TAG
 from uavseg.imaging.grid import georeferencing
-from uavseg.inference.unfamiliar import Reference, is_unfamiliar, unfamiliar_share
+from uavseg.inference.unfamiliar import unfamiliar_share
 from uavseg.prediction.context import Verdict
 from uavseg.storage.atomic import write_text
 
 SAMPLES_A_SIDE = 4
 """So many samples of the mask along each side of a tile say how much of it is mapped."""
+MOST_UNFAMILIAR_SHARE = 0.25
+"""A raster is flagged above this. A familiar one has odd tiles too."""
 
 
 def write_distances(part: Path, distances: Mapping[tuple[int, int], float]) -> None:
@@ -26,7 +28,7 @@ def write_distances(part: Path, distances: Mapping[tuple[int, int], float]) -> N
 
 
 def write_map(
-    path: Path, mask: DatasetReader, tiles: tuple[int, int], parts: Iterable[Path], reference: Reference
+    path: Path, mask: DatasetReader, tiles: tuple[int, int], parts: Iterable[Path]
 ) -> Verdict | None:
     """Write the distances in `parts` over the extent of `mask`, which had so many `tiles` across and down.
 
@@ -56,4 +58,4 @@ def write_map(
         file.update_tags(**{MAKER_TAG: MAKER}, **({} if share is None else {"UNFAMILIAR_SHARE": share}))
         file.set_band_description(1, "unfamiliarity")
         file.write(distances, 1)
-    return None if share is None else (is_unfamiliar(reference.score(distances[judged])), share)
+    return None if share is None else (share > MOST_UNFAMILIAR_SHARE, share)
