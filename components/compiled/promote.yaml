@@ -82,10 +82,10 @@ deploymentSpec:
           : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
           \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
           \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
-          \ import report_outputs, restore_integers, step\n\n    with step(gpus) as\
-          \ logger:\n        limits = restore_integers(settings)\n        decision\
-          \ = retry(\n            lambda: api.promote(model, dataset.path, protocol=protocol,\
-          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \ import report_outputs, restore_integers, step\n\n    with step(gpus, \"\
+          release_settings\") as logger:\n        limits = restore_integers(settings)\n\
+          \        decision = retry(\n            lambda: api.promote(model, dataset.path,\
+          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
           \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
           )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
           \    return decision.promoted, decision.verdict\n\n"

@@ -10,8 +10,8 @@ def deploy(
 ) -> NamedTuple("Outputs", [("url", str), ("serves", str)]):  # type: ignore[valid-type]
     """Serve the model's champion, whichever version the gate left there, and make a test call.
 
-    Both outputs are `none` while the model has no champion. The endpoint keeps its token and its capture
-    unless `settings` name them.
+    Both outputs are `none` while the model has no champion. An endpoint that exists keeps whatever
+    `settings` do not name.
 
     Args:
         model: The address that the register step returned.
@@ -24,11 +24,11 @@ def deploy(
     from uavseg_components.runtime.step import report_outputs, restore_integers, step
     from uavseg_serving import api
 
-    with step() as logger:
+    with step(parameter="release_settings") as logger:
         name = parse_address(model)["name"]
         if not retry(lambda: resolve_champion(name)):
             logger.info(f"{name} has no champion yet, so nothing is deployed.")
             return NONE, NONE
-        deployed = retry(lambda: api.deploy(name, restore_integers(settings), unattended=True))
+        deployed = retry(lambda: api.deploy(name, restore_integers(settings)))
     report_outputs(url=deployed.url, serves=deployed.serves)
     return deployed.url or NONE, deployed.serves

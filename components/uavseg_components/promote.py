@@ -28,7 +28,7 @@ def promote(
     from uavseg.retry import retry
     from uavseg_components.runtime.step import report_outputs, restore_integers, step
 
-    with step(gpus) as logger:
+    with step(gpus, "release_settings") as logger:
         limits = restore_integers(settings)
         decision = retry(
             lambda: api.promote(model, dataset.path, protocol=protocol, limits=limits, unattended=True)

@@ -615,20 +615,20 @@ deploymentSpec:
           ) -> NamedTuple(\"Outputs\", [(\"url\", str), (\"serves\", str)]):  # type:\
           \ ignore[valid-type]\n    \"\"\"Serve the model's champion, whichever version\
           \ the gate left there, and make a test call.\n\n    Both outputs are `none`\
-          \ while the model has no champion. The endpoint keeps its token and its\
-          \ capture\n    unless `settings` name them.\n\n    Args:\n        model:\
-          \ The address that the register step returned.\n        settings: The endpoint's\
-          \ settings, such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n\
-          \    from uavseg.registry.lookup import resolve_champion\n    from uavseg.registry.names\
-          \ import parse_address\n    from uavseg.retry import retry\n    from uavseg.settings\
-          \ import NONE\n    from uavseg_components.runtime.step import report_outputs,\
-          \ restore_integers, step\n    from uavseg_serving import api\n\n    with\
-          \ step() as logger:\n        name = parse_address(model)[\"name\"]\n   \
-          \     if not retry(lambda: resolve_champion(name)):\n            logger.info(f\"\
+          \ while the model has no champion. An endpoint that exists keeps whatever\n\
+          \    `settings` do not name.\n\n    Args:\n        model: The address that\
+          \ the register step returned.\n        settings: The endpoint's settings,\
+          \ such as `{\"max_replicas\": 5, \"gpus\": 1}`.\n    \"\"\"\n    from uavseg.registry.lookup\
+          \ import resolve_champion\n    from uavseg.registry.names import parse_address\n\
+          \    from uavseg.retry import retry\n    from uavseg.settings import NONE\n\
+          \    from uavseg_components.runtime.step import report_outputs, restore_integers,\
+          \ step\n    from uavseg_serving import api\n\n    with step(parameter=\"\
+          release_settings\") as logger:\n        name = parse_address(model)[\"name\"\
+          ]\n        if not retry(lambda: resolve_champion(name)):\n            logger.info(f\"\
           {name} has no champion yet, so nothing is deployed.\")\n            return\
-          \ NONE, NONE\n        deployed = retry(lambda: api.deploy(name, restore_integers(settings),\
-          \ unattended=True))\n    report_outputs(url=deployed.url, serves=deployed.serves)\n\
-          \    return deployed.url or NONE, deployed.serves\n\n"
+          \ NONE, NONE\n        deployed = retry(lambda: api.deploy(name, restore_integers(settings)))\n\
+          \    report_outputs(url=deployed.url, serves=deployed.serves)\n    return\
+          \ deployed.url or NONE, deployed.serves\n\n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
@@ -773,10 +773,10 @@ deploymentSpec:
           : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
           \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
           \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
-          \ import report_outputs, restore_integers, step\n\n    with step(gpus) as\
-          \ logger:\n        limits = restore_integers(settings)\n        decision\
-          \ = retry(\n            lambda: api.promote(model, dataset.path, protocol=protocol,\
-          \ limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \ import report_outputs, restore_integers, step\n\n    with step(gpus, \"\
+          release_settings\") as logger:\n        limits = restore_integers(settings)\n\
+          \        decision = retry(\n            lambda: api.promote(model, dataset.path,\
+          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
           \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
           )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
           \    return decision.promoted, decision.verdict\n\n"

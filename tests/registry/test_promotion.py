@@ -199,6 +199,7 @@ def test_a_move_back_in_mlflow_shows_at_once_and_is_not_undone_by_rollback(cli, 
     *_, forced, moved = cli("history", shelf.name).out.splitlines()
     assert "v3  forced by ada@" in forced
     assert moved.endswith("v2  moved in MLflow")
+    assert moved.lstrip().startswith("noticed at")
     assert rollback(shelf.name).version == 1
 
 

@@ -27,6 +27,26 @@ tests:
             exp_annotations:
               summary: 80% of the images sent to fields version 2 are unlike its training imagery.
 
+  # No image is flagged. Those of version 1 have always scored 0.9, and those of version 2 rise from 0.6.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_unfamiliarity_sum{namespace="drones",model="fields",version="1"}'
+        values: 0+9x90
+      - series: 'uavseg_unfamiliarity_count{namespace="drones",model="fields",version="1"}'
+        values: 0+10x90
+      - series: 'uavseg_unfamiliarity_sum{namespace="drones",model="fields",version="2"}'
+        values: 0+6x60 369+9x29
+      - series: 'uavseg_unfamiliarity_count{namespace="drones",model="fields",version="2"}'
+        values: 0+10x90
+    alert_rule_test:
+      - {alertname: UavsegUnfamiliarityRose, eval_time: 60m, exp_alerts: []}
+      - alertname: UavsegUnfamiliarityRose
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: The images sent to fields version 2 are 1.5 times as unfamiliar as in its past week.
+
   # Version 1 has always had a low confidence. That of version 2 falls from 0.9 to 0.6 after an hour.
   - interval: 1m
     input_series:

@@ -39,7 +39,10 @@ class AliasChange(Record):
 
     def __str__(self) -> str:
         action = f"{self.action} by {self.by}" if self.by else self.action
-        return f"{self.time:%Y-%m-%d %H:%M} UTC  v{self.version}  {action}  {self.evidence}".rstrip()
+        time = f"{self.time:%Y-%m-%d %H:%M} UTC"
+        if self.action == "moved in MLflow":
+            time = f"noticed at {time}"
+        return f"{time}  v{self.version}  {action}  {self.evidence}".rstrip()
 
 
 def _read(model: RegisteredModel, key: str) -> AliasChange:

@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
 from uavseg.logging import configure_logging
 from uavseg.parent_watchdog import exit_with_parent
+from uavseg.remedies import reword
 from uavseg.resources import collect_garbage_rarely
 from uavseg.retry import UnavailableError, no_retry
 from uavseg.settings import parse_count
@@ -69,30 +71,46 @@ def _restore_mlflow_variables() -> None:
         os.environ.update(own)
 
 
+def in_pipeline_terms(text: str, parameter: str) -> str:
+    """Reword a message's remedies for a step whose settings come from this parameter of the pipeline."""
+
+    def setting(key: str, value: str) -> str:
+        return f"{key}={value} in {'ingest_settings' if key == 'split_from' else parameter}"
+
+    classes = "aux_classes" if parameter.startswith("aux") else "classes"
+    options = {"--classes": f"the parameter {classes}", "--out": "out", "--count": "count"}
+    return reword(text, setting, options)
+
+
 @contextmanager
-def exit_on_user_error() -> Iterator[None]:
+def exit_on_user_error(parameter: str = "settings") -> Iterator[None]:
     """End the process on a user's mistake with its message and exit code 2, not with a traceback."""
     collect_garbage_rarely()
-    configure_logging()
+    configure_logging(reword=partial(in_pipeline_terms, parameter=parameter))
     exit_with_parent()
     try:
         with explain_missing_extras():
             yield
     except (UserError, OSError) as error:
-        if path := os.environ.get(ERROR_FILE_VARIABLE):
-            Path(path).write_text(str(error), encoding="utf-8")
+        message = in_pipeline_terms(str(error), parameter)
+        path = os.environ.get(ERROR_FILE_VARIABLE)
+        if path:
+            Path(path).write_text(message, encoding="utf-8")
         else:
-            logger.error(error)
-        _write_termination_message(str(error))
+            logger.error(message)
+        _write_termination_message(message)
         if isinstance(error, UserError) and not isinstance(error, UnavailableError):
             _stop_retries()
         sys.exit(2)
 
 
 @contextmanager
-def step(gpus: int | str = 0) -> Iterator[logging.Logger]:
-    """Run a component's work with the GPUs that were requested for it, and give it a logger."""
-    with exit_on_user_error():
+def step(gpus: int | str = 0, parameter: str = "settings") -> Iterator[logging.Logger]:
+    """Run a component's work with the GPUs that were requested for it, and give it a logger.
+
+    `parameter` names the pipeline's parameter that holds the step's settings.
+    """
+    with exit_on_user_error(parameter):
         _restore_mlflow_variables()
         if count := parse_count("gpus", gpus):
             check_gpus(count)

@@ -21,6 +21,23 @@ spec:
               {{ $value | humanizePercentage }} of the images sent to {{ $labels.model }} version
               {{ $labels.version }} are unlike its training imagery.
 
+        # Other ground often stays under the threshold, but it still scores above the usual imagery.
+        - alert: UavsegUnfamiliarityRose
+          expr: |
+            sum by (namespace, model, version) (increase(uavseg_unfamiliarity_sum[30m]))
+              / (sum by (namespace, model, version) (increase(uavseg_unfamiliarity_count[30m])) >= 20)
+            / (
+              sum by (namespace, model, version) (increase(uavseg_unfamiliarity_sum[7d] offset 30m))
+              / (sum by (namespace, model, version) (increase(uavseg_unfamiliarity_count[7d] offset 30m)) >= 100)
+            )
+              > 1.2
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The images sent to {{ $labels.model }} version {{ $labels.version }} are
+              {{ $value | printf "%.1f" }} times as unfamiliar as in its past week.
+
         # Confidence differs from model to model, so each version is compared with its own past week.
         - alert: UavsegConfidenceDropped
           expr: |

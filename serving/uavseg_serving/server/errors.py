@@ -7,6 +7,7 @@ from starlette.requests import ClientDisconnect
 
 from uavseg.errors import UserError
 from uavseg.imaging.decode import TooLargeError
+from uavseg.remedies import reword
 from uavseg_serving.server.access import TOKEN_NEEDED, UnauthorisedError
 from uavseg_serving.server.admission import OverloadedError, RequestCancelledError
 
@@ -23,12 +24,17 @@ def error_status(error: Exception) -> tuple[int, str]:
     return answer
 
 
+def in_request_terms(text: str) -> str:
+    """Reword a message's remedies for a caller of the predictor."""
+    return reword(text, lambda key, value: f"the parameter {key}={value}", {})
+
+
 def _classify(error: Exception) -> tuple[int, str]:
     match error:
         case TooLargeError():
-            return 413, str(error)
+            return 413, in_request_terms(str(error))
         case UserError():
-            return 400, str(error)
+            return 400, in_request_terms(str(error))
         case UnauthorisedError():
             return 401, TOKEN_NEEDED
         case ModelNotFound():

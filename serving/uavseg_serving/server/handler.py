@@ -95,7 +95,8 @@ async def _predict(predictor: Predictor, request: Request, respond: Responder) -
             watcher.cancel()
 
 
-def _error_response(error: Exception) -> Response:
+def error_response(error: Exception) -> Response:
+    """Return the reply to a request that failed."""
     status, message = error_status(error)
     headers = {"retry-after": str(RETRY_AFTER_SECONDS)} if status == 429 else None
     return JSONResponse({"error": message}, status, headers)
@@ -108,6 +109,6 @@ async def handle(predictor: Predictor, request: Request, protocol: str, respond:
         response = await _predict(predictor, request, respond)
         predictor.metrics.request_seconds.observe(time.monotonic() - started)
     except Exception as error:
-        response = _error_response(error)
+        response = error_response(error)
     predictor.metrics.count_response(protocol, response.status_code)
     return response

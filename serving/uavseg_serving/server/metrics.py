@@ -24,10 +24,14 @@ class Metrics:
     """The Prometheus series of one predictor."""
 
     def __init__(self, model: str, version: str, info: BundleInfo, engine: str) -> None:
-        self.registry, self._served = CollectorRegistry(), (model, version)
+        self._served = model, version
+        self.public = CollectorRegistry()
+        """The series that say nothing of the classes, which a caller without the token may read."""
+        self.registry = CollectorRegistry()
+        self.registry.register(self.public)
         self.series: list[tuple[str, str, tuple[str, ...], str]] = []
         """Each series' name, type, further labels and meaning."""
-        ProcessCollector(registry=self.registry)
+        ProcessCollector(registry=self.public)
         about = self._family(Gauge, "model_info", "What is served", "digest", "engine")
         about(info.digest, engine).set(1)
 
@@ -89,9 +93,8 @@ class Metrics:
     def _family(self, kind: Any, name: str, meaning: str, *labels: str, **options: Any) -> Callable[..., Any]:
         """Return a function from the values of `labels` to their series."""
         self.series.append((f"uavseg_{name}{'_total' * (kind is Counter)}", kind.__name__, labels, meaning))
-        family = kind(
-            f"uavseg_{name}", meaning, ["model", "version", *labels], registry=self.registry, **options
-        )
+        registry = self.registry if "class" in labels else self.public
+        family = kind(f"uavseg_{name}", meaning, ["model", "version", *labels], registry=registry, **options)
         return partial(family.labels, *self._served)
 
     def _series(self, kind: Any, name: str, meaning: str, **options: Any) -> Any:

@@ -1,6 +1,7 @@
 """JSON, base64 and forms in request bodies."""
 
 import base64
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,8 @@ from uavseg_serving.server.limits import MAX_JSON_BYTES, MAX_JSON_CONTAINERS, MA
 CHUNK_BYTES = 1 << 20
 FORM_FIELDS = ("output", *InputSettings.model_fields)
 FORM_USAGE = f"A form must hold one file, and may hold the fields {', '.join(FORM_FIELDS)}."
+_DATA_URL = re.compile(rb"\s{0,9}data:[^,]{0,200};base64,", re.IGNORECASE)
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def _count(body: bytes, marks: bytes) -> int:
@@ -44,21 +47,25 @@ def parse_json(body: bytes) -> Any:
 
 
 def from_base64(text: Any) -> bytes:
-    """Decode an image from base64, with or without line breaks."""
+    """Decode an image from base64 in either alphabet, with or without padding, line breaks or a data URL."""
     if not isinstance(text, str | bytes):
         raise UserError("An image must be a base64 string.")
-    if isinstance(text, str) and "://" in text[:20]:
+    encoded = text.encode(errors="replace") if isinstance(text, str) else text
+    if b"://" in encoded[:20]:
         raise UserError("The predictor fetches no URL. Send the image itself.")
+    prefix = _DATA_URL.match(encoded)
+    pieces = []
+    rest = b""
     try:
-        encoded, pieces, rest = text.encode() if isinstance(text, str) else text, [], b""
-        for start in range(0, len(encoded), CHUNK_BYTES):
-            rest += encoded[start : start + CHUNK_BYTES].translate(None, b"\r\n")
+        for start in range(prefix.end() if prefix else 0, len(encoded), CHUNK_BYTES):
+            rest += encoded[start : start + CHUNK_BYTES].translate(_FROM_URL_SAFE, b"\r\n\t ")
             whole = len(rest) // 4 * 4
             pieces.append(base64.b64decode(rest[:whole], validate=True))
             rest = rest[whole:]
-        return b"".join([*pieces, base64.b64decode(rest, validate=True)])
+        pieces.append(base64.b64decode(rest + b"=" * (-len(rest) % 4), validate=True))
     except ValueError as error:
         raise UserError(f"An image is not valid base64 ({error}).") from error
+    return b"".join(pieces)
 
 
 def to_base64(file: bytes) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
-from kserve.errors import ModelNotFound, model_not_found_handler
+from kserve.errors import ModelNotFound
 from kserve.protocol.dataplane import DataPlane
 from kserve.protocol.rest.v1_endpoints import V1Endpoints
 from kserve.protocol.rest.v2_endpoints import V2Endpoints
@@ -17,8 +17,8 @@ from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.prediction.settings import InputSettings
 from uavseg.reports.html import render_source, viewer_asset
 from uavseg_serving.server import v1, v2
-from uavseg_serving.server.access import AccessMiddleware
-from uavseg_serving.server.handler import handle
+from uavseg_serving.server.access import AccessMiddleware, is_authorised
+from uavseg_serving.server.handler import error_response, handle
 from uavseg_serving.server.limits import MAX_BODY_BYTES
 from uavseg_serving.server.predictor import PLATFORM, Predictor
 
@@ -35,7 +35,8 @@ def build_app(predictor: Predictor, plane: DataPlane, token: str | None = None) 
     # The documentation pages would load scripts from other hosts.
     app = FastAPI(title="uavseg predictor", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(AccessMiddleware, token=token)
-    app.add_exception_handler(ModelNotFound, model_not_found_handler)
+    # KServe's own handler would log a traceback, which any caller could fill the log with.
+    app.add_exception_handler(ModelNotFound, lambda _, error: error_response(error))
     openapi = yaml.safe_load(_resource("openapi.yaml"))
     for operation in ("predict", "infer"):
         openapi[operation]["parameters"] += [
@@ -107,7 +108,10 @@ def build_app(predictor: Predictor, plane: DataPlane, token: str | None = None) 
     @app.get("/metrics", summary="Metrics for Prometheus")
     async def metrics(request: Request) -> Response:
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(predictor.metrics.registry), media_type=media_type)
+        registry = predictor.metrics.public
+        if is_authorised(token, request.headers.get("authorization", "")):
+            registry = predictor.metrics.registry
+        return Response(encode(registry), media_type=media_type)
 
     @app.get("/", summary="The web page for a browser, and v1's liveness answer for anything else")
     async def home(request: Request) -> Response:

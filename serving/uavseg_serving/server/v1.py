@@ -1,5 +1,6 @@
 """`:predict`, whose body is an image, a form or the JSON of KServe's v1 protocol."""
 
+import codecs
 from typing import Any
 
 import orjson
@@ -13,6 +14,16 @@ from uavseg_serving.server.predictor import Predictor, SegmentFunction
 USAGE = 'Send an image as the body, or JSON of the form {"instances": [{"b64": "..."}]}.'
 
 
+def _without_key(instance: Any) -> tuple[Any, dict[str, Any]]:
+    """TensorFlow Serving's callers add a `key` to an instance, and expect it back with its prediction."""
+    if not isinstance(instance, dict) or "key" not in instance:
+        return instance, {}
+    key = instance.pop("key")
+    if not isinstance(key, str | int | float):
+        raise UserError("An instance's key must be a string or a number.")
+    return instance, {"key": key}
+
+
 def _image(instance: Any) -> bytes:
     """KServe's examples wrap the text as {"image": {"b64": ...}}, TensorFlow's as {"b64": ...}."""
     while isinstance(instance, dict) and len(instance) == 1:
@@ -22,11 +33,14 @@ def _image(instance: Any) -> bytes:
     return from_base64(instance)
 
 
-def _instances(body: bytes) -> tuple[list[bytes], dict[str, Any]]:
-    match parse_json(body):
-        case {"instances": list(instances), **rest} if isinstance(given := rest.get("parameters", {}), dict):
-            return [_image(instance) for instance in instances], given
-    raise UserError(USAGE)
+def _instances(body: bytes) -> tuple[list[bytes], list[dict[str, Any]], dict[str, Any]]:
+    """Return the images, what to add to each one's prediction, and the request's parameters."""
+    request = parse_json(body)
+    parameters = request.get("parameters") or {}
+    if not isinstance(request.get("instances"), list) or not isinstance(parameters, dict):
+        raise UserError(USAGE)
+    keyed = [_without_key(instance) for instance in request["instances"]]
+    return [_image(instance) for instance, _ in keyed], [key for _, key in keyed], parameters
 
 
 def _embed(file: File) -> dict[str, Any]:
@@ -52,8 +66,11 @@ def respond(predictor: Predictor, request: Request, body: bytes, segment: Segmen
         return segment(images, output_names(asked), {**query, **fields})
 
     # Callers label photos as forms, as octet streams or not at all, so the body decides.
+    body = body.removeprefix(codecs.BOM_UTF8)
     if body[:1024].lstrip().startswith(b"{"):
-        return _json(predictor, {"predictions": run(*_instances(body))} | segment.verdict)
+        images, keys, parameters = _instances(body)
+        predictions = [result | key for result, key in zip(run(images, parameters), keys, strict=True)]
+        return _json(predictor, {"predictions": predictions} | segment.verdict)
     body, fields = parse_form(body, content_type) if content_type.startswith("multipart/") else (body, {})
     if not body:
         raise UserError(f"The body is empty. {USAGE}")

@@ -61,6 +61,24 @@ def test_only_probes_answer_without_the_token(guarded):
     assert {(each.status_code, each.headers["www-authenticate"][:6]) for each in replies} == {(401, "Bearer")}
 
 
+def test_the_metrics_name_the_classes_only_to_a_caller_with_the_token(guarded):
+    Client(guarded.url, TOKEN).predict(PHOTO)
+    public = guarded.http.get("/metrics").text
+    assert "uavseg_requests_total" in public
+    assert "road" not in public
+    whole = guarded.http.get("/metrics", headers={"authorization": f"Bearer {TOKEN}"}).text
+    assert "uavseg_requests_total" in whole
+    assert 'class="road"' in whole
+
+
+def test_an_unknown_version_gets_404_and_no_traceback(guarded):
+    headers = {"authorization": f"Bearer {TOKEN}"}
+    for path in ("/v2/models/uavseg/versions/99/ready", "/v1/models/other", "/v2/models/uavseg/versions/99"):
+        assert guarded.http.get(path, headers=headers).status_code == 404
+    wait_until(lambda: "versions/99 404" in guarded.log.read_text())
+    assert "Traceback" not in guarded.log.read_text()
+
+
 def test_grpc_needs_the_token_too(guarded):
     given = {"name": "image", "datatype": "BYTES", "shape": [1], "contents": {"bytes_contents": [PHOTO]}}
     with grpc.insecure_channel(guarded.grpc) as channel:

@@ -108,7 +108,26 @@ def test_v2_with_pixels(endpoint, binary):
     assert np.array_equal(reply.outputs[0].as_numpy(), IDS)
 
 
-@given(st.binary(max_size=200), st.sampled_from([base64.b64encode, base64.encodebytes]), st.integers(1, 50))
+ENCODERS = [
+    base64.b64encode,
+    base64.encodebytes,
+    base64.urlsafe_b64encode,
+    lambda file: base64.urlsafe_b64encode(file).rstrip(b"="),
+    lambda file: b"data:image/png;base64," + base64.b64encode(file),
+    lambda file: b"data:application/octet-stream;charset=utf-8;base64," + base64.encodebytes(file),
+]
+
+
+def test_a_keyed_instance_with_a_data_url_gets_its_mask_and_its_key(endpoint):
+    instance = {"image_bytes": {"b64": f"data:image/png;base64,{TEXT}"}, "key": "north"}
+    # PowerShell writes JSON with a byte order mark.
+    body = json.dumps({"instances": [instance], "parameters": None}).encode("utf-8-sig")
+    (prediction,) = endpoint.http.post(endpoint.url, content=body).json()["predictions"]
+    assert prediction["key"] == "north"
+    assert np.array_equal(pixels(base64.b64decode(prediction["mask"]["b64"])), IDS)
+
+
+@given(st.binary(max_size=200), st.sampled_from(ENCODERS), st.integers(1, 50))
 def test_base64_in_pieces_is_base64(file, encoder, piece):
     with mock.patch.object(parsing, "CHUNK_BYTES", piece):
         assert parsing.from_base64(encoder(file).decode()) == file
