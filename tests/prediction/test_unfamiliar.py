@@ -40,7 +40,7 @@ def test_unfamiliar_photos_are_named_and_ranked_first(cli, flagging, model, tmp_
     }
 
 
-@pytest.mark.parametrize(("grey_from", "listed"), [(740, False), (480, True), (96, True)])
+@pytest.mark.parametrize(("grey_from", "listed"), [(660, False), (480, True), (96, True)])
 def test_a_raster_gets_a_map_and_a_share(flagging, tiles, tmp_path, grey_from, listed):
     path = save_mosaic(tmp_path / "site.tif", *site(grey_from))
     first, ran = api.predict(flagging, path, tmp_path / "out"), len(tiles)
