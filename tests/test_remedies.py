@@ -28,7 +28,7 @@ PRINTED_BY = {
     "uavseg/networks": (["train"], [TrainSettings]),
     "uavseg/training": (["train"], [TrainSettings, IngestSettings]),
     "uavseg/export": (["export"], []),
-    "uavseg/evaluation": (["evaluate", "compare", "register"], []),
+    "uavseg/evaluation": (["evaluate", "compare", "register", "ingest"], [IngestSettings]),
     "uavseg/prediction": (["predict"], [PredictSettings]),
     "uavseg/survey": (["sample", "assess", "suggest"], []),
     "uavseg/labelling": (["pack"], []),
@@ -38,7 +38,7 @@ PRINTED_BY = {
     "pipelines/uavseg_pipelines": (["run", "upload", "compile", "doctor"], []),
 }
 IN_PIPELINES = ("ingest", "imaging", "networks", "training", "prediction", "registry")
-OF_OTHER_PROGRAMS = {"--nproc-per-node", "--allowed-hosts"}
+OF_OTHER_PROGRAMS = {"--nproc-per-node", "--allowed-hosts", "--env-manager"}
 OPTION = re.compile(r"(?<=[ (])--[a-z][-a-z]*")
 COMMAND = re.compile(r"`uavseg ([a-z]+)([^`]*)`")
 

@@ -27,7 +27,7 @@ def test_the_least_sure_ground_that_training_can_use_comes_first(cli, tmp_path):
     dataset = api.ingest(source, tmp_path / "dataset")
     model, out = colour_model(tmp_path / "model", 0.5, context=0), tmp_path / "next.gpkg"
     (mask,) = api.predict(model, image, tmp_path / "out").masks
-    assert "again with --confidence" in cli("suggest", mask, dataset.folder, "--out", out, expect=2).err
+    assert "predict --confidence" in cli("suggest", mask, dataset.folder, "--out", out, expect=2).err
     api.predict(model, image, tmp_path / "out", confidence=True)
 
     def suggested(name, split_at):

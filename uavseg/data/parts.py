@@ -34,6 +34,15 @@ def bounding_box(image: Sample, shape: shapely.Geometry, context: int = 0) -> Bo
     return left, top, right - left, bottom - top
 
 
+def without_context(sample: Sample) -> Sample:
+    """Return a part cropped to its outline, and a whole image as it is."""
+    if sample.part is None:
+        return sample
+    left, top, right, bottom = map(round, sample.shape.bounds)
+    part = sample.part.model_copy(update={"left": left, "top": top})
+    return sample.model_copy(update={"part": part, "width": right - left, "height": bottom - top})
+
+
 def read_once(image: Sample, shapes: Sequence[shapely.Geometry], read: ReadLabels) -> ReadLabels:
     """Return a reader for the boxes of these shapes that decodes the image's labels once at most."""
 

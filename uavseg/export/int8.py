@@ -69,6 +69,7 @@ def try_int8(graph: Path, info: BundleInfo, crops: Int8Crops) -> Int8Check | Non
     unscaled = info.model_copy(update={"tiling": info.tiling.model_copy(update={"scale": (1, 1)})})
     floats = _evaluate(Segmenter(unscaled, FloatEngine(graph)), crops.validation)
     if not any(each.pixels for each in floats.per_class):
+        logger.info("The model is not quantised, as no validation crop has labels. Raise validation_patches.")
         return None
     with tempfile.TemporaryDirectory(dir=graph.parent) as scratch:
         candidate = Path(scratch, graph.name)

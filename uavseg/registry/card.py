@@ -31,7 +31,7 @@ def _limits(info: BundleInfo, evaluation: Evaluation) -> Iterator[str]:
     else:
         yield (
             "The ground resolution of its data is unknown. Fly at the height at which that was taken, or "
-            "state it with uavseg export --metres-per-pixel."
+            "state it with `uavseg export --metres-per-pixel`."
         )
     bands = ", ".join(band_names(info.bands))
     yield f"It takes the bands {bands}, and photos of up to {MAX_PIXELS // 10**6} megapixels."

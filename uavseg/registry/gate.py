@@ -147,7 +147,7 @@ def _by_name(scores: Scores) -> dict[str, ClassScore]:
 
 def interface_changes(challenger: BundleInfo, champion: BundleInfo) -> Iterator[str]:
     """Yield each difference between the models that would break the champion's callers."""
-    remedy = "Register it under a new name, or promote it with --force."
+    remedy = "Register it under a new name, or run `uavseg promote --force`."
     new, old = (
         {f"{name_key(c.name)}={c.id}" for c in info.classes if not is_void_name(c.name)}
         for info in (challenger, champion)

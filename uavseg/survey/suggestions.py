@@ -57,12 +57,12 @@ def _uncertainties(mask: Mask) -> np.ndarray:
     """Return the mean of one minus the confidence in each square. No-data counts as certain."""
     path = mask.beside(".confidence.tif")
     if not path.info():
-        raise UserError(f"There is no {path}. Run `uavseg predict` again with --confidence.")
+        raise UserError(f"There is no {path}. Run `uavseg predict --confidence` again.")
     sums = np.zeros(-(-np.array(mask.raster.shape) // SIDE))
     blocks = grid_boxes(mask.raster.width, mask.raster.height, 8 * SIDE, 8 * SIDE)
     with rasters.open_raster(path, str(path)) as raster, rasters.decoding(str(path)):
         if not same_grid(raster, mask.raster):
-            raise UserError(f"{path} is not of {mask.path}. Run `uavseg predict` again with --confidence.")
+            raise UserError(f"{path} is not of {mask.path}. Run `uavseg predict --confidence` again.")
         for left, top, width, height in track(blocks, "Reading the confidence", len(blocks)):
             confidence = raster.read(1, window=Window(left, top, width, height))
             rows = np.add.reduceat((255 - confidence) * (confidence > 0), range(0, height, SIDE), dtype=int)

@@ -34,6 +34,8 @@ WORKFLOW_VARIABLE = "UAVSEG_WORKFLOW"
 # Copies of the site's MLflow variables, and those that the MLflow plugin of Kubeflow Pipelines 2.17 sets.
 SITE_PREFIX = "UAVSEG_SITE_"
 PLUGIN_VARIABLES = r"MLFLOW_(RUN_ID|EXPERIMENT_ID|WORKSPACE|TRACKING_(URI|AUTH|TOKEN|USERNAME|PASSWORD))"
+# Later steps name these too.
+_OF_INGEST = ("split_from", "ignore")
 # The kubelet copies this file into the pod's status, where `uavseg run --host` reads it.
 TERMINATION_LOG = Path("/dev/termination-log")
 
@@ -75,7 +77,7 @@ def in_pipeline_terms(text: str, parameter: str) -> str:
     """Reword a message's remedies for a step whose settings come from this parameter of the pipeline."""
 
     def setting(key: str, value: str) -> str:
-        return f"{key}={value} in {'ingest_settings' if key == 'split_from' else parameter}"
+        return f"{key}={value} in {'ingest_settings' if key in _OF_INGEST else parameter}"
 
     classes = "aux_classes" if parameter.startswith("aux") else "classes"
     options = {"--classes": f"the parameter {classes}", "--out": "out", "--count": "count"}

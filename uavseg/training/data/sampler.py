@@ -9,6 +9,7 @@ from uavseg.classes import IGNORE
 from uavseg.data.augmentation import Augmenter
 from uavseg.data.crops import Crop, filling_a_crop, read_crop
 from uavseg.data.dataset import Dataset, Sample
+from uavseg.data.parts import without_context
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names, input_dtype
 from uavseg.training.data.rare_classes import class_places
@@ -170,7 +171,8 @@ class ValidationBatches:
             count = math.ceil((length - 1) * factor / settings.crop_size)
             return np.linspace(0, 1, max(1, count)).tolist()
 
-        samples = [sample for sample in dataset.manifest.samples if sample.split == split]
+        # A crop of a block's surroundings alone would hold no label.
+        samples = [without_context(sample) for sample in dataset.manifest.samples if sample.split == split]
         samples = [filling_a_crop(dataset, sample, settings.crop_size, scale) for sample in samples]
         grid = [
             (sample, (x, y))
