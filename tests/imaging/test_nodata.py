@@ -92,3 +92,40 @@ def test_noise_in_a_compressed_alpha_band_is_no_ground(tmp_path):
     pixels = np.dstack([sheet(0), SHEET * np.uint8(255)])
     path = save(tmp_path / "a.tif", pixels, compress="jpeg", photometric="rgb", alpha="yes")
     assert (read_photo(path, "a").valid != SHEET).sum() < 0.005 * SHEET.sum()
+
+
+def lake(kind):
+    """Ground whose top left corner is water that compression makes black in places."""
+    pixels = ground(3, side=192)
+    shore = np.hypot(ROWS, COLUMNS)
+    water = {
+        "fading": np.clip((shore[..., None] - 40) / 6, 0, None) * np.ones(3),
+        "even": np.full((192, 192, 3), 2),
+        "rippled": np.random.default_rng(0).normal((0, 2, 2), 1, (192, 192, 3)).clip(0),
+    }[kind]
+    return np.where(shore[..., None] < 90, water, pixels).astype(np.uint8)
+
+
+@pytest.mark.parametrize("kind", ["fading", "even", "rippled"])
+@pytest.mark.parametrize("quality", [75, 95])
+def test_a_nearly_black_lake_in_a_jpegs_corner_is_ground(tmp_path, kind, quality):
+    Image.fromarray(lake(kind)).save(tmp_path / "a.jpg", quality=quality)
+    assert read_photo(tmp_path / "a.jpg", "a").valid is None
+
+
+@pytest.mark.parametrize("quality", [40, 70, 95])
+def test_a_jpegs_border_is_told_from_its_lake(tmp_path, quality):
+    inside = ROWS + COLUMNS < 290
+    Image.fromarray(lake("fading") * inside[..., None]).save(tmp_path / "a.jpg", quality=quality)
+    valid = read_photo(tmp_path / "a.jpg", "a").valid
+    assert valid[:100, :100].all()
+    assert (valid != inside).mean() < 0.01
+
+
+@pytest.mark.parametrize("fill", [0, 255])
+@pytest.mark.parametrize("under", [0, 255])
+def test_a_border_within_a_transparent_rim_is_no_data(tmp_path, fill, under):
+    opaque = np.pad(np.ones((186, 186), bool), 3)
+    pixels = np.dstack([np.where(opaque[..., None], sheet(fill), under), opaque * 255]).astype(np.uint8)
+    photo = read_photo(save(tmp_path / "a.tif", pixels, "red green blue alpha"), "a")
+    np.testing.assert_array_equal(photo.valid, SHEET & opaque)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from uavseg.classes import LabelClass
 from uavseg.imaging.resampling import rescaled, resize_pixels
-from uavseg.imaging.types import Photo
+from uavseg.imaging.types import Photo, Resolution
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, Tiling
 from uavseg.inference.engines.array_backend import NUMPY
 from uavseg.inference.engines.engine import Engine, FloatEngine, Outputs
@@ -116,7 +116,9 @@ def test_any_window_equals_that_part_of_the_whole(device, data, resolution, stri
     whole = np.stack([model.class_indices(photo.rgb, confidence, resolution), confidence])
     in_torch = segmenter(ContextEngine(stride, TorchBackend(device)), overlap=overlap)
     windows = [
-        np.concatenate(list(each.strips(photo.window, (width, height), box, resolution, True)), axis=1)
+        np.concatenate(
+            list(each.strips(photo.window, (width, height), box, Resolution(resolution), True)), axis=1
+        )
         for each in (model, in_torch)
     ]
     np.testing.assert_array_equal(windows[0], whole[:, top : top + box[3], left : left + box[2]])

@@ -28,8 +28,10 @@ def discs(shape, centres, radius):
     return ids
 
 
-def objects_in(ids, known=None, block=1024):
-    finder = ObjectFinder(lambda b: ids[b[1] : b[1] + b[3], b[0] : b[0] + b[2]], *ids.shape[::-1], 255)
+def objects_in(ids, known=None, block=1024, **options):
+    finder = ObjectFinder(
+        lambda b: ids[b[1] : b[1] + b[3], b[0] : b[0] + b[2]], *ids.shape[::-1], 255, **options
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(regions, "BLOCK", block)
         patch.delenv("AWS_ACCESS_KEY_ID", False)  # With it, rasterio starts a boto3 session for each call.
@@ -78,12 +80,42 @@ def test_a_row_without_necks_is_divided_by_a_known_area_alone(angle):
     assert shapely.distance(shapely.get_parts(cars)[:, None], found).min(axis=1).max() < 2
 
 
-def test_specks_knobs_and_holes_add_no_object():
+def test_knobs_and_holes_add_no_object_and_a_known_area_rules_out_specks():
     ids = discs((100, 300), [(40, 50), (140, 50), (240, 50)], 25)
     ids |= discs(ids.shape, [(169, 50), *((10 + 20 * n, 8) for n in range(14))], 4)
     ids[46:54, 236:244] = 0
-    assert len(objects_in(ids)) == 3
+    assert len(objects_in(ids)) == 3 + 14
+    assert len(objects_in(ids, known=1960)) == 3
     assert not len(objects_in(discs((20, 20), [(9, 9)], 1)))
+
+
+@pytest.mark.parametrize("known", [None, 2 * 1257])
+def test_crowns_in_oblong_pixels_are_divided_as_on_the_ground(known):
+    centres = [(25, 25 + 37 * row) for row in range(4)]
+    ids = discs((160, 50), centres, 20).repeat(2, axis=1)
+    points = inner_points(objects_in(ids, known, pixel_aspect=0.5))
+    np.testing.assert_allclose(points[points[:, 1].argsort()] / (2, 1), centres, atol=2)
+
+
+@pytest.mark.parametrize(("large", "small", "count"), [((80, 120), (16, 20), 3), ((140, 240), (8, 8), 10)])
+def test_small_objects_beside_a_large_one_count_and_the_advice_comes_once(
+    model, tmp_path, large, small, count
+):
+    rgb = np.full((200, 300, 3), CROP.colour, np.uint8)
+    rgb[8 : 8 + large[0], 8 : 8 + large[1]] = ROOF.colour
+    for left in range(8, 8 + 28 * count, 28):
+        rgb[168 : 168 + small[0], left : left + small[1]] = ROOF.colour
+    rgb[:, -12:] = 0
+    for number in range(3):
+        save_mosaic(tmp_path / f"in/{number}.tif", rgb)
+    result = api.predict(model, tmp_path / "in", tmp_path / "out", count=ROOF.name)
+    assert result.counts == {ROOF.name: 3 * (count + 1)}
+    border, advice = result.notes
+    assert "0.tif, 1.tif" in border
+    assert f"{3 * count} are under a tenth" in advice
+    stated = api.predict(model, tmp_path / "in", tmp_path / "out", count=f"{ROOF.name}={np.prod(large) / 4}")
+    assert stated.counts == {ROOF.name: 3}
+    assert stated.notes[-1].endswith(f"a tenth of a given area: {3 * count}.")
 
 
 CENTRES = [(40, 40), (76, 40), (100, 110), (200, 100)]
@@ -150,7 +182,7 @@ def test_counts_follow_their_settings_without_running_the_model_again(model, til
     assert (again.counts, again.notes) == (first.counts, first.notes)
     assert (out / "a.points.gpkg").stat().st_mtime_ns == written
     assert first.counts == {"water": 4}
-    assert "1 of the 4 objects of 'water' are over twice" in first.notes[0]
+    assert "and 1 are over twice" in first.notes[0]
     assert api.predict(model, path, out, count=["water=200", CROP.name]).counts["water"] == 6
     assert len(tiles) == ran
     api.predict(model, path, out, flip=True)
@@ -166,7 +198,7 @@ def test_a_class_that_is_absent_gives_empty_layers(model, tmp_path, kind):
     assert pyogrio.read_info(tmp_path / f"out/a.points.{kind}")["features"] == 0
 
 
-@pytest.mark.parametrize("case", ["estimated", "terrain", "feet"])
+@pytest.mark.parametrize("case", ["estimated", "terrain", "feet", "vertical feet"])
 def test_heights_are_metres_above_a_sloping_ground(cli, model, tmp_path, case):
     """The surface model has half the resolution, a spike on one roof, and no data on another."""
     rows, columns = np.mgrid[:80, :130]
@@ -174,7 +206,7 @@ def test_heights_are_metres_above_a_sloping_ground(cli, model, tmp_path, case):
     tops = zip(CENTRES, (3, 12, 7, 5), strict=True)
     surface = ground + np.max([top * discs(ground.shape, [(x // 2, y // 2)], 9) for (x, y), top in tops], 0)
     surface[55, 50] += 30
-    unit = 0.3048 if case == "feet" else 1
+    unit = 0.3048 if "feet" in case else 1
     surface = np.where(columns > 85, np.float32(-9999), surface / unit)
     grid = {"crs": UTM["crs"], "transform": UTM["transform"] @ Affine.scale(2)}
     if case == "feet":
@@ -182,6 +214,8 @@ def test_heights_are_metres_above_a_sloping_ground(cli, model, tmp_path, case):
             "crs": "+proj=utm +zone=15 +datum=WGS84 +units=ft",
             "transform": Affine.scale(1 / unit) @ grid["transform"],
         }
+    if case == "vertical feet":
+        grid["crs"] = "EPSG:32615+6360"
     options = ["--dsm", save_raster(tmp_path / "surface.tif", surface[None], nodata=-9999, **grid)]
     if case == "terrain":
         options += ["--set", f"dtm={save_raster(tmp_path / 'bare.tif', ground[None] - 2, **grid)}"]
@@ -226,11 +260,11 @@ def test_photos_give_counts_and_those_with_gps_a_point_layer(tmp_path, kind):
         save_photo(tmp_path / f"flight/{name}.jpg", rgb, latitude)
     out, options = tmp_path / "out", {} if kind == "geojson" else {"layer_format": kind}
     result = api.predict(model, tmp_path / "flight", out, count=[ROOF.name], **options)
-    assert result.counts == {ROOF.name: 5}
+    assert result.counts == {ROOF.name: 6}
     assert {out / name for name in outputs(out)} == set(result.files)
     assert [(row["photo"], row["count"]) for row in rows_of(out / "counts.csv")] == [
         ("a.jpg", "4"),
-        ("b.jpg", "0"),
+        ("b.jpg", "1"),
         ("c.jpg", "1"),
     ]
     (roof,) = json.loads((out / "c.objects.geojson").read_text())["features"]
@@ -238,7 +272,7 @@ def test_photos_give_counts_and_those_with_gps_a_point_layer(tmp_path, kind):
     assert shapely.geometry.shape(roof["geometry"]).area == roof["properties"]["pixels"]
     crs, points, fields = read_layer(out / f"photos.{kind}")
     photo, _, *shares, counts = (column.tolist() for column in fields.values())
-    assert (crs, photo, counts) == ("EPSG:4326", ["a.jpg", "b.jpg"], [4, 0])
+    assert (crs, photo, counts) == ("EPSG:4326", ["a.jpg", "b.jpg"], [4, 1])
     assert shapely.get_coordinates(points).tolist() == [[151.25, -33.5], [151.25, -34.5]]
     assert shares[2] == [float(row["share_water"]) for row in rows_of(out / "photos.csv")[:2]]
 

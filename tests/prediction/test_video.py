@@ -90,14 +90,16 @@ def save_noise(path):
     return bytearray(path.read_bytes())
 
 
-@pytest.mark.parametrize("suffix", [".avi", ".mkv"])
-def test_a_cut_or_a_hole_is_reported_with_the_missing_frames(model, tmp_path, suffix):
+@pytest.mark.parametrize(
+    ("suffix", "cause"), [(".avi", "of 100 frames"), (".mkv", "a part of it is missing")]
+)
+def test_a_cut_or_a_hole_is_reported(model, tmp_path, suffix, cause):
     whole = save_noise(tmp_path / f"whole{suffix}")
     middle, hole = len(whole) // 2, len(whole) // 20
     (tmp_path / f"cut{suffix}").write_bytes(whole[: int(0.92 * len(whole))])
     (tmp_path / f"holed{suffix}").write_bytes(whole[:middle] + bytes(hole) + whole[middle + hole :])
     failures = api.predict(model, tmp_path, tmp_path / "out").failures
-    assert ["of 100 frames are missing" in failure for failure in failures] == [True, True]
+    assert [cause in failure for failure in failures] == [True, True]
     assert outputs(tmp_path / "out") == {"whole.overlay.mp4", "whole.frames.csv"}
 
 
@@ -108,3 +110,54 @@ def test_frames_that_a_trimmed_mp4_hides_are_not_missing(model, tmp_path):
     path.write_bytes(file)
     assert not api.predict(model, path, tmp_path / "out", frame_step=1).failures
     assert len(rows_of(tmp_path / "out/a.frames.csv")) == 95
+
+
+def test_a_transport_stream_is_read_unless_it_has_lost_packets(model, tmp_path):
+    whole = save_noise(tmp_path / "whole.ts")
+    middle = len(whole) // 188 // 2 * 188
+    (tmp_path / "holed.ts").write_bytes(whole[:middle] + whole[middle + 5 * 188 :])
+    (failure,) = api.predict(model, tmp_path, tmp_path / "out").failures
+    assert "holed.ts" in failure
+    assert [float(row["seconds"]) for row in rows_of(tmp_path / "out/whole.frames.csv")] == list(range(10))
+
+
+def element(kind, *parts, live=False):
+    content = b"".join(part.to_bytes(4) if isinstance(part, int) else part for part in parts)
+    return bytes.fromhex(kind) + (b"\xff" if live else (2**56 + len(content)).to_bytes(8)) + content
+
+
+def save_matroska(path, frames, milliseconds, live=False, display=None):
+    """A `live` file states no sizes, duration or frame rate, like a browser's. Others claim 30 a second."""
+    height, width = frames[0].shape[:2]
+    picture = [element("b0", width), element("ba", height)]
+    if display:
+        picture += [element("54b0", display[0]), element("54ba", display[1])]
+    track = [element("d7", 1), element("83", 1), element("86", b"V_MJPEG"), element("e0", *picture)]
+    info = [element("2ad7b1", 10**6)]
+    if not live:
+        track.append(element("23e383", 10**9 // 30))
+        info.append(
+            element("4489", struct.pack(">f", milliseconds[-1] + 2000))
+        )  # Sound may outlast the picture.
+    parts = [element("1549a966", *info), element("1654ae6b", element("ae", *track))]
+    for frame, time in zip(frames, milliseconds, strict=True):
+        block = element("a3", b"\x81\0\0\x80", cv2.imencode(".jpg", frame[..., ::-1])[1].tobytes())
+        parts.append(element("1f43b675", element("e7", time), block, live=live))
+    path.write_bytes(
+        element("1a45dfa3", element("4282", b"matroska")) + element("18538067", *parts, live=live)
+    )
+    return path
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_variable_rate_gives_the_first_frame_of_each_second(model, tmp_path, live):
+    times = [*range(0, 1000, 77), *range(1003, 2000, 143), 2010, 2600, 3040, 4000]
+    path = save_matroska(tmp_path / "a.mkv", advancing_water(), times, live)
+    assert not api.predict(model, path, tmp_path / "out").failures
+    rows = rows_of(tmp_path / "out/a.frames.csv")
+    assert [float(row["seconds"]) for row in rows] == [0, 1.003, 2.01, 3.04, 4]
+    shares = [float(row["share_water"]) for row in rows]
+    assert shares == pytest.approx(np.divide([0, 13, 20, 22, 23], 32), abs=0.01)
+    api.predict(model, path, tmp_path / "all", frame_step=1)
+    overlay = cv2.VideoCapture(str(tmp_path / "all/a.overlay.mp4"))
+    assert overlay.get(cv2.CAP_PROP_FPS) == pytest.approx(23 / 4, abs=0.01)

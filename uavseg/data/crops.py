@@ -18,14 +18,14 @@ Crop = tuple[np.ndarray, np.ndarray]
 
 def filling_a_crop(dataset: Dataset, sample: Sample, size: int, scale: Sequence[float]) -> Sample:
     """Return a sample with as much of its surroundings as a crop shows."""
-    return dataset.with_context(sample, size / np.array(scale) / dataset.ground_factor(sample))
+    return dataset.with_context(sample, size / np.array(scale) / dataset.ground_factors(sample))
 
 
 def read_crop(
     dataset: Dataset, sample: Sample, size: int, scale: Sequence[float], place: Sequence[float]
 ) -> Crop:
     """Read a square crop of the rescaled sample. `place` runs from (0, 0), top left, to (1, 1)."""
-    scale = [factor * dataset.ground_factor(sample) for factor in scale]
+    scale = (dataset.ground_factors(sample) * scale).tolist()
     level = level_for(sample, max(scale))
     sides = np.array(level_size(sample, level))
     factors = np.array(scale) * (np.array([sample.width, sample.height]) / sides)

@@ -16,8 +16,8 @@ from uavseg.data import pixel_cache
 from uavseg.data.pixels import outline_mask, read_labels, read_pixels
 from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB, Bands, band_names, check_bands, convert_bands, to_rgb, white_level_bands
-from uavseg.imaging.resampling import resolution_factor
-from uavseg.imaging.types import Box
+from uavseg.imaging.resampling import resampling_factors
+from uavseg.imaging.types import Box, Resolution
 from uavseg.storage.documents import Document, Record, json_digest
 from uavseg.storage.paths import is_s3_uri, storage_path
 from uavseg.storage.workspace import workspace
@@ -92,6 +92,8 @@ class Sample(Record):
     class_pixels: tuple[int, ...]
     nodata_pixels: int = 0
     metres_per_pixel: float | None = None
+    pixel_aspect: float = 1
+    """A pixel's width over its height, on the ground."""
     exif_rotated: bool = False
     footprint: Footprint | None = None
     shared_ground: float = 0
@@ -113,6 +115,10 @@ class Sample(Record):
         if self.part:
             return shapely.from_wkt(self.part.outline)
         return shapely.box(0, 0, self.width, self.height)
+
+    @property
+    def resolution(self) -> Resolution:
+        return Resolution(self.metres_per_pixel, self.pixel_aspect)
 
     @property
     def is_held_out(self) -> bool:
@@ -171,7 +177,7 @@ class Manifest(Document):
     source: str
     source_format: str
     digest: str
-    """Covers classes, bands, pixels, labels and splits, and not where any of them are kept."""
+    """Covers classes, bands, pixels, labels, resolutions and splits, and not where any of them are kept."""
     classes: tuple[LabelClass, ...]
     bands: Bands = RGB
     samples: tuple[Sample, ...]
@@ -261,6 +267,8 @@ class Dataset:
     _bands: Bands | None = None
     blanks_held_out: bool = False
     """Whether `read` also wipes the pixels outside a training part, since a teacher would label them."""
+    resampled_to: float | None = None
+    """The metres per pixel at which samples are trained on, if not the median of their own."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -298,7 +306,7 @@ class Dataset:
 
     @cached_property
     def metres_per_pixel(self) -> float | None:
-        return self.manifest.metres_per_pixel
+        return self.resampled_to or self.manifest.metres_per_pixel
 
     @cached_property
     def _uncut(self) -> dict[str, Sample]:
@@ -322,9 +330,9 @@ class Dataset:
         part = sample.part.model_copy(update={"left": left, "top": top})
         return sample.model_copy(update={"part": part, "width": width, "height": height})
 
-    def ground_factor(self, sample: Sample) -> float:
-        """By how much a sample is enlarged to have the dataset's ground resolution, as prediction does."""
-        return resolution_factor(sample.metres_per_pixel, self.metres_per_pixel)
+    def ground_factors(self, sample: Sample) -> np.ndarray:
+        """By how much a sample's width and height are enlarged to have the dataset's ground resolution."""
+        return np.array(resampling_factors(sample.resolution, self.metres_per_pixel))
 
     @property
     def held_out(self) -> list[Sample]:

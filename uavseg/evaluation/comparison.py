@@ -65,7 +65,9 @@ def _seconds_per_megapixel(segmenters: Sequence[Segmenter], dataset: Dataset, sa
     def seconds(segmenter: Segmenter) -> float:
         pixels, _ = dataset.with_bands(segmenter.info.bands).read(sample, box)
         started = time.perf_counter()
-        segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
+        segmenter.class_indices(
+            pixels, metres_per_pixel=sample.metres_per_pixel, pixel_aspect=sample.pixel_aspect
+        )
         return time.perf_counter() - started
 
     best = np.min([[seconds(segmenter) for segmenter in segmenters] for _ in range(TIMED_ROUNDS)], axis=0)

@@ -67,7 +67,7 @@ def _test_images(
         yield from distorted_crops(dataset, samples, protocol.distorted_crops)
         return
     for sample in samples:
-        tile_sides = segmenter.info.tiling.size / np.array(segmenter.scale(sample.metres_per_pixel))
+        tile_sides = segmenter.info.tiling.size / np.array(segmenter.scale(sample.resolution))
         pixels, labels = dataset.read(dataset.with_context(sample, tile_sides))
         yield sample, pixels, sample.without_buffer(labels)
 
@@ -92,7 +92,9 @@ def score_samples(
     images = _test_images(segmenter, dataset, samples, protocol)
     for sample, pixels, labels in track(images, "Evaluating", count):
         started = time.perf_counter()
-        predicted = segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
+        predicted = segmenter.class_indices(
+            pixels, metres_per_pixel=sample.metres_per_pixel, pixel_aspect=sample.pixel_aspect
+        )
         megapixels, seconds = megapixels + predicted.size / 1e6, seconds + time.perf_counter() - started
         truth = cv2.LUT(erode_borders(labels, protocol.erosion) if protocol.erosion else labels, lookup)
         matrix = confusion_matrix(truth, predicted, len(classes))

@@ -67,8 +67,9 @@ def _boxes(dataset: Dataset, tiling: Tiling) -> Iterator[tuple[Sample, Box]]:
 
 
 def _scaled_size(dataset: Dataset, sample: Sample, tiling: Tiling) -> tuple[int, int]:
-    factor = dataset.ground_factor(sample)
-    return scaled_size((sample.width, sample.height), [each * factor for each in tiling.scale])
+    return scaled_size(
+        (sample.width, sample.height), (dataset.ground_factors(sample) * tiling.scale).tolist()
+    )
 
 
 def _tiles(dataset: Dataset, sample: Sample, box: Box, tiling: Tiling) -> list[Tile]:

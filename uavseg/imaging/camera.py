@@ -38,6 +38,8 @@ class Camera:
     make: str | None = None
     heading: float | None = None
     """Where the top of a photo that looks straight down points, in degrees clockwise from north."""
+    bands: tuple[str, ...] = ()
+    """What a multispectral or thermal camera calls the photo's bands."""
 
 
 def parse_camera(exif: Image.Exif, xmp: bytes, size: tuple[int, int]) -> Camera:
@@ -51,7 +53,31 @@ def parse_camera(exif: Image.Exif, xmp: bytes, size: tuple[int, int]) -> Camera:
     except _MALFORMED:
         resolution = None
     make = str(exif.get(TAG.Make, "")).strip("\0 ") or None
-    return Camera(*position, resolution, make, _heading(xmp) if resolution else None)
+    return Camera(*position, resolution, make, _heading(xmp) if resolution else None, _band_names(xmp))
+
+
+def _band_names(xmp: bytes) -> tuple[str, ...]:
+    """The tag `BandName` is an attribute, an element, or an element that holds a list."""
+    text = xmp.decode(errors="replace")
+    attribute = re.search(r":BandName=[\"']([^\"']+)", text)
+    if attribute:
+        return (attribute[1],)
+    element = text.partition(":BandName>")[2].partition(":BandName>")[0]
+    return tuple(name.strip() for name in re.findall(r">([^<>]+)<", f">{element}") if name.strip())
+
+
+def is_radiometric(image: Image.Image) -> bool:
+    """Return whether a JPEG carries a thermal sensor's values beside its picture.
+
+    FLIR's format keeps them in APP1 segments. DJI's fills APP3 segments with 2 bytes for each pixel of the
+    sensor, which may have a quarter as many as the picture.
+    """
+    segments = getattr(image, "applist", ())
+    if any(kind == "APP1" and content.startswith(b"FLIR\0") for kind, content in segments):
+        return True
+    raw_bytes = sum(len(content) for kind, content in segments if kind == "APP3")
+    is_large = raw_bytes >= image.width * image.height / 4
+    return is_large and str(image.getexif().get(TAG.Make, "")).startswith("DJI")
 
 
 def _heading(xmp: bytes) -> float | None:

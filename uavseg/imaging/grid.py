@@ -9,7 +9,8 @@ from affine import Affine
 from rasterio import warp
 from rasterio.crs import CRS
 
-from uavseg.imaging.types import Box
+from uavseg.imaging.resampling import resolution_factor
+from uavseg.imaging.types import Box, Resolution
 
 _EARTH_CENTRED = "EPSG:4978"
 
@@ -58,18 +59,25 @@ def pixel_sides(raster: Placed, columns: np.ndarray, rows: np.ndarray) -> np.nda
     return np.stack(ends) - start
 
 
-def metres_per_pixel(raster: Placed) -> float | None:
+def ground_resolution(raster: Placed) -> Resolution:
     """Return the central pixel's ground size. It is measured, since map units may be feet or degrees."""
     if not is_on_earth(raster) or raster.transform.is_identity:
-        return None
+        return Resolution()
     try:
         sides = pixel_sides(raster, np.array([raster.width / 2]), np.array([raster.height / 2]))
-    except (
-        Exception
-    ):  # The coordinates lie outside their reference system. GDAL's errors have no public base.
-        return None
-    size = math.sqrt(np.linalg.norm(sides, axis=2).prod())
-    return float(f"{size:.4g}") if 0 < size < math.inf else None
+    except Exception:  # The raster lies outside its reference system. GDAL's errors have no public base.
+        return Resolution()
+    across, down = np.linalg.norm(sides, axis=2).ravel().tolist()
+    if not 0 < across * down < math.inf:
+        return Resolution()
+    size = math.sqrt(across * down)
+    aspect = resolution_factor(across, down)
+    return Resolution(float(f"{size:.4g}"), float(f"{aspect:.4g}"))
+
+
+def metres_per_pixel(raster: Placed) -> float | None:
+    """Return the side of a square of the central pixel's area, or None if the raster is not on Earth."""
+    return ground_resolution(raster).metres_per_pixel
 
 
 def _same_crs(grid: Grid, target: Grid) -> bool:

@@ -26,7 +26,7 @@ from uavseg.imaging.bands import (
     require_known_order,
     take_channels,
 )
-from uavseg.imaging.grid import Grid, metres_per_pixel
+from uavseg.imaging.grid import Grid, ground_resolution
 from uavseg.imaging.layers import height
 from uavseg.imaging.layers.files import open_layer
 from uavseg.imaging.layers.layer import Layer, Pixels, both_valid, computed_once
@@ -43,7 +43,7 @@ from uavseg.imaging.layers.naming import (
 from uavseg.imaging.layers.warped import needs_warping, read_warped
 from uavseg.imaging.model_input import fit_to_model, scale_and_blank
 from uavseg.imaging.settings import DEFAULT_SETTINGS, ReadSettings
-from uavseg.imaging.types import Box, ImageFile, Photo, Reduction, Shape
+from uavseg.imaging.types import Box, ImageFile, Photo, Reduction, Resolution, Shape
 from uavseg.retry import UnavailableError
 
 IMAGE = "image"
@@ -51,8 +51,6 @@ IMAGE = "image"
 
 MAX_BYTES = 16 * decode.MAX_PIXELS
 """Of the pixels of an image that is read whole."""
-USUAL_METRES_PER_PIXEL = 0.05
-"""Assumed for finding the ground under a surface model that states no resolution."""
 
 
 class _Channel(NamedTuple):
@@ -82,9 +80,9 @@ class Imagery:
         self.grid: Grid = replace(main.grid, width=self.width, height=self.height)
         self.crs, self.transform, self.gcps = self.grid.crs, self.grid.transform, self.grid.gcps
         self.is_georeferenced = self.grid.is_georeferenced
-        self.metres_per_pixel = (
-            metres_per_pixel(self.grid) or settings.metres_per_pixel or self.camera.metres_per_pixel
-        )
+        measured, self.pixel_aspect = ground_resolution(self.grid)
+        self.metres_per_pixel = measured or settings.metres_per_pixel or self.camera.metres_per_pixel
+        self.resolution = Resolution(self.metres_per_pixel, self.pixel_aspect)
 
         wanted = [band if isinstance(band, str) else band.name for band in bands or ()]
         offered = _offered_channels(main, roles, name, settings.bands, HEIGHT in wanted)
@@ -110,6 +108,12 @@ class Imagery:
             "float32" if channel.kind in (DSM, CHM) else self._layers[channel.role].dtype
             for channel in channels
         )
+        self._terrain = _Channel(DTM, 0, DTM) if DTM in self._layers else None
+        self._metres_per_unit = {
+            channel: self._height_unit(channel)
+            for channel in (*channels, self._terrain)
+            if channel and channel.kind in (DSM, CHM, DTM)
+        }
         self._bands = None
         if of_model := tuple(band for band in bands or () if isinstance(band, Band)):
             require_known_order(list(offered), wanted, name)
@@ -149,6 +153,7 @@ class Imagery:
         return Photo(
             decode.turn_upright(pixels, self.orientation),
             metres_per_pixel=self.metres_per_pixel,
+            pixel_aspect=self.pixel_aspect,
             band_names=self.band_names,
             is_scaled=self._bands is not None,
             camera=self.camera,
@@ -168,6 +173,12 @@ class Imagery:
         """Whether a black or white border is taken for no-data without the file saying so."""
         with self._lock:
             return any(self._layers[channel.role].has_unmarked_border for channel in self._channels)
+
+    def check_terrain(self) -> None:
+        """Refuse a terrain model with another vertical datum than its surface model. Reading does so too."""
+        with self._lock:
+            if self._datum_fault:
+                raise UserError(self._datum_fault)
 
     def require_within_limit(self) -> None:
         """Refuse an image that is too large to be read whole."""
@@ -194,6 +205,7 @@ class Imagery:
             for at, channel in enumerate(channels):
                 if channel.kind in (DSM, CHM):
                     values = values.astype(np.float32)
+                    values[..., at] *= self._metres_per_unit[channel]
                 if channel.kind == DSM:
                     ground, has_ground = self._read_ground(box, shape)
                     values[..., at] -= ground
@@ -204,8 +216,15 @@ class Imagery:
         pixels = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
         pixels = take_channels(pixels, [order.index(channel) for channel in self._channels])
         photo = scale_and_blank(pixels, valid, self.dtypes, self._bands)
-        is_scaled, border = self._bands is not None, self.has_unmarked_border
-        return Photo(*photo, self.metres_per_pixel, self.band_names, is_scaled, border, self.camera)
+        return Photo(
+            *photo,
+            metres_per_pixel=self.metres_per_pixel,
+            pixel_aspect=self.pixel_aspect,
+            band_names=self.band_names,
+            is_scaled=self._bands is not None,
+            has_unmarked_border=self.has_unmarked_border,
+            camera=self.camera,
+        )
 
     def _read_layer(self, role: str, channels: Sequence[int], box: Box, shape: Shape | None) -> Pixels:
         with self._lock:
@@ -213,26 +232,47 @@ class Imagery:
                 return read_warped(self._layers[role], channels, self._main.grid, box, shape)
             return self._layers[role].read(channels, box, shape)
 
+    def _height_unit(self, channel: _Channel) -> float:
+        layer = self._layers[channel.role]
+        return height.metres_per_unit(layer.unit(channel.number), layer.grid.crs or self.crs)
+
+    def _read_metres(self, channel: _Channel, box: Box, shape: Shape | None) -> np.ndarray:
+        """One band of heights, with NaN for no-data."""
+        values, valid = self._read_layer(channel.role, [channel.number], box, shape)
+        metres = values[..., 0].astype(np.float32) * self._metres_per_unit[channel]
+        return metres if valid is None else np.where(valid, metres, np.nan)
+
     def _read_ground(self, box: Box, shape: Shape | None) -> Pixels:
-        if DTM in self._layers:
-            terrain, known = self._read_layer(DTM, [0], box, shape)
-            return terrain[..., 0], known
+        if self._terrain:
+            self.check_terrain()
+            terrain = self._read_metres(self._terrain, box, shape)
+            return terrain, np.isfinite(terrain)
         ground, (left, top, *size) = self._ground
         within = box[0] - left, box[1] - top, box[2], box[3]
         return height.ground_under(ground, size, within, shape or (box[3], box[2])), None
 
+    @property
+    def _surface(self) -> _Channel:
+        return next(channel for channel in self._channels if channel.kind == DSM)
+
+    def _overview(self, *channels: _Channel) -> height.Overview:
+        # A chip may show nothing but roof, while its site's surface model shows the ground around it.
+        with_margin = all(channel.role in self._warped for channel in channels)
+        return height.plan_overview(self._main.size, self.resolution, with_margin)
+
     @computed_once
     def _ground(self) -> tuple[np.ndarray, Box]:
         """An overview of the ground, and the box that it covers."""
-        role, number, _ = next(channel for channel in self._channels if channel.kind == DSM)
-        resolution = self.metres_per_pixel or USUAL_METRES_PER_PIXEL
-        # A chip may show nothing but roof, while its site's surface model shows the ground around it.
-        margin = round(height.WIDEST_OBJECT / resolution) if role in self._warped else 0
-        box = -margin, -margin, self._main.size[0] + 2 * margin, self._main.size[1] + 2 * margin
-        shape = height.ground_shape(box[2:], resolution)
-        values, valid = self._read_layer(role, [number], box, shape)
-        surface = np.where(True if valid is None else valid, values[..., 0], np.nan)
-        return height.estimate_ground(surface, resolution * box[2] / shape[1]), box
+        box, shape, cell = self._overview(self._surface)
+        return height.estimate_ground(self._read_metres(self._surface, box, shape), cell), box
+
+    @computed_once
+    def _datum_fault(self) -> str | None:
+        if not self._terrain:
+            return None
+        box, shape, _ = self._overview(self._surface, self._terrain)
+        heights = self._read_metres(self._surface, box, shape) - self._read_metres(self._terrain, box, shape)
+        return height.datum_fault(self._layers[self._surface.role], self._layers[DTM], heights)
 
     def _sample(self, at: int) -> np.ndarray:
         role, number, _ = self._channels[at]
@@ -285,6 +325,7 @@ def open_imagery(
             file = files[role]
             own_name = name if role == IMAGE or isinstance(file, bytes) else f"{file.name} (of {name})"
             layer = stack.enter_context(open_layer(file, own_name, gpu_decoder))
+            layer.require_processed()
             if role != IMAGE and sum(band != ALPHA for band in layer.band_names) != 1:
                 raise UserError(f"{own_name} stands for the {role} band, and has several. Export that one.")
             # A height of 0 is the ground, and water can be as dark in the infrared.
@@ -300,16 +341,16 @@ def read_photo(
     settings: ReadSettings = DEFAULT_SETTINGS,
     bands: Sequence[Band] | Sequence[str] | None = RGB,
     gpu_decoder: decode.JpegDecoder | None = None,
-    scale_at: Callable[[float | None], float] | None = None,
+    scale_at: Callable[[Resolution], float] | None = None,
 ) -> Photo:
     """Read a whole image. The first arguments are those of `open_imagery`.
 
-    `scale_at` gives, for the image's metres per pixel, the share of its size that the caller needs. The photo
+    `scale_at` gives, for the image's resolution, the share of its size that the caller needs. The photo
     may then be reduced.
     """
     with open_imagery(source, name, settings, bands, gpu_decoder) as image:
         image.require_within_limit()
-        scale = scale_at(image.metres_per_pixel) if scale_at else 1
+        scale = scale_at(image.resolution) if scale_at else 1
         read_full = partial(read_photo, source, name, settings, bands, gpu_decoder)
         return image.read_reduced(scale, read_full) or image.read()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uavseg.imaging.types import Box, Photo
+from uavseg.imaging.types import Box, Photo, Resolution
 
 Reader = Callable[[Box], Photo]
 
@@ -20,6 +20,18 @@ def resolution_factor(metres_per_pixel: float | None, wanted: float | None) -> f
     """Return by how much an image is enlarged to have the `wanted` ground resolution, if both are known."""
     factor = metres_per_pixel / wanted if metres_per_pixel and wanted else 1
     return 1 if 1 / SAME_RESOLUTION <= factor <= SAME_RESOLUTION else factor
+
+
+def resampling_factors(resolution: Resolution, wanted: float | None) -> tuple[float, float]:
+    """Return by how much width and height are enlarged to have square pixels of the `wanted` size.
+
+    If either size is unknown, pixels are only made square.
+    """
+    across, down = resolution.stretch
+    if not resolution.metres_per_pixel or not wanted:
+        return across, down
+    metres = resolution.metres_per_pixel
+    return resolution_factor(metres * across, wanted), resolution_factor(metres * down, wanted)
 
 
 def resize_pixels(pixels: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -118,10 +118,9 @@ def find_scenes(files: Mapping[str, Path | StoragePath]) -> list[Scene]:
     """
     names = sorted(files.keys() - _behind_vrts(files))
     parsed = {name: _parse(name) for name in names}
-    by_key, by_folder = defaultdict(list), defaultdict(list)
+    by_key = defaultdict(list)
     for name in names:
         by_key[parsed[name][1]].append(name)
-        by_folder[PurePosixPath(name).parent].append(name)
 
     def role_of(name: str) -> str:
         role, key, _ = parsed[name]

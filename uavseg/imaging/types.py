@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,20 @@ Shape = tuple[int, int]
 
 ImageFile = Path | StoragePath | bytes
 """A file on a disk or in S3, or a file's content."""
+
+
+class Resolution(NamedTuple):
+    """The size and shape of a pixel on the ground."""
+
+    metres_per_pixel: float | None = None
+    """The side of a square of the pixel's area, if it is known."""
+    pixel_aspect: float = 1
+    """The pixel's width over its height. In a raster in degrees, it falls with the latitude."""
+
+    @property
+    def stretch(self) -> tuple[float, float]:
+        """The pixel's width and height, as multiples of `metres_per_pixel`."""
+        return self.pixel_aspect**0.5, self.pixel_aspect**-0.5
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,12 @@ class Photo:
     """What the file's tags say of where the photo was taken."""
     reduction: Reduction | None = None
     """Set if `pixels` are fewer than the image's. All of them are valid then."""
+    pixel_aspect: float = 1
+    """A pixel's width over its height, on the ground."""
+
+    @property
+    def resolution(self) -> Resolution:
+        return Resolution(self.metres_per_pixel, self.pixel_aspect)
 
     @property
     def shape(self) -> Shape:

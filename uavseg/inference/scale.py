@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from uavseg.errors import UserError
-from uavseg.imaging.resampling import resolution_factor
+from uavseg.imaging.resampling import resampling_factors, resolution_factor
+from uavseg.imaging.types import Resolution
 from uavseg.inference.bundle import BundleInfo
 
 MOST_ENLARGED, MOST_SHRUNK = 20, 100
@@ -26,10 +27,11 @@ def ground_factor(info: BundleInfo, metres_per_pixel: float | None) -> float:
     return factor
 
 
-def scale_for(info: BundleInfo, metres_per_pixel: float | None) -> tuple[float, float]:
+def scale_for(info: BundleInfo, resolution: Resolution) -> tuple[float, float]:
     """Return the factors by which width and height are resized before tiling."""
-    factor = ground_factor(info, metres_per_pixel)
-    return info.tiling.scale[0] * factor, info.tiling.scale[1] * factor
+    ground_factor(info, resolution.metres_per_pixel)  # This refuses an implausible resolution.
+    across, down = resampling_factors(resolution, info.metres_per_pixel)
+    return info.tiling.scale[0] * across, info.tiling.scale[1] * down
 
 
 def scaled_size(size: tuple[int, int], scale: Sequence[float]) -> tuple[int, int]:
@@ -37,9 +39,9 @@ def scaled_size(size: tuple[int, int], scale: Sequence[float]) -> tuple[int, int
     return max(1, round(size[0] * scale[0])), max(1, round(size[1] * scale[1]))
 
 
-def stripe_width(info: BundleInfo, metres_per_pixel: float | None) -> int:
+def stripe_width(info: BundleInfo, resolution: Resolution) -> int:
     """Return how many of an image's columns are segmented at once: fewer with many classes."""
     tiling = info.tiling
     column_bytes = 4 * len(info.classes) * tiling.size / tiling.stride**2
     scaled = min(STRIPE, max(2 * tiling.size, _SLAB_BYTES / column_bytes))
-    return min(_WIDEST_STRIPE, max(1, int(scaled / scale_for(info, metres_per_pixel)[0])))
+    return min(_WIDEST_STRIPE, max(1, int(scaled / scale_for(info, resolution)[0])))

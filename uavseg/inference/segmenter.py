@@ -15,9 +15,9 @@ from uavseg.classes import ids_by_index, nodata_id
 from uavseg.errors import UserError
 from uavseg.imaging.bands import input_dtype
 from uavseg.imaging.reader import read_photo
-from uavseg.imaging.resampling import Reader, rescaled, resolution_factor
+from uavseg.imaging.resampling import Reader, resampling_factors, rescaled
 from uavseg.imaging.settings import DEFAULT_SETTINGS, ReadSettings
-from uavseg.imaging.types import Box, ImageFile, Photo, Reduction
+from uavseg.imaging.types import Box, ImageFile, Photo, Reduction, Resolution
 from uavseg.inference.blending import blend_tiles
 from uavseg.inference.bundle import GRAPH_FILE, Bundle, BundleInfo
 from uavseg.inference.engines.array_backend import Array
@@ -71,9 +71,9 @@ class Segmenter:
         its ground resolution.
         """
 
-        def scale_at(metres_per_pixel: float | None) -> float:
+        def scale_at(resolution: Resolution) -> float:
             wanted = self.info.metres_per_pixel if resample else None
-            return max(self.info.tiling.scale) * resolution_factor(metres_per_pixel, wanted)
+            return max(self.info.tiling.scale) * max(resampling_factors(resolution, wanted))
 
         gpu_decoder = self.engine.decode_jpeg if self.engine.arrays.device != "cpu" else None
         return read_photo(file, name, settings, self.info.bands, gpu_decoder, scale_at)
@@ -92,10 +92,14 @@ class Segmenter:
         return Segmented(ids, stats.confidence, stats.unfamiliarity)
 
     def class_indices(
-        self, pixels: np.ndarray, confidence: np.ndarray | None = None, metres_per_pixel: float | None = None
+        self,
+        pixels: np.ndarray,
+        confidence: np.ndarray | None = None,
+        metres_per_pixel: float | None = None,
+        pixel_aspect: float = 1,
     ) -> np.ndarray:
         """Return each pixel's index in the model's classes."""
-        return self._whole(Photo(pixels, None, metres_per_pixel), confidence)
+        return self._whole(Photo(pixels, None, metres_per_pixel, pixel_aspect=pixel_aspect), confidence)
 
     def ids(self, indices: np.ndarray, valid: np.ndarray | None, confidence: np.ndarray | None) -> np.ndarray:
         """Turn class indices into a mask's values, in place. Under no-data, `confidence` becomes 0."""
@@ -115,13 +119,13 @@ class Segmenter:
         if len(logits) != len(self.info.classes) or not np.isfinite(logits).all():
             raise UserError("The model does not give a finite logit for each class. Train it again.")
 
-    def scale(self, metres_per_pixel: float | None) -> tuple[float, float]:
+    def scale(self, resolution: Resolution) -> tuple[float, float]:
         """Return the factors by which an image's width and height are resized for the network."""
-        return scale_for(self.info, metres_per_pixel)
+        return scale_for(self.info, resolution)
 
-    def axes(self, size: tuple[int, int], metres_per_pixel: float | None) -> tuple[Axis, Axis]:
+    def axes(self, size: tuple[int, int], resolution: Resolution) -> tuple[Axis, Axis]:
         """Return the tiles across and down an image of this width and height."""
-        width, height = scaled_size(size, self.scale(metres_per_pixel))
+        width, height = scaled_size(size, self.scale(resolution))
         return Axis.cover(width, self.info.tiling), Axis.cover(height, self.info.tiling)
 
     def strips(
@@ -129,7 +133,7 @@ class Segmenter:
         read: Reader,
         size: tuple[int, int],
         box: Box,
-        metres_per_pixel: float | None,
+        resolution: Resolution,
         with_confidence: bool,
         stats: TileStats | None = None,
         reduction: int = 1,
@@ -140,8 +144,8 @@ class Segmenter:
         so a pixel's class does not depend on the box. Memory grows with the box's width alone. Each tile
         that runs is added to `stats`. `read` gives the image reduced by `reduction`, which divides `size`.
         """
-        tiling, scaled = self.info.tiling, scaled_size(size, self.scale(metres_per_pixel))
-        across, down = self.axes(size, metres_per_pixel)
+        tiling, scaled = self.info.tiling, scaled_size(size, self.scale(resolution))
+        across, down = self.axes(size, resolution)
         columns, rows = (
             Taps.of(box[i], box[i + 2], tiling.stride * size[i] / scaled[i], axis.length // tiling.stride)
             for i, axis in enumerate((across, down))
@@ -181,12 +185,12 @@ class Segmenter:
         size = reduction.factor * photo.pixels.shape[1], reduction.factor * photo.pixels.shape[0]
         indices = np.empty((height, width), np.uint8)
         planes = [indices] if confidence is None else [indices, confidence]
-        stripe = stripe_width(self.info, photo.metres_per_pixel)
+        stripe = stripe_width(self.info, photo.resolution)
         for left in range(0, width, stripe):
             box = reduction.box[0] + left, reduction.box[1], min(stripe, width - left), height
             top = 0
             for strip in self.strips(
-                photo.window, size, box, photo.metres_per_pixel, len(planes) > 1, stats, reduction.factor
+                photo.window, size, box, photo.resolution, len(planes) > 1, stats, reduction.factor
             ):
                 for plane, part in zip(planes, strip, strict=True):
                     plane[top : top + len(part), left : left + stripe] = part

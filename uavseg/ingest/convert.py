@@ -38,6 +38,7 @@ class ImageInfo(Record):
     size: tuple[int, int]
     orientation: int
     metres_per_pixel: float | None
+    pixel_aspect: float
     footprint: Footprint | None
     band_names: tuple[str, ...]
     dtypes: tuple[DType, ...]
@@ -114,6 +115,7 @@ class Converter:
                     size=size[::-1] if image.orientation >= 5 else size,
                     orientation=image.orientation,
                     metres_per_pixel=image.metres_per_pixel,
+                    pixel_aspect=image.pixel_aspect,
                     footprint=read_footprint(image, item.box),
                     band_names=image.band_names,
                     dtypes=image.dtypes,

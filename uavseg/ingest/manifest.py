@@ -166,6 +166,7 @@ def describe_samples(checked: ValidatedSamples) -> list[Sample]:
             class_pixels=stored.class_pixels,
             nodata_pixels=info.size[0] * info.size[1] - stored.valid_pixels,
             metres_per_pixel=info.metres_per_pixel or item.metres_per_pixel,
+            pixel_aspect=info.pixel_aspect,
             exif_rotated=info.orientation != 1,
             footprint=info.footprint,
         )
@@ -174,13 +175,14 @@ def describe_samples(checked: ValidatedSamples) -> list[Sample]:
 
 
 def content_digest(classes: Sequence[LabelClass], bands: Bands, samples: Sequence[Sample]) -> str:
-    """Return a dataset's digest. What format version 1 could describe keeps the one that it had there."""
+    """Return a dataset's digest. Plain RGB images of unknown resolution keep that of format version 1."""
     content = sorted(
         (sample.file + (sample.image_digest if sample.part else ""), sample.split, *sample.buffer_boxes)
         for sample in samples
     )
     scaling = [] if bands == RGB else [band.model_dump() for band in bands]
-    return json_digest([[label.model_dump() for label in classes], content, *scaling])
+    resolutions = sorted((sample.file, *sample.resolution) for sample in samples if sample.metres_per_pixel)
+    return json_digest([[label.model_dump() for label in classes], content, *scaling, *resolutions])
 
 
 def store_fingerprints(store: Store, digests: Sequence[str], fingerprints: np.ndarray) -> str:

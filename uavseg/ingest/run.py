@@ -17,7 +17,7 @@ from uavseg.ingest.audit import audit_page
 from uavseg.ingest.corrections import join_corrections
 from uavseg.ingest.exports import read_exports
 from uavseg.ingest.labels.class_table import read_class_table
-from uavseg.ingest.manifest import build_manifest
+from uavseg.ingest.manifest import build_manifest, content_digest
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
 from uavseg.ingest.splits.history import SplitHistory, StoredSplit, sides_of
@@ -55,16 +55,22 @@ def ingest(
             store = Store(out / OWN_STORE, scratch / OWN_STORE, "journal")
         origin = str(source if is_s3_uri(source) else path)
         histories = [history := SplitHistory(origin, out, settings)]
+        earlier = _earlier_manifest(out)
         if _is_dataset(path):
             manifest = _copy_dataset(Dataset.open(path), store, settings)
         else:
             files = SourceFiles(path, scratch / "source")
-            manifest = _build(files, name, origin, store, history, _earlier_classes(out), settings)
+            manifest = _build(
+                files, name, origin, store, history, earlier.classes if earlier else (), settings
+            )
         if location := settings.corrections:
             histories.append(SplitHistory(str(storage_path(location)), out, settings, "corrections"))
             exports = read_exports(location, manifest, store, scratch / "source" / "corrections", settings)
             manifest = join_corrections(manifest, exports, store, settings, histories[-1])
         manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else OWN_STORE})
+        if earlier and _content(earlier) == _content(manifest):
+            # Runs and pairings know the dataset by its digest, which 0.2.0 took without the resolutions.
+            manifest = manifest.model_copy(update={"digest": earlier.digest})
         page = audit_page(manifest, store.path)
         store.commit(manifest.files)
         for each in histories:
@@ -102,11 +108,15 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def _earlier_classes(out: Path) -> Sequence[LabelClass]:
+def _earlier_manifest(out: Path) -> Manifest | None:
     try:
-        return Manifest.read(out).classes
+        return Manifest.read(out)
     except UserError:  # There is no dataset yet, or a damaged one.
-        return ()
+        return None
+
+
+def _content(manifest: Manifest) -> str:
+    return content_digest(manifest.classes, manifest.bands, manifest.samples)
 
 
 def _build(

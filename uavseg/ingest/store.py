@@ -16,7 +16,7 @@ from uavseg.storage.documents import file_digest
 from uavseg.storage.journal import Journal
 
 # Raise this when a change to the code changes what is stored for the same input.
-RECIPE = 4
+RECIPE = 5
 
 
 class Store:

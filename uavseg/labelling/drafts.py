@@ -12,10 +12,10 @@ from uavseg.errors import UserError
 from uavseg.imaging.bands import RGB
 from uavseg.imaging.decode import require_within_limit
 from uavseg.imaging.reader import open_imagery
-from uavseg.imaging.resampling import resize_pixels
+from uavseg.imaging.resampling import resampling_factors, resize_pixels
 from uavseg.imaging.types import Photo
 from uavseg.inference.bundle import BundleInfo
-from uavseg.inference.scale import ground_factor
+from uavseg.inference.scale import ground_factor, scaled_size
 from uavseg.labelling.selection import Frame
 
 _JPEG, _PNG = b"\xff\xd8", b"\x89PNG"
@@ -43,8 +43,8 @@ class Draft:
         """
         if file and _shows(file, frame.name, photo, info):
             return cls(frame, info.classes, file, ids)
-        factor = ground_factor(info, photo.metres_per_pixel)
-        width, height = (max(1, round(side * factor)) for side in ids.shape[::-1])
+        factors = resampling_factors(photo.resolution, info.metres_per_pixel)
+        width, height = scaled_size((ids.shape[1], ids.shape[0]), factors)
         require_within_limit(width, height, frame.name)
         ids = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         return cls(frame, info.classes, encode_rgb_png(resize_pixels(photo.rgb, width, height)), ids)

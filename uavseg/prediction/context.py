@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from uavseg import __version__
 from uavseg.classes import LabelClass
-from uavseg.errors import UserError
+from uavseg.errors import UserError, format_list
 from uavseg.imaging.reader import Imagery
 from uavseg.imaging.types import Photo
 from uavseg.inference.scale import ground_factor
@@ -34,6 +35,7 @@ class PredictContext:
     """What went wrong, by the input's location."""
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     """For each raster and video that was judged, by the input's location."""
+    _inputs_by_note: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def settings(self) -> PredictSettings:
@@ -47,15 +49,14 @@ class PredictContext:
         """Return all that a job's mask depends on. Work is reused only under an equal key."""
         model = self.segmenter.info.digest, self.segmenter.views.model_dump()
         reading = self.settings.model_dump(include=set(InputSettings.model_fields))
-        return [job.source.files, job.source.version, job.stem, model, reading, *more]
+        return [__version__, job.source.files, job.source.version, job.stem, model, reading, *more]
 
     def resolution(self, job: PredictJob, stated: float | None = None) -> float | None:
         """Return the metres per pixel to tell the segmenter, and tell the user what is resampled."""
         info = self.segmenter.info
         resolution = self.settings.resolution(info, job.source.location, stated)
         if ground_factor(info, resolution) != 1:
-            what = f"{job.source.name} from {resolution:g}" if job.kind == "raster" else f"{job.kind}s"
-            self.note(f"Resampling {what} to the model's {info.metres_per_pixel:g} m a pixel.")
+            self.note(f"Resampling {job.kind}s to the model's {info.metres_per_pixel:g} m a pixel.")
         elif info.metres_per_pixel and self.settings.resample and not resolution:
             self.note(
                 "Images that state no ground resolution are taken to have the model's "
@@ -66,10 +67,18 @@ class PredictContext:
     def note_border(self, job: PredictJob, image: Photo | Imagery) -> None:
         """Tell the user if part of the image is taken for no-data by its colour alone."""
         if image.has_unmarked_border:
-            self.note(
-                f"The pure black or white border of {job.source.name} is left out as no-data. "
-                "If it is ground, add --set keep_borders=true."
+            self.note_input(
+                job, "A pure black or white border is left out as no-data, unless you --set keep_borders=true"
             )
+
+    def note_input(self, job: PredictJob, message: str) -> None:
+        """Keep a message about an input for `note_inputs`, as it may well hold for many."""
+        self._inputs_by_note.setdefault(message, []).append(job.source.name)
+
+    def note_inputs(self) -> None:
+        """Say each message of `note_input` once, with the inputs that it holds for."""
+        for message, names in self._inputs_by_note.items():
+            self.note(f"{message}: {format_list(names)}.")
 
     def note(self, message: str, level: int = logging.INFO) -> None:
         """Log a message once, and keep it for the result."""

@@ -20,7 +20,6 @@ from uavseg.prediction.photos.summary import Ranking, rank_by_uncertainty, write
 from uavseg.prediction.plan import COUNTS_FILE, CVAT_FILE, SHEET_FILE, TABLE_FILE, PredictPlan
 from uavseg.prediction.raster.cog import SIDECAR_SUFFIX
 from uavseg.prediction.raster.predict import predict_raster
-from uavseg.prediction.settings import ADD_RESOLUTION
 from uavseg.prediction.video import predict_video
 from uavseg.storage.paths import Location
 from uavseg.storage.transfer import transfer_all
@@ -61,13 +60,8 @@ def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
     on_earth = {
         job.source.location: grid for job, grid in zip(jobs, grids, strict=True) if metres_per_pixel(grid)
     }
-    if on_earth and settings.resample and not info.metres_per_pixel:
-        name, grid = next(iter(on_earth.items()))
-        raise UserError(
-            f"{name} has {metres_per_pixel(grid):g} m a pixel, and the model does not know the ground "
-            "resolution that it learnt at. At another one its areas would be wrong. Add the training images' "
-            f"resolution with {ADD_RESOLUTION}, or use --set resample=false if it is about the same."
-        )
+    for name, grid in on_earth.items():
+        settings.check_grid(info, name, grid)
     if settings.metres_per_pixel and len(on_earth) == len(plan.jobs):
         raise UserError("Every input states its resolution, so metres_per_pixel has no effect. Leave it out.")
     if on_earth and plan.zones:  # A reference system that does not fit shows only in projecting.
@@ -88,15 +82,22 @@ def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
 def _count(context: PredictContext, photos: Ranking) -> dict[str, dict[str, int]]:
     """Count the objects in all masks, by the input's location and the class."""
     # These need the GIS libraries, which are optional.
+    from uavseg.prediction.objects.find import Tally
     from uavseg.prediction.objects.photos import count_photos
     from uavseg.prediction.objects.raster import count_raster
 
-    counts = count_photos(context, photos) if photos else {}
+    tallies = count_photos(context, photos) if photos else {}
     for job in context.plan.jobs_of("raster"):
         if job.source.location not in context.failures:
             with context.skip_on_error(job):
-                counts[job.source.location] = count_raster(context, job)
-    return counts
+                tallies[job.source.location] = count_raster(context, job)
+    for label in context.settings.counted_classes(context.segmenter.info):
+        for note in Tally.total(each[label.name] for each in tallies.values()).notes(label.name):
+            context.note(note)
+    return {
+        location: {name: tally.counted for name, tally in by_class.items()}
+        for location, by_class in tallies.items()
+    }
 
 
 def predict(
@@ -122,6 +123,7 @@ def predict(
         for job in plan.jobs_of("video"):
             with context.skip_on_error(job):
                 predict_video(context, job)
+        context.note_inputs()
         ranking = rank_by_uncertainty(context, photos)
         counts = _count(context, ranking) if plan.settings.count else {}
         summaries += [COUNTS_FILE] * bool(plan.settings.count and ranking)

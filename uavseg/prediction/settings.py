@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from uavseg.classes import LabelClass, name_key
 from uavseg.errors import UserError
+from uavseg.imaging.grid import Grid, metres_per_pixel
 from uavseg.imaging.reader import Imagery
 from uavseg.imaging.settings import ReadSettings
 from uavseg.inference.bundle import BundleInfo
@@ -41,6 +42,17 @@ class InputSettings(ReadSettings):
             raise UserError(
                 "The model does not know its own ground resolution, so metres_per_pixel has no effect. Leave "
                 f"it out, or add the model's with {ADD_RESOLUTION}."
+            )
+
+    def check_grid(self, info: BundleInfo, name: str, grid: Grid) -> None:
+        """Refuse a georeferenced raster for a model that cannot be matched to its resolution."""
+        metres = metres_per_pixel(grid)
+        if metres and self.resample and not info.metres_per_pixel:
+            raise UserError(
+                f"{name} has {metres:g} m a pixel, and the model does not know the ground resolution that it "
+                "learnt at. At another one its classes and areas would be wrong. Add the training images' "
+                f"resolution with {ADD_RESOLUTION}, or give the setting resample=false if it is about the "
+                "same."
             )
 
     def check_image(self, image: Imagery) -> None:

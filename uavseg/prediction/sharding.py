@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from uavseg.errors import UserError
-from uavseg.imaging.types import Box
+from uavseg.imaging.types import Box, Resolution
 from uavseg.inference.bundle import FOLDER_IN_RUN, Bundle, BundleInfo
 from uavseg.inference.segmenter import Segmenter
 from uavseg.inference.tta import TTAConfig
@@ -72,7 +72,8 @@ def _split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:
 def _blocks(job: PredictJob, info: BundleInfo, settings: PredictSettings) -> list[Box]:
     try:
         with open_checked(job, info, settings) as raster:
-            return plan_blocks(raster, info, settings.resolution(info, raster.name, raster.metres_per_pixel))
+            metres = settings.resolution(info, raster.name, raster.metres_per_pixel)
+            return plan_blocks(raster, info, Resolution(metres, raster.pixel_aspect))
     except UnavailableError:
         raise
     except UserError:  # The merge meets the same fault, and reports it.

@@ -63,7 +63,9 @@ def _pictures(segmenter: Segmenter, dataset: Dataset) -> list[View]:
     for index in np.unique(np.linspace(0, len(samples) - 1, PICTURED_IMAGES).round().astype(int)):
         sample = samples[index]
         pixels, truth = dataset.with_bands(info.bands).read(sample)
-        predicted = segmenter.class_indices(pixels, metres_per_pixel=sample.metres_per_pixel)
+        predicted = segmenter.class_indices(
+            pixels, metres_per_pixel=sample.metres_per_pixel, pixel_aspect=sample.pixel_aspect
+        )
         rgb, layers = to_rgb(pixels, band_names(info.bands)), {"Truth": truth, "Prediction": predicted}
         pictures.append(make_view(sample.name, rgb, layers, info.classes, max_pixels=PICTURE_PIXELS))
     return pictures

@@ -16,6 +16,7 @@ from uavseg.data.dataset import Dataset
 from uavseg.imaging.bands import band_names
 from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.imaging.resampling import resolution_factor
+from uavseg.imaging.types import Resolution
 from uavseg.inference.bundle import Bundle, load_network
 from uavseg.inference.engines.engine import resolve_device
 from uavseg.inference.scale import scale_for
@@ -61,7 +62,7 @@ def _known_scale(settings: TrainSettings, dataset: Dataset, sources: SourceModel
 
 
 def _suits_teacher(scale: Scale, teacher: Bundle, dataset: Dataset) -> bool:
-    ratios = np.divide(scale, scale_for(teacher.info, dataset.metres_per_pixel)).round(6)
+    ratios = np.divide(scale, scale_for(teacher.info, Resolution(dataset.metres_per_pixel))).round(6)
     return ratios.min() >= 1 / MOST_COARSER_THAN_TEACHER and ratios.max() <= MOST_TEACHER_ZOOM
 
 

@@ -12,6 +12,7 @@ from uavseg.data.lineage import describe_untraced, find_seen, record_path, untra
 from uavseg.errors import UserError
 from uavseg.imaging.bands import band_names, has_bands, inherit_bands, select_bands
 from uavseg.imaging.layers.naming import standard_order
+from uavseg.imaging.types import Resolution
 from uavseg.inference.bundle import Bundle
 from uavseg.inference.scale import scale_for
 from uavseg.settings import NONE
@@ -117,7 +118,7 @@ def teacher_order(teacher: Bundle, dataset: Dataset) -> list[int]:
 
 def teacher_zoom(teacher: Bundle, dataset: Dataset, settings: TrainSettings) -> tuple[float, float]:
     """Return the factors that resize a crop to the scale that the teacher was trained at."""
-    own = scale_for(teacher.info, dataset.manifest.metres_per_pixel)
+    own = scale_for(teacher.info, Resolution(dataset.manifest.metres_per_pixel))
     zoom = own[0] / settings.factors[0], own[1] / settings.factors[1]
     if not all(1 / MOST_TEACHER_ZOOM <= factor <= MOST_TEACHER_ZOOM for factor in zoom):
         raise UserError(

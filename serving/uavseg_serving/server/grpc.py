@@ -64,10 +64,11 @@ def _respond(predictor: Predictor, message: bytes, segment: SegmentFunction) -> 
             if isinstance(output.values, np.ndarray)
             else tensors.pack([each.content if isinstance(each, File) else each for each in output.values])
         )
-    if verdict := segment.verdict:
-        reply.parameters["unfamiliar"].bool_param = verdict["unfamiliar"]
-        # KServe's messages have no parameter for a float.
-        reply.parameters["unfamiliarity"].string_param = str(verdict["unfamiliarity"])
+    for name, value in segment.verdict.items():
+        if isinstance(value, bool):
+            reply.parameters[name].bool_param = value
+        else:  # KServe's messages have no parameter for a float.
+            reply.parameters[name].string_param = str(value)
     return reply.SerializeToString()
 
 

@@ -9,6 +9,9 @@ shared:
       description: Whether any image is unlike the model's training imagery. Absent if none was judged.
       schema: {type: boolean}
     x-unfamiliarity: {description: The images' highest score; above 1 is unfamiliar, schema: {type: number}}
+    x-border:
+      description: Present if a black or white border was left out as no-data, which `keep_borders` prevents
+      schema: {type: boolean}
   - &error
     application/json:
       schema: {type: object, required: [error], properties: {error: {type: string}}}
@@ -95,6 +98,7 @@ predict:
               model_digest: {type: string}
               unfamiliar: {type: boolean}
               unfamiliarity: {type: number}
+              border: {type: boolean}
               predictions: {type: array, items: {type: object, properties: *result}}
 
 infer:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import kserve
 import numpy as np
@@ -18,7 +18,7 @@ from uavseg.imaging.decode import MAX_PIXELS, TooLargeError, require_within_limi
 from uavseg.imaging.layers.files import open_layer
 from uavseg.imaging.model_input import photo_from_array
 from uavseg.imaging.reader import open_imagery
-from uavseg.imaging.types import Photo
+from uavseg.imaging.types import Photo, Resolution
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.inference.segmenter import Segmented, Segmenter
@@ -39,7 +39,11 @@ PLATFORM = "uavseg"
 Observer = Callable[[Image, Photo, Segmented], None]
 """Is shown each segmented image in its request's thread, so it must return at once and never raise."""
 
-_Answer = tuple[dict[str, Any], Unfamiliarity | None]
+
+class _Answer(NamedTuple):
+    outputs: dict[str, Any]
+    judged: Unfamiliarity | None
+    has_unmarked_border: bool
 
 
 class SegmentFunction:
@@ -48,17 +52,20 @@ class SegmentFunction:
     def __init__(self, segment: Callable[..., list[_Answer]]) -> None:
         self._segment = segment
         self.verdict: dict[str, bool | float] = {}
-        """`unfamiliar` and `unfamiliarity` of the least familiar image, if any was judged."""
+        """`unfamiliar` and `unfamiliarity` of the least familiar image, if any was judged, and `border`
+        if an image's border was taken for no-data."""
 
     def __call__(
         self, images: Sequence[Image], outputs: Sequence[str], parameters: Mapping[str, Any]
     ) -> list[dict[str, Any]]:
         """Return the named outputs for each image."""
         answers = self._segment(images, outputs, parameters)
-        if judged := [each for _, each in answers if each]:
+        if judged := [answer.judged for answer in answers if answer.judged]:
             worst = max(judged, key=lambda each: each.score)
             self.verdict = {"unfamiliar": worst.unfamiliar, "unfamiliarity": worst.score}
-        return [answer for answer, _ in answers]
+        if any(answer.has_unmarked_border for answer in answers):
+            self.verdict["border"] = True
+        return [answer.outputs for answer in answers]
 
 
 def _read_settings(parameters: Mapping[str, Any], info: BundleInfo) -> InputSettings:
@@ -72,25 +79,27 @@ def _read_settings(parameters: Mapping[str, Any], info: BundleInfo) -> InputSett
     return settings
 
 
-def _inspect(image: Image, info: BundleInfo, settings: InputSettings) -> tuple[int, int, float | None]:
+def _inspect(image: Image, info: BundleInfo, settings: InputSettings) -> tuple[int, int, Resolution]:
     """Return an image's width, height and the resolution to segment it at, without decoding it."""
     if isinstance(image, np.ndarray):
         if image.dtype.kind == "f" and source_dtype(info.bands) == np.uint8 and not settings.white_level:
             raise UserError("The model learnt on 8-bit values. Send them as UINT8, without normalising them.")
-        return image.shape[1], image.shape[0], settings.resolution(info, IMAGE_NAME)
+        return image.shape[1], image.shape[0], Resolution(settings.resolution(info, IMAGE_NAME))
     # Naming the bands reads a sample of the pixels, so the size is checked before that.
     with open_layer(image, IMAGE_NAME) as layer:
         require_within_limit(layer.size[0], layer.size[1], IMAGE_NAME)
     with open_imagery(image, IMAGE_NAME, settings, band_names(info.bands)) as opened:
         settings.check_image(opened)
         opened.require_within_limit()
-        return opened.width, opened.height, settings.resolution(info, IMAGE_NAME, opened.metres_per_pixel)
+        settings.check_grid(info, IMAGE_NAME, opened.grid)
+        metres = settings.resolution(info, IMAGE_NAME, opened.metres_per_pixel)
+        return opened.width, opened.height, Resolution(metres, opened.pixel_aspect)
 
 
 def _logit_bytes(info: BundleInfo, width: float, height: float) -> int:
     """Estimate the memory that blending takes for an image of this size in the network's pixels."""
     across, down = (Axis.cover(round(side), info.tiling) for side in (width, height))
-    columns = min(across.length, stripe_width(info, None) * info.tiling.scale[0] + 2 * across.tile)
+    columns = min(across.length, stripe_width(info, Resolution()) * info.tiling.scale[0] + 2 * across.tile)
     # A row of tiles is held up to three times while it is added to the one above, and a tile twice.
     return round(4 * len(info.classes) * down.tile * (3 * columns + 2 * across.tile) / info.tiling.stride**2)
 
@@ -170,7 +179,7 @@ class Predictor(kserve.Model):
             for image, (_, _, resolution) in zip(images, headers, strict=True)
         ]
 
-    def _reserve(self, reservation: Reservation, headers: Sequence[tuple[int, int, float | None]]) -> None:
+    def _reserve(self, reservation: Reservation, headers: Sequence[tuple[int, int, Resolution]]) -> None:
         """Each image counts as it is sent, or as the network sees it if that is larger."""
         sent = np.array([(width, height) for width, height, _ in headers])
         seen = sent * [scale_for(self.info, resolution) for _, _, resolution in headers]
@@ -193,7 +202,7 @@ class Predictor(kserve.Model):
         image: Image,
         outputs: Sequence[str],
         settings: InputSettings,
-        resolution: float | None,
+        resolution: Resolution,
     ) -> _Answer:
         with self.metrics.stage("decode"):
             if isinstance(image, bytes):
@@ -204,7 +213,7 @@ class Predictor(kserve.Model):
                 )
         with self.metrics.stage("infer"):
             probability = np.empty(photo.shape, np.uint8) if "confidence" in outputs else None
-            photo = replace(photo, metres_per_pixel=resolution)
+            photo = replace(photo, metres_per_pixel=resolution.metres_per_pixel)
             segmented = segmenter.segment(photo, probability)
         for observe in self.observers:
             observe(image, photo, segmented)
@@ -212,4 +221,5 @@ class Predictor(kserve.Model):
             judged = segmented.unfamiliarity
             result = Segmentation(image, photo, segmented.ids, probability, self.info.classes, judged)
             self.metrics.count_image(segmented, result.class_pixels)
-            return {name: OUTPUTS[name](result) for name in outputs}, judged
+            encoded = {name: OUTPUTS[name](result) for name in outputs}
+            return _Answer(encoded, judged, photo.has_unmarked_border)

@@ -1,7 +1,8 @@
 """Black or white borders that a file does not mark as no-data, also after lossy compression.
 
-A border is pure black or pure white in every band, and reaches a corner of the image. A dark lake is never
-pure black, and a white roof does not run far enough along the edge.
+A border is pure black or pure white in every band, and reaches a corner of the image, or of what a thin rim
+of no-data leaves of it. A white roof does not run far enough along the edge. Compression makes patches of a
+dark lake as black as a border, but those fade into the water, where a border ends in a sharp cut.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,7 +21,12 @@ PlaneReader = Callable[[Box, Shape | None], tuple[np.ndarray, np.ndarray | None]
 OVERVIEW_SIDE = 1024
 CORNER_RUN = 8
 """A border runs at least this many pixels along an edge, from a corner."""
+WIDEST_RIM = 32
+"""In pixels. Reprojecting a raster adds a rim of no-data around its border."""
 WHITE_SHARE_OF_EDGE = 1 / 3
+CUT = 16
+"""Within a block of a sharp cut, the imagery differs from the border by more than this."""
+CUT_SHARE_OF_OUTLINE = 1 / 3
 
 # Lossy compression keeps a flat area within PURE of its value. Within a block of the imagery, it adds NOISE.
 PURE, NOISE, BLOCK = 2, 40, 8
@@ -75,34 +81,78 @@ def find_border(
     (width, height), tolerance = size, PURE * lossy
     if min(size) < 2 * CORNER_RUN:
         return None
+    side = min(WIDEST_RIM, min(size) // 2)
     corners = [
-        (*read((left, top, CORNER_RUN, CORNER_RUN), None), np.s_[:: -1 if top else 1, :: -1 if left else 1])
-        for top in (0, height - CORNER_RUN)
-        for left in (0, width - CORNER_RUN)
+        (*read((left, top, side, side), None), np.s_[:: -1 if top else 1, :: -1 if left else 1])
+        for top in (0, height - side)
+        for left in (0, width - side)
     ]
     for value in values:
-        pure = [
-            ((_distance(planes, value) <= tolerance) & (True if valid is None else valid))[from_corner]
-            for planes, valid, from_corner in corners
-        ]
-        if not any(each[0].all() or each[:, 0].all() for each in pure):
+        reached = sum(
+            _starts_in_corner(_distance(planes, value)[turn] <= tolerance, _or_all(valid, planes)[turn])
+            for planes, valid, turn in corners
+        )
+        if not reached:
             continue
         step = -(-max(size) // OVERVIEW_SIDE)
-        overview, _ = read((0, 0, width, height), (-(-height // step), -(-width // step)))
-        # The frame joins all that touches the edge, and stands for a border too thin to show in the overview.
-        framed = np.pad(_distance(overview, value) <= tolerance, 1, constant_values=True)
-        _, regions = cv2.connectedComponents(framed.view(np.uint8), connectivity=4)
-        border = regions == regions[0, 0]
-        inner = border[1:-1, 1:-1]
-        if not shares[0] <= inner.mean() <= shares[1] or (value and not _surrounds(inner, pure)):
+        overview, valid = read((0, 0, width, height), (-(-height // step), -(-width // step)))
+        distance = _distance(overview, value)
+        valid = _or_all(valid, overview)
+        outside = _joined_to_edge((distance <= tolerance) | ~valid)
+        border = outside & valid
+        lakes = np.zeros_like(border)
+        if lossy and not value:
+            lakes = _lakes(border, distance, valid, 1 + BLOCK // step)
+        border &= ~lakes
+        if lakes.any() and not border.any():
             continue
+        # Overexposure also gives pure white, but hardly in two corners or along much of the edge.
+        edge = np.concatenate([border[0], border[-1], border[:, 0], border[:, -1]])
+        if value and reached < 2 and edge.mean() < WHITE_SHARE_OF_EDGE:
+            continue
+        if not shares[0] <= border.mean() <= shares[1]:
+            continue
+        if step == 1 and not lossy:
+            return Border(value, lossy, size, border)
+        # The frame stands for a border too thin to show in the overview, but would take a lake's edge.
+        framed = np.pad(border, 1, constant_values=not lakes.any())
         reach = 1 + lossy * -(-2 * BLOCK // step)
-        zone = cv2.dilate(border.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8)).view(bool)
-        return Border(value, lossy, size, (zone if step > 1 or lossy else border)[1:-1, 1:-1])
+        return Border(value, lossy, size, _grown(framed, reach)[1:-1, 1:-1] > 0)
     return None
 
 
-def _surrounds(border: np.ndarray, corners: list[np.ndarray]) -> bool:
-    """Overexposure also gives pure white, but hardly in two corners or along much of the edge."""
-    edge = np.concatenate([border[0], border[-1], border[:, 0], border[:, -1]])
-    return sum(corner[0, 0] for corner in corners) > 1 or edge.mean() >= WHITE_SHARE_OF_EDGE
+def _or_all(valid: np.ndarray | None, planes: np.ndarray) -> np.ndarray:
+    return np.ones(planes.shape[1:], bool) if valid is None else valid
+
+
+def _starts_in_corner(pure: np.ndarray, valid: np.ndarray) -> bool:
+    """Whether the first row or column that has data starts with a run of pure pixels."""
+    for values, known in ((pure, valid), (pure.T, valid.T)):
+        rows = np.flatnonzero(known.sum(axis=1) >= CORNER_RUN)
+        if len(rows) and values[rows[0], known[rows[0]]][:CORNER_RUN].all():
+            return True
+    return False
+
+
+def _joined_to_edge(mask: np.ndarray) -> np.ndarray:
+    framed = np.pad(mask, 1, constant_values=True)
+    _, regions = cv2.connectedComponents(framed.view(np.uint8), connectivity=4)
+    return (regions == regions[0, 0])[1:-1, 1:-1]
+
+
+def _grown(values: np.ndarray, reach: int) -> np.ndarray:
+    return cv2.dilate(values.astype(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8))
+
+
+def _lakes(black: np.ndarray, distance: np.ndarray, valid: np.ndarray, reach: int) -> np.ndarray:
+    """The regions that are less black than compression leaves black, or that do not end in a sharp cut."""
+    count, regions = cv2.connectedComponents(black.view(np.uint8), connectivity=4)
+    outline = regions * _grown(valid & ~black, 1)
+    is_near_cut = _grown(distance > CUT, reach) > 0
+
+    def holds(numbers: np.ndarray, where: np.ndarray, share: float) -> np.ndarray:
+        pixels = np.bincount(numbers.ravel(), minlength=count)
+        return np.bincount(numbers[where], minlength=count) >= share * pixels
+
+    is_border = holds(regions, distance < PURE, 0.5) & holds(outline, is_near_cut, CUT_SHARE_OF_OUTLINE)
+    return black & ~is_border[regions]

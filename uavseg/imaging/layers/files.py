@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from uavseg.errors import UserError
 from uavseg.imaging import decode, rasters
 from uavseg.imaging.bands import COLOURS, take_channels
-from uavseg.imaging.camera import parse_camera
+from uavseg.imaging.camera import is_radiometric, parse_camera
 from uavseg.imaging.grid import Grid
 from uavseg.imaging.layers import borders
 from uavseg.imaging.layers.layer import BORDER_OF_A_PHOTO, Layer
@@ -23,8 +23,6 @@ from uavseg.imaging.types import Box, ImageFile, Shape
 from uavseg.storage.paths import storage_path
 
 MAX_BANDS_IN_A_FILE = 1000
-
-_FEET = ("ft", "foot", "feet", "us survey foot", "ftus")
 
 
 class PhotoLayer(Layer):
@@ -37,6 +35,7 @@ class PhotoLayer(Layer):
         with decode.open_image(source, name) as image:
             mode, self.size, self.is_lossy = decode.photo_mode(image), image.size, image.format == "JPEG"
             may_be_infrared = image.mode == "RGBA" and image.format == "PNG"
+            self.is_radiometric = is_radiometric(image)
         self.tags = [*(COLOURS if mode.startswith("RGB") else ["gray"]), *[ALPHA] * mode.endswith("A")]
         self.descriptions = [ALPHA if tag == ALPHA and not may_be_infrared else None for tag in self.tags]
         self._pixels: np.ndarray | None = None
@@ -90,12 +89,11 @@ class RasterLayer(Layer):
             f"{text or ''} {_wavelength(raster, at)}" for at, text in enumerate(raster.descriptions, 1)
         ]
         self.stored_dtype, self.nodata = np.result_type(*raster.dtypes).name, raster.nodata
-        scales = [
-            0.3048 * scale if (unit or "").lower() in _FEET else scale
-            for scale, unit in zip(raster.scales, raster.units, strict=True)
-        ]
-        if set(scales) != {1} or any(raster.offsets):
-            self.gains = np.array([scales, raster.offsets])
+        if set(raster.scales) != {1} or any(raster.offsets):
+            self.gains = np.array([raster.scales, raster.offsets])
+
+    def unit(self, channel: int) -> str:
+        return "" if self.is_paletted else self._raster.units[channel] or ""
 
     def values(self, channels: Sequence[int], box: Box, shape: Shape | None = None) -> np.ndarray:
         if self.is_paletted:

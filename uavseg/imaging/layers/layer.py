@@ -8,11 +8,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from uavseg.errors import UserError
 from uavseg.imaging.bands import DType, are_bytes, take_channels
 from uavseg.imaging.camera import Camera
 from uavseg.imaging.grid import NO_GRID, Grid
 from uavseg.imaging.layers import borders
-from uavseg.imaging.layers.naming import ALPHA, name_bands
+from uavseg.imaging.layers.naming import ALPHA, name_bands, standard_name
 from uavseg.imaging.types import Box, Shape
 from uavseg.storage.paths import StoragePath
 
@@ -61,6 +62,8 @@ class Layer(ABC):
     camera = Camera()
     orientation = 1
     files: Sequence[StoragePath] = ()
+    is_radiometric = False
+    """Whether the picture only illustrates a thermal sensor's values, which the file holds apart."""
     is_lossy = is_paletted = is_decoded_whole = keep_borders = False
 
     @abstractmethod
@@ -74,6 +77,10 @@ class Layer(ABC):
         """
         return None
 
+    def unit(self, channel: int) -> str:
+        """Return the unit that the file states for a band's values, or empty text."""
+        return ""
+
     def mask(self, box: Box, shape: Shape | None) -> np.ndarray | None:
         """Return the validity that the file keeps apart from its bands."""
         return None
@@ -83,10 +90,26 @@ class Layer(ABC):
         """The name of each channel, with `alpha` for transparency."""
         return name_bands(
             self.tags,
-            self.descriptions,
+            self.camera.bands if len(self.camera.bands) == len(self.tags) else self.descriptions,
             lambda: self.stored_dtype.startswith("uint") or self._holds_bytes,
             lambda: self._sample_values([len(self.tags) - 1]).ravel(),
         )
+
+    def require_processed(self) -> None:
+        """Refuse a camera's file whose pixels cannot be taken as they are."""
+        if self.is_radiometric:
+            raise UserError(
+                f"{self.name} is a radiometric thermal JPEG, whose colours stand for other temperatures in "
+                "every frame. Convert it to a TIFF of temperatures, for example with the DJI Thermal SDK or "
+                "FLIR Thermal Studio. If the camera's palette had a fixed range, a PNG copy will do."
+            )
+        if len(self.camera.bands) == len(self.tags) == 1 and standard_name(self.camera.bands[0]) != "thermal":
+            raise UserError(
+                f"{self.name} is the raw {self.camera.bands[0][:32]} frame of a multispectral camera, whose "
+                "bands are neither aligned nor equally exposed. Make an orthomosaic of the flight, for "
+                "example with OpenDroneMap. If the frames are aligned already, stack them into one file "
+                "with `gdal_merge -separate`."
+            )
 
     @computed_once
     def dtype(self) -> DType:

@@ -1,11 +1,14 @@
 """The objects of a mask of any size, as outlines in pixels.
 
-A region is divided only once it is whole, so the blocks in which the mask is read leave no trace.
+A region is divided only once it is whole, so the blocks in which the mask is read leave no trace. Every
+separate region is an object, since a house beside a barn is no larger than a speck beside a house. Only an
+area that the user states can tell the two apart.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -18,7 +21,7 @@ from uavseg.prediction.raster.sieve import Reader
 MIN_PIXELS = 9
 """Nothing smaller is an object, even in a mask that holds nothing else."""
 SPECK = 0.1
-"""A region under this share of the usual area is not counted."""
+"""A region under this share of a stated area is not counted."""
 FRAGMENT = 0.5
 """A part under this share of the usual area stays with the object that it touches."""
 AREA_STEPS = MIN_PIXELS * 1.05 ** np.arange(500)
@@ -33,6 +36,43 @@ class Size(NamedTuple):
     """Whether the user stated it. A measured one divides nothing, as a class's objects may differ in size."""
 
 
+@dataclass
+class Tally:
+    """What became of a class's regions."""
+
+    counted: int = 0
+    small: int = 0
+    """The counted objects that may be specks."""
+    large: int = 0
+    """The counted objects that may be several."""
+    left_out: int = 0
+
+    @classmethod
+    def total(cls, tallies: Iterable[Self]) -> Self:
+        return cls(*map(sum, zip(*map(astuple, tallies), strict=True)))
+
+    def add(self, areas: np.ndarray, size: Size) -> None:
+        """Count the objects of one region, which have these areas in pixels."""
+        self.counted += len(areas)
+        if not size.is_known:
+            self.small += int((areas < SPECK * size.pixels).sum())
+            self.large += int((areas > 2 * size.pixels).sum())
+
+    def notes(self, name: str) -> Iterator[str]:
+        """Say what was not counted of the class `name`, and what may be miscounted."""
+        if self.left_out:
+            yield (
+                f"Regions of '{name}' that are not counted, being under {MIN_PIXELS} pixels or a tenth of a "
+                f"given area: {self.left_out:,}."
+            )
+        if self.small or self.large:
+            yield (
+                f"Of the {self.counted:,} objects of '{name}', {self.small:,} are under a tenth of the usual "
+                f"area and {self.large:,} are over twice it. If those are specks, or several objects each, "
+                f"give the square metres of one with --count '{name}=M2'."
+            )
+
+
 @dataclass(frozen=True)
 class ObjectFinder:
     """Finds objects in the mask that `read` gives the windows of."""
@@ -43,13 +83,18 @@ class ObjectFinder:
     nodata: int
     title: str | None = None
     """What the progress is shown as, if it is shown."""
+    pixel_aspect: float = 1
+    tallies: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    """By class id, what `objects` has found so far."""
 
     def area_histograms(self, ids: Sequence[int]) -> np.ndarray:
         """Return classes x `AREA_STEPS`: how many parts of each area the regions have between their necks."""
         histograms = np.zeros((len(ids), len(AREA_STEPS)), np.int64)
         for polygons, values in self._regions(ids) if ids else ():
             for polygon, value in zip(polygons, values.tolist(), strict=True):
-                labels, grid = label_objects(polygon, MIN_PIXELS)
+                if polygon.area < MIN_PIXELS:
+                    continue
+                labels, grid = label_objects(polygon, MIN_PIXELS, None, self.pixel_aspect)
                 areas = np.bincount(labels.ravel())[1:] * grid.determinant
                 np.add.at(histograms[ids.index(value)], np.searchsorted(AREA_STEPS, areas, "right") - 1, 1)
         return histograms
@@ -59,20 +104,23 @@ class ObjectFinder:
         for polygons, values in self._regions(sizes):
             outlines, ids = [], []
             for polygon, value in zip(polygons, values.tolist(), strict=True):
-                usual, is_known = sizes[value]
-                if polygon.area >= SPECK * usual:
-                    smallest = max(MIN_PIXELS, FRAGMENT * usual)
-                    outlines += (found := split_region(polygon, smallest, usual if is_known else None))
-                    ids += [value] * len(found)
+                size = sizes[value]
+                known = size.pixels if size.is_known else None
+                if polygon.area < max(MIN_PIXELS, SPECK * (known or 0)):
+                    self.tallies[value].left_out += 1
+                    continue
+                smallest = max(MIN_PIXELS, FRAGMENT * size.pixels)
+                found = split_region(polygon, smallest, known, self.pixel_aspect)
+                self.tallies[value].add(shapely.area(found), size)
+                outlines += found
+                ids += [value] * len(found)
             yield np.array(outlines, object), np.array(ids, np.uint8)
 
     def _regions(self, ids: Iterable[int]) -> Iterator[Regions]:
         kept = np.where(np.isin(np.arange(256), list(ids)), np.arange(256), self.nodata).astype(np.uint8)
-        for polygons, values in trace_regions(
+        return trace_regions(
             lambda box: cv2.LUT(self.read(box), kept), self.width, self.height, self.nodata, title=self.title
-        ):
-            large = shapely.area(polygons) >= MIN_PIXELS
-            yield polygons[large], values[large]
+        )
 
 
 def usual_size(histogram: np.ndarray) -> Size:

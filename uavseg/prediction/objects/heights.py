@@ -11,12 +11,11 @@ import shapely
 from uavseg.errors import UserError
 from uavseg.imaging.bands import HEIGHT
 from uavseg.imaging.layers.naming import DSM, DTM
-from uavseg.imaging.rasters import open_raster
 from uavseg.imaging.reader import Imagery, open_imagery
 from uavseg.imaging.scenes import HEIGHT_ROLES
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.settings import PredictSettings
-from uavseg.storage.paths import StoragePath, storage_path
+from uavseg.storage.paths import storage_path
 
 TOP_PERCENTILE = 95
 """The highest values of a photogrammetric surface are often spikes."""
@@ -28,7 +27,6 @@ class Heights:
     """Heights above the ground on a raster's grid."""
 
     above_ground: Imagery
-    metres_per_unit: float
 
     def of(self, outline: shapely.Geometry) -> float:
         """Return the metres from the ground to an object's top, or NaN if most of it has no height."""
@@ -42,7 +40,7 @@ class Heights:
         inside = values[shapely.intersects_xy(outline, columns, rows[:, None])]
         if 2 * np.isnan(inside).sum() >= len(inside):
             return math.nan
-        return round(max(0, float(np.nanpercentile(inside, TOP_PERCENTILE))) * self.metres_per_unit, 2)
+        return round(max(0, float(np.nanpercentile(inside, TOP_PERCENTILE))), 2)
 
 
 @contextmanager
@@ -56,12 +54,5 @@ def open_heights(job: PredictJob, settings: PredictSettings) -> Iterator[Heights
         raise UserError(f"There is no file {missing[0]}. Check the path.")
     imagery = {role: path for role, path in job.source.paths.items() if role not in HEIGHT_ROLES}
     with open_imagery(imagery | models, job.source.location, settings, [HEIGHT]) as above_ground:
-        yield Heights(above_ground, _metres_per_unit(models[DSM]))
-
-
-def _metres_per_unit(dsm: StoragePath) -> float:
-    """A surface model that names no unit has that of its reference system, which in the US is often feet."""
-    with open_raster(dsm, str(dsm)) as raster:
-        if unit := (raster.units[0] or "").casefold():
-            return 0.3048 if any(word in unit for word in ("ft", "foot", "feet")) else 1
-        return raster.crs.linear_units_factor[1] if raster.crs and raster.crs.is_projected else 1
+        above_ground.check_terrain()
+        yield Heights(above_ground)

@@ -1,6 +1,7 @@
 """Photos' objects as outlines in pixels, and a table of their counts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 import numpy as np
 import shapely
@@ -10,7 +11,7 @@ from uavseg.errors import UserError
 from uavseg.imaging.layer_writer import write_layer
 from uavseg.imaging.types import Photo
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.objects.find import ObjectFinder, Size, inner_points, usual_size
+from uavseg.prediction.objects.find import ObjectFinder, Size, Tally, inner_points, usual_size
 from uavseg.prediction.objects.raster import HEADER
 from uavseg.prediction.photos.predict import PhotoResult, stored_mask
 from uavseg.prediction.plan import COUNTS_FILE, PredictJob
@@ -20,8 +21,8 @@ from uavseg.reports.tables import write_table
 
 def count_photos(
     context: PredictContext, photos: Sequence[tuple[PredictJob, PhotoResult]]
-) -> dict[str, dict[str, int]]:
-    """Write the objects in photos' masks, and return their counts by the photo's location and the class."""
+) -> dict[str, dict[str, Tally]]:
+    """Write the objects in photos' masks, and return their tallies by the photo's location and the class."""
     counted, counts = context.settings.counted_classes(context.segmenter.info), {}
     unknown = [label.id for label, area in counted.items() if not area]
     # One photo may show nothing but specks, so the usual size is measured on all of them together.
@@ -30,13 +31,13 @@ def count_photos(
     for job, result in track(photos, "Objects", len(photos)):
         with context.skip_on_error(job):
             sizes = measured | _known_sizes(counted, job, result)
-            key = context.cache_key(job, "objects", sorted(sizes.items()))
+            key = context.cache_key(job, "tallies", sorted(sizes.items()))
             if not (found := context.output.lookup(key)):
                 found = _write_objects(context, job, list(counted), sizes)
                 context.output.record(key, [job.outputs["objects"]], found)
-            counts[job.source.location] = found
+            counts[job.source.location] = {name: Tally(**tally) for name, tally in found.items()}
     rows = (
-        (job.source.name, label.id, label.name, counts[job.source.location][label.name])
+        (job.source.name, label.id, label.name, counts[job.source.location][label.name].counted)
         for job, _ in sorted(photos, key=lambda photo: photo[0].source.name)
         if job.source.location in counts
         for label in counted
@@ -76,8 +77,9 @@ def _known_sizes(
 
 def _write_objects(
     context: PredictContext, job: PredictJob, classes: Sequence[LabelClass], sizes: Mapping[int, Size]
-) -> dict[str, int]:
-    outlines, ids = map(np.concatenate, zip(*_finder(context, job).objects(sizes), strict=True))
+) -> dict[str, dict[str, int]]:
+    finder = _finder(context, job)
+    outlines, ids = map(np.concatenate, zip(*finder.objects(sizes), strict=True))
     names = {label.id: label.name for label in classes}
     x, y = inner_points(outlines).T
     fields = {
@@ -90,4 +92,4 @@ def _write_objects(
     }
     with context.output.writing(job.outputs["objects"]) as path:
         write_layer(path, "objects", None, "MultiPolygon", [(outlines, fields)])
-    return {label.name: int((ids == label.id).sum()) for label in classes}
+    return {label.name: asdict(finder.tallies[label.id]) for label in classes}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,11 +12,12 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from uavseg.classes import LabelClass, nodata_id
+from uavseg.imaging.grid import ground_resolution
 from uavseg.imaging.layer_writer import Features, write_layer
 from uavseg.imaging.rasters import open_raster
 from uavseg.imaging.vectors import move_to_map
 from uavseg.prediction.context import PredictContext
-from uavseg.prediction.objects.find import ObjectFinder, Size, inner_points, usual_size
+from uavseg.prediction.objects.find import ObjectFinder, Size, Tally, inner_points, usual_size
 from uavseg.prediction.objects.heights import Heights, open_heights
 from uavseg.prediction.plan import PredictJob
 from uavseg.prediction.raster.polygons import describe_regions, in_pixel_counts
@@ -29,23 +31,22 @@ _PLACE = "place"
 """The column of each object's x and y, in pixels."""
 
 
-def count_raster(context: PredictContext, job: PredictJob) -> dict[str, int]:
-    """Write the objects in a raster's mask unless they are there, and return their counts by class."""
+def count_raster(context: PredictContext, job: PredictJob) -> dict[str, Tally]:
+    """Write the objects in a raster's mask unless they are there, and return their tallies by class."""
     output, counted = context.output, context.settings.counted_classes(context.segmenter.info)
     names = [name for kind, name in job.outputs.items() if kind in _OUTPUTS]
     mask_file = output.folder / job.outputs["mask"]
     with open_raster(mask_file, job.outputs["mask"]) as mask, open_heights(job, context.settings) as heights:
         zones = context.plan.zones.project_onto(mask) if context.plan.zones else None
         key = [
+            "tallies",
             *(file_digest(mask_file), names, [(label.name, area) for label, area in counted.items()]),
             *(zones and zones.digest, heights and [file.info() for file in heights.above_ground.files]),
         ]
         if not (found := output.lookup(key)):
             found = _Counter(context, job, mask, counted).write(heights, zones)
             output.record(key, names, found)
-    for note in found["notes"]:
-        context.note(note)
-    return found["counts"]
+    return {name: Tally(**tally) for name, tally in found.items()}
 
 
 class _Counter:
@@ -62,6 +63,7 @@ class _Counter:
         self._finder = ObjectFinder(
             lambda box: mask.read(1, window=Window(*box)),
             *(mask.width, mask.height, nodata_id(context.classes), "Objects"),
+            pixel_aspect=ground_resolution(mask).pixel_aspect,
         )
         self._sizes = {
             label.id: Size(in_pixel_counts(area, mask), True) for label, area in counted.items() if area
@@ -70,13 +72,11 @@ class _Counter:
         self._sizes |= zip(unknown, map(usual_size, self._finder.area_histograms(unknown)), strict=True)
 
     def write(self, heights: Heights | None, zones: Zones | None) -> dict[str, Any]:
-        """Write all outputs, and return the `counts` by class and `notes` on them."""
+        """Write all outputs, and return the fields of each class's Tally."""
         rows: list[dict[str, np.ndarray]] = []
         self._write_layer("objects", "MultiPolygon", self._outlines(heights, rows))
         self._write_layer("points", "Point", map(self._points, rows))
-        fields = {
-            name: np.concatenate([each[name] for each in rows]) for name in ("class_id", "area_m2", _PLACE)
-        }
+        fields = {name: np.concatenate([each[name] for each in rows]) for name in ("class_id", _PLACE)}
         members = {label: fields["class_id"] == label.id for label in self._classes}
         counts = {label: int(member.sum()) for label, member in members.items()}
         with self._writing("counts") as path:
@@ -92,8 +92,7 @@ class _Counter:
             )
             with self._writing("zone_counts") as path:
                 write_table(path, ("zone", *HEADER), table)
-        notes = (self._note(label, fields["area_m2"][member]) for label, member in members.items())
-        return {"counts": {label.name: n for label, n in counts.items()}, "notes": list(filter(None, notes))}
+        return {label.name: asdict(self._finder.tallies[label.id]) for label in self._classes}
 
     def _outlines(self, heights: Heights | None, rows: list[dict[str, np.ndarray]]) -> Iterator[Features]:
         """Yield the objects' outlines on the map, and add their fields and places to `rows`."""
@@ -110,18 +109,6 @@ class _Counter:
     def _points(self, rows: Mapping[str, np.ndarray]) -> Features:
         fields = dict(rows)
         return move_to_map(shapely.points(fields.pop(_PLACE)), self._mask.transform), fields
-
-    def _note(self, label: LabelClass, areas: np.ndarray) -> str | None:
-        """Say so if some objects are large enough to be several."""
-        pixels, is_known = self._sizes[label.id]
-        usual = pixels / in_pixel_counts(1, self._mask)
-        if is_known or not (large := int((areas > 2 * usual).sum())):
-            return None
-        return (
-            f"In {self._job.source.name}, {large:,} of the {len(areas):,} objects of '{label.name}' are over "
-            f"twice the usual {usual:.3g} square metres. If they are several each, train with labels of the "
-            f"ground between them, or give the area of one with --count '{label.name}=M2'."
-        )
 
     def _writing(self, kind: str) -> AbstractContextManager[Path]:
         return self._context.output.writing(self._job.outputs[kind])

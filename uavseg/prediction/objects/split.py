@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 import shapely
 from rasterio import Affine, features
+from scipy import ndimage
 
 from uavseg.union_find import UnionFind
 
@@ -25,13 +26,13 @@ _SQUAT = 1.35
 
 
 def split_region(
-    region: shapely.Polygon, smallest: float = 0, known: float | None = None
+    region: shapely.Polygon, smallest: float = 0, known: float | None = None, pixel_aspect: float = 1
 ) -> list[shapely.Geometry]:
     """Return the objects in a region whose coordinates are pixels.
 
     No part under `smallest` pixels is cut off. A part that holds `known` pixels several times is divided.
     """
-    labels, grid = label_objects(region, smallest, known)
+    labels, grid = label_objects(region, smallest, known, pixel_aspect)
     if labels.max() <= 1:
         return [shapely.multipolygons([region])]
     parts = defaultdict(list)
@@ -41,7 +42,7 @@ def split_region(
 
 
 def label_objects(
-    region: shapely.Polygon, smallest: float = 0, known: float | None = None
+    region: shapely.Polygon, smallest: float = 0, known: float | None = None, pixel_aspect: float = 1
 ) -> tuple[np.ndarray, Affine]:
     """Return `split_region`'s objects as an image of their numbers, from 1 on, and that image's grid."""
     left, top, right, bottom = region.bounds
@@ -49,9 +50,15 @@ def label_objects(
     grid = Affine(cell, 0, left - cell, 0, cell, top - cell)
     shape = math.ceil((bottom - top) / cell) + 2, math.ceil((right - left) / cell) + 2
     inside = features.rasterize([region], shape, transform=grid, dtype="uint8")
-    labels = _watershed(cv2.distanceTransform(inside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE), smallest / cell**2)
+    # Distances are those on the ground, in units of a pixel's longer side.
+    sides = np.array([1, pixel_aspect]) / max(1, pixel_aspect)
+    if pixel_aspect == 1:
+        depth = cv2.distanceTransform(inside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    else:
+        depth = ndimage.distance_transform_edt(inside, sides).astype(np.float32)
+    labels = _watershed(depth, smallest / cell**2)
     if known:
-        _divide_by_area(labels, known / cell**2)
+        _divide_by_area(labels, known / cell**2, sides)
     return labels, grid
 
 
@@ -106,14 +113,14 @@ def _join_basins(
     return np.unique(roots, return_inverse=True)[1].astype(np.int32)
 
 
-def _divide_by_area(labels: np.ndarray, known: float) -> None:
+def _divide_by_area(labels: np.ndarray, known: float, sides: np.ndarray) -> None:
     """Divide, in place, each numbered part into as many as its area has room for."""
-    points = np.argwhere(labels)
+    points = np.argwhere(labels) * sides
     numbers = labels[labels > 0]
     parts = np.split(points[np.argsort(numbers, kind="stable")], np.cumsum(np.bincount(numbers)[1:-1]))
     objects = (each for part in parts for each in _bisect(part, min(len(part), round(len(part) / known))))
     for number, each in enumerate(objects, 1):
-        labels[*each.T] = number
+        labels[*np.rint(each / sides).astype(int).T] = number
 
 
 def _bisect(points: np.ndarray, count: int, direction: np.ndarray | None = None) -> Iterator[np.ndarray]:

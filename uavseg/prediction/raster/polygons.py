@@ -8,7 +8,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from uavseg.classes import nodata_id
-from uavseg.imaging.grid import metres_per_pixel
+from uavseg.imaging.grid import ground_resolution
 from uavseg.imaging.layer_writer import Features, write_layer
 from uavseg.imaging.vectors import move_to_map
 from uavseg.prediction.context import PredictContext
@@ -38,12 +38,14 @@ def write_polygons(path: Path, stem: str, context: PredictContext, mask: Dataset
         fields = describe_regions(regions, context, mask)
         return move_to_map(regions[0], mask.transform), fields
 
+    resolution = ground_resolution(mask)
+    longer_side = (resolution.metres_per_pixel or 1) * max(resolution.stretch)
     found = trace_regions(
         lambda box: mask.read(1, window=Window(*box)),
         mask.width,
         mask.height,
         nodata_id(context.classes),
-        context.settings.simplify / (metres_per_pixel(mask) or 1),
+        context.settings.simplify / longer_side,
         in_pixel_counts(context.settings.min_area, mask),
     )
     # GeoPackage reserves the names that start with gpkg, and SQLite those that start with sqlite.

@@ -14,7 +14,7 @@ from uavseg.imaging.grid import metres_per_pixel
 from uavseg.imaging.layers.layer import both_valid
 from uavseg.imaging.overlay import overlay_mask
 from uavseg.imaging.reader import Imagery, open_imagery
-from uavseg.imaging.types import Box
+from uavseg.imaging.types import Box, Resolution
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.scale import scale_for, stripe_width
 from uavseg.inference.tile_stats import TileStats
@@ -44,7 +44,7 @@ def predict_raster(context: PredictContext, job: PredictJob) -> None:
     with open_checked(job, context.segmenter.info, settings) as raster:
         zones = context.plan.zones and context.plan.zones.project_onto(raster)
         if zones and not zones.columns_in((0, 0, raster.width, raster.height)):
-            context.note(f"No zone of {settings.zones} lies on {job.source.name}.")
+            context.note_input(job, f"No zone of {settings.zones} lies on these rasters")
         context.note_border(job, raster)
         writer = MaskWriter(context, job, raster)
         writer.write()
@@ -62,7 +62,7 @@ def predict_raster(context: PredictContext, job: PredictJob) -> None:
                 write(key, outputs["polygons"], lambda path: write_polygons(path, job.stem, context, mask))
 
 
-def plan_blocks(raster: Imagery, info: BundleInfo, resolution: float | None) -> list[Box]:
+def plan_blocks(raster: Imagery, info: BundleInfo, resolution: Resolution) -> list[Box]:
     """Return a raster's blocks down one stripe after another, since consecutive blocks share their tiles."""
     width, height = (
         max(1, int(side) // cog.TILE) * cog.TILE
@@ -92,7 +92,7 @@ class MaskWriter:
 
     def __init__(self, context: PredictContext, job: PredictJob, raster: Imagery) -> None:
         self._context, self._job, self._raster = context, job, raster
-        self._resolution = context.resolution(job, raster.metres_per_pixel)
+        self._resolution = Resolution(context.resolution(job, raster.metres_per_pixel), raster.pixel_aspect)
         self._blocks = plan_blocks(raster, context.segmenter.info, self._resolution)
         self._layers = [job.outputs[kind] for kind in ("mask", "confidence") if kind in job.outputs]
         self._map, self._size = job.outputs.get("unfamiliar"), (raster.width, raster.height)

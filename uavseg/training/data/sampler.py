@@ -22,7 +22,7 @@ UNLABELLED_GROUND_SHARE, PASTED_EXAMPLES = 0.25, 2
 
 def labelled_areas(dataset: Dataset) -> list[int]:
     """Return each training sample's labelled area, in pixels at the dataset's ground resolution."""
-    return [math.ceil(sum(s.class_pixels) * dataset.ground_factor(s) ** 2) for s in dataset.split("train")]
+    return [math.ceil(sum(s.class_pixels) * dataset.ground_factors(s).prod()) for s in dataset.split("train")]
 
 
 def paste(source: Crop, class_index: int, target: Crop, rng: np.random.Generator) -> Crop:
@@ -92,7 +92,7 @@ class CropSampler:
         number, *point = rng.choice(self._places[class_index])
         sample = self._samples[int(number)]
         sides = np.array([sample.width, sample.height])
-        window = self._settings.crop_size / np.array(scale) / self._dataset.ground_factor(sample)
+        window = self._settings.crop_size / np.array(scale) / self._dataset.ground_factors(sample)
         corner = point * sides - window * rng.uniform(0.1, 0.9, 2)
         return self._read(sample, scale, np.clip(corner / np.maximum(sides - window, 1), 0, 1))
 
@@ -177,8 +177,8 @@ class ValidationBatches:
         grid = [
             (sample, (x, y))
             for sample in samples
-            for y in places(sample.height, scale[1] * dataset.ground_factor(sample))
-            for x in places(sample.width, scale[0] * dataset.ground_factor(sample))
+            for y in places(sample.height, scale[1] * dataset.ground_factors(sample)[1])
+            for x in places(sample.width, scale[0] * dataset.ground_factors(sample)[0])
         ]
         chosen = np.random.default_rng(0).permutation(len(grid))[: settings.validation_patches]
         self._grid = [grid[index] for index in sorted(chosen)]

@@ -52,8 +52,8 @@ def format_scale(scale: Sequence[float]) -> str:
 
 def usual_side(dataset: Dataset) -> float:
     """Return the median of the training images' shorter sides, at the dataset's ground resolution."""
-    sides = [min(each.width, each.height) * dataset.ground_factor(each) for each in dataset.split("train")]
-    return statistics.median(sides)
+    sides = [min(dataset.ground_factors(each) * (each.width, each.height)) for each in dataset.split("train")]
+    return float(statistics.median(sides))
 
 
 class CropSettings(Record):

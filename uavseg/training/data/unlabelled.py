@@ -14,8 +14,9 @@ from uavseg.data.lineage import without_ground
 from uavseg.data.pixels import pixel_digest, pixel_writer
 from uavseg.errors import UserError
 from uavseg.imaging.bands import Band, band_names, input_dtype
-from uavseg.imaging.reader import read_photo
+from uavseg.imaging.reader import open_imagery
 from uavseg.ingest.source.names import MASK_WORDS, words
+from uavseg.ingest.splits.footprints import read_footprint
 from uavseg.prediction.sources import InputFile, find_sources
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
@@ -28,7 +29,10 @@ LEFT_OUT = "videos, georeferenced rasters, masks, empty photos and those of grou
 
 def _store(folder: Path, labelled: Dataset, number: int, source: InputFile) -> Sample:
     """The labels only tell pixels with data, class 0, from the rest."""
-    photo = read_photo(source.photo_file(), source.location, bands=labelled.bands)
+    with open_imagery(source.photo_file(), source.location, bands=labelled.bands) as image:
+        image.require_within_limit()
+        photo = image.read()
+        footprint = read_footprint(image, None)
     height, width, channels = photo.pixels.shape
     labels = np.zeros((height, width), np.uint8)
     if photo.valid is not None:
@@ -44,6 +48,9 @@ def _store(folder: Path, labelled: Dataset, number: int, source: InputFile) -> S
         split="train",
         group="",
         class_pixels=(np.count_nonzero(labels == 0), *[0] * (len(labelled.manifest.classes) - 1)),
+        # As in prediction, a photo is resampled only if the model's resolution is known too.
+        metres_per_pixel=photo.metres_per_pixel if labelled.metres_per_pixel else None,
+        footprint=footprint,
     )
 
 
@@ -68,7 +75,7 @@ def store_unlabelled(address: str, labelled: Dataset, folder: Path) -> Dataset:
     scaled = tuple(Band(name=band.name, dtype=input_dtype(labelled.bands).name) for band in labelled.bands)
     changes = {"samples": stored, "pixel_store": ".", "bands": scaled, "fingerprints": None, "uncut": ()}
     manifest = labelled.manifest.model_copy(update=changes)
-    photos = Dataset(folder, manifest, blanks_held_out=True)
+    photos = Dataset(folder, manifest, blanks_held_out=True, resampled_to=labelled.metres_per_pixel)
     if stored:
         photos, _ = without_ground(photos, labelled, held_out)
     samples = tuple(s for s in photos.manifest.samples if s.split == "train" and s.class_pixels[0])
