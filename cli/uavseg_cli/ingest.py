@@ -49,6 +49,7 @@ def ingest(
     dataset = api.ingest(source, out, **settings)
     manifest = dataset.manifest
     counts = list(zip(manifest.classes, manifest.class_pixels(), strict=True))
+    annotations = manifest.annotation_counts
     result = {
         "dataset": dataset.folder,
         "name": manifest.name,
@@ -63,6 +64,7 @@ def ingest(
         "shared_ground": shared_ground(manifest.samples),
         "bands": [band.name for band in manifest.bands],
         "metres_per_pixel": manifest.metres_per_pixel,
+        "annotations": annotations and {"total": annotations.total, **annotations.model_dump()},
         "unread": [entry.model_dump() for entry in manifest.unread],
         "skipped": [entry.model_dump() for entry in manifest.skipped],
         "notes": manifest.notes,
@@ -78,6 +80,7 @@ def ingest(
         f"Bands: {', '.join(map(str, manifest.bands))}",
         f"Ground resolution: {f'{resolution:.3g} m a pixel' if resolution else 'unknown'}",
         table(["class", "id", "pixels"], [(label.name, label.id, f"{pixels:,}") for label, pixels in counts]),
+        *([f"Annotations: {annotations}"] if annotations else []),
         *(f"Skipped: {entry.reason}" for entry in manifest.skipped),
         *(f"Note: {note}" for note in manifest.notes),
         f"Audit page: {result['audit']}",

@@ -166,6 +166,28 @@ class Skipped(Record):
     reason: str
 
 
+class AnnotationCounts(Record):
+    """What became of the annotations in label files. Each is counted once."""
+
+    drawn: int = 0
+    ignored: int = 0
+    """Bounding boxes, cuboids and the shapes of ignored classes, whose ground is not learnt."""
+    without_area: int = 0
+    """Points, lines, tags, and shapes too thin to cover a pixel."""
+    outside: int = 0
+    """GIS polygons that lie on no raster."""
+    skipped: int = 0
+    """Those of defective images."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.model_dump().values())
+
+    def __str__(self) -> str:
+        parts = [f"{count:,} {name.replace('_', ' ')}" for name, count in self.model_dump().items() if count]
+        return f"{self.total:,} ({', '.join(parts)})" if parts else "0"
+
+
 class Manifest(Document):
     """A dataset's classes, samples and splits, without any pixels."""
 
@@ -194,6 +216,10 @@ class Manifest(Document):
     """Defective samples."""
     unread: tuple[Skipped, ...] = ()
     """Files that look like imagery or labels, and are part of no sample."""
+    annotations: dict[str, AnnotationCounts] = Field(default_factory=dict)
+    """For the `source` and each corrected export, unless its labels are masks."""
+    corrected: tuple[str, ...] = ()
+    """The digests of the images whose labels are those of a corrected export."""
     notes: tuple[str, ...] = ()
     duplicates: tuple[tuple[str, ...], ...] = ()
     """Sets of sample names whose images are the same or nearly so."""
@@ -230,6 +256,14 @@ class Manifest(Document):
         samples = [sample for sample in self.samples if sample.split == split] if split else self.images
         counts = [sample.class_pixels for sample in samples]
         return [sum(row[index] for row in counts) for index in range(len(self.classes))]
+
+    @property
+    def annotation_counts(self) -> AnnotationCounts | None:
+        """The sum over the source and the corrected exports, if any of them has annotations."""
+        counts: Counter[str] = Counter()
+        for each in self.annotations.values():
+            counts.update(each.model_dump())
+        return AnnotationCounts(**counts) if counts else None
 
     @property
     def split_sizes(self) -> dict[str, int]:

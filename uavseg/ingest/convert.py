@@ -19,8 +19,8 @@ from uavseg.imaging.types import Photo
 from uavseg.ingest.chips import bytes_per_pixel
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import LabelMap
-from uavseg.ingest.labels.rasterize import rasterize_annotation
-from uavseg.ingest.labels.types import MaskFile, size_mismatch_error
+from uavseg.ingest.labels.rasterize import ignore_bare_boxes, rasterize_annotation
+from uavseg.ingest.labels.types import MaskFile, label_errors, size_mismatch_error
 from uavseg.ingest.listing import Item
 from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.splits.footprints import read_footprint
@@ -64,6 +64,7 @@ class Labels(NamedTuple):
     stray_pixels: int = 0
     covered: np.ndarray | None = None
     """For an annotation, where any of its shapes lies."""
+    shape_pixels: tuple[int, ...] = ()
 
 
 class StoredSample(Record):
@@ -81,6 +82,8 @@ class StoredSample(Record):
     fingerprint: str
     border_pixels: int = 0
     """The labelled pixels without data, in an image with an unmarked border."""
+    shape_pixels: tuple[int, ...] = ()
+    """How many pixels each shape of an annotation covers, or each box beside a mask has had ignored."""
 
 
 @dataclass(frozen=True)
@@ -164,9 +167,14 @@ class Converter:
         if isinstance(item.labels, MaskFile):
             runs = self._decoded_masks.pop(item.name, None)
             runs = runs or masks.read_runs(self.source.paths[item.labels.name], item.labels, item.box)
-            return Labels(*label_map.read_mask(runs, item.labels))
-        indices, covered = rasterize_annotation(item.labels, *size, label_map)
-        return Labels(indices, covered=covered)
+            indices, strays = label_map.read_mask(runs, item.labels)
+            ignored = ignore_bare_boxes(indices, item.labels.boxes, (item.box or (0, 0))[:2], label_map)
+            return Labels(indices, strays, shape_pixels=ignored)
+        file = item.labels.name
+        # A file that labels many images does not tell which one is at fault.
+        with label_errors(file if file.name.startswith(f"{item.image.stem}.") else f"{file} ({item.name})"):
+            drawing = rasterize_annotation(item.labels, *size, label_map)
+        return Labels(drawing.indices, covered=drawing.covered, shape_pixels=drawing.shape_pixels)
 
     def reserve_memory(self, info: ImageInfo) -> AbstractContextManager[None]:
         """Wait until there is memory to work on an image."""
@@ -185,7 +193,7 @@ class Converter:
         return open_imagery(self.source.scene_paths(name), str(name), self.settings, self.band_names)
 
     def _store(self, sample: InspectedSample, label_map: LabelMap, as_stored: bool) -> StoredSample:
-        labels, strays, covered = self.read_labels(sample, label_map, as_stored)
+        labels, strays, covered, shape_pixels = self.read_labels(sample, label_map, as_stored)
         if as_stored:
             labels, covered = decode.turn_upright(labels, sample.info.orientation), None
         photo = self.read_image(sample.item)
@@ -226,14 +234,18 @@ class Converter:
             band_stats=measure_bands(photo, dtypes),
             fingerprint=encode_fingerprint(photo.rgb, photo.valid),
             border_pixels=border_pixels,
+            shape_pixels=shape_pixels,
         )
 
     def _labels_key(self, item: Item) -> object:
         labels = item.labels
         if isinstance(labels, MaskFile):
-            return self._digest(labels.name), labels.saturate, labels.grid and repr(labels.grid)
+            boxes = [vars(box) for box in labels.boxes]
+            return self._digest(labels.name), labels.saturate, labels.grid and repr(labels.grid), *boxes
         raster = labels.panoptic_png and self.store.digest(labels.panoptic_png, labels.name)
-        return [vars(shape) for shape in labels.shapes], labels.size, raster
+        # A GIS polygon's number changes when others are added, and has no effect on the pixels.
+        shapes = [vars(shape) | {"feature": None} for shape in labels.shapes]
+        return shapes, labels.size, raster
 
     def _digest(self, name: RelPath) -> list[str]:
         """Return the digests of a file, its side files and, for a VRT, its source rasters."""

@@ -1,5 +1,6 @@
 """What a format's reader makes of a source: which image goes with which labels. No pixel is decoded yet."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -46,6 +47,10 @@ class Listing:
     """The names of the images' bands in their order, where the format knows them and the files do not."""
     uncovered_is_ambiguous: bool = False
     """Whether the format leaves open what the pixels outside all shapes are, as a GIS does."""
+    annotations_met: int = 0
+    """How many annotations the reader came across, including those of defective images."""
+    unplaced: Counter[str] = field(default_factory=Counter)
+    """The GIS features that are in no item: `outside` every raster, or else by their kind."""
 
     def add_defect(self, file: object, reason: object) -> None:
         """Record a file that cannot be used, and why."""

@@ -84,6 +84,7 @@ def build_manifest(
         split_key=history.key if history.split.images else "supplied",
         skipped=tuple(sorted(listing.defects, key=lambda defect: defect.file)),
         unread=tuple(listing.unread),
+        annotations={"source": checked.annotations} if checked.annotations else {},
         notes=(*notes, *split.notes, *split_notes(split.samples, classes, settings)),
     )
 

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from uavseg.classes import IGNORE, name_key
+from uavseg.data.dataset import AnnotationCounts
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.bands import HEIGHT, common_bands
 from uavseg.imaging.layers.naming import standard_order
@@ -16,6 +17,7 @@ from uavseg.imaging.scenes import HEIGHT_ROLES, UNREAD_SUFFIXES
 from uavseg.imaging.settings import ReadSettings
 from uavseg.ingest.convert import Converter, ImageInfo, InspectedSample, StoredSample
 from uavseg.ingest.labels.class_table import ClassTable
+from uavseg.ingest.labels.counts import count_annotations
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskHistogram
 from uavseg.ingest.labels.label_map import LabelMap, format_pixel_counts, uncovered_error
 from uavseg.ingest.labels.masks import MaskStats
@@ -39,6 +41,8 @@ class ValidatedSamples:
 
     label_map: LabelMap
     samples: list[tuple[Item, ImageInfo, StoredSample]]
+    annotations: AnnotationCounts | None
+    """None if the labels are masks."""
 
 
 def validate_and_store(
@@ -78,9 +82,23 @@ def validate_and_store(
         "Images with a black or white border, whose labels are ignored unless you --set keep_borders=true",
         [f"{item.name} ({s.border_pixels:,} px)" for item, _, s in samples if s.border_pixels],
     )
+    listing.note_files(
+        "Masks that lack an object which has a bounding box, whose ground is ignored",
+        [
+            item.labels.name
+            for item, _, s in samples
+            if isinstance(item.labels, MaskFile) and any(s.shape_pixels)
+        ],
+    )
     empty = [item.name for item, _, stored in samples if not any(stored.class_pixels)]
     listing.leave_out("Left out for having no labelled pixel", empty)
-    return ValidatedSamples(label_map, [sample for sample in samples if any(sample[2].class_pixels)])
+    drawings = [
+        (item.labels.shapes, stored.shape_pixels)
+        for item, _, stored in samples
+        if isinstance(item.labels, Annotation)
+    ]
+    counts = count_annotations(listing, drawings, label_map) if drawings else None
+    return ValidatedSamples(label_map, [sample for sample in samples if any(sample[2].class_pixels)], counts)
 
 
 def _defects_error(listing: Listing, conclusion: str) -> UserError:

@@ -49,10 +49,10 @@ def test_shapes_cover_their_last_pixels(source, ingested):
 
 
 def test_a_shape_that_cannot_be_read_is_no_background(source, refused):
-    annotate(source, "a", outline("crop", "oriented_bbox", [(1, 1), (9, 9)]))
+    annotate(source, "a", outline("crop", "spline", [(1, 1), (9, 9)]))
     annotate(
         source, "b", bitmap("weed", LABELS == 2, [0, 0]) | {"bitmap": {"data": "AAAA", "origin": [0, 0]}}
     )
     message = refused()
-    assert "'oriented_bbox' cannot be read" in message
+    assert "a/ann/a.jpg.json holds a shape of the unknown type 'spline'" in message
     assert "b/ann/a.jpg.json holds malformed labels (a bitmap is damaged)" in message

@@ -16,6 +16,7 @@ from uavseg.ingest.formats import (
     labelme_xml,
     supervisely,
     voc,
+    voc_xml,
     yolo,
 )
 from uavseg.ingest.formats.geo import reader as geo
@@ -37,6 +38,7 @@ FORMATS: dict[str, Format] = {
     **PUBLISHED,
     "folders": folders.FORMAT,
     "voc": voc.FORMAT,
+    "voc-xml": voc_xml.FORMAT,
     "cvat-masks": voc.CVAT_MASKS,
     "cvat-xml": cvat_xml.FORMAT,
     "coco": coco.FORMAT,
@@ -76,6 +78,8 @@ def detect_format(source: SourceFiles, settings: IngestSettings, origin: str) ->
         source.unpack(archives)
     overruled = {general for name in fitting for general in FORMATS[name].overrides}
     fitting = [name for name in fitting if name in PUBLISHED] or [n for n in fitting if n not in overruled]
+    # VOC's XML often holds only the boxes around objects that other files outline.
+    fitting = [name for name in fitting if name != "voc-xml"] or fitting
     # Masks are paired by their georeferencing only where nothing pairs by name.
     fitting = [name for name in fitting if name != "geo-mask"] or fitting
     if len(fitting) > 1:

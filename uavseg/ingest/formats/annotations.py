@@ -1,8 +1,9 @@
-"""What the readers of annotation tools share: finding each annotation's image, and the class list."""
+"""What the readers of annotation tools share: counting shapes, finding their image, and the class list."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from uavseg.classes import name_key
 from uavseg.data.dataset import Split
@@ -15,13 +16,14 @@ from uavseg.ingest.listing import Item, Listing
 from uavseg.ingest.source.files import RelPath, SourceFiles, normalize_unicode
 from uavseg.ingest.source.names import shared_depth, split_of
 
+T = TypeVar("T")
+
 
 class AnnotationCollector:
     """Collects the annotations of a tool's export into a listing."""
 
     def __init__(self, source: SourceFiles) -> None:
         self.source, self.listing = source, Listing()
-        self.non_area_shapes: Counter[str] = Counter()
         self.class_lists: dict[RelPath, set[str]] = {}
         """The classes that each file declares, by `name_key`."""
         self._images = set(source.images())
@@ -32,6 +34,11 @@ class AnnotationCollector:
         self._depth = shared_depth(source.paths)
         self._items: dict[RelPath, Item] = {}
         self._labelled_twice: set[RelPath] = set()
+
+    def read_shapes(self, entries: Sequence[T], read: Callable[[T], Shape]) -> list[Shape]:
+        """Count an image's annotations, and make one shape of each. Call it before the image is sought."""
+        self.listing.annotations_met += len(entries)
+        return [read(entry) for entry in entries]
 
     def find_image(self, reference: str, file: RelPath, split: Split | None = None) -> RelPath | None:
         """Find the image that `file` refers to. Paths are another machine's, so the longest ending wins."""
@@ -93,13 +100,11 @@ class AnnotationCollector:
         listing.items = [item for image, item in self._items.items() if image not in self._labelled_twice]
         listing.table = lambda: self._table(rows, numbers_are_ids)
         listing.leave_out(
-            "Images without annotations, which are left out", sorted(self._images - {*self._items})
+            "Images without usable annotations, which are left out", sorted(self._images - {*self._items})
         )
         blank = [item.image for item in listing.items if not getattr(item.labels, "shapes", None)]
         listing.note_files("Images whose annotation has no shape, so that nothing covers them", blank)
-        if self.non_area_shapes:
-            kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self.non_area_shapes.items()))
-            listing.notes.append(f"Annotations that outline no area are left out: {kinds}.")
+        _require_outlines(listing)
         return listing
 
     def _table(self, rows: tuple[ClassRow, ...], numbers_are_ids: bool) -> ClassTable | None:
@@ -121,7 +126,9 @@ class AnnotationCollector:
 
 def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> ClassTable | None:
     """Make a table of the classes that the shapes name, in alphabetical order."""
-    labels = {shape.label for shape in _all_shapes(items) if shape.label} - {LABELME_IGNORE}
+    labels = {shape.label for shape in _all_shapes(items) if shape.has_area and shape.label} - {
+        LABELME_IGNORE
+    }
     if numbers_are_ids and all(label.isdecimal() for label in labels):
         rows = [ClassRow(f"class {number}", number) for number in sorted({*map(int, labels)})]
     else:
@@ -132,16 +139,16 @@ def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> C
     return ClassTable(tuple(rows), "the names on the shapes") if rows else None
 
 
-def require_outlines(listing: Listing) -> None:
-    """Refuse labels that are all bounding boxes, which readers give as shapes without a class."""
-    shapes = _all_shapes(listing.items)
-    if boxes := sum(shape.label is None for shape in shapes):
-        if boxes == len(shapes):
-            file = listing.items[0].labels.name
-            raise UserError(
-                f"{file} and the other labels hold only bounding boxes. Export polygons or masks."
-            )
-        listing.notes.append(f"Annotations with a box and no outline, whose pixels are ignored: {boxes:,}.")
+def _require_outlines(listing: Listing) -> None:
+    """Refuse labels of which none gives a class to an area."""
+    shapes = [shape for shape in _all_shapes(listing.items) if shape.kind != "tag"]
+    if not shapes or listing.defects or any(shape.has_area and shape.label is not None for shape in shapes):
+        return
+    kinds = sorted({"bounding boxes" if shape.has_area else f"{shape.kind}s" for shape in shapes})
+    raise UserError(
+        f"{listing.items[0].labels.name} and the other labels hold only {' and '.join(kinds)}. "
+        "Export polygons or masks."
+    )
 
 
 def _all_shapes(items: Iterable[Item]) -> list[Shape]:

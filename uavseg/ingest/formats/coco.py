@@ -4,22 +4,25 @@
     annotations/panoptic_train.json   annotations/panoptic_train/a.png
     train/_annotations.coco.json      train/a.jpg              as Roboflow writes it
 
-Classes are the file's categories, with their ids. What no annotation covers is background, or in a panoptic
-file not labelled. Where annotations overlap, the smaller lies on top.
+Classes are the file's categories, with their ids, but for the empty root category that Roboflow adds. The
+ground of a bounding box without an outline is ignored. What a panoptic file leaves out is not labelled.
 
 Lin et al., "Microsoft COCO: Common Objects in Context", ECCV 2014.
 """
 
 import re
 from collections import defaultdict
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from uavseg.classes import name_key
 from uavseg.errors import UserError
-from uavseg.ingest.formats.annotations import AnnotationCollector, require_outlines
+from uavseg.ingest.formats.annotations import AnnotationCollector
+from uavseg.ingest.labels import shapes
 from uavseg.ingest.labels.class_rows import ClassRow
-from uavseg.ingest.labels.rasterize import polygon, rectangle_points
-from uavseg.ingest.labels.types import Annotation, Shape, label_errors
+from uavseg.ingest.labels.types import Annotation, Shape, ShapeError, label_errors
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
@@ -57,13 +60,21 @@ def _read(source: SourceFiles, files: list[RelPath]) -> Listing:
         with label_errors(file):
             content = source.read_json(file)
             names = {category["id"]: str(category["name"]) for category in content["categories"]}
+            roots = _root_categories(content["categories"])
+            used = {annotation.get("category_id") for annotation in content["annotations"]}
             for number, name in names.items():
-                categories.setdefault(name_key(name), ClassRow(name, int(number)))
-            collector.class_lists[file] = set(map(name_key, names.values()))
+                if number in used or number not in roots:
+                    categories.setdefault(name_key(name), ClassRow(name, int(number)))
+            collector.class_lists[file] = {name_key(names[number]) for number in names.keys() - roots}
             _read_images(collector, file, content, names)
-    listing = collector.finish(_rows(list(categories.values())))
-    require_outlines(listing)
-    return listing
+    return collector.finish(_rows(list(categories.values())))
+
+
+def _root_categories(categories: list[dict[str, Any]]) -> set[Any]:
+    """Roboflow lists the project as a category, which is the supercategory of all the others."""
+    roots = [category for category in categories if category.get("supercategory") == "none"]
+    parents = {str(category.get("supercategory")) for category in categories if category not in roots}
+    return {root["id"] for root in roots if str(root["name"]) in parents}
 
 
 def _rows(rows: list[ClassRow]) -> list[ClassRow]:
@@ -83,39 +94,71 @@ def _read_images(
     for entry in content["images"]:
         own = annotations.pop(entry["id"], [])
         with collector.listing.collect_defects(file, entry["file_name"]):
-            image = collector.require_image(entry["file_name"], file, split)
-            size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
-            if own and "segments_info" in own[0]:
-                collector.add(image, _panoptic(collector.source, file, own[0], names), split)
+            is_panoptic = bool(own) and "segments_info" in own[0]
+            if is_panoptic:
+                found = collector.read_shapes(own[0]["segments_info"], partial(_segment, names=names))
             else:
-                collector.add(image, Annotation(file, _outlines(own, names), size), split)
-    for image_id in annotations:
+                found = collector.read_shapes(own, partial(_shape, names=names))
+            image = collector.require_image(entry["file_name"], file, split)
+            if is_panoptic:
+                collector.add(image, _panoptic(collector.source, file, own[0]["file_name"], found), split)
+            else:
+                size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
+                collector.add(image, Annotation(file, found, size), split)
+    for image_id, lost in annotations.items():
+        collector.listing.annotations_met += len(lost[0].get("segments_info", lost))
         reason = f"{file} annotates the image id {image_id}, which it does not list. Export it again."
         collector.listing.add_defect(file, reason)
 
 
-def _outlines(annotations: list[dict[str, Any]], names: dict[Any, str]) -> list[Shape]:
-    boxes, outlines = [], []
-    for annotation in sorted(annotations, key=lambda annotation: -float(annotation.get("area") or 0)):
-        if annotation["category_id"] not in names:
-            raise ValueError(f"the category {annotation['category_id']} is not listed")
-        if segmentation := annotation.get("segmentation"):
-            outlines.append(Shape(names[annotation["category_id"]], "coco", segmentation))
-        elif box := annotation.get("bbox"):
-            # Something is in there, so it must not be learnt as background.
-            boxes.append(polygon(None, rectangle_points(box[0], box[1], box[0] + box[2], box[1] + box[3])))
-    return boxes + outlines
+def _shape(annotation: dict[str, Any], names: dict[Any, str]) -> Shape:
+    if annotation["category_id"] not in names:
+        raise ValueError(f"the category {annotation['category_id']} is not listed")
+    label = names[annotation["category_id"]]
+    segmentation = annotation.get("segmentation") or []
+    if isinstance(segmentation, dict):
+        return Shape(label, "coco", segmentation)
+    outlines = _outlines(segmentation)
+    if any(len(outline) >= 6 for outline in outlines):
+        return Shape(label, "coco", outlines)
+    if annotation.get("bbox"):
+        return _box(annotation)
+    if outlines:
+        return Shape(label, "coco", outlines)
+    if annotation.get("keypoints"):
+        return shapes.point(label, np.reshape(annotation["keypoints"], (-1, 3))[:, :2].tolist())
+    raise ShapeError("an annotation with neither an outline nor a box")
 
 
-def _panoptic(
-    source: SourceFiles, file: RelPath, annotation: dict[str, Any], names: dict[Any, str]
-) -> Annotation:
-    raster = file.with_suffix("") / annotation["file_name"]
+def _outlines(segmentation: list[Any]) -> list[list[float]]:
+    """Return each outline as x, y, x, y. Programs also leave out the outer list, or write pairs."""
+    is_flat = not any(isinstance(part, list | dict) for part in segmentation)
+    if is_flat or all(np.shape(part) == (2,) for part in segmentation):
+        segmentation = [segmentation]
+    outlines = [np.array(part, float).ravel().tolist() for part in segmentation if part]
+    if any(len(outline) % 2 for outline in outlines):
+        raise ValueError("an outline is not pairs of x and y")
+    return outlines
+
+
+def _box(annotation: dict[str, Any]) -> Shape:
+    """CVAT gives a box's rotation as an attribute. Other programs disagree on an angle's unit and pivot."""
+    if len(annotation["bbox"]) != 4 or annotation.get("rotation") or annotation.get("angle"):
+        raise ShapeError("a rotated box without an outline, which cannot be placed")
+    left, top, width, height = map(float, annotation["bbox"])
+    attributes = annotation.get("attributes")
+    degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+    return shapes.enclosure(shapes.rectangle_points(left, top, left + width, top + height, degrees))
+
+
+def _segment(info: dict[str, Any], names: dict[Any, str]) -> Shape:
+    return Shape(names[info["category_id"]], "segment", info["id"])
+
+
+def _panoptic(source: SourceFiles, file: RelPath, png: str, segments: list[Shape]) -> Annotation:
+    raster = file.with_suffix("") / png
     if raster not in source.paths:
         raise UserError(f"{file} refers to {raster}, which is missing. Add it to the source.")
-    segments = [
-        Shape(names[info["category_id"]], "segment", info["id"]) for info in annotation["segments_info"]
-    ]
     return Annotation(raster, segments, panoptic_png=source.paths[raster])
 
 

@@ -2,27 +2,50 @@
 
     project-1-at-2024-05-01.json  images/a.jpg
 
-Classes are the names on the polygons, rectangles, ellipses and brush strokes; the rest is background. Of a
-task's annotations, the one marked as ground truth counts, or else the latest. Predictions never do.
+Classes are the names on the polygons, rectangles, ellipses, closed vectors, bitmasks, and the regions of the
+brush and the magic wand. Of a task's annotations, the one marked as ground truth counts, or else the latest.
+Predictions never do.
 """
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+import numpy as np
 
 from uavseg.imaging.scenes import IMAGE_SUFFIXES
 from uavseg.ingest.formats.annotations import AnnotationCollector
-from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points, rotate_points
-from uavseg.ingest.labels.types import Annotation, Shape, label_errors
+from uavseg.ingest.labels import shapes
+from uavseg.ingest.labels.types import Annotation, Shape, ShapeError, label_errors
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
 
-_AREAS = ("polygon", "brush", "rectangle", "ellipse")
+_KIND_BY_KEY = {
+    "rle": "brush",
+    "imageDataURL": "bitmask",
+    "vertices": "vector",
+    "points": "polygon",
+    "radiusX": "ellipse",
+    "height": "rectangle",
+    "x": "keypoint",
+}
+"""The first of these keys that a result's value has tells its geometry, whichever control made it."""
+_TAGS = ("choices", "taxonomy", "textarea", "rating", "number", "datetime", "pairwise", "ranker", "relation")
+_CURVE_STEPS = 32
 # A match may start only at the beginning or after `=`. Otherwise a long text would take quadratic time.
 _IMAGE_PATH = re.compile(
     rf"(?:^|=)([^=]*(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))}))(?:$|[?&])", re.IGNORECASE
 )
+
+
+class _Region(NamedTuple):
+    kind: str
+    label: str | None
+    result: dict[str, Any]
 
 
 def _files(source: SourceFiles) -> list[RelPath]:
@@ -53,40 +76,122 @@ def _read_task(collector: AnnotationCollector, file: RelPath, task: dict[str, An
         reversed(annotations),
         key=lambda entry: (bool(entry.get("ground_truth")), entry.get("updated_at") or ""),
     )
-    paths = [match[1] for value in task["data"].values() if (match := _IMAGE_PATH.search(str(value)))]
-    image = collector.require_image(unquote(paths[0]) if paths else task["file_upload"], file)
-    # With a separate <Labels> control, a region's class is in a second result of the same id.
-    labels = {
-        result.get("id"): result["value"]["labels"]
-        for result in latest["result"]
-        if result["type"] == "labels"
-    }
-    shapes, size = [], None
-    for result in latest["result"]:
-        if (kind := result["type"].removesuffix("labels")) in _AREAS:
-            size = int(result["original_width"]), int(result["original_height"])
-            if not (names := result["value"].get(result["type"]) or labels.get(result.get("id"))):
-                raise ValueError(f"a region on {image} has no class")
-            shapes.append(_shape(kind, str(names[0]), result["value"], *size))
-        elif kind:
-            collector.non_area_shapes[kind] += 1
-    collector.add(image, Annotation(file, shapes, size))
+    regions = _regions(latest["result"])
+    found = collector.read_shapes(regions, _shape)
+    matches = [_IMAGE_PATH.search(str(value)) for value in task["data"].values()]
+    paths = [unquote(match[1]) for match in matches if match]
+    image = collector.require_image(paths[0] if paths else task["file_upload"], file)
+    sizes = [_size(region.result) for region, shape in zip(regions, found, strict=True) if shape.has_area]
+    collector.add(image, Annotation(file, found, sizes[-1] if sizes else None))
 
 
-def _shape(kind: str, label: str, value: dict[str, Any], width: int, height: int) -> Shape:
-    def pixels(x: float, y: float) -> tuple[float, float]:
-        return x * width / 100, y * height / 100
+def _regions(results: Sequence[dict[str, Any]]) -> list[_Region]:
+    """Each control that describes a region adds a result with the region's id, and mostly its geometry."""
+    labels = {}
+    regions: dict[object, _Region] = {}
+    remarks = []
+    for number, result in enumerate(results):
+        identity = result.get("id") or number
+        value = result.get("value", {})
+        names = value.get(result["type"]) if result["type"].endswith("labels") else None
+        if names:
+            labels.setdefault(identity, str(names[0]))
+        key = next((key for key in _KIND_BY_KEY if key in value), None)
+        if key is None:
+            remarks.append((identity, result))
+            continue
+        # Scripts that write annotations may give all regions one id.
+        place = identity, repr([value[key], value.get("x"), value.get("y")])
+        if place not in regions or (names and not regions[place].label):
+            regions[place] = _Region(_KIND_BY_KEY[key], str(names[0]) if names else None, result)
+    found = [
+        region._replace(label=region.label or labels.get(region.result.get("id")))
+        for region in regions.values()
+    ]
+    described = {region.result.get("id") for region in found}
+    for identity, result in remarks:
+        if identity not in described:
+            found.append(_Region(result["type"], None, result))
+    return found
 
-    if kind == "brush":
-        return Shape(label, "brush", bytes(value["rle"]).hex())
-    if kind == "polygon":
-        return polygon(label, [pixels(*point) for point in value["points"]])
-    pivot = pixels(value["x"], value["y"])
-    if kind == "ellipse":
-        points = ellipse_points(*pivot, *pixels(value["radiusX"], value["radiusY"]))
+
+def _size(result: dict[str, Any]) -> tuple[int, int]:
+    return int(result["original_width"]), int(result["original_height"])
+
+
+def _shape(region: _Region) -> Shape:
+    if region.kind in _TAGS:
+        return shapes.tag()
+    if region.kind not in _KIND_BY_KEY.values():
+        raise shapes.unknown_shape_error(region.kind)
+    value = region.result["value"]
+    # Positions are percentages of the image's width and height.
+    pixels = partial(_to_pixels, size=_size(region.result))
+    if region.kind == "keypoint":
+        return shapes.point(region.label, pixels([(value["x"], value["y"])]))
+    if region.kind == "vector" and not value.get("closed"):
+        return shapes.polyline(region.label, pixels([_position(vertex) for vertex in value["vertices"]]))
+    if region.label is None:
+        raise ShapeError("a region without a class")
+    if region.kind == "brush":
+        return Shape(region.label, "brush", bytes(value["rle"]).hex())
+    if region.kind == "bitmask":
+        return Shape(region.label, "bitmask", value["imageDataURL"].rpartition(",")[2])
+    if region.kind == "polygon":
+        return shapes.polygon(region.label, pixels(value["points"]))
+    if region.kind == "vector":
+        return shapes.polygon(region.label, pixels(_closed_curve(value["vertices"])))
+    x, y = pixels([(value["x"], value["y"])])[0]
+    if region.kind == "ellipse":
+        radii = pixels([(value["radiusX"], value["radiusY"])])[0]
+        corners = shapes.ellipse_points(x, y, radii[0], radii[1])
     else:
-        points = rectangle_points(*pivot, *pixels(value["x"] + value["width"], value["y"] + value["height"]))
-    return polygon(label, rotate_points(points, value.get("rotation", 0), pivot))
+        end = pixels([(value["x"] + value["width"], value["y"] + value["height"])])[0]
+        corners = shapes.rectangle_points(x, y, end[0], end[1])
+    return shapes.polygon(region.label, shapes.rotate_points(corners, value.get("rotation") or 0, (x, y)))
+
+
+def _to_pixels(points: shapes.Points, size: tuple[int, int]) -> shapes.Points:
+    return [(x * size[0] / 100, y * size[1] / 100) for x, y in points]
+
+
+def _position(vertex: dict[str, Any]) -> tuple[float, float]:
+    return float(vertex["x"]), float(vertex["y"])
+
+
+def _in_path_order(vertices: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each vertex names the one before it, so one that was inserted later may be listed anywhere."""
+    if not any(vertex.get("prevPointId") for vertex in vertices):
+        return vertices
+    following = {vertex.get("prevPointId") or None: vertex for vertex in vertices}
+    path = [following.pop(None, vertices[0])]
+    while path[-1]["id"] in following and len(path) < len(vertices):
+        path.append(following.pop(path[-1]["id"]))
+    if len({vertex["id"] for vertex in path}) < len(vertices):
+        raise ShapeError("a closed vector that branches")
+    return path
+
+
+def _closed_curve(vertices: list[dict[str, Any]]) -> shapes.Points:
+    """Return points along a path whose sides are straight, or cubic Bezier curves."""
+    path = _in_path_order(vertices)
+    along = np.linspace(0, 1, _CURVE_STEPS, endpoint=False)[:, None]
+    weights = np.array([1, 3, 3, 1]) * along ** np.arange(4) * (1 - along) ** np.arange(3, -1, -1)
+    points: list[Sequence[float]] = []
+    for first, second in pairwise([*path, *path[:1]]):
+        if not (first.get("isBezier") or second.get("isBezier")):
+            points.append(_position(first))
+            continue
+        start = np.array(_position(first))
+        end = np.array(_position(second))
+        # At a plain vertex, Label Studio puts the control point 30% along the straight side.
+        controls = np.array([start, start + 0.3 * (end - start), end - 0.3 * (end - start), end])
+        if first.get("isBezier"):
+            controls[1] = _position(first["controlPoint2"])
+        if second.get("isBezier"):
+            controls[2] = _position(second["controlPoint1"])
+        points += (weights @ controls).tolist()
+    return points
 
 
 FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

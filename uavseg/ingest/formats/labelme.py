@@ -1,9 +1,9 @@
-"""LabelMe, the desktop application: one JSON file per image.
+"""The desktop applications LabelMe, AnyLabeling and X-AnyLabeling: one JSON file per image.
 
     a.jpg  a.json  [labels.txt]               the image may also be embedded in the JSON
 
-Classes are those of labels.txt, or the names on the shapes. Later shapes cover earlier ones, `__ignore__`
-shapes are not labelled, and the rest is background.
+Classes are those of labels.txt, or the names on the polygons, rectangles, rotated rectangles,
+quadrilaterals, circles and masks. The ground of cuboids and of `__ignore__` shapes is ignored.
 
 Wada, "Labelme: Image Polygonal Annotation with Python".
 """
@@ -13,13 +13,11 @@ import math
 from typing import Any
 
 from uavseg.ingest.formats.annotations import AnnotationCollector
-from uavseg.ingest.labels.rasterize import ellipse_points, polygon, rectangle_points
-from uavseg.ingest.labels.types import Annotation, Shape
+from uavseg.ingest.labels import shapes
+from uavseg.ingest.labels.types import Annotation, Shape, ShapeError
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
-
-_AREAS = ("polygon", "oriented_rectangle", "rectangle", "circle", "mask")
 
 
 def _files(source: SourceFiles) -> list[RelPath]:
@@ -31,13 +29,9 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     for file in _files(source):
         with collector.listing.collect_defects(file):
             content = source.read_json(file)
-            kinds = [shape.get("shape_type") or "polygon" for shape in content["shapes"]]
-            collector.non_area_shapes.update(kind for kind in kinds if kind not in _AREAS)
-            shapes = [
-                _shape(*pair) for pair in zip(kinds, content["shapes"], strict=True) if pair[0] in _AREAS
-            ]
+            found = collector.read_shapes(content["shapes"], _shape)
             size = (content["imageWidth"], content["imageHeight"]) if content.get("imageWidth") else None
-            collector.add(_image(collector, file, content), Annotation(file, shapes, size))
+            collector.add(_image(collector, file, content), Annotation(file, found, size))
     return collector.finish()
 
 
@@ -51,18 +45,32 @@ def _image(collector: AnnotationCollector, file: RelPath, content: dict[str, Any
     return collector.require_image(content["imagePath"], file)
 
 
-def _shape(kind: str, shape: dict[str, Any]) -> Shape:
-    label, points = str(shape["label"]), shape["points"]
-    if kind == "mask":
-        return Shape(
-            label, "png", {"left": int(points[0][0]), "top": int(points[0][1]), "png": shape["mask"]}
-        )
-    if kind == "circle":
-        radius = math.dist(*points)
-        points = ellipse_points(points[0][0], points[0][1], radius, radius)
-    elif kind == "rectangle" and len(points) == 2:
-        points = rectangle_points(*points[0], *points[1])
-    return polygon(label, points)
+def _shape(entry: dict[str, Any]) -> Shape:
+    label = str(entry["label"])
+    points = entry["points"]
+    kind = entry.get("shape_type") or "polygon"
+    match kind:
+        case "polygon":
+            return shapes.polygon(label, points)
+        case "rectangle" if len(points) == 2:
+            return shapes.polygon(label, shapes.rectangle_points(*points[0], *points[1]))
+        case "rectangle" | "oriented_rectangle" | "rotation" | "quadrilateral":
+            if len(points) != 4:
+                raise ShapeError(f"a shape of the type '{kind}' with {len(points)} corners")
+            return shapes.polygon(label, points)
+        case "circle":
+            radius = math.dist(*points)
+            return shapes.polygon(label, shapes.ellipse_points(points[0][0], points[0][1], radius, radius))
+        case "mask":
+            corner = {"left": int(points[0][0]), "top": int(points[0][1])}
+            return Shape(label, "png", corner | {"png": entry["mask"]})
+        case "cuboid":
+            return shapes.enclosure(points)
+        case "point" | "points":
+            return shapes.point(label, points)
+        case "line" | "linestrip":
+            return shapes.polyline(label, points)
+    raise shapes.unknown_shape_error(kind)
 
 
 FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

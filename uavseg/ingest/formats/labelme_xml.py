@@ -2,16 +2,18 @@
 
     a.jpg  a.xml  Masks/a_mask_0.png
 
-Classes are the objects' names. Later objects cover earlier ones, and the rest is background.
+Classes are the names of the polygons, boxes and masks.
 
 Russell et al., "LabelMe: a database and web-based tool for image annotation", IJCV 2008.
 """
 
 import base64
+import re
+from functools import partial
 from xml.etree import ElementTree
 
 from uavseg.ingest.formats.annotations import AnnotationCollector
-from uavseg.ingest.labels.rasterize import polygon
+from uavseg.ingest.labels import shapes
 from uavseg.ingest.labels.types import Annotation, Shape
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
@@ -35,12 +37,11 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
             objects = [
                 entry for entry in root.iterfind("object") if entry.findtext("deleted", "").strip() != "1"
             ]
+            found = collector.read_shapes(objects, partial(_shape, collector, file))
             width, height = (root.findtext(f"imagesize/{key}", "").strip() for key in ("ncols", "nrows"))
             size = (int(width), int(height)) if width and height else None
             image = collector.require_image(root.findtext("filename", "").strip(), file)
-            collector.add(
-                image, Annotation(file, [_shape(collector, file, entry) for entry in objects], size)
-            )
+            collector.add(image, Annotation(file, found, size))
     return collector.finish()
 
 
@@ -51,8 +52,14 @@ def _shape(collector: AnnotationCollector, file: RelPath, entry: ElementTree.Ele
         collector.exclude([mask])
         png = base64.b64encode(collector.source.read_bytes(mask)).decode()
         return Shape(label, "png", {"left": 0, "top": 0, "png": png})
-    points = entry.iterfind("polygon/pt")
-    return polygon(label, [[float(point.findtext(axis, "")) for axis in "xy"] for point in points])
+    corners = [[float(point.findtext(axis, "")) for axis in "xy"] for point in entry.iterfind("polygon/pt")]
+    # CVAT writes a rotated box upright, with the angle among its attributes.
+    rotation = re.search(r"\brotation=(-?[\d.]+)", entry.findtext("attributes", ""))
+    if rotation and entry.findtext("type") == "bounding_box":
+        xs, ys = zip(*corners, strict=True)
+        turned = shapes.rectangle_points(min(xs), min(ys), max(xs), max(ys), float(rotation[1]))
+        return shapes.polygon(label, turned)
+    return shapes.polygon(label, corners)
 
 
 FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))

@@ -2,22 +2,21 @@
 
     meta.json  <dataset>/img/a.jpg  <dataset>/ann/a.jpg.json      a dataset named train or val is that split
 
-Classes are those of meta.json. Polygons, rectangles and bitmaps are drawn as Supervisely draws them, with
-their outlines. Later objects cover earlier ones, and the rest is background.
+Classes are those of meta.json. Polygons, rectangles, oriented boxes, bitmaps and alpha masks are drawn as
+Supervisely draws them, with their outlines. The ground of a cuboid is ignored.
 """
 
+import math
 from typing import Any
 
 from uavseg.ingest.formats.annotations import AnnotationCollector
+from uavseg.ingest.labels import shapes
 from uavseg.ingest.labels.class_table import find_class_table
-from uavseg.ingest.labels.rasterize import rectangle_points
 from uavseg.ingest.labels.types import Annotation, Shape
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.ingest.source.names import in_folder
-
-_WITHOUT_AREA = ("point", "line", "graph", "cuboid", "cuboid_2d")
 
 
 def _files(source: SourceFiles) -> list[RelPath]:
@@ -34,35 +33,51 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     for file in _files(source):
         with collector.listing.collect_defects(file):
             content = source.read_json(file)
-            collector.non_area_shapes.update(
-                entry["geometryType"]
-                for entry in content["objects"]
-                if entry["geometryType"] in _WITHOUT_AREA
-            )
-            shapes = [shape for entry in content["objects"] for shape in _shapes(entry)]
+            found = collector.read_shapes(content["objects"], _shape)
             size = int(content["size"]["width"]), int(content["size"]["height"])
-            collector.add(collector.require_image(f"img/{file.stem}", file), Annotation(file, shapes, size))
+            collector.add(collector.require_image(f"img/{file.stem}", file), Annotation(file, found, size))
     metas = [name for name in source.with_suffix(".json") if name.name == "meta.json"]
     table = find_class_table(source, [name for name in metas if source.contains(name, b'"classes"')])
     return collector.finish(table.rows if table else ())
 
 
-def _shapes(entry: dict[str, Any]) -> list[Shape]:
-    label, kind = str(entry["classTitle"]), entry["geometryType"]
-    if kind in _WITHOUT_AREA:
-        return []
-    if kind in ("bitmap", "alpha_mask"):
-        left, top = map(int, entry["bitmap"]["origin"])
-        return [Shape(label, "zipped-png", {"left": left, "top": top, "png": entry["bitmap"]["data"]})]
-    if kind == "rectangle":
-        first, second = entry["points"]["exterior"]
-        return [Shape(label, "pixel-polygon", [rectangle_points(*first, *second)])]
-    if kind in ("polygon", "multipolygon"):
-        parts = entry["parts"] if kind == "multipolygon" else [entry["points"]]
-        return [
-            Shape(label, "pixel-polygon", [part["exterior"], *part.get("interior", [])]) for part in parts
-        ]
-    raise ValueError(f"the shape '{kind}' cannot be read; convert it to a polygon")
+def _shape(entry: dict[str, Any]) -> Shape:
+    label = str(entry["classTitle"])
+    match entry["geometryType"]:
+        case "bitmap" | "alpha_mask":
+            left, top = map(int, entry["bitmap"]["origin"])
+            return Shape(label, "zipped-png", {"left": left, "top": top, "png": entry["bitmap"]["data"]})
+        case "polygon":
+            return Shape(label, "pixel-polygon", [_rings(entry["points"])])
+        case "multipolygon":
+            return Shape(label, "pixel-polygon", [_rings(part) for part in entry["parts"]])
+        case "rectangle" | "oriented_bbox":
+            (left, top), (right, bottom) = _corners(entry)
+            degrees = math.degrees(entry.get("angle") or 0)
+            # A corner must not drop to the next pixel for a rounding error of the rotation.
+            corners = shapes.rectangle_points(left, top, right, bottom, degrees)
+            return Shape(label, "pixel-polygon", [[[(round(x, 6), round(y, 6)) for x, y in corners]]])
+        case "cuboid":
+            return shapes.enclosure(_corners(entry))
+        case "cuboid_2d":
+            return shapes.enclosure([vertex["loc"] for vertex in entry["vertices"].values()])
+        case "point":
+            return shapes.point(label, _corners(entry))
+        case "graph":
+            return shapes.point(label, [node["loc"] for node in entry["nodes"].values()])
+        case "line":
+            return shapes.polyline(label, _corners(entry))
+    raise shapes.unknown_shape_error(entry["geometryType"])
+
+
+def _rings(part: dict[str, Any]) -> list[shapes.Points]:
+    return [part["exterior"], *part.get("interior", [])]
+
+
+def _corners(entry: dict[str, Any]) -> shapes.Points:
+    """Oriented boxes and cuboids may list their points directly."""
+    points: shapes.Points = entry["points"]
+    return points["exterior"] if isinstance(points, dict) else points
 
 
 FORMAT = Format(lambda source: bool(_files(source)), _read, overrides=("folders",), settings=("uncovered",))

@@ -4,7 +4,8 @@
 
 Classes are those of labelmap.txt or class_names.txt. Without either, VOC's own files (named like
 2007_000032) get VOC's 21 classes, and others the values in their masks. SegmentationObject holds instances
-and is not read.
+and is not read. CVAT writes boxes only to Annotations/a.xml, so the ground of a box is ignored if the mask
+lacks its class there.
 
 Everingham et al., "The PASCAL Visual Object Classes (VOC) Challenge", IJCV 2010.
 """
@@ -14,7 +15,9 @@ from dataclasses import replace
 
 from uavseg.classes import Colour
 from uavseg.ingest.formats.folders import pair_by_key, pair_files
+from uavseg.ingest.formats.voc_xml import annotation_files, bounding_box
 from uavseg.ingest.labels.class_table import built_in_table, find_class_table
+from uavseg.ingest.labels.types import MaskFile
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
@@ -58,9 +61,9 @@ def has_labelmap(source: SourceFiles) -> bool:
     return any(name.name.casefold() == "labelmap.txt" for name in source.paths)
 
 
-def _pairing_key(name: RelPath) -> str:
+def _pairing_key(name: RelPath, folders: str = f"JPEGImages|{_MASK_FOLDERS}") -> str:
     """The path without its suffix and the layout's own folder."""
-    return re.sub(rf"(^|/)(JPEGImages|{_MASK_FOLDERS})/", r"\1/", str(name.with_suffix("")), count=1)
+    return re.sub(rf"(^|/)({folders})/", r"\1/", str(name.with_suffix("")), count=1)
 
 
 def _pair_by_path(
@@ -74,6 +77,21 @@ def _pair_by_path(
     listing.items = [replace(item, split=split_of(item.image.parts[depth:-1])) for item in listing.items]
     apply_splits(listing, listed_splits(source, lists, photos, listing))
     return listing
+
+
+def _add_boxes(source: SourceFiles, listing: Listing) -> None:
+    files = {_pairing_key(name, "Annotations"): name for name in annotation_files(source)}
+    items = listing.items
+    listing.items = []
+    for item in items:
+        file = files.get(_pairing_key(item.labels.name))
+        if file is None or not isinstance(item.labels, MaskFile):
+            listing.items.append(item)
+            continue
+        with listing.collect_defects(file):
+            objects = source.read_xml(file).iterfind("object[bndbox]")
+            boxes = [replace(bounding_box(entry), label=entry.findtext("name")) for entry in objects]
+            listing.items.append(replace(item, labels=replace(item.labels, boxes=boxes)))
 
 
 def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
@@ -91,6 +109,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     listing = _pair_by_path(source, photos, masks, lists) if not settings.masks else None
     listing = listing or pair_files(source, [*photos, *masks], settings, lists)
     listing.leave_out("Images with neither a mask nor a place in a list, which are left out", sorted(others))
+    _add_boxes(source, listing)
     is_original = all(re.fullmatch(r"20\d\d_\d{6}", mask.stem) for mask in masks)
     listing.table = lambda: find_class_table(source) or (TABLE if is_original else None)
     return listing

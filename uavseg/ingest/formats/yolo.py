@@ -3,22 +3,20 @@
     data.yaml  images/train/a.jpg  labels/train/a.txt        or train/images and train/labels, or side by side
 
 Classes are the `names` of data.yaml, or the lines of classes.txt. Splits are those of data.yaml or of the
-folders. The smaller polygon lies on top, and the rest is background. An empty text file is all background,
-while an image without one is left out.
+folders. An oriented box is a polygon of four corners, and the ground of a plain box is ignored. An empty text
+file is all background, while an image without one is left out.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from uavseg.data.dataset import Split
 from uavseg.errors import UserError
-from uavseg.ingest.formats.annotations import AnnotationCollector, require_outlines
+from uavseg.ingest.formats.annotations import AnnotationCollector
 from uavseg.ingest.labels.class_rows import ClassRow, parse_yaml
 from uavseg.ingest.labels.class_table import ClassTable, find_class_table, read_class_table
-from uavseg.ingest.labels.rasterize import rectangle_points
+from uavseg.ingest.labels.shapes import rectangle_points
 from uavseg.ingest.labels.types import Annotation, Shape, label_errors
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
@@ -52,13 +50,14 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     image_folders = {image.parent for image in source.images()}
     for file in _files(source):
         with collector.listing.collect_defects(file):
+            lines = [entry for entry in enumerate(source.read_text(file).splitlines(), 1) if entry[1].strip()]
+            found = collector.read_shapes(lines, partial(_numbered_shape, names=names))
             folder = RelPath(*("images" if part == "labels" else part for part in file.parent.parts))
             image = collector.require_image(f"{folder}/{file.stem}.jpg", file)
             if folder in image_folders and image.parent != folder:
                 raise UserError(f"{file} has no image in {folder}. Add it, or remove the labels.")
-            collector.add(image, Annotation(file, _shapes(source.read_text(file), names)))
+            collector.add(image, Annotation(file, found))
     listing = collector.finish(table.rows if table else (), numbers_are_ids=True)
-    require_outlines(listing)
     for config in configs:
         with label_errors(config):
             splits = _splits(collector, config, [item.image for item in listing.items])
@@ -80,14 +79,12 @@ def _table(source: SourceFiles, configs: list[RelPath], settings: IngestSettings
     return replace(table, rows=tuple(ClassRow(row.name, number, row.colour) for number, row in rows))
 
 
-def _shapes(text: str, names: dict[int, str] | None) -> list[Shape]:
-    shapes = []
-    for number, line in enumerate(text.splitlines(), 1):
-        try:
-            shapes += [_shape(line, names)] if line.strip() else []
-        except ValueError as error:
-            raise ValueError(f"line {number}: {error}") from error
-    return sorted(shapes, key=lambda shape: (shape.label is not None, -_area(shape.data)))
+def _numbered_shape(entry: tuple[int, str], names: dict[int, str] | None) -> Shape:
+    number, line = entry
+    try:
+        return _shape(line, names)
+    except ValueError as error:
+        raise ValueError(f"line {number}: {error}") from error
 
 
 def _shape(line: str, names: dict[int, str] | None) -> Shape:
@@ -104,11 +101,6 @@ def _shape(line: str, names: dict[int, str] | None) -> Shape:
         return Shape(None, "relative-polygon", box)
     name = names[int(label)] if names else str(int(label))
     return Shape(name, "relative-polygon", list(zip(values[::2], values[1::2], strict=True)))
-
-
-def _area(points: Sequence[Sequence[float]]) -> float:
-    xs, ys = np.transpose(points)
-    return abs(xs @ np.roll(ys, 1) - ys @ np.roll(xs, 1)) / 2
 
 
 def _splits(collector: AnnotationCollector, config: RelPath, images: list[RelPath]) -> dict[RelPath, Split]:

@@ -1,75 +1,128 @@
-"""Rasterizes the shapes of annotation tools into masks of class indices.
+"""Rasterizes the shapes of all label formats into masks of class indices.
 
-A polygon covers the pixels whose centres it contains. COCO's and Supervisely's follow their tools' rules.
+A shape with an area is drawn in its class, or its ground is ignored if it has none. One that lies outside
+its image is a defect. Where shapes overlap, the higher z-order wins, then the smaller shape, and then the
+later one. A polygon covers the pixels whose centres it contains; COCO's and Supervisely's follow their tools'
+rules. Points, lines and tags cover no pixel. The rest is background, unless something is marked and nothing
+is covered: then the objects' extent is unknown, and so is the background.
 """
 
 import base64
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from rasterio import Affine
 from rasterio.features import rasterize
 
-from uavseg.classes import IGNORE
+from uavseg.classes import IGNORE, name_key
 from uavseg.imaging import decode
 from uavseg.ingest.labels import masks
-from uavseg.ingest.labels.label_map import LabelMap
-from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, label_errors, size_mismatch_error
+from uavseg.ingest.labels.label_map import BACKGROUND, LabelMap
+from uavseg.ingest.labels.shapes import Points
+from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, ShapeError, size_mismatch_error
 
 Patch = tuple[int, int, np.ndarray]
 """A shape's pixels: the left and top of a boolean mask, and that mask."""
-Points = Sequence[Sequence[float]]
 
 _UNCOVERED = 256
 _EMPTY: Patch = 0, 0, np.zeros((0, 0), bool)
 
 
-def rasterize_annotation(
-    annotation: Annotation, width: int, height: int, label_map: LabelMap
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the class index of each pixel, and whether any shape covers it."""
+class Drawing(NamedTuple):
+    """A rasterized annotation."""
+
+    indices: np.ndarray
+    covered: np.ndarray
+    """Where any shape lies."""
+    shape_pixels: tuple[int, ...]
+    """How many pixels each shape covers, including those under other shapes."""
+
+
+def rasterize_annotation(annotation: Annotation, width: int, height: int, label_map: LabelMap) -> Drawing:
+    """Draw an image's shapes. A malformed one raises an error that `label_errors` knows."""
+    shapes = annotation.shapes
     canvas = np.full((height, width), _UNCOVERED, np.uint16)
     segments = _segment_ids(annotation, canvas.shape) if annotation.panoptic_png else None
-    for shape in annotation.shapes:
-        index = IGNORE if shape.label is None else label_map.index_of_name(shape.label, annotation.name)
-        if shape.kind == "segment":
-            canvas[segments == shape.data] = index
-            continue
-        with label_errors(annotation.name):
-            left, top, covered = RASTERIZERS[shape.kind](shape.data, width, height)
-        covered = covered[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
-        top, left = max(0, top), max(0, left)
-        canvas[top : top + covered.shape[0], left : left + covered.shape[1]][covered] = index
-    labels, covered = canvas.astype(np.uint8), canvas != _UNCOVERED
+    # The area of the top shape at each pixel. Sorting by area would mean holding all shapes' masks at once.
+    top_area = np.full(canvas.shape, np.inf, np.float32)
+    shape_pixels = [0] * len(shapes)
+    in_order = sorted((shape.z_order, number) for number, shape in enumerate(shapes) if shape.has_area)
+    for _, level in groupby(in_order, lambda entry: entry[0]):
+        windows = []
+        for _, number in level:
+            shape = shapes[number]
+            index = IGNORE if shape.label is None else label_map.index_of_name(shape.label, annotation.name)
+            window, covered = _place(shape, width, height, segments)
+            shape_pixels[number] = int(np.count_nonzero(covered))
+            area = np.float32(shape.whole_area or shape_pixels[number])
+            on_top = covered & (area <= top_area[window])
+            canvas[window][on_top] = index
+            top_area[window][on_top] = area
+            windows.append(window)
+        for window in windows:
+            top_area[window] = np.inf
+    del top_area
+    indices = canvas.astype(np.uint8)
+    covered = canvas != _UNCOVERED
+    is_only_marked = not any(shape_pixels) and any(shape.kind != "tag" for shape in shapes)
     # A panoptic raster leaves out only what nobody labelled.
-    labels[~covered] = IGNORE if annotation.panoptic_png else label_map.uncovered_index
-    return labels, covered
+    indices[~covered] = IGNORE if annotation.panoptic_png or is_only_marked else label_map.uncovered_index
+    return Drawing(indices, covered, tuple(shape_pixels))
 
 
-def polygon(label: str | None, *rings: Points) -> Shape:
-    """Make a shape from an outline in pixels, followed by its holes."""
-    return Shape(label, "polygon", [[(float(x), float(y)) for x, y in ring] for ring in rings])
+def ignore_bare_boxes(
+    indices: np.ndarray, boxes: Sequence[Shape], corner: Sequence[int], label_map: LabelMap
+) -> tuple[int, ...]:
+    """Ignore the background in each box in which the mask lacks the box's class, and return those pixels.
+
+    `corner` is where the mask lies in the whole image.
+    """
+    background = label_map.by_name.get(BACKGROUND, IGNORE)
+    ignored = []
+    for box in boxes:
+        left, top, covered = _polygon([np.subtract(box.data[0], corner).tolist()], *indices.shape[::-1])
+        window = indices[top : top + covered.shape[0], left : left + covered.shape[1]]
+        own = label_map.by_name.get(name_key(box.label or ""), IGNORE)
+        if own == IGNORE or (window[covered] == own).any():
+            ignored.append(0)
+            continue
+        unknown = covered & (window == background)
+        window[unknown] = IGNORE
+        ignored.append(int(np.count_nonzero(unknown)))
+    return tuple(ignored)
 
 
-def rectangle_points(left: float, top: float, right: float, bottom: float) -> Points:
-    """Return a rectangle's corners."""
-    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+def _place(
+    shape: Shape, width: int, height: int, segments: np.ndarray | None
+) -> tuple[tuple[slice, slice], np.ndarray]:
+    """Return the window of the image that a shape lies in, and what it covers of that."""
+    if shape.kind == "segment":
+        return (slice(None), slice(None)), segments == shape.data
+    left, top, whole = RASTERIZERS[shape.kind](shape.data, width, height)
+    covered = whole[max(0, -top) : max(0, height - top), max(0, -left) : max(0, width - left)]
+    if not covered.any() and (whole.any() or _is_outside(shape, width, height)):
+        raise ShapeError("a shape that lies outside its image")
+    rows = slice(max(0, top), max(0, top) + covered.shape[0])
+    columns = slice(max(0, left), max(0, left) + covered.shape[1])
+    return (rows, columns), covered
 
 
-def ellipse_points(x: float, y: float, radius_x: float, radius_y: float) -> Points:
-    """Return points along an ellipse."""
-    angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
-    return np.stack([x + radius_x * np.cos(angles), y + radius_y * np.sin(angles)], axis=1).tolist()
-
-
-def rotate_points(points: Points, degrees: float, pivot: tuple[float, float]) -> Points:
-    """Rotate points clockwise, as seen on the screen."""
-    turn = Affine.rotation(degrees, pivot)
-    return [turn @ (x, y) for x, y in points]
+def _is_outside(shape: Shape, width: int, height: int) -> bool:
+    """Tell an outline that misses the image from one that is too thin to cover a pixel."""
+    if shape.kind == "relative-polygon":
+        corners = np.multiply(shape.data, (width, height))
+    elif shape.kind == "pixel-polygon":
+        corners = np.concatenate([rings[0] for rings in shape.data])
+    elif shape.kind in ("polygon", "coco") and isinstance(shape.data, list):
+        corners = np.concatenate(shape.data).reshape(-1, 2)
+    else:
+        return False
+    return bool((corners.max(axis=0) < 0).any() or (corners.min(axis=0) > (width, height)).any())
 
 
 def _polygon(rings: list[Points], width: int, height: int) -> Patch:
@@ -86,16 +139,23 @@ def _relative_polygon(points: Points, width: int, height: int) -> Patch:
     return _polygon([[(x * width, y * height) for x, y in points]], width, height)
 
 
-def _pixel_polygon(rings: list[Points], width: int, height: int) -> Patch:
-    """Rasterize a polygon as Supervisely does: its corners are pixels, and its outline is covered."""
-    outline, *holes = (np.floor(np.array(ring, float)).reshape(len(ring), 2) for ring in rings)
-    if not all((abs(ring) < 10 * max(width, height)).all() for ring in (outline, *holes)):
+def _pixel_polygon(parts: list[list[Points]], width: int, height: int) -> Patch:
+    """Rasterize polygons as Supervisely does: their corners are pixels, and their outlines are covered."""
+    polygons = [[np.floor(np.array(ring, float)).reshape(len(ring), 2) for ring in rings] for rings in parts]
+    corners = np.concatenate([ring for rings in polygons for ring in rings])
+    if not (abs(corners) < 10 * max(width, height)).all():
         raise ValueError("a polygon lies far outside its image")
-    start, end = np.clip([outline.min(axis=0), outline.max(axis=0) + 1], 0, (width, height)).astype(int)
-    covered = np.zeros((end - start)[::-1], np.uint8)
-    for ring, value in [(outline, 1), *((hole, 0) for hole in holes)] if covered.size else []:
-        cv2.fillPoly(covered, [(ring - start).astype(np.int32)], (value,))
-    return int(start[0]), int(start[1]), covered > 0
+    start, end = np.clip([corners.min(axis=0), corners.max(axis=0) + 1], 0, (width, height)).astype(int)
+    covered = np.zeros((end - start)[::-1], bool)
+    if not covered.size:
+        return _EMPTY
+    for outline, *holes in polygons:
+        part = np.zeros(covered.shape, np.uint8)
+        cv2.fillPoly(part, [(outline - start).astype(np.int32)], (1,))
+        for hole in holes:
+            cv2.fillPoly(part, [(hole - start).astype(np.int32)], (0,))
+        covered |= part > 0
+    return int(start[0]), int(start[1]), covered
 
 
 def _from_runs(lengths: Sequence[int], pixels: int) -> np.ndarray:
@@ -160,9 +220,21 @@ def _zipped_png(data: dict[str, Any], width: int, height: int) -> Patch:
             png = zlib.decompressobj().decompress(png, 8 * width * height + 2**16)
         except zlib.error as error:
             raise ValueError("a bitmap is damaged") from error
+    return data["left"], data["top"], _opacity(png) > 0
+
+
+def _bitmask(encoded: str, width: int, height: int) -> Patch:
+    """Label Studio's PNG of the whole image, whose soft rim counts from half on."""
+    opacity = _opacity(base64.b64decode(encoded))
+    if opacity.shape != (height, width):
+        raise ValueError(f"a bitmask is {opacity.shape[1]}x{opacity.shape[0]}, not {width}x{height}")
+    return 0, 0, opacity >= 128
+
+
+def _opacity(png: bytes) -> np.ndarray:
     with decode.open_image(png, "An embedded mask") as image:
         plane = image.convert("RGBA").getchannel("A") if image.has_transparency_data else image.convert("L")
-    return data["left"], data["top"], np.asarray(plane) > 0
+    return np.asarray(plane)
 
 
 def _brush(encoded: str, width: int, height: int) -> Patch:
@@ -209,4 +281,5 @@ RASTERIZERS: dict[str, Callable[[Any, int, int], Patch]] = {
     "cvat-mask": _cvat_mask,
     "png": _embedded_png,
     "brush": _brush,
+    "bitmask": _bitmask,
 }

@@ -20,17 +20,32 @@ class MaskFile:
     """Push each channel to 0 or 255, which undoes lossy compression of a palette of pure colours."""
     grid: Grid | None = None
     """The grid of the image, where the mask lies on another and is resampled to it."""
+    boxes: Sequence["Shape"] = ()
+    """The bounding boxes, with their classes, that another file gives for the image's objects."""
 
 
 @dataclass(frozen=True)
 class Shape:
-    """One labelled region of an image."""
+    """One annotation of an image."""
 
     label: str | None
     """A class name; None marks an area as not labelled."""
     kind: str
-    """A key of `rasterize.RASTERIZERS`, or `segment` for an id in the annotation's `panoptic_png`."""
+    """A key of `rasterize.RASTERIZERS`, `segment` for an id in a `panoptic_png`, or one without an area."""
     data: Any
+    z_order: int = 0
+    feature: tuple[int, int] | None = None
+    """For a piece of a GIS polygon, the numbers of its layer and of the polygon in that."""
+    whole_area: float | None = None
+    """That polygon's area in pixels, so that it has the same rank on every chip."""
+
+    @property
+    def has_area(self) -> bool:
+        return self.kind not in ("point", "polyline", "tag")
+
+
+class ShapeError(ValueError):
+    """A shape that cannot be drawn. The message describes it, as in 'a region without a class'."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +55,6 @@ class Annotation:
     name: RelPath
     """The file that holds the shapes."""
     shapes: Sequence[Shape]
-    """Later shapes cover earlier ones."""
     size: tuple[int, int] | None = None
     """The image's width and height according to the annotation tool."""
     panoptic_png: Path | None = None
@@ -52,6 +66,10 @@ def label_errors(file: object) -> Iterator[None]:
     """Turn the errors that parsing a malformed label file raises into a UserError that names it."""
     try:
         yield
+    except ShapeError as error:
+        raise UserError(
+            f"{file} holds {error}. Redraw it as a polygon or a mask with a class, or delete it."
+        ) from error
     except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise UserError(f"{file} holds malformed labels ({cause}). Export it again.") from error

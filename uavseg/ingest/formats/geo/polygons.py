@@ -16,8 +16,8 @@ from uavseg.imaging.vectors import VectorLayer, in_pixels, parts_within, read_la
 from uavseg.ingest.formats.annotations import table_from_shapes
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.label_map import BACKGROUND
-from uavseg.ingest.labels.rasterize import polygon
-from uavseg.ingest.labels.types import Annotation
+from uavseg.ingest.labels.shapes import polygon
+from uavseg.ingest.labels.types import Annotation, Shape
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.source.files import RelPath, SourceFiles
 from uavseg.progress import track
@@ -40,6 +40,10 @@ class PolygonLayer:
     classes: list[str]
     class_field: str | None
     """The attribute that gave the classes; None if the layer or its placemarks are named for them."""
+    number: int = 0
+    """Its position among all layers that were read."""
+    placed: set[int] = field(default_factory=set)
+    """The numbers of the polygons that cover a part of a chip."""
     is_used: bool = False
     """Whether any of the polygons has been found to lie on a raster."""
     _indexes: dict[str, shapely.STRtree] = field(default_factory=dict)
@@ -71,15 +75,21 @@ def read_polygon_layers(
         for layer in read_layers(source.paths[file], str(file)):
             source.opened.add(file)
             kept = layer.is_polygon
-            if others := np.count_nonzero(~kept):
-                listing.notes.append(f"{others:,} features of {file} are not polygons and are left out.")
+            listing.annotations_met += len(kept)
+            listing.unplaced.update(map(_kind_without_area, layer.shapes[~kept]))
             if kept.any():
                 fields = {name: column[kept] for name, column in layer.fields.items()}
                 polygons = replace(layer, ids=layer.ids[kept], shapes=layer.shapes[kept], fields=fields)
-                found.append(PolygonLayer(file, polygons, *_classes(polygons, label_field)))
+                found.append(PolygonLayer(file, polygons, *_classes(polygons, label_field), len(found)))
     if not label_field:
         _refuse_boundaries(found)
     return found
+
+
+def _kind_without_area(shape: shapely.Geometry | None) -> str:
+    if shape is None or shape.is_empty:
+        return "empty shape"
+    return "polyline" if shape.length else "point"
 
 
 def _is_kml(layer: VectorLayer) -> bool:
@@ -138,25 +148,25 @@ def annotate_chips(
     name: RelPath, grid: Grid, boxes: Sequence[Box], layers: Sequence[PolygonLayer]
 ) -> dict[Box, Annotation]:
     """Return the chips of a raster that polygons touch, each with those polygons in its own pixels."""
-    found = [
-        (layer.index(str(grid.crs)).geometries[at], layer.classes[at], layer.file)
-        for layer in layers
-        for at in layer.touching(grid)
-    ]
+    found = [(layer, at) for layer in layers for at in layer.touching(grid)]
     if not found:
         files = format_list(sorted({layer.file for layer in layers})) or "the labels"
         raise UserError(f"No polygon lies on {name}. Check its reference system, and that of {files}.")
-    geometries, labels, files_of = zip(*sorted(found, key=lambda entry: -entry[0].area), strict=True)
-    index, annotations = shapely.STRtree(in_pixels(np.array(geometries), grid.transform)), {}
+    geometries = [layer.index(str(grid.crs)).geometries[at] for layer, at in found]
+    index = shapely.STRtree(in_pixels(np.array(geometries), grid.transform))
+    annotations = {}
     for box in track(boxes, f"Laying polygons on {name.name}", len(boxes)):
         near = sorted(index.query(shapely.box(*box[:2], box[0] + box[2], box[1] + box[3])))
-        shapes = [
-            polygon(labels[at], *map(shapely.get_coordinates, shapely.get_rings(part)))
-            for at in near
-            for part in parts_within(index.geometries[at], box)
-        ]
+        shapes: list[Shape] = []
+        for number in near:
+            layer, at = found[number]
+            whole = index.geometries[number]
+            for part in parts_within(whole, box):
+                piece = polygon(layer.classes[at], *map(shapely.get_coordinates, shapely.get_rings(part)))
+                shapes.append(replace(piece, feature=(layer.number, int(at)), whole_area=whole.area))
+                layer.placed.add(at)
         if shapes:
-            annotations[box] = Annotation(files_of[near[0]], shapes)
+            annotations[box] = Annotation(found[near[0]][0].file, shapes)
     return annotations
 
 

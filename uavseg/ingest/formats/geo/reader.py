@@ -3,9 +3,8 @@
     site.tif  labels.gpkg        or .geojson, .shp, .kml, .kmz, .gdb or .fgb; any number of each
     site.tif  labels.tif         a mask on any grid, which may span several rasters
 
-A polygon's class is an attribute (`class`, `label`, ... or `label_field`), or its layer's name. Smaller
-polygons lie on top. A raster is cut into chips, and those that no label touches are left out, as nobody may
-have looked at them.
+A polygon's class is an attribute (`class`, `label`, ... or `label_field`), or its layer's name. A raster is
+cut into chips, and those that no label touches are left out, as nobody may have looked at them.
 """
 
 import zipfile
@@ -71,6 +70,7 @@ def _read_polygons(source: SourceFiles, settings: IngestSettings) -> Listing:
     bare = [name for name in photos if name not in labelled and str(name) not in defective]
     listing.leave_out("Rasters that polygons touch only at their edge, which are left out", bare)
     for layer in layers:
+        listing.unplaced["outside"] += len(layer.classes) - len(layer.placed)
         if not layer.is_used and labelled & (rasters_of[layer.file] or labelled):
             raise UserError(
                 f"No polygon in {layer} lies on a raster, so its objects would be learnt as background. Its "
