@@ -1,5 +1,6 @@
 """Corrected exports join a dataset by class name, and never disturb what is held out."""
 
+import json
 import shutil
 from collections import Counter
 
@@ -46,7 +47,7 @@ def test_classes_are_matched_by_name_and_what_nobody_painted_is_ignored(ingested
     assert joined.split_of == plain.split_of | {"corrections/test/JPEGImages/frame1.png": "train"}
     stored = joined.labels("corrections/test/JPEGImages/frame1.png")
     assert np.array_equal(stored, np.where(labels == 3, IGNORE, labels))
-    assert joined.digest != plain.digest == ingested().digest
+    assert joined.digest != plain.digest == ingested(out=tmp_path / "plain").digest
 
 
 def test_masks_without_a_class_table_hold_the_datasets_ids(ingested, source, tmp_path):
@@ -97,6 +98,55 @@ def test_an_ingested_dataset_takes_corrections_and_the_last_labels_win(ingested,
     for name in ("val/images/2.png", "corrections/10/JPEGImages/frame1.png"):
         assert np.array_equal(joined.labels(name), 2 - LABELS)
     assert ingested(path=tmp_path / "joined", corrections=tmp_path / "exports").digest == joined.digest
+
+
+@pytest.mark.slow
+def test_corrections_stay_when_the_source_is_ingested_again(ingested, source, tmp_path, workspace):
+    write_source(source)
+    export = cvat_export(tmp_path / "e", {"again": photo("val/images/2.png")} | photos(range(8)), 2 - LABELS)
+    joined = ingested(corrections=export)
+    shutil.rmtree(export)
+    shutil.rmtree(workspace / "splits")
+    again = ingested()
+    assert (again.digest, again.split_of, again.images) == (joined.digest, joined.split_of, 12)
+    assert "The 9 corrected images that the dataset had are kept" in again.said
+
+    # The source grows, and the next export has the same name as the first.
+    pair(source, "train/images/new.png", "train/masks/new.png")
+    grown = ingested(corrections=cvat_export(export, {"frame0": photo(0), "frame1": photo(99)}))
+    assert grown.images == 14
+    assert grown.split_of.items() > joined.split_of.items()
+    assert np.array_equal(grown.labels("corrections/e/JPEGImages/frame0.png"), LABELS)
+    for name in ("val/images/2.png", "corrections/e/JPEGImages/frame1.png"):
+        assert np.array_equal(grown.labels(name), 2 - LABELS)
+    assert ingested().digest == grown.digest
+
+
+@pytest.mark.slow
+def test_corrections_that_cannot_be_kept_stop_the_ingest(ingested, cli, source, tmp_path):
+    def refusal(path=source):
+        before = stored.read_bytes()
+        message = cli("ingest", path, "--out", stored.parent, expect=2).err
+        assert stored.read_bytes() == before
+        return message
+
+    write_source(source)
+    export = cvat_export(tmp_path / "e", photos([1]))
+    stored = tmp_path / "out/dataset.json"
+    ingested(corrections=export)
+    pair(tmp_path / "other", "images/a.png", "masks/a.png")
+    assert "belong to another source" in refusal(tmp_path / "other")
+    save(source / "classes.csv", "name,id\nweed,2\ncrop,1\nsoil,0\nrock,3\n")
+    assert "other classes or bands. Give their exports again as --corrections" in refusal()
+    assert ingested(corrections=export).pixels == {"soil": 9500, "crop": 1500, "weed": 1000}
+
+    # Release 0.2.0 recorded no corrected images. Those that it added are known by their names.
+    save(stored, json.loads(stored.read_text()) | {"corrected": []})
+    assert ingested().images == 5
+    ingested(corrections=cvat_export(export, {"again": photo("val/images/2.png")}, 2 - LABELS))
+    save(stored, json.loads(stored.read_text()) | {"corrected": []})
+    assert "0.2.0 did not record" in refusal()
+    assert ingested(corrections=export).images == 5
 
 
 def test_a_frame_on_the_datasets_ground_follows_that_ground(ingested, source, tmp_path):

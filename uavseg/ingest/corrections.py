@@ -1,36 +1,46 @@
-"""Adds an annotation tool's corrected exports to a dataset, whose own samples keep their splits."""
+"""Adds an annotation tool's corrected exports to a dataset, whose own samples keep their splits.
+
+Corrections cost someone's time, and their exports are often deleted afterwards. So a dataset records which of
+its images are corrected, and an ingest into its folder takes those over from the stored pixels.
+"""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from uavseg.classes import name_key
 from uavseg.data.dataset import Dataset, Manifest, Sample, Skipped
 from uavseg.data.lineage import read_fingerprints
 from uavseg.data.overlap.fingerprints import decode_fingerprints
-from uavseg.errors import format_list
+from uavseg.errors import UserError, format_list
 from uavseg.ingest.exports import Export
 from uavseg.ingest.manifest import content_digest, describe_samples, split_notes, store_fingerprints
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath
 from uavseg.ingest.splits.assign import TEST_FRACTION, SplitResult, split_images
 from uavseg.ingest.splits.groups import find_groups
-from uavseg.ingest.splits.history import SplitHistory, sides_of
+from uavseg.ingest.splits.history import ImageSide, SplitHistory, sides_of
 from uavseg.ingest.store import Store
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+# Only by these notes does a dataset of release 0.2.0 show that it has corrections.
+_ADDED = "The corrections add"
+_RELABELLED = "Images that took corrected labels"
+
 
 @dataclass(frozen=True)
 class _Frame:
     sample: Sample
-    fingerprint: str
+    fingerprint: np.ndarray
+    """An array with one record."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +53,68 @@ class _Unfinished(Dataset):
         return reader(self.store.path(file if isinstance(file, str) else file.file))
 
 
-def _frames(exports: Sequence[Export], base: Manifest) -> dict[str, _Frame]:
+def has_corrections(manifest: Manifest) -> bool:
+    """Return whether some of a dataset's labels came from corrected exports."""
+    return bool(manifest.corrected) or _has_note(manifest, _ADDED) or _has_note(manifest, _RELABELLED)
+
+
+def _has_note(manifest: Manifest, start: str) -> bool:
+    return any(note.startswith(start) for note in manifest.notes)
+
+
+def _kept_images(
+    earlier: Dataset, base: Manifest, exports: Sequence[Export], settings: IngestSettings
+) -> list[Sample]:
+    """Return the corrected images of the dataset that is replaced, unless newer corrections have them."""
+    old = earlier.manifest
+    newer = {stored.image_digest for export in exports for *_, stored in export.checked.samples}
+    digests = {image.image_digest for image in base.images}
+    wanted = set(old.corrected)
+    if _has_note(old, _ADDED):
+        wanted |= {
+            image.image_digest for image in old.images if image.name.startswith("corrections/")
+        } - digests
+    wanted -= newer | set(base.corrected)
+    kept = list({image.image_digest: image for image in old.images if image.image_digest in wanted}.values())
+    is_same_source = old.source == base.source or any(image.image_digest in digests for image in old.images)
+    is_unrecorded = _has_note(old, _RELABELLED) and not old.corrected
+    if is_unrecorded and not settings.corrections and not has_corrections(base):
+        cause = "uavseg 0.2.0 did not record which they are"
+    elif kept and not is_same_source:
+        cause = f"they belong to another source, {old.source}"
+    elif kept and _stored_as(old) != _stored_as(base):
+        cause = "they are stored with other classes or bands"
+    else:
+        return kept
+    raise UserError(
+        f"{earlier.folder} holds corrected images, which would be lost, since {cause}. Give their exports "
+        "again as --corrections, or ingest into another folder."
+    )
+
+
+def _stored_as(manifest: Manifest) -> object:
+    """What the values in a dataset's pixel files mean."""
+    return [name_key(label.name) for label in manifest.classes], [(b.name, b.dtype) for b in manifest.bands]
+
+
+def _kept_frames(earlier: Dataset, kept: Sequence[Sample], store: Store) -> dict[str, _Frame]:
+    """Return stored images as the frames of an export, which are not split yet."""
+    unsplit = {"name", "file", "image_digest", "width", "height", "group", "class_pixels", "nodata_pixels"}
+    unsplit |= {"metres_per_pixel", "exif_rotated", "footprint"}
+    fingerprints = read_fingerprints(earlier, kept)
+    store.take_over(earlier, [image.file for image in kept])
+    return {
+        image.image_digest: _Frame(
+            Sample(split="train", **image.model_dump(include=unsplit)), fingerprints[number : number + 1]
+        )
+        for number, image in enumerate(kept)
+    }
+
+
+def _frames(exports: Sequence[Export], taken: Sequence[Sample]) -> dict[str, _Frame]:
     """Return the exports' frames by their images' digests. The last export with an image has its labels."""
-    frames, names = {}, {sample.name for sample in base.images}
+    frames = {}
+    names = {sample.name for sample in taken}
     for export in exports:
         checked = export.checked
         # Taken together, the names would make each export one group, to be held out whole.
@@ -58,7 +127,8 @@ def _frames(exports: Sequence[Export], base: Manifest) -> dict[str, _Frame]:
             item = replace(item, image=RelPath(export.name, item.image))
             names.add(name := f"{item.name}#{sample.image_digest[:8]}" if item.name in names else item.name)
             frames[sample.image_digest] = _Frame(
-                sample.model_copy(update={"name": name, "group": scene}), stored.fingerprint
+                sample.model_copy(update={"name": name, "group": scene}),
+                decode_fingerprints([stored.fingerprint]),
             )
     return frames
 
@@ -71,6 +141,7 @@ def _split(
     store: Store,
     settings: IngestSettings,
     history: SplitHistory,
+    kept_sides: Mapping[str, ImageSide],
 ) -> SplitResult:
     """Split the new frames into the splits that the dataset has. Those on its ground follow that ground."""
     added = [frame.sample for frame in frames]
@@ -80,7 +151,7 @@ def _split(
     is_scene = [True] * len(everything)
     # The dataset's own images get no further blocks, since the corrections' history would not keep them.
     settled = [image.model_copy(update={"labelled": None}) for image in images]
-    earlier = (history.recall(added) if added else {}) | sides_of(settled)
+    earlier = (history.recall(added) if added else {}) | dict(kept_sides) | sides_of(settled)
     split = split_images(
         everything, is_scene, fingerprints, (val, test), settings, store.read_labels, earlier
     )
@@ -108,34 +179,51 @@ def _within(export: Export, entries: Sequence[Skipped]) -> list[Skipped]:
 
 
 def join_corrections(
-    base: Manifest, exports: Sequence[Export], store: Store, settings: IngestSettings, history: SplitHistory
+    base: Manifest,
+    exports: Sequence[Export],
+    store: Store,
+    settings: IngestSettings,
+    history: SplitHistory,
+    earlier: Dataset | None,
 ) -> Manifest:
-    """Return the manifest of the dataset with the exports' frames.
+    """Return the manifest of the dataset with the exports' frames, and the corrections in `earlier`.
 
     An image that the dataset has already takes the new labels. Some of the other frames are held out, so that
     a comparison of models shows what was gained on their kind of imagery.
     """
-    frames = _frames(exports, base)
     originals = base.images
+    kept = _kept_images(earlier, base, exports, settings) if earlier else []
+    frames = _kept_frames(earlier, kept, store) if earlier and kept else {}
+    frames |= _frames(exports, [*originals, *kept])
+    annotations = earlier.manifest.annotations.copy() if earlier and kept else {}
+    annotations.pop("source", None)
+    annotations = base.annotations | annotations
+    annotations |= {each.name: each.checked.annotations for each in exports if each.checked.annotations}
     known = {image.image_digest for image in originals}
     new = [frame for digest, frame in frames.items() if digest not in known]
     images = [_relabelled(image, frames.get(image.image_digest)) for image in originals]
     notes = [f"{export.name}: {note}" for export in exports for note in export.listing.notes]
+    if kept:
+        notes.append(
+            f"The {len(kept):,} corrected images that the dataset had are kept. To leave them out, ingest "
+            "into another folder."
+        )
     changed = [now.name for now, was in zip(images, originals, strict=True) if now != was]
     if changed:
-        notes.append(f"Images that took corrected labels ({len(changed):,}): {format_list(changed)}.")
+        notes.append(f"{_RELABELLED} ({len(changed):,}): {format_list(changed)}.")
     fields: dict[str, Any] = {"samples": base.samples}
     if new or changed:
         stored = read_fingerprints(_Unfinished(Path(), base, store=store), originals)
-        fingerprints = np.concatenate([stored, decode_fingerprints(frame.fingerprint for frame in new)])
-        split = _split(images, new, fingerprints, base, store, settings, history)
+        fingerprints = np.concatenate([stored, *(frame.fingerprint for frame in new)])
+        kept_sides = sides_of([image for image in kept if image.image_digest not in known])
+        split = _split(images, new, fingerprints, base, store, settings, history, kept_sides)
         file = store_fingerprints(store, [image.image_digest for image in split.images], fingerprints)
         fields = split.manifest_fields | {"fingerprints": file}
         sizes = Counter(image.split for image in split.images[len(images) :])
         if new:
             counts = ", ".join(f"{size:,} {side}" for side, size in sizes.most_common())
-            notes.append(f"The corrections add {len(new):,} images: {counts}.")
-    if not exports:
+            notes.append(f"{_ADDED} {len(new):,} images: {counts}.")
+    if settings.corrections and not exports:
         notes.append(f"There is no corrected export at {settings.corrections} yet.")
         logger.warning(notes[-1])
     outdated = split_notes(base.samples, base.classes, settings)
@@ -150,6 +238,8 @@ def join_corrections(
             "digest": content_digest(base.classes, base.bands, fields["samples"]),
             "skipped": (*base.skipped, *(e for each in exports for e in _within(each, each.listing.defects))),
             "unread": (*base.unread, *(e for each in exports for e in _within(each, each.listing.unread))),
+            "annotations": annotations,
+            "corrected": tuple(sorted({*base.corrected, *frames})),
             "notes": tuple(dict.fromkeys(notes)),
         }
     )

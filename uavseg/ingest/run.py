@@ -1,10 +1,8 @@
 """Ingest: detect a source's format, check it, store its pixels and split it."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from uavseg.classes import LabelClass
@@ -14,7 +12,7 @@ from uavseg.errors import UserError
 from uavseg.imaging.settings import ReadSettings
 from uavseg.ingest import formats
 from uavseg.ingest.audit import audit_page
-from uavseg.ingest.corrections import join_corrections
+from uavseg.ingest.corrections import has_corrections, join_corrections
 from uavseg.ingest.exports import read_exports
 from uavseg.ingest.labels.class_table import read_class_table
 from uavseg.ingest.manifest import build_manifest, content_digest
@@ -23,7 +21,7 @@ from uavseg.ingest.source.files import SourceFiles, without_archive_suffix
 from uavseg.ingest.splits.history import SplitHistory, StoredSplit, sides_of
 from uavseg.ingest.store import Store
 from uavseg.ingest.validate import validate_and_store
-from uavseg.storage.atomic import atomic_write, exclusive_lock, require_own_folder, require_utf8
+from uavseg.storage.atomic import exclusive_lock, require_own_folder, require_utf8
 from uavseg.storage.documents import json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import is_s3_uri, storage_path
@@ -55,22 +53,25 @@ def ingest(
             store = Store(out / OWN_STORE, scratch / OWN_STORE, "journal")
         origin = str(source if is_s3_uri(source) else path)
         histories = [history := SplitHistory(origin, out, settings)]
-        earlier = _earlier_manifest(out)
+        earlier = _earlier_dataset(out)
         if _is_dataset(path):
             manifest = _copy_dataset(Dataset.open(path), store, settings)
         else:
             files = SourceFiles(path, scratch / "source")
-            manifest = _build(
-                files, name, origin, store, history, earlier.classes if earlier else (), settings
-            )
-        if location := settings.corrections:
-            histories.append(SplitHistory(str(storage_path(location)), out, settings, "corrections"))
-            exports = read_exports(location, manifest, store, scratch / "source" / "corrections", settings)
-            manifest = join_corrections(manifest, exports, store, settings, histories[-1])
+            classes = earlier.manifest.classes if earlier else ()
+            manifest = _build(files, name, origin, store, history, classes, settings)
+        corrected = earlier if earlier and has_corrections(earlier.manifest) else None
+        location = settings.corrections
+        if location or corrected:
+            exports_origin = str(storage_path(location or out))
+            histories.append(SplitHistory(exports_origin, out, settings, "corrections"))
+            unpacked = scratch / "source" / "corrections"
+            exports = read_exports(location, manifest, store, unpacked, settings) if location else []
+            manifest = join_corrections(manifest, exports, store, settings, histories[-1], corrected)
         manifest = manifest.model_copy(update={"pixel_store": str(home) if pixel_store else OWN_STORE})
-        if earlier and _content(earlier) == _content(manifest):
+        if earlier and _content(earlier.manifest) == _content(manifest):
             # Runs and pairings know the dataset by its digest, which 0.2.0 took without the resolutions.
-            manifest = manifest.model_copy(update={"digest": earlier.digest})
+            manifest = manifest.model_copy(update={"digest": earlier.manifest.digest})
         page = audit_page(manifest, store.path)
         store.commit(manifest.files)
         for each in histories:
@@ -108,9 +109,9 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def _earlier_manifest(out: Path) -> Manifest | None:
+def _earlier_dataset(out: Path) -> Dataset | None:
     try:
-        return Manifest.read(out)
+        return Dataset.open(out)
     except UserError:  # There is no dataset yet, or a damaged one.
         return None
 
@@ -172,17 +173,5 @@ def _copy_dataset(dataset: Dataset, store: Store, settings: IngestSettings) -> M
             f"{dataset.folder} is already ingested, so {', '.join(changed)} cannot apply. "
             "Leave that out, or ingest the original source."
         )
-    for file in dataset.manifest.files:
-        if not (target := store.path(file)).exists():
-            dataset.use_file(file, partial(_link_or_copy, target=target))
+    store.take_over(dataset, dataset.manifest.files)
     return dataset.manifest
-
-
-def _link_or_copy(original: Path, target: Path) -> None:
-    if not original.is_file():
-        raise UserError(f"The dataset's pixel file {original} is missing. Ingest the original source.")
-    with atomic_write(target) as scratch:
-        try:
-            os.link(original, scratch)
-        except OSError:  # another file system
-            shutil.copyfile(original, scratch)

@@ -1,17 +1,21 @@
 """The pixel files of an ingest in progress, and the journal that lets the next one skip finished work."""
 
+import os
 import shutil
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from uavseg.data.dataset import Sample
+from uavseg.data.dataset import Dataset, Sample
 from uavseg.data.pixels import read_labels
+from uavseg.errors import UserError
 from uavseg.imaging.types import Box
 from uavseg.ingest.source.files import reading
+from uavseg.storage.atomic import atomic_write
 from uavseg.storage.documents import file_digest
 from uavseg.storage.journal import Journal
 
@@ -64,6 +68,13 @@ class Store:
             path.unlink()
         return path.exists()
 
+    def take_over(self, dataset: Dataset, files: Iterable[str]) -> None:
+        """Link or copy files from a dataset's store."""
+        for file in files:
+            target = self.path(file)
+            if not target.exists():
+                dataset.use_file(file, partial(_link_or_copy, target=target))
+
     def commit(self, files: Iterable[str]) -> None:
         """Move the staged ones among `files` into the store, and save the journal there."""
         if self._staging == self._folder:
@@ -81,3 +92,15 @@ class Store:
         for path in {*self._folder.glob("??/*")} - {self._folder / file for file in files}:
             path.unlink()
         shutil.rmtree(self._staging, ignore_errors=True)
+
+
+def _link_or_copy(original: Path, target: Path) -> None:
+    if not original.is_file():
+        raise UserError(
+            f"The dataset's pixel file {original} is missing. Ingest the original source into a new folder."
+        )
+    with atomic_write(target) as scratch:
+        try:
+            os.link(original, scratch)
+        except OSError:  # another file system
+            shutil.copyfile(original, scratch)
