@@ -31,6 +31,9 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_SET_BY_THE_SPLIT = {
+    "split", "place", "place_kind", "shared_ground", "buffer_boxes", "blocks", "laid_at", "labelled",
+}  # fmt: skip
 # Only by these notes does a dataset of release 0.2.0 show that it has corrections.
 _ADDED = "The corrections add"
 _RELABELLED = "Images that took corrected labels"
@@ -99,13 +102,12 @@ def _stored_as(manifest: Manifest) -> object:
 
 def _kept_frames(earlier: Dataset, kept: Sequence[Sample], store: Store) -> dict[str, _Frame]:
     """Return stored images as the frames of an export, which are not split yet."""
-    unsplit = {"name", "file", "image_digest", "width", "height", "group", "class_pixels", "nodata_pixels"}
-    unsplit |= {"metres_per_pixel", "exif_rotated", "footprint"}
     fingerprints = read_fingerprints(earlier, kept)
     store.take_over(earlier, [image.file for image in kept])
     return {
         image.image_digest: _Frame(
-            Sample(split="train", **image.model_dump(include=unsplit)), fingerprints[number : number + 1]
+            Sample(split="train", **image.model_dump(exclude=_SET_BY_THE_SPLIT)),
+            fingerprints[number : number + 1],
         )
         for number, image in enumerate(kept)
     }

@@ -81,7 +81,7 @@ def _read(
             "its masks are the model's own drafts. Give CVAT's export of them, or delete "
             f"{DRAFT_NOTICE} if you corrected the files themselves."
         )
-    unused = {"label_field", "uncovered"} - set(formats.FORMATS[name].settings)
+    unused = {"label_field", "uncovered", "empty_images"} - set(formats.FORMATS[name].settings)
     settings = IngestSettings(**settings.model_dump(exclude=unused))
     listing = formats.read_listing(source, name, settings)
     table = replace(listing.table() or _source_table(base, settings), joins=base.classes)

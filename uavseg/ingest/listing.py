@@ -97,4 +97,4 @@ class Format:
     overrides: tuple[str, ...] = ()
     """More general formats that this one overrules when both fit."""
     settings: tuple[str, ...] = ()
-    """Which of the settings `masks`, `label_field` and `uncovered` apply to this format."""
+    """Which of the settings `masks`, `label_field`, `uncovered` and `empty_images` apply to this format."""

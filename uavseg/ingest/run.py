@@ -152,7 +152,10 @@ def _build(
 
 
 def _refuse_unused_settings(settings: IngestSettings, format_name: str) -> None:
-    for key in ("masks", "label_field", "uncovered"):
+    keys = ["masks", "label_field", "uncovered"]
+    if not settings.corrections:  # Otherwise it may be meant for them.
+        keys.append("empty_images")
+    for key in keys:
         if getattr(settings, key) and key not in formats.FORMATS[format_name].settings:
             raise UserError(f"The setting {key} does not apply to the format {format_name}. Leave it out.")
 
@@ -167,7 +170,11 @@ def _is_dataset(folder: Path) -> bool:
 
 def _copy_dataset(dataset: Dataset, store: Store, settings: IngestSettings) -> Manifest:
     """Link or copy a dataset's pixel files into `store`, and return its manifest."""
-    for_exports = {*ReadSettings.model_fields, "corrections", "ignore"} if settings.corrections else set()
+    for_exports = (
+        {*ReadSettings.model_fields, "corrections", "ignore", "empty_images"}
+        if settings.corrections
+        else set()
+    )
     if changed := sorted(settings.model_dump(exclude_defaults=True).keys() - {"skip_bad"} - for_exports):
         raise UserError(
             f"{dataset.folder} is already ingested, so {', '.join(changed)} cannot apply. "

@@ -50,6 +50,11 @@ class IngestSettings(ReadSettings):
         None,
         description="Whether ground without labels is the class `background`, or is left out (`ignore`).",
     )
+    empty_images: Annotated[Literal["background", "skip"] | None, BeforeValidator(_optional)] = Field(
+        None,
+        description="Whether the images that an export lists without any annotation are all `background`, or "
+        "are not labelled yet (`skip`). By default they are background, and ingest asks if most are empty.",
+    )
     seed: int = Field(0, ge=0, description="The random seed that chooses the held-out ground.")
     val_fraction: float = Field(
         0.2,

@@ -4,15 +4,17 @@ import base64
 import io
 import math
 import re
+import struct
 
 import numpy as np
+import pyogrio.raw
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
-from tests.ingest.fakes import HEIGHT, LABELS, WIDTH, pair, photo, save
+from tests.ingest.fakes import CRS, HEIGHT, LABELS, TO_MAP, WIDTH, pair, photo, save
 from tests.ingest.formats.test_geo import save_layer, save_ortho
 from tests.ingest.formats.test_supervisely import annotate, outline
 from tests.ingest.formats.test_tools import CROP, WEED, brush_rle, coco_file
@@ -412,3 +414,83 @@ def test_gis_features_count_once_and_keep_their_rank_on_every_chip(source, inges
     result = ingested()
     assert result.pixels == {"crop": 490 * 40, "weed": 110 * 40, "background": 400 * 40}
     assert result.annotations == tally(drawn=2, without_area=2, outside=1)
+
+
+def test_coco_images_that_share_an_id_are_defects(source, refused):
+    save(source / "b.jpg", photo("b"))
+    images = [{"id": 7, "file_name": name} for name in ("a.jpg", "b.jpg")]
+    coco(source, {"category_id": 1, "segmentation": [flat(CROP)]}, images=images)
+    assert "a.jpg, b.jpg share the image id 7" in refused("--skip-bad")
+
+
+def test_a_coco_outline_inside_another_is_a_hole(source, ingested):
+    island = rectangle_points(12, 7, 16, 9)
+    overlapping = rectangle_points(25, 30, 40, 35)
+    outlines = [CROP, HALF, HALF, island, overlapping]
+    coco(source, {"category_id": 1, "segmentation": list(map(flat, outlines))})
+    expected = np.zeros_like(LABELS)
+    expected[:, :30] = LABELS[:, :30] == 0
+    expected[7:9, 12:16] = 1
+    expected[30:35, 25:40] = 1
+    np.testing.assert_array_equal(only_labels(ingested()), expected)
+
+
+def test_label_studios_coco_of_a_photo_that_exif_turns(source, ingested):
+    squeezed = np.multiply(CROP, (HEIGHT / WIDTH, WIDTH / HEIGHT))
+    coco(
+        source,
+        {"category_id": 1, "segmentation": [flat(squeezed)]},
+        {"category_id": 4, "segmentation": [], "bbox": [35, 25, 20, 10]},
+        images=[{"id": 7, "file_name": "a.jpg", "width": HEIGHT, "height": WIDTH}],
+        info={"contributor": "Label Studio"},
+    )
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    save(source / "a.jpg", np.rot90(photo("a")).copy(), exif=exif)
+    np.testing.assert_array_equal(only_labels(ingested()), WEED_IGNORED)
+
+
+def test_label_studio_tasks_with_several_images(source, ingested, refused):
+    def export(data, first, second):
+        crop = region("polygonlabels", "crop", points=percent(CROP)) | first
+        weed = region("polygonlabels", "weed", points=percent(WEED)) | second
+        results = [weed, crop, region("choices", "sunny")]
+        save(source / "export.json", [{"id": 1, "data": data, "annotations": [{"result": results}]}])
+
+    for name in "ab":
+        save(source / f"{name}.jpg", photo(name))
+    sides = {"to_name": "left"}, {"to_name": "right"}
+    for task in (
+        ({"images": ["a.jpg", "b.jpg"]}, {"item_index": 0}, {"item_index": 1}),
+        ({"left": "a.jpg", "right": "b.jpg"}, *sides),
+    ):
+        export(*task)
+        result = ingested(val_fraction=0)
+        assert result.annotations == tally(drawn=2, without_area=1)
+        np.testing.assert_array_equal(result.labels("a.jpg"), LABELS == 1)
+        np.testing.assert_array_equal(result.labels("b.jpg"), 2 * (LABELS == 2))
+    export({"image1": "a.jpg", "image2": "b.jpg"}, *sides)
+    assert "rename that image's key to 'right'" in refused()
+
+
+def test_an_export_whose_images_are_mostly_empty_may_be_unfinished(source, ingested, refused):
+    frames = [f'<image name="a.jpg">{cvat_polygon("crop", CROP)}</image>', '<image name="b.jpg"/>']
+    cvat(source, "".join(frames), ("a.jpg", "b.jpg", "c.jpg"))
+    assert ingested().pixels == {"background": 4500, "crop": 300}
+    cvat(source, "".join([*frames, '<image name="c.jpg"/>']))
+    assert "2 of 3 images have no annotation" in refused()
+    assert ingested(empty_images="background").pixels == {"background": 6900, "crop": 300}
+    finished = ingested(empty_images="skip")
+    assert finished.pixels == {"background": 2100, "crop": 300}
+    assert [entry["file"] for entry in finished.unread] == ["images/b.jpg", "images/c.jpg"]
+
+
+def test_a_gis_polygon_with_arcs_is_drawn(source, ingested):
+    save_ortho(source / "site.tif")
+    corners = [TO_MAP @ corner for corner in ((15, 20), (45, 20), (15, 20))]
+    # Well-known binary: a CurvePolygon whose one ring is a CircularString.
+    circle = struct.pack("<BIIBII6d", 1, 10, 1, 1, 8, 3, *flat(corners))
+    pyogrio.raw.write(
+        source / "ponds.gpkg", np.array([circle], object), [], [], geometry_type="Unknown", crs=CRS
+    )
+    assert ingested().pixels["ponds"] == pytest.approx(math.pi * 15**2, rel=0.02)

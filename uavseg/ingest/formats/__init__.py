@@ -19,6 +19,7 @@ from uavseg.ingest.formats import (
     voc_xml,
     yolo,
 )
+from uavseg.ingest.formats.annotations import settle_empty_images
 from uavseg.ingest.formats.geo import reader as geo
 from uavseg.ingest.formats.published import aeroscapes, potsdam, semantic_drone, uavid
 from uavseg.ingest.listing import Format, Listing
@@ -59,6 +60,7 @@ MAX_ARCHIVE_DEPTH = 4
 def read_listing(source: SourceFiles, format_name: str, settings: IngestSettings) -> Listing:
     """Return the source's images and labels in the order of their names, with large rasters cut up."""
     listing = FORMATS[format_name].read(source, settings)
+    settle_empty_images(listing, settings.empty_images, "empty_images" in FORMATS[format_name].settings)
     logger.info(f"Format: {format_name}; labelled images: {len(listing.items):,}")
     listing.items.sort(key=lambda item: (str(item.image), item.box or ()))
     align_and_cut(listing, source)

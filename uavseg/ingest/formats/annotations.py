@@ -102,8 +102,6 @@ class AnnotationCollector:
         listing.leave_out(
             "Images without usable annotations, which are left out", sorted(self._images - {*self._items})
         )
-        blank = [item.image for item in listing.items if not getattr(item.labels, "shapes", None)]
-        listing.note_files("Images whose annotation has no shape, so that nothing covers them", blank)
         _require_outlines(listing)
         return listing
 
@@ -122,6 +120,25 @@ class AnnotationCollector:
         if rows:
             return ClassTable(rows, "the export's class list")
         return find_class_table(self.source) or table_from_shapes(self.listing.items, numbers_are_ids)
+
+
+def settle_empty_images(listing: Listing, choice: str | None, may_be_unfinished: bool) -> None:
+    """Keep or leave out the images without annotations. Some tools export those that nobody has opened."""
+    empty = [
+        item.image for item in listing.items if isinstance(item.labels, Annotation) and not item.labels.shapes
+    ]
+    if may_be_unfinished and not choice and len(empty) > len(listing.items) / 2:
+        raise UserError(
+            f"{len(empty):,} of {len(listing.items):,} images have no annotation: {format_list(empty)}. If "
+            "they are not labelled yet, give --set empty_images=skip. If they show none of the classes, give "
+            "--set empty_images=background."
+        )
+    if choice == "skip":
+        left_out = set(empty)
+        listing.items = [item for item in listing.items if item.image not in left_out]
+        listing.leave_out("Images without any annotation, which are left out", empty)
+    else:
+        listing.note_files("Images whose annotation has no shape, so that nothing covers them", empty)
 
 
 def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> ClassTable | None:

@@ -5,20 +5,23 @@
     train/_annotations.coco.json      train/a.jpg              as Roboflow writes it
 
 Classes are the file's categories, with their ids, but for the empty root category that Roboflow adds. The
-ground of a bounding box without an outline is ignored. What a panoptic file leaves out is not labelled.
+ground of a bounding box without an outline is ignored. An outline inside another of the same annotation is a
+hole. What a panoptic file leaves out is not labelled.
 
 Lin et al., "Microsoft COCO: Common Objects in Context", ECCV 2014.
 """
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from uavseg.classes import name_key
-from uavseg.errors import UserError
+from uavseg.errors import UserError, format_list
+from uavseg.imaging import decode
 from uavseg.ingest.formats.annotations import AnnotationCollector
 from uavseg.ingest.labels import shapes
 from uavseg.ingest.labels.class_rows import ClassRow
@@ -91,6 +94,11 @@ def _read_images(
     annotations = defaultdict(list)
     for annotation in content["annotations"]:
         annotations[annotation["image_id"]].append(annotation)
+    names_by_id = defaultdict(set)
+    for entry in content["images"]:
+        names_by_id[entry["id"]].add(entry["file_name"])
+    info = content.get("info")
+    is_label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
     for entry in content["images"]:
         own = annotations.pop(entry["id"], [])
         with collector.listing.collect_defects(file, entry["file_name"]):
@@ -99,16 +107,43 @@ def _read_images(
                 found = collector.read_shapes(own[0]["segments_info"], partial(_segment, names=names))
             else:
                 found = collector.read_shapes(own, partial(_shape, names=names))
+            if len(names_by_id[entry["id"]]) > 1:
+                raise UserError(
+                    f"In {file}, {format_list(sorted(names_by_id[entry['id']]))} share the image id "
+                    f"{entry['id']}, so their annotations cannot be told apart. Export it again, or give the "
+                    "files that it was merged from."
+                )
             image = collector.require_image(entry["file_name"], file, split)
             if is_panoptic:
                 collector.add(image, _panoptic(collector.source, file, own[0]["file_name"], found), split)
             else:
                 size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
-                collector.add(image, Annotation(file, found, size), split)
+                labels = Annotation(file, found, size)
+                if is_label_studio:
+                    labels = _upright(collector.source, image, labels)
+                collector.add(image, labels, split)
     for image_id, lost in annotations.items():
         collector.listing.annotations_met += len(lost[0].get("segments_info", lost))
         reason = f"{file} annotates the image id {image_id}, which it does not list. Export it again."
         collector.listing.add_defect(file, reason)
+
+
+def _upright(source: SourceFiles, image: RelPath, labels: Annotation) -> Annotation:
+    """Label Studio shows a photo upright, but scales its polygons by the stored width and height."""
+    tags, _ = decode.read_tags(source.paths[image], str(image))
+    if decode.exif_orientation(tags) < 5:
+        return labels
+    stored = source.grid(image)
+    if labels.size != (stored.width, stored.height):
+        return labels
+    stretch = stored.height / stored.width, stored.width / stored.height
+    upright = []
+    for shape in labels.shapes:
+        if shape.kind == "coco" and isinstance(shape.data, list):
+            outlines = [(np.reshape(outline, (-1, 2)) * stretch).ravel().tolist() for outline in shape.data]
+            shape = replace(shape, data=outlines)
+        upright.append(shape)
+    return replace(labels, shapes=upright, size=(stored.height, stored.width))
 
 
 def _shape(annotation: dict[str, Any], names: dict[Any, str]) -> Shape:
@@ -170,5 +205,7 @@ def _read_panoptic(source: SourceFiles, settings: IngestSettings) -> Listing:
     return _read(source, _panoptic_files(source))
 
 
-FORMAT = Format(lambda source: bool(_outline_files(source)), _read_outlines, settings=("uncovered",))
+FORMAT = Format(
+    lambda source: bool(_outline_files(source)), _read_outlines, settings=("uncovered", "empty_images")
+)
 PANOPTIC = Format(lambda source: bool(_panoptic_files(source)), _read_panoptic, overrides=("folders",))

@@ -156,4 +156,4 @@ def _shape(element: Element) -> Shape:
     raise shapes.unknown_shape_error(element.tag)
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))
+FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered", "empty_images"))

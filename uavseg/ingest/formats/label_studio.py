@@ -4,10 +4,11 @@
 
 Classes are the names on the polygons, rectangles, ellipses, closed vectors, bitmasks, and the regions of the
 brush and the magic wand. Of a task's annotations, the one marked as ground truth counts, or else the latest.
-Predictions never do.
+Predictions never do. Of a task with several images, those that have regions are read.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,6 +17,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from uavseg.errors import UserError, format_list
 from uavseg.imaging.scenes import IMAGE_SUFFIXES
 from uavseg.ingest.formats.annotations import AnnotationCollector
 from uavseg.ingest.labels import shapes
@@ -78,11 +80,49 @@ def _read_task(collector: AnnotationCollector, file: RelPath, task: dict[str, An
     )
     regions = _regions(latest["result"])
     found = collector.read_shapes(regions, _shape)
-    matches = [_IMAGE_PATH.search(str(value)) for value in task["data"].values()]
-    paths = [unquote(match[1]) for match in matches if match]
-    image = collector.require_image(paths[0] if paths else task["file_upload"], file)
-    sizes = [_size(region.result) for region, shape in zip(regions, found, strict=True) if shape.has_area]
-    collector.add(image, Annotation(file, found, sizes[-1] if sizes else None))
+    by_canvas = defaultdict(list)
+    for region, shape in zip(regions, found, strict=True):
+        if shape.kind != "tag":
+            by_canvas[region.result.get("to_name"), region.result.get("item_index") or 0].append(
+                (region, shape)
+            )
+    tags = [shape for shape in found if shape.kind == "tag"]
+    if not by_canvas:
+        paths = [path for value in task["data"].values() for path in _image_paths(value)]
+        image = collector.require_image(paths[0] if paths else task["file_upload"], file)
+        collector.add(image, Annotation(file, tags))
+    # All images are found before any is added, so that a defect leaves out the whole task.
+    canvases = {name for name, _ in by_canvas}
+    images = [_image(collector, file, task, name, index, len(canvases)) for name, index in by_canvas]
+    for image, own in zip(images, by_canvas.values(), strict=True):
+        drawn = [shape for _, shape in own]
+        collector.add(image, Annotation(file, drawn + tags, _size(own[-1][0].result)))
+        tags = []
+
+
+def _image_paths(value: object) -> list[str]:
+    matches = [_IMAGE_PATH.search(str(each)) for each in (value if isinstance(value, list) else [value])]
+    return [unquote(match[1]) for match in matches if match]
+
+
+def _image(
+    collector: AnnotationCollector, file: RelPath, task: dict[str, Any], name: str, index: int, canvases: int
+) -> RelPath:
+    """Return the image that the control `name` shows. The export does not say which data it is bound to."""
+    lists = {key: _image_paths(value) for key, value in task["data"].items()}
+    paths = {key: each[index] for key, each in lists.items() if index < len(each)}
+    if name in paths:
+        return collector.require_image(paths[name], file)
+    present = set(filter(None, (collector.find_image(path, file) for path in paths.values())))
+    if canvases > 1 or len(present) > 1:
+        raise UserError(
+            f"Task {task.get('id')} of {file} shows several images, and does not say which of "
+            f"{format_list(list(paths))} is '{name}'. In the task's data, rename that image's key "
+            f"to '{name}'."
+        )
+    if present:
+        return present.pop()
+    return collector.require_image(next(iter(paths.values()), None) or task["file_upload"], file)
 
 
 def _regions(results: Sequence[dict[str, Any]]) -> list[_Region]:

@@ -80,4 +80,6 @@ def _corners(entry: dict[str, Any]) -> shapes.Points:
     return points["exterior"] if isinstance(points, dict) else points
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read, overrides=("folders",), settings=("uncovered",))
+FORMAT = Format(
+    lambda source: bool(_files(source)), _read, overrides=("folders",), settings=("uncovered", "empty_images")
+)

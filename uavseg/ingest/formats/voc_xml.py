@@ -57,4 +57,4 @@ def _shape(entry: Element) -> Shape:
     return shapes.polygon(entry.findtext("name", "").strip(), corners)
 
 
-FORMAT = Format(lambda source: bool(annotation_files(source)), _read, settings=("uncovered",))
+FORMAT = Format(lambda source: bool(annotation_files(source)), _read, settings=("uncovered", "empty_images"))

@@ -136,4 +136,4 @@ def _locate(entry: str, paths: set[RelPath]) -> set[RelPath]:
     return set()
 
 
-FORMAT = Format(_detect, _read, settings=("uncovered",))
+FORMAT = Format(_detect, _read, settings=("uncovered", "empty_images"))

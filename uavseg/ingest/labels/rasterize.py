@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 from rasterio import Affine
 from rasterio.features import rasterize
 
@@ -166,16 +167,9 @@ def _from_runs(lengths: Sequence[int], pixels: int) -> np.ndarray:
 
 
 def _coco(segmentation: Any, width: int, height: int) -> Patch:
-    from pycocotools import mask as coco
-
     if isinstance(segmentation, list):
-        outlines = [outline for outline in segmentation if len(outline) >= 6]
-        # pycocotools walks every edge pixel by pixel, wherever it lies.
-        if not all(abs(value) < 10 * max(width, height) for outline in outlines for value in outline):
-            raise ValueError("a polygon lies far outside its image")
-        if not outlines:
-            return _EMPTY
-        segmentation = coco.merge(coco.frPyObjects(outlines, height, width))
+        distinct = dict.fromkeys(tuple(outline) for outline in segmentation if len(outline) >= 6)
+        return _coco_outlines([list(outline) for outline in distinct], width, height)
     if list(segmentation["size"]) != [height, width]:
         raise ValueError(f"a mask's height and width are {segmentation['size']}, not {[height, width]}")
     counts = segmentation["counts"]
@@ -185,6 +179,36 @@ def _coco(segmentation: Any, width: int, height: int) -> Patch:
     left = lengths[0] // height
     right = width - (lengths[-1] // height if len(lengths) % 2 else 0)
     return left, 0, covered[left:right].T
+
+
+def _coco_outlines(outlines: list[list[float]], width: int, height: int) -> Patch:
+    """Join the outlines. COCO has no holes, so programs that trace masks write them as further outlines."""
+    from pycocotools import mask as coco
+
+    # pycocotools walks every edge pixel by pixel, wherever it lies.
+    if not all(abs(value) < 10 * max(width, height) for outline in outlines for value in outline):
+        raise ValueError("a polygon lies far outside its image")
+    if not outlines:
+        return _EMPTY
+    runs = coco.frPyObjects(outlines, height, width)
+    depths = _nesting_depths(outlines)
+    left, top, covered = _coco(coco.merge(runs), width, height)
+    for depth in sorted(set(depths) - {0}):
+        inner = coco.merge([each for each, own in zip(runs, depths, strict=True) if own == depth])
+        start, _, inside = _coco(inner, width, height)
+        covered[:, start - left : start - left + inside.shape[1]][inside] = depth % 2 == 0
+    return left, top, covered
+
+
+def _nesting_depths(outlines: list[list[float]]) -> list[int]:
+    """Return how many of the other outlines each one lies in."""
+    if len(outlines) == 1:
+        return [0]
+    rings = [shapely.Polygon(np.reshape(outline, (-1, 2))) for outline in outlines]
+    areas = shapely.make_valid(rings, method="structure", keep_collapsed=False)
+    inner, outer = shapely.STRtree(areas).query(areas, predicate="within")
+    is_nested = shapely.area(areas[inner]) < shapely.area(areas[outer])
+    return list(np.bincount(inner[is_nested], minlength=len(areas)).tolist())
 
 
 def _coco_run_lengths(text: str | bytes) -> list[int]:
