@@ -7,6 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import ExifTags, Image
 from rasterio import Affine
+from rasterio.control import GroundControlPoint
 
 from tests.imaging.fakes import save
 from tests.imaging.test_units import frame, thermal_jpeg
@@ -42,6 +43,29 @@ def test_oblong_pixels_give_the_mask_of_their_square_twin(tmp_path):
     reply = endpoint(model).post(PREDICT, content=oblong.read_bytes())
     (tmp_path / "reply.tif").write_bytes(reply.content)
     np.testing.assert_array_equal(band(tmp_path / "reply.tif"), mask)
+
+
+def test_ground_control_points_give_the_resolution(tmp_path):
+    model, rgb = colour_model(tmp_path / "model", 0.5), blobs(1, 128, 96, 3)
+    corners = [(row, column) for row in (0, 384) for column in (0, 512)]
+    points = [GroundControlPoint(row, column, 576_000 + column / 8, 5e6 - row / 8) for row, column in corners]
+    save_mosaic(tmp_path / "in/points.tif", rgb.repeat(4, 0).repeat(4, 1), transform=None, gcps=points)
+    save_mosaic(tmp_path / "in/twin.tif", rgb)
+    api.predict(model, tmp_path / "in", tmp_path / "out")
+    assert (band(tmp_path / "out/points.tif")[2::4, 2::4] == band(tmp_path / "out/twin.tif")).mean() > 0.88
+
+
+def test_the_advice_on_many_refused_files_comes_once(cli, tmp_path):
+    for name in "abc":
+        save(tmp_path / f"in/masks/{name}.tif", np.eye(96, dtype=np.uint8))
+        (tmp_path / "in/images").mkdir(exist_ok=True)
+        (tmp_path / f"in/images/{name}.jpg").write_bytes(thermal_jpeg(0xE3, bytes(9000)))
+    for command in (
+        ["ingest", tmp_path / "in"],
+        ["predict", colour_model(tmp_path / "m"), tmp_path / "in/images"],
+    ):
+        error = cli(*command, "--out", tmp_path / command[0], expect=2).err
+        assert (error.count("radiometric"), error.count("Convert")) == (3, 1)
 
 
 def test_a_square_on_the_ground_is_square_in_a_training_crop(tmp_path):

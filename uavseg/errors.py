@@ -37,6 +37,17 @@ def format_list(values: Sequence[object], limit: int = 5) -> str:
     return ", ".join(map(str, values[:limit])) + more
 
 
+def without_repeated_advice(messages: Iterable[str]) -> list[str]:
+    """Cut each message after its first sentence if an earlier one went on in the same words."""
+    said = set()
+    lines = []
+    for message in messages:
+        fault, _, advice = message.partition(". ")
+        lines.append(f"{fault}." if advice and advice in said else message)
+        said.add(advice)
+    return lines
+
+
 def short_error(error: BaseException) -> str:
     """Return enough of a library's message to quote. Some list hundreds of tensors."""
     text = " ".join(str(error).split()) or type(error).__name__

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from uavseg.errors import UserError, format_list
+from uavseg.errors import UserError, format_list, without_repeated_advice
 from uavseg_cli.options import AsJson, Device, Flip, Model, Overrides, Scales, collect_settings, show
 
 TABLES = {
@@ -109,7 +109,7 @@ def predict(
     lines += [f"Contact sheet: {result.contact_sheet}"] if result.contact_sheet else []
     show(asdict(result), as_json, *lines)
     if result.failures:
-        raise UserError("\n".join(result.failures))
+        raise UserError("\n".join(without_repeated_advice(result.failures)))
 
 
 COMMANDS = (predict,)

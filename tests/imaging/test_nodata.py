@@ -34,7 +34,9 @@ def test_what_lies_under_no_data_is_blanked(tmp_path, way, fill):
     np.testing.assert_array_equal(photo.pixels, sheet(0))
 
 
-@pytest.mark.parametrize(("fill", "nodata"), [(np.nan, None), (-10_000, -10_000), (-32_767, None), (0, None)])
+@pytest.mark.parametrize(
+    ("fill", "nodata"), [(np.nan, None), (-10_000, -10_000), (-32_767, None), (1.70141e38, None), (0, None)]
+)
 def test_floats_have_gaps_whether_or_not_they_are_tagged(tmp_path, fill, nodata):
     photo = read_photo(save(tmp_path / "a.tif", sheet(fill, 5, np.float32), nodata=nodata), "a", bands=None)
     np.testing.assert_array_equal(photo.valid, SHEET)
@@ -126,6 +128,8 @@ def test_a_jpegs_border_is_told_from_its_lake(tmp_path, quality):
 @pytest.mark.parametrize("under", [0, 255])
 def test_a_border_within_a_transparent_rim_is_no_data(tmp_path, fill, under):
     opaque = np.pad(np.ones((186, 186), bool), 3)
-    pixels = np.dstack([np.where(opaque[..., None], sheet(fill), under), opaque * 255]).astype(np.uint8)
+    rounded = sheet(fill)
+    rounded[~SHEET & (ROWS % 3 == 0)] = min(fill, 254)
+    pixels = np.dstack([np.where(opaque[..., None], rounded, under), opaque * 255]).astype(np.uint8)
     photo = read_photo(save(tmp_path / "a.tif", pixels, "red green blue alpha"), "a")
     np.testing.assert_array_equal(photo.valid, SHEET & opaque)

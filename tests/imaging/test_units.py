@@ -153,3 +153,22 @@ def test_a_radiometric_jpeg_is_refused_and_other_segments_are_no_reason():
             read_photo(file, "a")
     for file in (thermal_jpeg(0xE3, bytes(200)), thermal_jpeg(0xE3, bytes(9000), "Kodak")):
         assert read_photo(file, "a").pixels.shape == (96, 96, 3)
+
+
+def test_a_tiff_of_several_pages_is_refused_unless_they_are_previews(tmp_path):
+    page = Image.fromarray(ground(3))
+    page.save(tmp_path / "bands.tif", save_all=True, append_images=[page, page])
+    page.save(tmp_path / "photo.tif", save_all=True, append_images=[page.resize((24, 24))])
+    with pytest.raises(UserError, match="3 pages"):
+        read_photo(tmp_path / "bands.tif", "a")
+    np.testing.assert_array_equal(read_photo(tmp_path / "photo.tif", "a").pixels, ground(3))
+
+
+def test_a_picture_that_stores_white_as_zero_is_not_inverted(tmp_path):
+    path = save(tmp_path / "a.tif", 255 - ground(1), photometric="miniswhite")
+    np.testing.assert_array_equal(read_photo(path, "a", bands=None).pixels, ground(1))
+
+
+def test_the_highest_integer_is_a_gap_in_a_surface_model(tmp_path):
+    path = save(tmp_path / "top.tif", np.where(HOUSE, 32_767, 200).astype(np.int16))
+    np.testing.assert_allclose(heights_of(tmp_path, dsm=path), np.where(HOUSE, np.nan, 0), atol=0.01)

@@ -161,3 +161,10 @@ def test_a_variable_rate_gives_the_first_frame_of_each_second(model, tmp_path, l
     api.predict(model, path, tmp_path / "all", frame_step=1)
     overlay = cv2.VideoCapture(str(tmp_path / "all/a.overlay.mp4"))
     assert overlay.get(cv2.CAP_PROP_FPS) == pytest.approx(23 / 4, abs=0.01)
+
+
+def test_anamorphic_frames_are_segmented_as_they_are_shown(model, tiles, tmp_path):
+    path = save_matroska(tmp_path / "a.mkv", [blobs(1, 64, 96)], [0], display=(128, 96))
+    api.predict(model, path, tmp_path / "out")
+    assert [shape[:2] for shape in tiles] == [(96, 128)]
+    assert cv2.VideoCapture(str(tmp_path / "out/a.overlay.mp4")).read()[1].shape == (96, 128, 3)

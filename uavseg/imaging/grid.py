@@ -61,6 +61,8 @@ def pixel_sides(raster: Placed, columns: np.ndarray, rows: np.ndarray) -> np.nda
 
 def ground_resolution(raster: Placed) -> Resolution:
     """Return the central pixel's ground size. It is measured, since map units may be feet or degrees."""
+    if raster.gcps[0] and raster.transform.is_identity:
+        raster = _fitted_to_control_points(raster)
     if not is_on_earth(raster) or raster.transform.is_identity:
         return Resolution()
     try:
@@ -76,8 +78,18 @@ def ground_resolution(raster: Placed) -> Resolution:
 
 
 def metres_per_pixel(raster: Placed) -> float | None:
-    """Return the side of a square of the central pixel's area, or None if the raster is not on Earth."""
-    return ground_resolution(raster).metres_per_pixel
+    """Return the side of a square of the central pixel's area, or None if the raster has no grid on Earth."""
+    return None if raster.transform.is_identity else ground_resolution(raster).metres_per_pixel
+
+
+def _fitted_to_control_points(raster: Placed) -> Grid:
+    """The grid that fits a raster's ground control points best. It gives a scale, but no exact positions."""
+    points, crs = raster.gcps
+    pixels = [(point.col, point.row, 1) for point in points]
+    terms, _, rank, _ = np.linalg.lstsq(pixels, [(point.x, point.y) for point in points])
+    if rank < 3:
+        return NO_GRID
+    return Grid(raster.width, raster.height, crs, Affine(*terms.T.ravel()), ([], None))
 
 
 def _same_crs(grid: Grid, target: Grid) -> bool:

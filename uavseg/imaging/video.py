@@ -17,9 +17,12 @@ import cv2
 import numpy as np
 
 from uavseg.errors import UserError
+from uavseg.imaging.resampling import resize_pixels
 
 MAX_HIDDEN_SHARE = 0.1
 """An MP4 that was trimmed without re-encoding holds, and counts, some frames that it does not show."""
+MAX_SQUEEZE = 4
+"""A stated pixel aspect beyond this is taken for a faulty tag."""
 
 # FFmpeg would otherwise follow a playlist, whatever its file is called, to other files and hosts.
 _OPTIONS = "format_whitelist;mov,avi,matroska,mpegts|protocol_whitelist;file"
@@ -36,7 +39,7 @@ _PACKETS = re.compile(rb"(G.{187}){5}|(G.{191}){5}", re.DOTALL)
 
 
 class Frame(NamedTuple):
-    """One picture of a video."""
+    """One picture of a video, upright and with square pixels."""
 
     number: int
     seconds: float
@@ -56,8 +59,10 @@ class Video:
         is_whole = _has_whole_structure(path)
         if is_whole is False:
             raise _unreadable(name, "a part of it is missing")
+        self._last_second: float | None = None
         if is_whole:
             times = _packet_times(path)
+            self._last_second = max(times, default=0)
             self.frame_count = len(times)
             if times and max(times) > min(times):
                 self.rate = (len(times) - 1) / (max(times) - min(times))
@@ -65,6 +70,7 @@ class Video:
     def frames(self, step: int | None = None) -> Iterator[Frame]:
         """Yield every `step`-th frame, or else the first of each second. Missing frames end in an error."""
         decoded = 0
+        seconds = 0.0
         next_second = 0
         while self._capture.grab():
             seconds = round(self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 3)
@@ -73,15 +79,29 @@ class Video:
                 found, bgr = self._capture.retrieve()
                 if not found:
                     raise _unreadable(self._name, f"frame {decoded} is damaged")
-                yield Frame(decoded, seconds, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
+                yield Frame(decoded, seconds, cv2.cvtColor(self._as_shown(bgr), cv2.COLOR_BGR2RGB))
                 next_second = int(seconds) + 1
             decoded += 1
         missing = self.frame_count - decoded
-        if not decoded or self._has_lost(missing):
+        if not decoded or self._has_lost(missing, seconds):
             raise _unreadable(self._name, f"{missing} of {self.frame_count} frames are missing")
 
-    def _has_lost(self, missing: int) -> bool:
-        """Whether a video that ended so many frames early is damaged."""
+    def _as_shown(self, pixels: np.ndarray) -> np.ndarray:
+        """Anamorphic video is stored squeezed, and states the shape of its pixels."""
+        across = self._capture.get(cv2.CAP_PROP_SAR_NUM)
+        down = self._capture.get(cv2.CAP_PROP_SAR_DEN)
+        if min(across, down) <= 0 or not 1 / MAX_SQUEEZE <= across / down <= MAX_SQUEEZE:
+            return pixels
+        height, width = pixels.shape[:2]
+        if self._capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180:
+            return resize_pixels(pixels, width, round(height * across / down))
+        return resize_pixels(pixels, round(width * across / down), height)
+
+    def _has_lost(self, missing: int, seconds: float) -> bool:
+        """Whether a video that ended so many frames early, and at this time, is damaged."""
+        if self._last_second is not None:
+            # A recorded stream begins with frames that cannot be decoded, so only its end is judged.
+            return seconds < self._last_second - 1
         if missing <= 1:
             return False
         if missing > MAX_HIDDEN_SHARE * self.frame_count or any(self._capture.grab() for _ in range(missing)):

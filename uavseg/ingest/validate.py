@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uavseg.classes import IGNORE, name_key
 from uavseg.data.dataset import AnnotationCounts
-from uavseg.errors import UserError, format_list
+from uavseg.errors import UserError, format_list, without_repeated_advice
 from uavseg.imaging.bands import HEIGHT, common_bands
 from uavseg.imaging.layers.naming import standard_order
 from uavseg.imaging.reader import IMAGE
@@ -57,7 +57,7 @@ def validate_and_store(
     converter = replace(converter, mask_allowance=_KEPT_MASK_BYTES // max(1, len(listing.items)))
     inspected, histogram = _inspect_all(listing, converter)
     if not inspected:
-        raise _defects_error(listing, "No image has usable labels.")
+        raise _defects_error(listing, "No image can be read with its labels.")
     bands = common_bands({str(sample.item.image): sample.info.band_names for sample in inspected})
     converter = replace(converter, band_names=bands)
     _list_unused_bands(listing, source, bands)
@@ -105,7 +105,7 @@ def _defects_error(listing: Listing, conclusion: str) -> UserError:
     """Return the error that lists all defects, followed by `conclusion`."""
     reasons = list(dict.fromkeys(defect.reason for defect in listing.defects))
     lines = [f"The source has {len(reasons):,} defect{'s' * (len(reasons) > 1)}:"] if reasons else []
-    lines += [f"  {reason}" for reason in reasons[:MAX_DEFECTS_SHOWN]]
+    lines += [f"  {reason}" for reason in without_repeated_advice(reasons[:MAX_DEFECTS_SHOWN])]
     if len(reasons) > MAX_DEFECTS_SHOWN:
         lines.append(f"  and {len(reasons) - MAX_DEFECTS_SHOWN:,} more.")
     # A missing image may be there in a format that is not read.

@@ -5,6 +5,7 @@ of no-data leaves of it. A white roof does not run far enough along the edge. Co
 dark lake as black as a border, but those fade into the water, where a border ends in a sharp cut.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -39,6 +40,13 @@ def _distance(planes: Planes, value: int) -> np.ndarray:
     return np.abs(reduce(np.maximum, planes)) if value == 0 else value - reduce(np.minimum, planes)
 
 
+def _tolerance(value: int, lossy: bool) -> int:
+    """How far a border's pixels lie from its value. Resampling can round white down, but keeps black."""
+    if lossy:
+        return PURE
+    return 1 if value else 0
+
+
 @dataclass(frozen=True)
 class Border:
     """The colour of an image's border, and roughly where it lies."""
@@ -59,7 +67,7 @@ class Border:
             return None
         zone, distance = self.zone[rows][:, columns], _distance(planes, self.value)
         if not self.lossy:
-            return zone & (distance == 0)
+            return zone & (distance <= _tolerance(self.value, self.lossy))
         flat = cv2.erode((distance <= PURE).view(np.uint8), np.ones((3, 3), np.uint8))
         near = cv2.dilate(flat, np.ones((2 * BLOCK + 3,) * 2, np.uint8)).view(bool)
         return zone & near & (distance <= NOISE)
@@ -78,7 +86,7 @@ def find_border(
 
     An image without one costs only a look at its corners.
     """
-    (width, height), tolerance = size, PURE * lossy
+    width, height = size
     if min(size) < 2 * CORNER_RUN:
         return None
     side = min(WIDEST_RIM, min(size) // 2)
@@ -88,6 +96,7 @@ def find_border(
         for left in (0, width - side)
     ]
     for value in values:
+        tolerance = _tolerance(value, lossy)
         reached = sum(
             _starts_in_corner(_distance(planes, value)[turn] <= tolerance, _or_all(valid, planes)[turn])
             for planes, valid, turn in corners
@@ -116,7 +125,7 @@ def find_border(
             return Border(value, lossy, size, border)
         # The frame stands for a border too thin to show in the overview, but would take a lake's edge.
         framed = np.pad(border, 1, constant_values=not lakes.any())
-        reach = 1 + lossy * -(-2 * BLOCK // step)
+        reach = 1 + math.ceil(2 * BLOCK / step) if lossy else 1
         return Border(value, lossy, size, _grown(framed, reach)[1:-1, 1:-1] > 0)
     return None
 

@@ -70,10 +70,14 @@ class PhotoLayer(Layer):
 class RasterLayer(Layer):
     """A file that GDAL reads window by window."""
 
+    _is_inverted = False
+    """Whether it is a grey picture that stores white as 0."""
+
     def __init__(self, raster: DatasetReader, name: str, grid: Grid, is_lossy: bool) -> None:
         self.name, self.size, self.grid, self.is_lossy = name, (raster.width, raster.height), grid, is_lossy
         # rasterio finds the opener of a file in S3 through a context variable, which other threads lack.
         self._raster, self._context = raster, contextvars.copy_context()
+        _require_one_page(raster, name)
         self.is_paletted = raster.colorinterp[0] == ColorInterp.palette and raster.count <= 2
         if self.is_paletted:
             self._palette = np.array([colour for _, colour in sorted(raster.colormap(1).items())], np.uint8)
@@ -89,6 +93,9 @@ class RasterLayer(Layer):
             f"{text or ''} {_wavelength(raster, at)}" for at, text in enumerate(raster.descriptions, 1)
         ]
         self.stored_dtype, self.nodata = np.result_type(*raster.dtypes).name, raster.nodata
+        if self.stored_dtype == "uint8" and raster.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES":
+            self._is_inverted = True
+            self.nodata = None if raster.nodata is None else 255 - raster.nodata
         if set(raster.scales) != {1} or any(raster.offsets):
             self.gains = np.array([raster.scales, raster.offsets])
 
@@ -99,6 +106,8 @@ class RasterLayer(Layer):
         if self.is_paletted:
             return self._palette[:, channels].take(self._read_bands([1], box, shape)[0], axis=0, mode="clip")
         planes = self._read_bands([at + 1 for at in channels], box, shape)
+        if self._is_inverted and 0 in channels:
+            planes[list(channels).index(0)] ^= 255
         if planes.dtype.name in ("uint8", "uint16", "float32") and len(planes) > 1:
             return cv2.merge(list(planes))
         return np.moveaxis(planes, 0, 2)
@@ -151,6 +160,17 @@ def open_layer(
                 parse_camera(exif, xmp, layer.size),
             )
         yield layer
+
+
+def _require_one_page(raster: DatasetReader, name: str) -> None:
+    """GDAL reads a TIFF's first page. Smaller ones are previews, and equal ones are bands or frames."""
+    size = f"({raster.width}P x {raster.height}L"
+    pages = sum(size in text for text in raster.tags(ns="SUBDATASETS").values())
+    if pages > 1:
+        raise UserError(
+            f"{name} is a TIFF of {pages} pages. Save them as the bands of one image, or if they are "
+            "separate pictures, each in a file of its own."
+        )
 
 
 def _wavelength(raster: DatasetReader, band: int) -> str:

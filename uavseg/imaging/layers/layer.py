@@ -24,6 +24,8 @@ Pixels = tuple[np.ndarray, np.ndarray | None]
 
 LOWEST_VALUE = -9999
 """Programs fill gaps with this, or with less, also where they do not tag it as no-data."""
+HIGHEST_FLOAT = 1e30
+"""Others fill them with the top of the type's range, or for floats with more than this."""
 BORDER_OF_A_PHOTO = (0.01, 0.8)
 """Without georeferencing, a black area is a border only if its share of the image lies in this range."""
 
@@ -99,13 +101,13 @@ class Layer(ABC):
         """Refuse a camera's file whose pixels cannot be taken as they are."""
         if self.is_radiometric:
             raise UserError(
-                f"{self.name} is a radiometric thermal JPEG, whose colours stand for other temperatures in "
+                f"{self.name} is a radiometric thermal JPEG. Its colours stand for other temperatures in "
                 "every frame. Convert it to a TIFF of temperatures, for example with the DJI Thermal SDK or "
                 "FLIR Thermal Studio. If the camera's palette had a fixed range, a PNG copy will do."
             )
         if len(self.camera.bands) == len(self.tags) == 1 and standard_name(self.camera.bands[0]) != "thermal":
             raise UserError(
-                f"{self.name} is the raw {self.camera.bands[0][:32]} frame of a multispectral camera, whose "
+                f"{self.name} is the raw {self.camera.bands[0][:32]} frame of a multispectral camera. Its "
                 "bands are neither aligned nor equally exposed. Make an orthomosaic of the flight, for "
                 "example with OpenDroneMap. If the frames are aligned already, stack them into one file "
                 "with `gdal_merge -separate`."
@@ -210,7 +212,8 @@ class Layer(ABC):
     def _has_value(self, planes: np.ndarray) -> np.ndarray | None:
         unsigned, valid = self.stored_dtype.startswith("uint"), None
         if not unsigned:
-            valid = reduce(np.logical_and, ((plane > LOWEST_VALUE) & (plane < np.inf) for plane in planes))
+            top = np.iinfo(planes.dtype).max if planes.dtype.kind == "i" else HIGHEST_FLOAT
+            valid = reduce(np.logical_and, ((plane > LOWEST_VALUE) & (plane < top) for plane in planes))
         if self.nodata is not None:
             # A value that a sensor can give marks a gap only if all bands have it.
             combine = np.logical_or if unsigned or self.nodata in (0, 255) else np.logical_and
