@@ -1,4 +1,5 @@
 import os
+import re
 import struct
 
 import cv2
@@ -168,3 +169,27 @@ def test_anamorphic_frames_are_segmented_as_they_are_shown(model, tiles, tmp_pat
     api.predict(model, path, tmp_path / "out")
     assert [shape[:2] for shape in tiles] == [(96, 128)]
     assert cv2.VideoCapture(str(tmp_path / "out/a.overlay.mp4")).read()[1].shape == (96, 128, 3)
+
+
+def test_a_fragmented_mp4_that_is_cut_short_is_reported(model, tmp_path):
+    empty_fragment = struct.pack(">I4sI4s", 8, b"moof", 24, b"mdat") + bytes(16)
+    whole = save_noise(tmp_path / "whole.mp4") + empty_fragment
+    (tmp_path / "whole.mp4").write_bytes(whole)
+    (tmp_path / "cut.mp4").write_bytes(whole[:-4])
+    (failure,) = api.predict(model, tmp_path, tmp_path / "out").failures
+    assert "cut.mp4 is not a readable video (a part of it is missing)" in failure
+
+
+def test_the_empty_chunks_of_an_avi_at_a_variable_rate_are_no_loss(model, tmp_path):
+    path = save_video(tmp_path / "a.avi", advancing_water())
+    file = bytearray(path.read_bytes())
+    index = file.rfind(b"idx1")
+    starts = [found.start() for found in re.finditer(b"00dc", file[:index])][-24:]
+    for at in starts[2:10]:
+        # An empty frame, and padding in place of its picture.
+        size = struct.unpack_from("<I", file, at + 4)[0]
+        struct.pack_into("<I4sI", file, at + 4, 0, b"JUNK", size - 8)
+    file[index : index + 4] = b"JUNK"
+    path.write_bytes(file)
+    assert not api.predict(model, path, tmp_path / "out").failures
+    assert [float(row["seconds"]) for row in rows_of(tmp_path / "out/a.frames.csv")] == [0, 1, 2]

@@ -1,8 +1,9 @@
 """The reader of videos: their frames, each with the time at which it was taken.
 
 A frame's time is its own timestamp, since the rate may vary, and browsers state none. That also decides how
-damage is found. MP4, MOV and AVI count their frames, so the count is compared with what was decoded. Matroska
-and MPEG-TS do not, and a gap in their times may be intended, so their structure is checked instead.
+damage is found. MP4, MOV and AVI count their frames, so the count is compared with what was decoded.
+Matroska, MPEG-TS and fragmented MP4 do not, and a gap in their times may be intended, so their structure is
+checked instead.
 """
 
 import os
@@ -71,8 +72,10 @@ class Video:
         """Yield every `step`-th frame, or else the first of each second. Missing frames end in an error."""
         decoded = 0
         seconds = 0.0
+        previous = 0.0
         next_second = 0
         while self._capture.grab():
+            previous = seconds
             seconds = round(self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 3)
             is_wanted = decoded % step == 0 if step else seconds >= next_second
             if is_wanted:
@@ -82,8 +85,9 @@ class Video:
                 yield Frame(decoded, seconds, cv2.cvtColor(self._as_shown(bgr), cv2.COLOR_BGR2RGB))
                 next_second = int(seconds) + 1
             decoded += 1
-        missing = self.frame_count - decoded
-        if not decoded or self._has_lost(missing, seconds):
+        # The last frame is taken to last as long as the one before it.
+        if not decoded or self._has_lost(decoded, end=2 * seconds - previous):
+            missing = self.frame_count - decoded
             raise _unreadable(self._name, f"{missing} of {self.frame_count} frames are missing")
 
     def _as_shown(self, pixels: np.ndarray) -> np.ndarray:
@@ -97,16 +101,20 @@ class Video:
             return resize_pixels(pixels, width, round(height * across / down))
         return resize_pixels(pixels, round(width * across / down), height)
 
-    def _has_lost(self, missing: int, seconds: float) -> bool:
-        """Whether a video that ended so many frames early, and at this time, is damaged."""
+    def _has_lost(self, decoded: int, end: float) -> bool:
+        """Whether a video is damaged that gave so many frames, up to this second."""
         if self._last_second is not None:
             # A recorded stream begins with frames that cannot be decoded, so only its end is judged.
-            return seconds < self._last_second - 1
+            return end < self._last_second - 1
+        missing = self.frame_count - decoded
         if missing <= 1:
             return False
+        stored = len(_packet_times(self._path))
+        if stored == decoded and end * self.rate >= self.frame_count - 1:
+            return False  # At a variable rate, an AVI counts the ticks of a clock.
         if missing > MAX_HIDDEN_SHARE * self.frame_count or any(self._capture.grab() for _ in range(missing)):
             return True
-        return len(_packet_times(self._path)) < self.frame_count
+        return stored < self.frame_count
 
 
 @contextmanager
@@ -149,13 +157,15 @@ def _packet_times(path: Path) -> list[float]:
 
 
 def _has_whole_structure(path: Path) -> bool | None:
-    """Whether a Matroska or MPEG-TS file is whole. It is None for the other formats."""
+    """Whether a file is whole. It is None for one that counts its frames."""
     with path.open("rb") as file:
         head = file.read(2048)
         if head.startswith(_MATROSKA):
             return _is_whole_matroska(file, path.stat().st_size)
+        if head[4:8] == b"ftyp":
+            return _has_whole_fragments(file, path.stat().st_size)
     packets = _PACKETS.search(head)
-    if not packets or head.startswith(b"RIFF") or head[4:8] == b"ftyp":
+    if not packets or head.startswith(b"RIFF"):
         return None
     return _is_whole_transport_stream(path, packets.start(), len(packets[1] or packets[2]))
 
@@ -184,6 +194,23 @@ def _is_whole_matroska(file: BinaryIO, end: int) -> bool:
         elif kind != _CLUSTER:
             at += size
     return True
+
+
+def _has_whole_fragments(file: BinaryIO, end: int) -> bool | None:
+    """An MP4's boxes each have a size and a type, and fill the file. It is None if none is a fragment."""
+    at = 0
+    is_fragmented = False
+    while at + 8 <= end:
+        file.seek(at)
+        head = file.read(16)
+        is_fragmented |= head[4:8] == b"moof"
+        size = int.from_bytes(head[:4])
+        if size == 1:
+            size = int.from_bytes(head[8:])
+        if size < 8:
+            break
+        at += size
+    return at == end if is_fragmented else None
 
 
 def _is_whole_transport_stream(path: Path, start: int, packet_bytes: int) -> bool:

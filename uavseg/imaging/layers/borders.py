@@ -25,8 +25,8 @@ CORNER_RUN = 8
 WIDEST_RIM = 32
 """In pixels. Reprojecting a raster adds a rim of no-data around its border."""
 WHITE_SHARE_OF_EDGE = 1 / 3
-CUT = 16
-"""Within a block of a sharp cut, the imagery differs from the border by more than this."""
+CUT = 4
+"""The mean of the block around a sharp cut is brighter than this, even where the cut runs through a sea."""
 CUT_SHARE_OF_OUTLINE = 1 / 3
 
 # Lossy compression keeps a flat area within PURE of its value. Within a block of the imagery, it adds NOISE.
@@ -111,7 +111,7 @@ def find_border(
         border = outside & valid
         lakes = np.zeros_like(border)
         if lossy and not value:
-            lakes = _lakes(border, distance, valid, 1 + BLOCK // step)
+            lakes = _lakes(border, distance, valid, 1 + max(1, BLOCK // step))
         border &= ~lakes
         if lakes.any() and not border.any():
             continue
@@ -157,7 +157,9 @@ def _lakes(black: np.ndarray, distance: np.ndarray, valid: np.ndarray, reach: in
     """The regions that are less black than compression leaves black, or that do not end in a sharp cut."""
     count, regions = cv2.connectedComponents(black.view(np.uint8), connectivity=4)
     outline = regions * _grown(valid & ~black, 1)
-    is_near_cut = _grown(distance > CUT, reach) > 0
+    # A mean, since a lake's ripples reach as high as the dark sea that a border may cut through.
+    window = (2 * reach + 1,) * 2
+    is_near_cut = cv2.blur(distance.astype(np.float32), window) > CUT
 
     def holds(numbers: np.ndarray, where: np.ndarray, share: float) -> np.ndarray:
         pixels = np.bincount(numbers.ravel(), minlength=count)
