@@ -304,6 +304,10 @@ class Dataset:
     resampled_to: float | None = None
     """The metres per pixel at which samples are trained on, if not the median of their own."""
 
+    def __hash__(self) -> int:
+        # The manifest holds a dict, and so has no hash of its own.
+        return hash((self.folder, self.manifest.digest))
+
     @classmethod
     def open(cls, folder: Path) -> Self:
         return cls(folder.absolute(), Manifest.read(folder))
