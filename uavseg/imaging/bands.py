@@ -106,10 +106,11 @@ def find_channels(available: Sequence[str], wanted: Sequence[str], name: str) ->
     """Return where each wanted band is among those of the image `name`."""
     if not has_bands(available, wanted):
         missing = [band for band in wanted if band not in available]
+        beside = "`uavseg ingest`, `uavseg predict` and the `batch` pipeline also read files beside it"
         if missing == [HEIGHT]:
-            remedy = "Put its surface model beside it, as dsm.tif or NAME_dsm.tif, or add it as a band."
+            remedy = f"Add its surface model to it as a band. {beside}, such as dsm.tif or NAME_dsm.tif."
         elif len(available) < len(wanted):
-            remedy = "Give imagery with those bands, in one file or in files such as NAME_nir.tif."
+            remedy = f"Export it as one file with all those bands. {beside}, such as NAME_nir.tif."
         else:
             remedy = "Name all its bands in their order, as in the setting bands=blue,green,red,nir,rededge."
         raise UserError(

@@ -61,7 +61,9 @@ class TooLargeError(UserError):
 
 def unreadable(name: str, cause: object) -> UserError:
     """Return the error for a file that cannot be decoded."""
-    return UserError(f"{name} is not a readable image ({cause}). Replace or remove it.")
+    return UserError(
+        f"{name} is not a readable image ({cause}). Give an intact image in its place, or leave it out."
+    )
 
 
 def require_within_limit(width: int, height: int, name: str) -> None:
@@ -72,7 +74,8 @@ def require_within_limit(width: int, height: int, name: str) -> None:
 
 def _too_large(name: str) -> TooLargeError:
     return TooLargeError(
-        f"{name} has more than {MAX_PIXELS:,} pixels. Save it as a GeoTIFF, or cut it into smaller parts."
+        f"{name} has more than {MAX_PIXELS:,} pixels. Cut it into smaller parts. A GeoTIFF may have any size "
+        "in `uavseg ingest`, `uavseg predict` and the `batch` pipeline."
     )
 
 

@@ -187,7 +187,8 @@ class Imagery:
         if self.width * self.height * pixel_bytes > MAX_BYTES:
             raise decode.TooLargeError(
                 f"{self.name} has too many pixels for its {len(self.dtypes)} bands to be read whole. "
-                "Run `uavseg predict` on it as a GeoTIFF, or cut it into smaller parts."
+                "Cut it into smaller parts, or give it as a GeoTIFF to `uavseg predict` or the `batch` "
+                "pipeline."
             )
 
     @computed_once

@@ -187,7 +187,7 @@ class Predictor(kserve.Model):
         if sizes.prod(axis=1).sum() > MAX_PIXELS or sizes.max() > MAX_SIDE:
             raise TooLargeError(
                 f"A request may hold {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} along one side, also once "
-                "enlarged to the model's resolution. Use `uavseg predict` for more."
+                "enlarged to the model's resolution. Use `uavseg predict` or the `batch` pipeline for more."
             )
         # The limit is for pixels of three bytes, and more or deeper bands weigh more.
         weight = max(1, len(self.info.bands) * source_dtype(self.info.bands).itemsize / 3)
