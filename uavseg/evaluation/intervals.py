@@ -88,8 +88,8 @@ def describe_uncertainty(scores: Scores) -> list[str]:
     notes = [f"Brackets hold 95% confidence intervals over {scores.places} {_SCOPES[scores.place_kind]}."]
     if scores.thin_classes:
         notes.append(
-            f"The data is too thin to judge these classes, with under {MIN_PLACES} places or "
-            f"{MIN_CLASS_PIXELS:,} pixels of each: {', '.join(scores.thin_classes)}."
+            f"These classes are too rare for an interval, since each is in under {MIN_PLACES} places or has "
+            f"under {MIN_CLASS_PIXELS:,} pixels: {', '.join(scores.thin_classes)}. Label more of them."
         )
     return notes
 
