@@ -1,13 +1,14 @@
 """A table and a contact sheet of a flight's photos."""
 
 import os
+from pathlib import Path
 from urllib.parse import quote
 
 import cv2
 import numpy as np
 
 from uavseg.classes import indices_by_id
-from uavseg.imaging.reader import read_photo
+from uavseg.imaging.reader import IMAGE, read_photo
 from uavseg.prediction.context import PredictContext
 from uavseg.prediction.photos.predict import PhotoResult, stored_mask, stored_result
 from uavseg.prediction.plan import SHEET_FILE, TABLE_FILE, PredictJob
@@ -15,10 +16,12 @@ from uavseg.prediction.tables import UNFAMILIAR_COLUMNS, shares, unfamiliar_cell
 from uavseg.reports.html import render
 from uavseg.reports.tables import write_table
 from uavseg.reports.viewer import View, array_views
+from uavseg.storage.paths import is_s3_uri
 
 MAX_THUMBNAILS = 2000
 MAX_VIEWED = 4
 """Each photo in the viewer has to be decoded a second time."""
+_BROWSER_SUFFIXES = (".jpg", ".jpeg", ".png")
 _HEADER = (
     "photo",
     "mask",
@@ -56,6 +59,15 @@ def _views(context: PredictContext, job: PredictJob, result: PhotoResult) -> lis
     return array_views(job.source.name, rgb, layers, context.classes, result.metres_per_pixel)
 
 
+def _photo_link(context: PredictContext, job: PredictJob) -> str:
+    """Return the photo's address from the sheet, or nothing if a browser cannot show it there."""
+    sheet = context.output.location(SHEET_FILE)
+    photo = job.source.files.get(IMAGE, "")
+    if not isinstance(sheet, Path) or is_s3_uri(photo) or not photo.lower().endswith(_BROWSER_SUFFIXES):
+        return ""
+    return quote(os.fsencode(os.path.relpath(photo, sheet.parent.resolve())))
+
+
 def write_summary(context: PredictContext, ranking: Ranking) -> None:
     """Write photos.csv and photos.html."""
     rows = [
@@ -79,6 +91,8 @@ def write_summary(context: PredictContext, ranking: Ranking) -> None:
         {
             "name": job.source.name,
             "link": quote(os.fsencode(job.outputs.get("overlay", job.outputs["mask"]))),
+            "has_overlay": "overlay" in job.outputs,
+            "photo": _photo_link(context, job),
             "thumbnail": (context.output.folder / result.thumbnail).read_text(),
             "result": result,
         }
@@ -91,6 +105,7 @@ def write_summary(context: PredictContext, ranking: Ranking) -> None:
         views=[view for job, result in ranking[:MAX_VIEWED] for view in _views(context, job, result)],
         count=len(ranking),
         unfamiliar=sum(result.unfamiliar for _, result in ranking),
+        unjudged=sum(result.unfamiliarity is None for _, result in ranking),
         classes=context.classes,
         shares=shares(totals.tolist()),
         failures=list(context.failures.values()),
