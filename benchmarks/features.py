@@ -14,11 +14,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyogrio.raw
+import rasterio
+import shapely
 from measuring import Cost, cost_of, use_new_workspace
 from ratios import markdown, seconds_of
 from survey import PATCH, write_mosaic
 
+from uavseg import api
 from uavseg.data.synthetic import draw_scene, write_scenes
 from uavseg.progress import track
 from uavseg.resources import cpu_budget
@@ -93,6 +97,20 @@ def data_costs(size: Size, folder: Path, auxiliary: Path) -> dict[str, Cost]:
     return steps | others | survey_costs(folder, run, dataset, mosaic) | overheads
 
 
+def ingest_site(folder: Path, mosaic: Path) -> Path:
+    """Return a dataset of the mosaic with its middle labelled, since `suggest` takes only the site's own."""
+    source = folder / "site"
+    source.mkdir()
+    (source / mosaic.name).hardlink_to(mosaic)
+    with rasterio.open(mosaic) as raster:
+        middle = shapely.box(*raster.bounds).centroid.buffer(PATCH * METRES_PER_PIXEL, cap_style="square")
+        crs = raster.crs.to_wkt()
+    shapes = shapely.to_wkb([middle])
+    names = np.array(["grass"], object)
+    pyogrio.raw.write(source / "labels.gpkg", shapes, [names], ["class"], geometry_type="Polygon", crs=crs)
+    return api.ingest(source, folder / "site dataset", uncovered="background").folder
+
+
 def survey_costs(folder: Path, run: Path, dataset: Path, mosaic: Path) -> dict[str, Cost]:
     """What follows a mosaic's mask, and what prepares further labelling."""
     predict, mask = (
@@ -100,12 +118,13 @@ def survey_costs(folder: Path, run: Path, dataset: Path, mosaic: Path) -> dict[s
         folder / "survey" / mosaic.name,
     )
     points, photos = folder / "points.gpkg", folder / "photo masks"
+    site = ingest_site(folder, mosaic)
     costs = _costs(
         {
             "`predict` on the mosaic, with confidence": predict,
             "Adding counts": [*predict, "--count=building"],
             "Adding GeoJSON polygons": [*predict, "--polygons=geojson"],
-            "`suggest`": ["suggest", mask, dataset, "--out", folder / "next.gpkg"],
+            "`suggest`": ["suggest", mask, site, "--out", folder / "next.gpkg"],
             "`sample`, with its page": ["sample", mask, "--out", points],
             "`predict` on the photos": ["predict", run, folder / "scenes" / "images", "--out", photos],
             "`pack`": ["pack", photos, "--out", folder / "pack.zip"],

@@ -1,7 +1,10 @@
 """A real Chromium for the tests of pages."""
 
+import base64
 import io
 import os
+import re
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,11 +43,75 @@ def browser(downloads):
         yield made
 
 
-def open_page(browser, page, width=1100):
-    """Open a file or a URL in a window of this width."""
-    metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": width < 600}
+def resize(browser, width, height=900):
+    """A small window is a phone's, with a touch screen."""
+    is_phone = min(width, height) < 600
+    metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": is_phone}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": is_phone})
+
+
+def open_page(browser, page, width=1100, height=900):
+    """Open a file or a URL in a window of this size."""
+    resize(browser, width, height)
     browser.get(page.as_uri() if isinstance(page, Path) else page)
+
+
+@contextmanager
+def printing(browser):
+    """Lay the page out for the width of A4 within its margins."""
+    resize(browser, 673)
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    try:
+        yield
+    finally:
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+
+
+def printed_pages(browser):
+    """The text of each page of the PDF that Chromium prints, without spaces."""
+    a4 = {"paperWidth": 8.27, "paperHeight": 11.69}
+    pdf = base64.b64decode(browser.execute_cdp_cmd("Page.printToPDF", a4)["data"]).decode("latin-1")
+    objects = dict(re.findall(r"(\d+) 0 obj(.*?)endobj", pdf, re.DOTALL))
+
+    def stream(holder, key):
+        held = objects[re.search(rf"/{key} (\d+)", holder)[1]]
+        return zlib.decompress(held.partition("stream\n")[2].encode("latin-1")).decode("latin-1")
+
+    def letters(font):
+        table = stream(font, "ToUnicode").partition("endcodespacerange")[2]
+        found = {}
+        for first, last, code in re.findall(r"^<(\w+)> (?:<(\w+)> )?<(\w{4})>$", table, re.MULTILINE):
+            for step in range(int(last or first, 16) - int(first, 16) + 1):
+                found[int(first, 16) + step] = chr(int(code, 16) + step)
+        return found
+
+    texts = []
+    for page in (each for each in objects.values() if "/Type /Page\n" in each):
+        fonts = {name: letters(objects[number]) for name, number in re.findall(r"/(F\d+) (\d+) 0 R", page)}
+        text = ""
+        for name, glyphs in re.findall(r"/(F\d+) \S+ Tf|<(\w+)> Tj", stream(page, "Contents")):
+            if name:
+                font = fonts[name]
+            text += "".join(font.get(int(glyph, 16), "") for glyph in re.findall("....", glyphs))
+        texts.append(text.replace(" ", ""))
+    return texts
+
+
+def box(browser, element):
+    """The left, top, right and bottom of an element in the window."""
+    script = "const { left, top, right, bottom } = arguments[0].getBoundingClientRect();"
+    return browser.execute_script(f"{script} return [left, top, right, bottom]", element)
+
+
+def in_view(browser, element):
+    """Whether all of an element is in the window, with nothing over its middle."""
+    left, top, right, bottom = box(browser, element)
+    width, height = browser.execute_script("return [innerWidth, innerHeight]")
+    if min(left, top, width - right, height - bottom) < -1:
+        return False
+    script = "return arguments[0].contains(document.elementFromPoint(arguments[1], arguments[2]))"
+    return browser.execute_script(script, element, (left + right) / 2, (top + bottom) / 2)
 
 
 def page_width(browser):

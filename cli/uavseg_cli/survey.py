@@ -31,7 +31,8 @@ def sample(
     result = api.sample(mask, out, count, seed, image=image)
     lines = [f"Fill in the attribute `class` of the {result.count:,} points in {result.points}."]
     lines += [f"Or label them with a key press each, on this page: {result.page}"] if result.page else []
-    show(asdict(result), as_json, *lines, f"Classes: {', '.join(result.classes)}")
+    lines += [f"Classes: {', '.join(result.classes)}. For any other ground, write `none of these`."]
+    show(asdict(result), as_json, *lines)
 
 
 def assess(

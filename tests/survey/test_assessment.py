@@ -14,8 +14,11 @@ from uavseg.inference.bundle import Bundle
 
 def cells(page, table):
     """The texts in a table of the report, row by row."""
-    rows = re.search(rf'<table id="{table}">(.*?)</table>', page, re.DOTALL)[1].split("<tr>")[2:]
-    return [[re.sub("<.*?>", "", cell).strip() for cell in row.split("</td>")[:-1]] for row in rows]
+    rows = re.search(rf'<table id="{table}">(.*?)</table>', page, re.DOTALL)[1].partition("</thead>")[2]
+    return [
+        [re.sub("<.*?>", "", cell).strip() for cell in row.split("</td>")[:-1]]
+        for row in rows.split("</tr>")[:-1]
+    ]
 
 
 @pytest.fixture
@@ -53,8 +56,8 @@ def test_the_report_has_the_areas_the_zones_and_the_model(site, cli, points, tmp
     name, estimated, interval, mapped = cells(page, "areas")[0][:4]
     assert re.search(rf"{name} +{mapped} +{estimated} +{interval}", printed)
     water = np.count_nonzero(site.ids[100:, 200:] == 3) / 4
-    west, east = cells(page, "zones")
-    assert (west[0], west[-1], east[1], east[-1]) == ("&lt;i&gt;west", "93.3", f"{water:,.0f}", "100.0")
+    west, east, _, _ = cells(page, "zones")
+    assert (west[:2], east[1:3]) == (["&lt;i&gt;west", "93.3"], ["100.0", f"{water:,.0f}"])
     assert Bundle.open(site.model).info.digest in page
     assert not any(text in page for text in ("<u>Farm", "<i>west", ROOF, str(site.folder), 'id="counts"'))
 
@@ -87,9 +90,59 @@ def test_the_report_shows_counts_only_for_the_zones_that_were_counted(site, poin
         [r["count"] for r in rows_of(mask.with_suffix(f".{end}.csv"))] for end in ("counts", "zone-counts")
     )
     page = api.assess(mask, points, tmp_path / "report").report.read_text()
-    assert cells(page, "counts") == [["Whole site", whole], ["-", west], ["-", east]]
+    assert cells(page, "counts") == [
+        ["1 -", "93.3", west],
+        ["2 far (off the map)", "0.0", "n/a"],
+        ["3 -", "100.0", east],
+        ["Outside the zones", "", "0"],
+        ["Whole site", "", whole],
+    ]
     page = api.assess(mask, points, tmp_path / "report", zones=site.zones).report.read_text()
-    assert cells(page, "counts") == [["Whole site", whole]]
+    assert cells(page, "counts") == [["Whole site", "", whole]]
+
+
+@pytest.mark.parametrize("layer_format", ["gpkg", "geojson"])
+def test_the_rest_of_the_site_is_right_when_zones_overlap(site, points, tmp_path, layer_format):
+    boxes = [("a", (0, 0, 200, 300)), ("b", (100, 0, 300, 300))]
+    zones = write_boxes(tmp_path / "z.gpkg", boxes)
+    settings = {"count": [WATER], "layer_format": layer_format}
+    (mask,) = api.predict(site.model, site.image, tmp_path / "out", zones=zones, **settings).masks
+    rest = write_boxes(tmp_path / "rest.gpkg", [("rest", (300, 0, 400, 300))])
+    (other,) = api.predict(site.model, site.image, tmp_path / "other", zones=rest, **settings).masks
+    (expected,) = rows_of(other.with_suffix(".zone-counts.csv"))
+    page = api.assess(mask, points, tmp_path / "report").report.read_text()
+    assert cells(page, "counts")[2] == ["Outside the zones", "", expected["count"]] and int(expected["count"])
+    assert cells(page, "zones")[2][2] == f"{np.count_nonzero(site.ids[:, 300:] == 3) / 4:,.0f}"
+    assert "Some zones overlap" in page
+
+
+@pytest.mark.parametrize(("count", "labels"), [(41, 41), (250, 0)])
+def test_any_number_of_zones_can_be_found(site, points, tmp_path, count, labels):
+    corners = [(150 + 9 * (number % 25), 100 + 9 * (number // 25)) for number in range(count)]
+    boxes = [(f"Parcel {x} {y}", (x, y, x + 9, y + 9)) for x, y in corners]
+    zones = write_boxes(tmp_path / "zones.gpkg", boxes)
+    page = api.assess(site.mask, points, tmp_path / "report", zones=zones).report.read_text()
+    names = [row[0] for row in cells(page, "zones")[:-2]]
+    assert len(names) == count and page.count('<g class="label"') == labels
+    assert names[40] == "41 Parcel 285 109" if labels else all("° N" in name for name in names)
+
+
+def test_ground_of_no_class_gets_an_area_and_an_interval_of_its_own(site, cli, tmp_path):
+    rows = labelled(site, api.sample(site.mask, tmp_path / "drawn.gpkg", 2500).points)
+    for row in rows:
+        if row["pixel"][1] >= 360:
+            row["class"] = ("None of these", "other")[row["point"] % 2]
+    points = save_table(tmp_path / "points.csv", rows)
+    command = "assess", site.mask, points, "--out", tmp_path / "report", "--compare", site.mask, "--json"
+    result = cli(*command).json
+    none = result["areas"][-1]
+    assert (none["name"], none["mapped_m2"]) == ("none of these", 0)
+    assert 2400 < none["low_m2"] < 40 * 300 / 4 < none["high_m2"] < 3600
+    assert sum(row["estimated_m2"] for row in result["areas"]) == pytest.approx(result["total_m2"])
+    assert result["comparison"]["gain"]["value"] == 0
+    page = (tmp_path / "report/report.html").read_text()
+    assert cells(page, "areas")[-1][:2] == ["none of these", f"{none['estimated_m2']:,.0f}"]
+    assert not re.search("too little of.*none of these", page)
 
 
 def test_a_mask_alone_still_gets_a_report(site, cli, points, tmp_path):

@@ -14,7 +14,7 @@ from tests.survey.sites import ROOF, WATER, labelled, save_layer, save_table
 from uavseg import api
 from uavseg.errors import UserError
 from uavseg.survey.mask import open_mask
-from uavseg.survey.points import read_points
+from uavseg.survey.points import CheckPoint, read_points
 
 
 def read(site, *paths, mask=None):
@@ -70,6 +70,16 @@ def test_files_add_up_and_no_point_counts_twice(site, tmp_path):
     half = save_table(tmp_path / "half.csv", rows[:90] + [row | {"class": ""} for row in rows[90:]])
     files = half, save_layer(tmp_path / "rest.gpkg", rows[80:]), save_table(tmp_path / "more.csv", more)
     assert read(site, *files) == {row["pixel"]: row["class"] for row in rows + more}
+
+
+def test_two_samples_must_agree_on_a_pixel_that_they_share(site, tmp_path):
+    rows = labelled(site)
+    first = save_table(tmp_path / "first.csv", rows)
+    again = rows[4] | {"code": CheckPoint.parse(rows[4]["code"])._replace(seed=1, total=1, number=1).code}
+    assert read(site, first, save_table(tmp_path / "same.csv", [again])) == read(site, first)
+    other = save_table(tmp_path / "other.csv", [again | {"class": "other"}])
+    with pytest.raises(UserError, match=r"point 5 of 150 \(seed 0\) but 'none of these' at point 1 of 1"):
+        read(site, first, other)
 
 
 FAULTS = {

@@ -1,6 +1,8 @@
+import errno
 import shutil
 import tracemalloc
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ from scipy.stats import chisquare
 from tests.prediction.fakes import CLASSES, IDS, UTM, blobs, save_mosaic
 from tests.survey.sites import NAMES, features, save_layer
 from uavseg import api
+from uavseg.errors import UserError
 from uavseg.imaging.grid import Grid
 from uavseg.prediction.raster import areas, cog
+from uavseg.storage.atomic import scratch_beside
 from uavseg.survey import mask as mask_module
 from uavseg.survey.mask import open_mask
 from uavseg.survey.sampling import allocate, draw_points
@@ -87,6 +91,29 @@ def test_the_imagery_is_found_after_the_project_has_moved(site, cli, tmp_path):
     )
     shutil.copy(site.image, tmp_path)
     assert cli(*command, tmp_path / "c.gpkg").json["page"]
+
+
+@pytest.mark.parametrize("suffix", [".html", ".gpkg"])
+def test_a_run_that_was_cut_short_does_not_block_the_next(site, tmp_path, monkeypatch, suffix):
+    out = tmp_path / "points.gpkg"
+    replace = Path.replace
+
+    def fail(scratch, target):
+        if target.suffix == suffix:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(scratch, target)
+
+    with monkeypatch.context() as patched, pytest.raises(OSError, match="No space"):
+        patched.setattr(Path, "replace", fail)
+        api.sample(site.mask, out, 6)
+    scratch_beside(out.with_suffix(suffix)).write_text("A kill would leave this.")
+    api.sample(site.mask, out, 6)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["points.gpkg", "points.html"]
+
+    out.unlink()
+    out.with_suffix(".html").write_text("The user's own page")
+    with pytest.raises(UserError, match=r"points\.html exists already"):
+        api.sample(site.mask, out, 6)
 
 
 def test_mistakes_are_refused(site, cli, tmp_path):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import shapely
-from rasterio import warp
+from rasterio import Affine, warp
 
+from tests.browser import box, browser, downloads, in_view, open_page, picture, place, press  # noqa: F401
 from tests.prediction.fakes import UTM, blobs, colour_model, save_mosaic
 from tests.survey.sites import CROP, features, write_boxes
 from uavseg import api
@@ -15,7 +16,7 @@ def test_the_chosen_cells_do_not_touch():
 
 
 @pytest.mark.slow
-def test_the_least_sure_ground_that_training_can_use_comes_first(cli, tmp_path):
+def test_the_least_sure_ground_that_training_can_use_comes_first(cli, browser, tmp_path):  # noqa: F811
     (source := tmp_path / "site").mkdir()
     # Plain green is easy for the model. It cannot decide on the two greyish squares.
     rgb = blobs(0, 1100, 1100, 8) // 8 + np.uint8([0, 200, 0])
@@ -32,14 +33,12 @@ def test_the_least_sure_ground_that_training_can_use_comes_first(cli, tmp_path):
 
     def suggested(name, split_at):
         """The squares' middles, when only the block under this pixel is held out."""
-        place = shapely.Point(
+        spot = shapely.Point(
             np.ravel(warp.transform(UTM["crs"], "EPSG:4326", *np.transpose([UTM["transform"] @ split_at])))
         )
         samples = [
             each.model_copy(
-                update={
-                    "split": "val" if shapely.Polygon(each.footprint.corners).contains(place) else "train"
-                }
+                update={"split": "val" if shapely.Polygon(each.footprint.corners).contains(spot) else "train"}
             )
             for each in dataset.manifest.samples
         ]
@@ -51,3 +50,34 @@ def test_the_least_sure_ground_that_training_can_use_comes_first(cli, tmp_path):
     assert suggested("all.gpkg", (-50, -50)) == [(320, 448), (960, 832)]
     first, second = suggested("rest.gpkg", (320, 448))
     assert first == (960, 832) and second != (320, 448)
+
+    open_page(browser, tmp_path / "rest.html", 1280, 800)
+    picture(browser)
+    left, top, width, _ = place(browser)
+    blocks = [
+        shapely.box(*box(browser, each)) for each in browser.find_elements("css selector", ".viewer .shaded")
+    ]
+    for pixel, is_held_out in (((320, 448), True), (first, False)):
+        spot = shapely.Point(np.add((left, top), np.multiply(pixel, width / 1100)))
+        assert shapely.contains(blocks, spot).any() == is_held_out
+    (longitude,), (latitude,) = warp.transform(
+        UTM["crs"], "EPSG:4326", *np.transpose([UTM["transform"] @ first])
+    )
+    row = browser.find_element("css selector", "[data-bounds]")
+    assert row.text.startswith(f"Square 1 {latitude:.6f} {longitude:.6f}")
+    press(row, "Square 1")
+    frame = browser.find_element("class name", "viewer-map")
+    assert in_view(browser, frame)
+    left, top, zoomed, _ = place(browser)
+    middle = np.reshape(box(browser, frame), (2, 2)).mean(0)
+    assert zoomed > 4 * width
+    assert (middle - (left, top)) * 1100 / zoomed == pytest.approx(first, abs=3)
+
+    # The next field, and one on the other side of the Earth.
+    for number, grid in enumerate(
+        [{"transform": UTM["transform"] @ Affine.translation(1090, 0)}, {"crs": "EPSG:32630"}]
+    ):
+        other = save_mosaic(tmp_path / f"other{number}.tif", rgb[:256, :256], **grid)
+        (mask,) = api.predict(model, other, tmp_path / "others", confidence=True).masks
+        refusal = cli("suggest", mask, dataset.folder, "--out", tmp_path / "other.gpkg", expect=2).err
+        assert "is known to lie on" in refusal

@@ -1,6 +1,8 @@
 """Self-contained HTML pages: no outside file, and all text escaped."""
 
 import base64
+import re
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +16,25 @@ from uavseg.imaging.encode import encode_jpeg
 def percent(value: float | None) -> str:
     """Format a fraction as a percentage without the sign."""
     return "n/a" if value is None else f"{100 * value:.1f}"
+
+
+def css_string(text: str) -> Markup:
+    """Quote a text for a style sheet. Nothing in it can end the string or the sheet."""
+    escaped = re.sub(r"[^A-Za-z0-9]", lambda match: f"\\{ord(match[0]):06x}", text)
+    return Markup(f'"{escaped}"')
+
+
+def table_ems(headings: Sequence[str], figure: str, upright: bool) -> float:
+    """Estimate the width of a table with a column of names, and figures under these `headings`.
+
+    `figure` is the longest one. An `upright` heading is turned, and so takes no width.
+    """
+    ems = 9.0
+    for heading in headings:
+        word = 0 if upright else max(map(len, heading.split()), default=0)
+        padding = 0.7 if upright else 1.7
+        ems += 0.7 * max(word, len(figure)) + padding
+    return round(ems, 1)
 
 
 def asset(name: str) -> Markup:
@@ -36,7 +57,8 @@ _templates = jinja2.Environment(
 )
 _templates.filters["percent"] = percent
 _templates.filters["count"] = lambda value: f"{value:,}"
-_templates.globals |= {"asset": asset, "viewer_asset": viewer_asset}
+_templates.filters["css_string"] = css_string
+_templates.globals |= {"asset": asset, "viewer_asset": viewer_asset, "table_ems": table_ems}
 
 
 def render(template: str, **values: Any) -> str:

@@ -21,10 +21,20 @@ DETAIL_SIDE = 1024
 
 
 class Mark(NamedTuple):
-    """A labelled place in a picture, in its pixels. One point is drawn as a ring, and more as an outline."""
+    """Something drawn on a picture, in its pixels. One point is drawn as a ring, and more as an outline."""
 
-    label: str
     points: Sequence[tuple[float, float]]
+    shaded: bool = False
+
+
+class Label(NamedTuple):
+    """A text that names a point of a picture, in its pixels."""
+
+    text: str
+    anchor: tuple[float, float]
+    centre: tuple[float, float]
+    """Where it is printed. A leader line joins that to the anchor, if they differ."""
+    size: tuple[float, float]
 
 
 class View(Record):
@@ -39,6 +49,7 @@ class View(Record):
     layers: tuple[tuple[str, str], ...] = ()
     """Each map's name and class indices, deflated and in base64."""
     marks: tuple[Mark, ...] = ()
+    labels: tuple[Label, ...] = ()
     metres_per_pixel: float | None = None
     preview: str = ""
     """A data URI of the picture tinted by its last layer: the thumbnail, and what is printed."""
@@ -88,7 +99,7 @@ def make_view(
         height=rgb.shape[0],
         image=data_uri(rgb),
         layers=tuple((key, _pack_layer(indices)) for key, indices in maps.items()),
-        marks=tuple(Mark(label, (shrink * np.array(points)).round(1).tolist()) for label, points in marks),
+        marks=tuple(Mark((shrink * np.array(points)).round(1).tolist(), shaded) for points, shaded in marks),
         metres_per_pixel=metres_per_pixel and metres_per_pixel / shrink,
         preview=data_uri(preview) if preview_side else "",
     )
@@ -117,7 +128,7 @@ def image_views(
         layers,
         classes,
         metres_per_pixel=metres_per_pixel and metres_per_pixel / scale,
-        marks=[Mark("", corners.tolist())],
+        marks=[Mark(corners.tolist())],
         max_pixels=MAX_PIXELS - DETAIL_SIDE**2,
         full_width=size[0],
     )

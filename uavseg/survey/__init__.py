@@ -3,5 +3,5 @@
 `sampling.sample` draws the points over a `mask`, and `labelling` makes the page on which they are named.
 `assessment.assess` reads the `points` back, corrects the areas with the `estimator`, and writes the `report`.
 `suggestions.suggest` says where more training labels would help. `outputs` writes its layer, and that of the
-points.
+points. `site_map` outlines and labels zones and squares on the pages' maps.
 """

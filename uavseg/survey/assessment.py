@@ -11,7 +11,7 @@ from uavseg.imaging.grid import same_grid
 from uavseg.storage.documents import Document, Record
 from uavseg.survey import estimator
 from uavseg.survey.estimator import Estimate
-from uavseg.survey.mask import Mask
+from uavseg.survey.mask import NONE_OF_THESE, Mask
 
 
 class Accuracy(Record):
@@ -38,7 +38,7 @@ class ClassArea(Record):
     users_accuracy: Accuracy | None
     """How much of what is mapped as the class truly is (precision). None if the map has none of it."""
     producers_accuracy: Accuracy | None
-    """How much of the class the map has found (recall). None if no point shows the class."""
+    """How much of the class the map has found (recall). None if no point shows it, or the map cannot."""
     points_to_halve: int
     """About how many more points would halve the interval."""
 
@@ -70,6 +70,7 @@ class Assessment(Document):
     points: int
     total_m2: float
     areas: tuple[ClassArea, ...]
+    """A row for each class of the map, and a last one for `none of these` if any point was named so."""
     overall_accuracy: Accuracy
     error_matrix: tuple[tuple[int, ...], ...]
     """The numbers of points, with a row for each mapped class and a column for each true one."""
@@ -82,9 +83,10 @@ class Assessment(Document):
     @property
     def biased_classes(self) -> dict[str, list[str]]:
         """The classes whose mapped area lies outside its interval, under `much` or `little`."""
+        rows = [row for row in self.areas if row.mapped_m2 or row.name != NONE_OF_THESE.name]
         return {
-            "much": [row.name for row in self.areas if round(row.mapped_m2 - row.high_m2, 6) > 0],
-            "little": [row.name for row in self.areas if round(row.low_m2 - row.mapped_m2, 6) > 0],
+            "much": [row.name for row in rows if round(row.mapped_m2 - row.high_m2, 6) > 0],
+            "little": [row.name for row in rows if round(row.low_m2 - row.mapped_m2, 6) > 0],
         }
 
     def format_area(self, square_metres: float) -> str:
@@ -118,37 +120,45 @@ def _right_in(other: Mask, mask: Mask, pixels: np.ndarray, truth: np.ndarray) ->
         )
     if IGNORE in (indices := other.indices_at(pixels)):
         raise UserError(f"{other.path} covers less ground than {mask.path}. Predict with the same boundary.")
-    theirs, ours = (np.array([name_key(label.name) for label in each.classes]) for each in (other, mask))
-    return np.asarray(theirs[indices] == ours[truth])
+    ours = {name_key(label.name): index for index, label in enumerate(mask.true_classes)}
+    # A class that only the other map has is none of this one's.
+    theirs = np.array([ours.get(name_key(label.name), ours[NONE_OF_THESE.name]) for label in other.classes])
+    return np.asarray(theirs[indices] == truth)
 
 
 def assess(mask: Mask, pixels: np.ndarray, truth: np.ndarray, other: Mask | None = None) -> Assessment:
     """Assess a mask by the true class indices at its check points, and compare an `other` mask there."""
-    mapped, total = mask.indices_at(pixels), mask.tally.areas.sum()
-    weights, counts = mask.tally.areas / total, confusion_matrix(mapped, truth, len(mask.classes))
+    classes = mask.classes if truth.max() < len(mask.classes) else mask.true_classes
+    mapped_areas = np.pad(mask.tally.areas, (0, len(classes) - len(mask.classes)))
+    total = mapped_areas.sum()
+    weights = mapped_areas / total
+    mapped = mask.indices_at(pixels)
+    counts = confusion_matrix(mapped, truth, len(classes))
     if IGNORE in mapped or not counts.sum(1)[weights > 0].all():
         raise UserError(
             f"The points' codes do not fit {mask.path}. Restore them as `uavseg sample` wrote them."
         )
     areas = []
-    for index, label in enumerate(mask.classes):
+    for index, label in enumerate(classes):
         estimated, low, high = total * np.array(estimator.area_share(weights, counts, index))
+        is_a_class = index < len(mask.classes)
+        found = estimator.producers_accuracy(weights, counts, index) if is_a_class else None
         areas.append(
             ClassArea(
                 name=label.name,
-                mapped_m2=mask.tally.areas[index],
+                mapped_m2=mapped_areas[index],
                 estimated_m2=estimated,
                 low_m2=low,
                 high_m2=high,
                 users_accuracy=_accuracy(estimator.users_accuracy(counts, index)),
-                producers_accuracy=_accuracy(estimator.producers_accuracy(weights, counts, index)),
+                producers_accuracy=_accuracy(found),
                 points_to_halve=estimator.points_to_halve(weights, counts, index),
             )
         )
     overall, comparison = estimator.overall_accuracy(weights, counts), None
     if other:
         right = _right_in(other, mask, pixels, truth)
-        agreed = confusion_matrix(mapped[right], truth[right], len(mask.classes))
+        agreed = confusion_matrix(mapped[right], truth[right], len(classes))
         gain = estimator.accuracy_gain(weights, counts, agreed)
         comparison = Comparison(
             mask=f"{other.path.parent.name}/{other.path.name}",

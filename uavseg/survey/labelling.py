@@ -10,10 +10,11 @@ from uavseg.reports.html import render
 from uavseg.reports.tables import safe_cell
 from uavseg.reports.viewer import Mark, View, make_view
 from uavseg.survey.mask import Mask
-from uavseg.survey.points import CheckPoint
+from uavseg.survey.points import CheckPoint, class_indices
 
 CLOSE_SIDE, WIDE_SIDE, WIDE_SHOWN = 128, 640, 320
-KEYS = "1234567890abcdefghijklmnopqrstuvwxyz"
+KEYS = "1234567890abcdefghijklmnopqrstuvwyz"
+NONE_KEY = "x"
 
 
 def chip(imagery: Imagery, point: CheckPoint, side: int) -> View:
@@ -27,7 +28,7 @@ def chip(imagery: Imagery, point: CheckPoint, side: int) -> View:
         {},
         (),
         metres_per_pixel=imagery.metres_per_pixel,
-        marks=[Mark("", [(pixel - corner + 0.5).tolist()])],
+        marks=[Mark([(pixel - corner + 0.5).tolist()])],
         max_pixels=WIDE_SHOWN**2,
         preview_side=0,
     )
@@ -43,7 +44,9 @@ def labelling_page(mask: Mask, imagery: Imagery, points: Sequence[CheckPoint], t
     }
     sample = {
         "points": [{"code": point.code, "chips": chips[point]} for point in points],
-        "cells": [safe_cell(label.name) for label in mask.classes],
+        "cells": [safe_cell(label.name) for label in mask.true_classes],
+        "indices": list(class_indices(mask).items()),
         "table": table,
     }
-    return render("labelling.html", site=mask.stem, classes=mask.classes, keys=KEYS, sample=sample)
+    keys = [KEYS[index : index + 1] for index in range(len(mask.classes))] + [NONE_KEY]
+    return render("labelling.html", site=mask.stem, classes=mask.true_classes, keys=keys, sample=sample)

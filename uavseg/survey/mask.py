@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +10,12 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
+import pyproj
+import shapely
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from uavseg.classes import IGNORE, LabelClass, indices_by_id
+from uavseg.classes import IGNORE, LabelClass, indices_by_id, name_key
 from uavseg.errors import UserError
 from uavseg.imaging import rasters
 from uavseg.imaging.grid import metres_per_pixel, pixel_sides, same_grid
@@ -24,13 +26,15 @@ from uavseg.imaging.types import Box
 from uavseg.prediction.raster.areas import area_blocks
 from uavseg.prediction.raster.cog import read_classes
 from uavseg.prediction.raster.provenance import Provenance
-from uavseg.reports.viewer import Mark, View, make_view
+from uavseg.reports.viewer import View, make_view
 from uavseg.storage.paths import Location, StoragePath, storage_path
 
 logger = logging.getLogger(__name__)
 
 MAP_PIXELS = 9_000_000
 PRINTED_SIDE = 1600
+NONE_OF_THESE = LabelClass(name="none of these", id=0, colour=(255, 255, 255))
+"""The true class of ground that the model has no class for. No mask holds it, so its id means nothing."""
 
 
 class Tally(NamedTuple):
@@ -58,6 +62,26 @@ class Mask:
     @property
     def stem(self) -> str:
         return PurePosixPath(self.path.name).stem
+
+    @property
+    def frame(self) -> shapely.Polygon:
+        return shapely.box(0, 0, self.raster.width, self.raster.height)
+
+    @property
+    def true_classes(self) -> tuple[LabelClass, ...]:
+        """What a check point can show: the map's classes, and after them all other ground."""
+        if any(name_key(label.name) == NONE_OF_THESE.name for label in self.classes):
+            return self.classes
+        return (*self.classes, NONE_OF_THESE)
+
+    def latitude_longitude(self, column: float, row: float) -> tuple[float, float]:
+        """Return where a point of the mask lies in WGS 84."""
+        longitude, latitude = self._to_degrees.transform(*self.raster.transform @ (column, row))
+        return latitude, longitude
+
+    @cached_property
+    def _to_degrees(self) -> pyproj.Transformer:
+        return pyproj.Transformer.from_crs(self.raster.crs.to_wkt(), "EPSG:4326", always_xy=True)
 
     def beside(self, suffix: str) -> StoragePath:
         """Return the path of another output of the same prediction."""
@@ -106,8 +130,8 @@ class Mask:
                 )
             yield imagery
 
-    def view(self, imagery: Imagery | None, marks: Sequence[Mark]) -> View:
-        """Return the whole site for a page, with square pixels. `marks` are in the mask's pixels."""
+    def view(self, imagery: Imagery | None) -> View:
+        """Return the whole site for a page, with square pixels."""
         size = np.array([self.raster.width, self.raster.height])
         sides = np.linalg.norm(pixel_sides(self.raster, *size[:, None] / 2), axis=2).ravel()
         metres = max(*sides, np.sqrt((size * sides).prod() / MAP_PIXELS))
@@ -122,7 +146,6 @@ class Mask:
             {"Map": indices},
             self.classes,
             metres_per_pixel=metres,
-            marks=[Mark(label, (np.array(at) * (width, height) / size).tolist()) for label, at in marks],
             max_pixels=width * height,
             preview_side=PRINTED_SIDE,
             full_width=self.raster.width,

@@ -14,8 +14,8 @@ from uavseg.classes import name_key
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.vectors import VECTOR_SUFFIXES, in_pixels, read_layers, texts
 from uavseg.prediction.zones import local_copy
-from uavseg.survey.mask import Mask
-from uavseg.survey.outputs import write_shapes
+from uavseg.survey.mask import NONE_OF_THESE, Mask
+from uavseg.survey.outputs import write_layer_and_page
 
 MAX_POINTS = 100_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -59,15 +59,23 @@ class _Row(NamedTuple):
     """Its geometry's column and row in the mask."""
 
 
-def write_points(path: Path, mask: Mask, points: Sequence[CheckPoint]) -> None:
-    """Write a layer of points with an empty `class`. Nothing in it tells their mapped class."""
+def write_points(path: Path, mask: Mask, points: Sequence[CheckPoint], page: str | None) -> None:
+    """Write a layer of points with an empty `class`, and its page. Neither tells their mapped class."""
     centres = np.array([(point.column, point.row) for point in points]) + 0.5
     fields = {
         "point": np.array([point.number for point in points], np.int32),
         "class": np.full(len(points), None, object),
         "code": np.array([point.code for point in points], object),
     }
-    write_shapes(path, "check_points", mask, shapely.points(centres), fields)
+    write_layer_and_page(path, "check_points", mask, shapely.points(centres), fields, page)
+
+
+def class_indices(mask: Mask) -> dict[str, int]:
+    """Return the index among the true classes for the `name_key` of each name that a user may write."""
+    indices = {name_key(label.name): index for index, label in enumerate(mask.true_classes)}
+    # A table for a spreadsheet has an apostrophe before a name that looks like a formula.
+    quoted = {name_key(f"'{label.name}"): index for index, label in enumerate(mask.classes)}
+    return dict.fromkeys(("other", "none"), indices[NONE_OF_THESE.name]) | quoted | indices
 
 
 def read_points(locations: Sequence[str], mask: Mask) -> tuple[np.ndarray, np.ndarray]:
@@ -75,8 +83,7 @@ def read_points(locations: Sequence[str], mask: Mask) -> tuple[np.ndarray, np.nd
 
     Anything that would bias the estimates is refused. Several files may share out one sample's points.
     """
-    # A table for a spreadsheet has an apostrophe before a name that looks like a formula.
-    known = {name_key(mark + c.name): index for mark in ("'", "") for index, c in enumerate(mask.classes)}
+    known = class_indices(mask)
     labels: dict[CheckPoint, set[int]] = defaultdict(set)
     for location in locations:
         rows = _read_rows(location, mask)
@@ -88,15 +95,29 @@ def read_points(locations: Sequence[str], mask: Mask) -> tuple[np.ndarray, np.nd
                 for row in rows
                 if row.label and name_key(row.label) not in known
             ],
-            f"Choose from: {', '.join(label.name for label in mask.classes)}.",
+            f"Choose from: {', '.join(label.name for label in mask.true_classes)}.",
         )
         for row in rows:
             assert row.point
             labels[row.point].update([known[name_key(row.label)]] if row.label else [])
     _check_sample(" and ".join(locations), labels)
     # Two samples may hold the same pixel, which then counts once.
-    truth = {(point.column, point.row): index for point, (index,) in labels.items()}
-    return np.array(list(truth)), np.array(list(truth.values()))
+    on_pixel: dict[tuple[int, int], dict[int, CheckPoint]] = defaultdict(dict)
+    for point, (index,) in labels.items():
+        on_pixel[point.column, point.row][index] = point
+    _refuse(
+        f"Points on the same pixel have different classes in {' and '.join(locations)}",
+        [_disagreement(points, mask) for points in on_pixel.values() if len(points) > 1],
+        "Look at each pixel again, and give its points one class.",
+    )
+    return np.array(list(on_pixel)), np.array([index for (index,) in on_pixel.values()])
+
+
+def _disagreement(points: dict[int, CheckPoint], mask: Mask) -> str:
+    return " but ".join(
+        f"'{mask.true_classes[index].name}' at point {point.number} of {point.total} (seed {point.seed})"
+        for index, point in points.items()
+    )
 
 
 def _refuse(fault: str, names: Sequence[object], remedy: str) -> None:

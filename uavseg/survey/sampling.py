@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from uavseg.errors import UserError
-from uavseg.storage.atomic import write_text
 from uavseg.storage.paths import Location
 from uavseg.survey.labelling import labelling_page
 from uavseg.survey.mask import Mask
@@ -30,7 +29,7 @@ class CheckSample:
     """The page that shows one point at a time. It needs the imagery, and holds at most 2,000 points."""
     count: int
     classes: list[str]
-    """The names to choose from."""
+    """The names to choose from, beside `none of these`."""
 
 
 def allocate(pixels: np.ndarray, count: int) -> np.ndarray:
@@ -80,7 +79,5 @@ def sample(mask: Mask, out: Path, count: int, seed: int, image: Location | None)
             text = labelling_page(mask, imagery, points, out.with_suffix(".csv").name)
         elif imagery:
             logger.warning(f"A page holds at most {MAX_POINTS_ON_A_PAGE:,} points, so label these in a GIS.")
-    write_points(out, mask, points)
-    if text:
-        write_text(page, text)
+    write_points(out, mask, points, text)
     return CheckSample(out, page if text else None, count, [label.name for label in mask.classes])

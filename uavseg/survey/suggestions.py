@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyproj
 import shapely
 from rasterio import features
 from rasterio.windows import Window
@@ -13,18 +14,18 @@ from uavseg.errors import UserError
 from uavseg.imaging import rasters
 from uavseg.imaging.grid import same_grid
 from uavseg.imaging.overlay import count_class_pixels
-from uavseg.imaging.vectors import VectorLayer, in_pixels
 from uavseg.prediction.raster.cog import grid_boxes
 from uavseg.progress import track
 from uavseg.reports.html import render
-from uavseg.reports.viewer import Mark
-from uavseg.storage.atomic import write_text
 from uavseg.storage.paths import Location
 from uavseg.survey.mask import Mask
-from uavseg.survey.outputs import new_layer_and_page, write_shapes
+from uavseg.survey.outputs import new_layer_and_page, write_layer_and_page
+from uavseg.survey.site_map import SiteMap
 
 SIDE = 128
 MAX_PLACES = 1000
+LEAST_SHARED = 0.1
+"""Some image of a site's dataset shares more than this with its map. That of a neighbour may touch it."""
 _STEPS = 8
 
 
@@ -36,6 +37,8 @@ class Place:
     x: float
     y: float
     """Its middle, in the mask's reference system."""
+    latitude: float
+    longitude: float
     uncertainty: float
     """The share of the square that the model expects to have got wrong."""
     mapped_as: str
@@ -71,12 +74,30 @@ def _uncertainties(mask: Mask) -> np.ndarray:
     return sums / (255 * SIDE**2)
 
 
-def _untrained_ground(dataset: Dataset, mask: Mask) -> np.ndarray:
-    """Return the outlines, in the mask's pixels, of the dataset's held-out ground."""
-    samples = [sample for sample in dataset.manifest.samples if sample.is_held_out]
-    shapes = np.array([shapely.Polygon(each.footprint.corners) for each in samples if each.footprint], object)
-    layer = VectorLayer(str(dataset.folder), "", "EPSG:4326", np.arange(len(shapes)), shapes, {})
-    return in_pixels(layer.projected(mask.raster.crs.to_wkt()), mask.raster.transform)
+def _held_out_ground(dataset: Dataset, mask: Mask) -> np.ndarray:
+    """Return the outlines, in the mask's pixels, of the dataset's held-out ground. Refuse another site's."""
+    to_map = pyproj.Transformer.from_crs("EPSG:4326", mask.raster.crs.to_wkt(), always_xy=True)
+    held_out = []
+    is_this_site = False
+    for sample in dataset.manifest.samples:
+        if not sample.footprint:
+            continue
+        corners = [~mask.raster.transform @ corner for corner in to_map.itransform(sample.footprint.corners)]
+        # A projection has no coordinates for ground that is far from it.
+        if not np.isfinite(corners).all():
+            continue
+        shape = shapely.make_valid(shapely.Polygon(corners))
+        shared = shape.intersection(mask.frame).area
+        if shared > LEAST_SHARED * min(shape.area, mask.frame.area):
+            is_this_site = True
+        if shared and sample.is_held_out:
+            held_out.append(shape)
+    if not is_this_site:
+        raise UserError(
+            f"No image of {dataset.folder} is known to lie on {mask.path}, so it cannot tell which blocks of "
+            "this site are held out. Ingest this site's orthomosaic with its labels, and give that dataset."
+        )
+    return np.array(held_out, object)
 
 
 def choose_cells(scores: np.ndarray, count: int) -> list[tuple[int, int]]:
@@ -94,7 +115,8 @@ def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location
     page, grid, size = new_layer_and_page(out), mask.raster.transform, mask.raster.shape[::-1]
     if not 1 <= count <= MAX_PLACES:
         raise UserError(f"--count is {count:,}. Give a number from 1 to {MAX_PLACES:,}.")
-    scores, held_out = _uncertainties(mask), _untrained_ground(dataset, mask)
+    held_out = _held_out_ground(dataset, mask)
+    scores = _uncertainties(mask)
     if len(held_out):
         # What is labelled on held-out ground is not learnt, so a square counts by the rest of it.
         fine = shapely.transform(held_out, lambda points: points * _STEPS / SIDE)
@@ -108,15 +130,24 @@ def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location
     places = []
     for rank, (cell, start, end) in enumerate(zip(chosen, starts, ends, strict=True), 1):
         pixels = count_class_pixels(mask.read((*start, *(end - start))), mask.classes)
-        x, y = map(float, grid @ ((start + end) / 2))
-        places.append(Place(rank, x, y, round(float(scores[cell]), 3), mask.classes[pixels.argmax()].name))
+        middle = tuple(((start + end) / 2).tolist())
+        uncertainty = round(float(scores[cell]), 3)
+        mapped_as = mask.classes[pixels.argmax()].name
+        places.append(Place(rank, *grid @ middle, *mask.latitude_longitude(*middle), uncertainty, mapped_as))
     squares = shapely.box(*starts.T, *ends.T)
-    marks = [Mark(str(rank), square.exterior.coords[:]) for rank, square in enumerate(squares, 1)]
     with mask.open_imagery(image) as imagery:
-        text = render("suggestions.html", mask=mask, view=mask.view(imagery, marks), places=places, out=out)
+        site_map = SiteMap(mask, mask.view(imagery))
+    labels = site_map.place_labels(squares, [str(place.rank) for place in places])
+    text = render(
+        "suggestions.html",
+        mask=mask,
+        view=site_map.draw(squares, labels, shaded=held_out),
+        places=places,
+        bounds=[site_map.bounds(square) for square in squares],
+        out=out,
+    )
     fields = {
         key: np.array([getattr(p, key) for p in places]) for key in ("rank", "uncertainty", "mapped_as")
     }
-    write_shapes(out, "places_to_label", mask, squares, fields)
-    write_text(page, text)
+    write_layer_and_page(out, "places_to_label", mask, squares, fields, text)
     return Suggestions(places, out, page)

@@ -16,13 +16,15 @@ class Viewer {
   static NO_CLASS = 255;
   static ERROR_COLOUR = [255, 40, 40];
   static OPACITY = 60;
+  static HINT = "To zoom, pinch or hold Ctrl and scroll. Choose a class in the legend to see it alone.";
   static active; // The viewer that takes the keys.
 
   constructor(root, { classes, mode = "fill", errors = false }) {
-    Object.assign(this, { root, classes, mode, layers: [], layer: 0, alone: null });
+    // `classMode` is the last of the modes that draw the classes: fill or outlines.
+    Object.assign(this, { root, classes, mode, classMode: mode, layers: [], layer: 0, alone: null, labels: [] });
     this.modes = ["fill", "outlines", ...(errors ? ["errors"] : []), "photo"];
     this.parts = {};
-    for (const name of ["tools", "map", "pointer", "legend", "caption"]) {
+    for (const name of ["tools", "pointer", "map", "legend", "caption"]) {
       root.append((this.parts[name] = element("div", { className: `viewer-${name}` })));
     }
     root.classList.add("viewer");
@@ -48,19 +50,36 @@ class Viewer {
     Object.assign(this, { view, layers, layer: layers.length - 1 });
     this.bounds = L.latLngBounds(this.at(0, 0), this.at(view.width, view.height));
     this.parts.map.style.aspectRatio = view.width / view.height;
-    this.parts.caption.textContent = layers.length ? `${view.name} ${view.note}` : "";
+    this.parts.caption.textContent = layers.length ? `${view.name} ${view.note}\n${Viewer.HINT}` : "";
     this.root.classList.toggle("viewer-plain", !layers.length);
     this.shown.clearLayers();
     this.image = image;
     this.#fit();
     this.shown.addLayer(L.imageOverlay(image, this.bounds, { pane: "tilePane", alt: view.name }));
     for (const mark of view.marks) this.shown.addLayer(this.#mark(...mark));
+    this.labels = view.labels.map((label) => this.#label(...label).addTo(this.shown));
+    this.#declutter();
     this.layerButtons.replaceChildren(
       ...(layers.length > 1 ? view.layers : []).map(([name], index) => this.#button(name, "layer", index)),
     );
     this.#makeLegend(shares);
     this.#point(null);
+    this.#leavePlainPhoto();
     this.#set({});
+  }
+
+  // Frames a box, which is given in fractions of the picture, and brings it into view.
+  zoomTo([left, top, right, bottom]) {
+    const { width, height } = this.view;
+    const box = L.latLngBounds(this.at(left * width, top * height), this.at(right * width, bottom * height));
+    if (this.frame) this.shown.removeLayer(this.frame);
+    this.frame = L.rectangle(box, { className: "mark chosen", interactive: false }).addTo(this.shown);
+    this.map.fitBounds(box.pad(0.3), { animate: false });
+    this.root.scrollIntoView({ block: "nearest" });
+  }
+
+  get isFitted() {
+    return this.map.getZoom() <= this.fitZoom + 1e-6;
   }
 
   static async #unpack(packed) {
@@ -78,9 +97,17 @@ class Viewer {
     this.scale = this.parts.map.appendChild(element("div", { className: "scale-bar" }));
     this.map.on("move", () => this.#paint());
     this.map.on("mousemove click", ({ latlng }) => this.#point(latlng));
+    // While the whole picture shows there is nothing to pan, so the wheel and a swipe are the page's.
+    const leaveToPage = (event) => this.isFitted && !event.ctrlKey && !event.metaKey && event.stopPropagation();
+    this.root.addEventListener("wheel", leaveToPage, { capture: true, passive: true });
+    this.map.on("moveend", () => (this.isFitted ? this.map.dragging.disable() : this.map.dragging.enable()));
+    this.map.on("zoomend", () => {
+      if (this.isFitted) this.map.panTo(this.bounds.getCenter(), { animate: false });
+      this.#declutter();
+    });
     new ResizeObserver(() => {
       if (!this.view || !this.parts.map.clientWidth) return;
-      if (this.map.getZoom() <= this.fitZoom) this.#fit();
+      if (this.isFitted) this.#fit();
       else this.map.invalidateSize();
     }).observe(this.parts.map);
   }
@@ -95,12 +122,28 @@ class Viewer {
     this.map.setMaxBounds(this.bounds.pad(0.5));
   }
 
-  #mark(label, points) {
+  #mark(points, shaded) {
     const places = points.map((point) => this.at(...point));
-    const style = { color: "#fff", weight: 2, fill: false, interactive: false, className: "mark" };
-    const shape = places.length > 1 ? L.polygon(places, style) : L.circleMarker(places[0], style);
-    const tip = { permanent: true, direction: places.length > 1 ? "center" : "top", className: "mark-label" };
-    return label ? shape.bindTooltip(element("span", { textContent: label }), tip) : shape;
+    const style = { interactive: false, className: shaded ? "mark shaded" : "mark" };
+    return places.length > 1 ? L.polygon(places, style) : L.circleMarker(places[0], style);
+  }
+
+  #label(text, anchor) {
+    const tip = L.tooltip({ permanent: true, direction: "center", className: "mark-label" });
+    return tip.setLatLng(this.at(...anchor)).setContent(element("span", { textContent: text }));
+  }
+
+  // A label that would cover another waits for a closer zoom.
+  #declutter() {
+    const nodes = this.labels.map((label) => label.getElement());
+    const boxes = nodes.map((node) => node.getBoundingClientRect());
+    const taken = [];
+    boxes.forEach(({ left, top, right, bottom }, at) => {
+      const box = L.bounds([left, top], [right, bottom]);
+      const isFree = !taken.some((other) => other.overlaps(box));
+      nodes[at].style.visibility = isFree ? "" : "hidden";
+      if (isFree) taken.push(box);
+    });
   }
 
   // A button that sets `key` of the viewer's state to `value`, and looks pressed while it has that value.
@@ -110,14 +153,23 @@ class Viewer {
     return button;
   }
 
-  // A second press undoes the plain photo, and one class alone.
+  // A second press undoes the plain photo, and one class alone. Whatever else is chosen comes into view.
   #choose(key, value) {
-    if (key === "alone" && value === this.alone) value = null;
-    if (key === "mode" && value === "photo") {
-      if (this.mode === "photo") value = this.modeBefore;
-      else this.modeBefore = this.mode;
+    if (key === "mode" && value === "photo" && this.mode !== "photo") {
+      this.modeBefore = this.mode;
+      return this.#set({ mode: value });
     }
+    if (key === "alone" && value === this.alone && this.mode !== "photo") value = null;
+    this.#leavePlainPhoto();
+    if (key === "mode" && value === "photo") value = this.mode;
+    // Only another prediction has other errors to show.
+    if (key === "layer" && this.mode === "errors" && [0, this.layer].includes(value)) this.mode = this.classMode;
     this.#set({ [key]: value });
+  }
+
+  #leavePlainPhoto() {
+    if (this.mode === "photo") this.mode = this.modeBefore;
+    if (this.opacity.valueAsNumber === 0) this.opacity.value = Viewer.OPACITY;
   }
 
   #makeTools() {
@@ -167,6 +219,8 @@ class Viewer {
 
   #set(state) {
     Object.assign(this, state);
+    if (this.mode === "fill" || this.mode === "outlines") this.classMode = this.mode;
+    if (this.mode === "errors" && this.layer === 0) this.layer = this.layers.length - 1;
     for (const button of this.root.querySelectorAll("button[name]")) {
       button.ariaPressed = button.value === String(this[button.name]);
     }
@@ -179,13 +233,13 @@ class Viewer {
 
   #point(place) {
     const [x, y] = place ? [Math.floor(place.lng), Math.floor(-place.lat)] : [-1, -1];
-    if (!(x >= 0 && y >= 0 && x < this.view.width && y < this.view.height)) {
-      const hint = "Point at the picture to name a class. Choose one below to see it alone. P shows the plain photo.";
-      return this.parts.pointer.replaceChildren(element("span", { className: "muted" }, hint));
-    }
-    const named = (layer, index) =>
-      element("b", {}, `${this.view.layers[index][0]}: `, ...this.#className(layer[y * this.view.width + x]));
-    this.parts.pointer.replaceChildren(...this.layers.map(named));
+    const isInside = x >= 0 && y >= 0 && x < this.view.width && y < this.view.height;
+    const lines = this.layers.map((layer, index) => {
+      const hint = element("span", { className: "muted" }, "point at the picture");
+      const named = isInside ? element("b", {}, ...this.#className(layer[y * this.view.width + x])) : hint;
+      return element("div", {}, `${this.view.layers[index][0]}: `, named);
+    });
+    this.parts.pointer.replaceChildren(...lines);
   }
 
   #paint() {
@@ -229,7 +283,7 @@ class Viewer {
   #colour(pixels, columns, rows) {
     const { width, height } = this.view;
     const { fill, outline, seam, hatch, error } = this.#palette();
-    const [truth, layer] = [this.layers[0], this.layers.at(error ? this.layer || -1 : this.layer)];
+    const [truth, layer] = [this.layers[0], this.layers[this.layer]];
     const across = columns.map((column) => Math.max(0, Math.min(width - 1, column)));
     const down = rows.map((row) => Math.max(0, Math.min(height - 1, row)) * width);
     const reach = seam ? 2 : 1;
@@ -266,18 +320,28 @@ class Viewer {
   }
 }
 
-// Puts a viewer into what the `viewer` macro of parts.html wrote. Its still pictures become thumbnails.
+// Puts a viewer into what the `viewer` macro of parts.html wrote. Its still pictures become thumbnails, and
+// a table's row that has `data-bounds` zooms to them.
 function showGallery(root, views, options) {
   root.classList.add("scripted");
   const viewer = (root.viewer = new Viewer(root.appendChild(element("div")), options));
   const stills = [...root.querySelectorAll(".still")];
   stills.forEach((still, index) => {
     Object.assign(still, { role: "button", tabIndex: 0 });
-    still.onkeydown = ({ key }) => key === "Enter" && still.click();
+    still.onkeydown = (event) => {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      still.click();
+    };
     still.onclick = () => {
       for (const other of stills) other.ariaPressed = other === still;
       viewer.show(views[index]);
     };
   });
   stills[0].click();
+  document.addEventListener("click", ({ target }) => {
+    const row = target.closest("[data-bounds]");
+    // Selecting a row's figures ends in a click too.
+    if (row && (target.closest("button") || getSelection().isCollapsed)) viewer.zoomTo(JSON.parse(row.dataset.bounds));
+  });
 }
