@@ -14,7 +14,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.expected_conditions import alert_is_present
 from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.browser import chromium, on_screen, open_page, page_width, picture, place, press
+from tests.browser import chromium, in_view, on_screen, open_page, page_width, picture, place, press, resize
 from tests.processes import program, running, wait_until
 from tests.registry.painted import CLASSES, encode, geotiff, paint, pixels, write_bundle
 from tests.serving.endpoints import PATIENCE, serving
@@ -128,6 +128,57 @@ def test_unfamiliar_imagery_is_named(page):
     page.segment("fog.png", encode(np.full_like(RGB, 200)))
     assert "its mask may be wrong" in page["unfamiliar"].text
     assert page["uploads"].text.count("Unfamiliar") == 1
+    assert "could not be judged" not in page.window.find_element("tag name", "body").text
+    alpha = np.zeros(IDS.shape, np.uint8)
+    alpha[:, :20] = 255
+    page.segment("strip.png", encode(np.dstack([RGB, alpha])))
+    assert "could not be judged" in page["unjudged"].text and not page["unfamiliar"].is_displayed()
+    assert page["uploads"].text.count("could not be judged") == 1
+
+
+def test_progress_and_failures_are_in_view_and_no_earlier_result_stays_on_offer(page, gateway):
+    resize(page.window, 1280, 800)
+    page.segment("first.png", encode(PHOTO))
+    press(page.window, "Photo")
+    page.window.execute_script("scrollTo(0, 9999)")
+    page.drop({"broken.png": b"text"})
+    page.wait_for("broken.png: The upload is not a readable image")
+    assert in_view(page.window, page["uploads"].find_element("tag name", "li"))
+    assert not page["download"].is_displayed()
+
+    page.drop({f"{number}.png": encode(PHOTO) if number < 8 else b"text" for number in range(10)})
+    page.wait_for("2 of 10 files failed.")
+    rows = page["uploads"].find_elements("tag name", "li")[:2]
+    assert [row.text[:6] for row in rows] == ["8.png:", "9.png:"]
+    for each in (*rows, page["download"], page["failures"]):
+        assert in_view(page.window, each), each.text
+    assert page["download"].text == "Download the mask of 0.png as a PNG"
+    assert page.window.find_element("css selector", "[name=mode][aria-pressed=true]").text == "Fill"
+
+    gateway.answers.append(None)
+    press(rows[0], "Try again")
+    page.window.execute_script("scrollTo(0, 9999)")
+    wait_until(lambda: not gateway.answers, 30)
+    assert in_view(page.window, page["busy"])
+    page["cancel"].click()
+
+
+def test_a_refusal_gives_advice_that_can_be_followed_on_the_page(page):
+    grid = rasterio.Affine(1, 0, 5e5, 0, -1, 5e6)
+    files = {}
+    for name, side, bands in (("huge.tif", 12_000, 3), ("two.tif", 64, 2)):
+        with rasterio.MemoryFile() as file:
+            file.open("GTiff", side, side, bands, "EPSG:32633", grid, "uint8", sparse_ok=True).close()
+            files[name] = file.read()
+    page.drop(files | {"bad.png": b"text"})
+    page.wait_for("3 of 3 files failed.")
+    huge, two, bad = (
+        row.get_property("textContent") for row in page["uploads"].find_elements("tag name", "li")
+    )
+    assert "Cut it into smaller parts" in huge and "Save it" not in huge
+    assert "Export it as one file with all those bands" in two
+    assert all("`uavseg predict` and the `batch` pipeline" in text for text in (huge, two))
+    assert "Give an intact image in its place" in bad
 
 
 def test_a_turned_webp_lies_under_its_mask(page):
@@ -150,12 +201,14 @@ def test_every_dropped_file_gets_a_result_or_its_cause(page):
     page.drop(files | {"list.json": b'{"a": 1}', "flight": None, "c.png": encode(RGB[:, ::-1])})
     page.wait_for("c.png: Done")
     rows = page["uploads"].find_elements("tag name", "li")
-    causes = ["not a readable image", "Done", "is empty", "Done", "not a readable image", "a folder", "Done"]
-    for row, name, cause in zip(rows, [*files, "list.json", "flight", "c.png"], causes, strict=True):
+    names = ["notes.txt", "empty.jpg", "list.json", "flight", "a.png", "b.png", "c.png"]
+    causes = ["not a readable image", "is empty", "not a readable image", "a folder", "Done", "Done", "Done"]
+    for row, name, cause in zip(rows, names, causes, strict=True):
         assert row.text.startswith(f"{name}: ") and cause in row.text
     assert page.shows(PHOTO, "p")
-    press(rows[3], "Show")
-    wait_until(lambda: page.shows(RGB[::-1]), 30)
+    press(rows[5], "Show")
+    wait_until(lambda: picture(page.window).get_attribute("alt") == "b.png", 30)
+    assert page.shows(RGB[::-1], "p")
 
 
 def test_a_gateways_refusal_is_explained_and_keeps_the_result(page, gateway):
@@ -172,9 +225,12 @@ def test_a_gateways_refusal_is_explained_and_keeps_the_result(page, gateway):
         gateway.answers.append(answer)
         page.drop({f"{number}.png": encode(RGB)})
         page.wait_for(f"{number}.png: {cause}")
+    press(page.window, "Show")
+    wait_until(page["result"].is_displayed, 30)
     assert page.shows(PHOTO, "p")
     press(page.window, "Try again")
-    wait_until(lambda: page.shows(RGB), 30)
+    wait_until(lambda: picture(page.window).get_attribute("alt") == "4.png", 30)
+    assert page.shows(RGB, "p")
 
 
 def test_a_slow_request_shows_its_time_and_can_be_cancelled(page, gateway):
@@ -214,6 +270,8 @@ def test_the_token_is_asked_for_once_and_a_stopped_predictor_is_named(browser, p
         page.segment("a.png", encode(PHOTO))
     page.drop({"b.png": encode(RGB)})
     page.wait_for("b.png: The predictor cannot be reached")
+    press(browser, "Show")
+    wait_until(page["result"].is_displayed, 30)
     assert page.shows(PHOTO, "p")
 
 

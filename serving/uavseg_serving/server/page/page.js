@@ -6,6 +6,7 @@ const MAX_TRIES = 6;
 const RECONNECT_SECONDS = 2;
 const SIGN_IN = "The gateway wants you to sign in. Do that in another tab, and try again.";
 const DOWN = "The predictor is not running behind its gateway, or is still starting. Try again in a moment.";
+const FOR_LARGE_FILES = "Send a smaller one, or use `uavseg predict` or the `batch` pipeline.";
 const CAUSES = {
   429: "The predictor is busy. Try again in a moment.",
   502: DOWN,
@@ -17,14 +18,20 @@ const GATEWAY_CAUSES = {
   0: SIGN_IN, // A redirect.
   401: SIGN_IN,
   403: SIGN_IN,
-  413: "The file is larger than the gateway in front of the predictor allows. Send a smaller one.",
+  413: `The file is larger than the gateway in front of the predictor allows. ${FOR_LARGE_FILES}`,
 };
+
+const VERDICTS = new Map([
+  [true, " Unfamiliar to the model."],
+  [false, ""],
+]);
 
 const viewer = new Viewer(part("viewer"), { classes: [] });
 let queue = Promise.resolve();
 let cancellation = new AbortController();
 let token = "";
 let modelName;
+let latest = []; // The uploads that came together last.
 
 class TokenError extends Error {}
 
@@ -80,7 +87,7 @@ async function segment(file, signal) {
   const limit = part("file").dataset.maxBytes;
   if (file.isFolder) throw new Error("This is a folder. Open it, and drop the photos in it.");
   if (!file.size) throw new Error("The file is empty.");
-  if (file.size > limit) throw new Error(`The file is over ${limit / 1e6} MB. Use \`uavseg predict\` for it.`);
+  if (file.size > limit) throw new Error(`The file is over ${limit / 1e6} MB. ${FOR_LARGE_FILES}`);
   // In a form, no file can be mistaken for a request in JSON.
   const body = new FormData();
   for (const [name, value] of new FormData(part("settings"))) if (value.trim()) body.append(name, value.trim());
@@ -98,7 +105,9 @@ class Upload {
 
   enqueue() {
     const { signal } = cancellation;
+    this.hasFailed = false;
     this.say("Waiting.", "muted");
+    showFailures();
     queue = queue.then(() => this.run(signal));
   }
 
@@ -118,12 +127,14 @@ class Upload {
     try {
       this.answer = await segment(this.file, signal);
       const result = await parse(this.answer);
-      const verdict = result.unfamiliar ? " Unfamiliar to the model." : "";
+      const verdict = VERDICTS.get(result.unfamiliar) ?? " Its familiarity could not be judged.";
       this.say(`Done in ${seconds()}.${verdict}`, "", "Show", async () => this.show(await parse(this.answer)));
       if (!this.batch.isShown) await this.show(result);
     } catch (error) {
       this.batch = {}; // A second try is shown as soon as it succeeds.
       this.say(signal.aborted ? "Cancelled." : error.message, "failed", "Try again", () => this.enqueue());
+      this.hasFailed = true;
+      showFailures();
     }
     clearInterval(timer);
     part("busy").hidden = true;
@@ -137,20 +148,38 @@ class Upload {
     URL.revokeObjectURL(link.href);
     link.href = URL.createObjectURL(new Blob([fromBase64(mask.b64)], { type: mask.media_type }));
     link.download = `${this.file.name.replace(/\.[^.]*$/, "")}-mask.${isGeoTiff ? "tif" : "png"}`;
-    link.textContent = `Download the mask as a ${isGeoTiff ? "GeoTIFF" : "PNG"}`;
+    link.textContent = `Download the mask of ${this.file.name} as a ${isGeoTiff ? "GeoTIFF" : "PNG"}`;
     part("version").textContent = `Version ${model_version}`;
     part("unfamiliar").hidden = !unfamiliar;
+    part("unjudged").hidden = VERDICTS.has(unfamiliar);
     part("result").hidden = false;
     viewer.classes = shares;
     await viewer.show({ ...view, name: this.file.name }, shares.map(({ share }) => share));
+    part("uploads").scrollIntoView();
   }
 }
 
-// Of the files that come together, the first that succeeds is shown.
-function add(files) {
-  const batch = {};
-  part("uploads").prepend(...files.map((file) => new Upload(file, batch).row));
+// The failures among the latest files lead the list, and their count stays in view wherever the page is scrolled.
+function showFailures() {
+  const failed = latest.filter(({ hasFailed }) => hasFailed);
+  part("failures").hidden = !failed.length || latest.length === 1;
+  part("failures").firstChild.textContent = `${failed.length} of ${latest.length} files failed.`;
+  if (!failed.length) return;
+  part("uploads").prepend(...failed.map(({ row }) => row));
   part("uploads").scrollTop = 0;
+}
+
+// Of the files that come together, the first that succeeds is shown. An earlier result would be taken for theirs.
+function add(files) {
+  if (!files.length) return;
+  const batch = {};
+  latest = files.map((file) => new Upload(file, batch));
+  part("result").hidden = true;
+  part("uploads").querySelector("[aria-pressed]")?.removeAttribute("aria-pressed");
+  part("uploads").prepend(...latest.map(({ row }) => row));
+  part("uploads").scrollTop = 0;
+  part("uploads").scrollIntoView();
+  showFailures();
 }
 
 part("cancel").onclick = () => {
