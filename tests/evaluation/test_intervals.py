@@ -58,7 +58,7 @@ def test_too_few_places_give_no_interval(places):
     assert "No interval" in describe_uncertainty(scores)[0]
 
 
-def test_a_class_in_few_places_or_with_few_pixels_is_too_thin_to_judge():
+def test_a_class_in_few_places_or_with_few_pixels_is_too_rare_for_an_interval():
     true = np.array([[9000, 9000, 20, 0], [9000, 9000, 20, 0], [9000, 0, 20, 0], [8000, 0, 20, 0]])
     scores = score_places(np.stack([true // 2, true, true], 1), ["common", "local", "tiny", "absent"])
     assert scores.thin_classes == ["local", "tiny", "absent"]

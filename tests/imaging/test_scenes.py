@@ -70,7 +70,7 @@ def test_height_is_above_the_local_ground(tmp_path, altitude, with_terrain):
 def test_height_is_read_only_where_it_is_asked_for(tmp_path):
     files = site(tmp_path, 0)
     assert read_photo(files, "a", bands=None).band_names == ("red", "green", "blue")
-    with pytest.raises(UserError, match="Put its surface model beside it"):
+    with pytest.raises(UserError, match="Add its surface model to it as a band"):
         read_photo(files["image"], "a", WITH_HEIGHT, None)
     save(files["dsm"], ground(1, np.float32), transform=GRID["transform"] @ Affine.translation(5000, 0))
     assert read_photo(files, "a").pixels.shape == (192, 192, 3)

@@ -267,7 +267,7 @@ def test_every_zone_has_a_row_and_no_figure_is_lost_on_a_phone(browser, zoned):
     assert "Share mapped" in browser.execute_script(
         "return getComputedStyle(arguments[0], ':before').content", share
     )
-    for width in (320, 390, 620, 900):
+    for width in (320, 390, 620, 900, 1060):
         resize(browser, width)
         for frame in browser.find_elements("class name", "scroll"):
             assert frame.get_property("scrollWidth") <= frame.get_property("clientWidth")

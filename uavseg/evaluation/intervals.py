@@ -89,7 +89,7 @@ def describe_uncertainty(scores: Scores) -> list[str]:
     if scores.thin_classes:
         notes.append(
             f"These classes are too rare for an interval, since each is in under {MIN_PLACES} places or has "
-            f"under {MIN_CLASS_PIXELS:,} pixels: {', '.join(scores.thin_classes)}. Label more of them."
+            f"under {MIN_CLASS_PIXELS:,} pixels: {', '.join(scores.thin_classes)}."
         )
     return notes
 

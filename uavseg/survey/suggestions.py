@@ -133,7 +133,9 @@ def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location
         middle = tuple(((start + end) / 2).tolist())
         uncertainty = round(float(scores[cell]), 3)
         mapped_as = mask.classes[pixels.argmax()].name
-        places.append(Place(rank, *grid @ middle, *mask.latitude_longitude(*middle), uncertainty, mapped_as))
+        x, y = grid @ middle
+        latitude, longitude = mask.latitude_longitude(*middle)
+        places.append(Place(rank, x, y, latitude, longitude, uncertainty, mapped_as))
     squares = shapely.box(*starts.T, *ends.T)
     with mask.open_imagery(image) as imagery:
         site_map = SiteMap(mask, mask.view(imagery))

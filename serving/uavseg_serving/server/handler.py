@@ -33,7 +33,7 @@ _COMPRESSED_CHUNK = 8192
 def _check_size(size: int) -> int:
     if size > MAX_BODY_BYTES:
         raise TooLargeError(
-            f"The body is over {MAX_BODY_BYTES // 10**6} MB. Use `uavseg predict` for files of this size."
+            f"The body is over {MAX_BODY_BYTES // 10**6} MB. Use `uavseg predict` or the `batch` pipeline."
         )
     return size
 
