@@ -63,7 +63,8 @@ class Page:
 
 @pytest.fixture(scope="module")
 def predictor(tmp_path_factory):
-    return load_predictor(write_bundle(tmp_path_factory.mktemp("page") / "m", flag=True), "fields", version=7)
+    bundle = write_bundle(tmp_path_factory.mktemp("page") / "m", metres_per_pixel=0.5, flag=True)
+    return load_predictor(bundle, "fields", version=7)
 
 
 @pytest.fixture(scope="module")
