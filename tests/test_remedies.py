@@ -98,6 +98,7 @@ def test_rest_has_every_parameter_that_the_reader_names():
         ("Add --set keep='no data', or not.", "Add keep='no data' in aux_ingest_settings, or not."),
         ("Try --set bands=red,nir", "Try bands=red,nir in aux_ingest_settings"),
         ("Name them with --classes.", "Name them with the parameter aux_classes."),
+        ("a--out.png and b --outer.png are cut.", "a--out.png and b --outer.png are cut."),
         ("Run `uavseg ingest --skip-bad`.", "Run `uavseg ingest --skip-bad`."),
     ],
 )

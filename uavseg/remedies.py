@@ -22,10 +22,11 @@ def reword(text: str, setting: Callable[[str, str], str], options: Mapping[str, 
 
     `setting` words a key with its value, and `options` holds the words for options such as `--out`.
     """
+    patterns = _SHORTHANDS | {rf"{option}\b": words for option, words in options.items()}
     pieces = _COMMAND.split(text)
     for position in range(0, len(pieces), 2):
         piece = pieces[position]
-        for option, words in (_SHORTHANDS | dict(options)).items():
-            piece = piece.replace(option, words)
+        for option, words in patterns.items():
+            piece = re.sub(rf"(?<= ){option}", words, piece)
         pieces[position] = _SETTING.sub(lambda match: setting(match[1], match[2]), piece)
     return "".join(pieces)

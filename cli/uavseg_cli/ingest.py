@@ -41,6 +41,7 @@ def ingest(
     """Check, split and store a labelled dataset."""
     from uavseg import api
     from uavseg.data.dataset import AUDIT_PAGE, shared_ground
+    from uavseg.ingest.audit import describe, findings
     from uavseg.ingest.splits.history import StoredSplit
 
     settings = collect_settings(
@@ -70,18 +71,11 @@ def ingest(
         "notes": manifest.notes,
         "audit": dataset.folder / AUDIT_PAGE,
     }
-    resolution = manifest.metres_per_pixel
-    splits = ", ".join(f"{size:,} {split}" for split, size in manifest.split_sizes.items())
     show(
         result,
         as_json,
-        f"{manifest.name} ({manifest.source_format}): {splits}",
-        *(f"Held out for {split}: {places}" for split, places in manifest.place_names.items()),
-        f"Bands: {', '.join(map(str, manifest.bands))}",
-        f"Ground resolution: {f'{resolution:.3g} m a pixel' if resolution else 'unknown'}",
+        *describe(manifest),
         table(["class", "id", "pixels"], [(label.name, label.id, f"{pixels:,}") for label, pixels in counts]),
-        *([f"Annotations: {annotations}"] if annotations else []),
-        *(f"Skipped: {entry.reason}" for entry in manifest.skipped),
-        *(f"Note: {note}" for note in manifest.notes),
+        *findings(manifest),
         f"Audit page: {result['audit']}",
     )

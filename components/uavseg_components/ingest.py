@@ -10,6 +10,7 @@ def ingest(
     dataset: Output[Dataset],
     audit: Output[HTML],
     settings: dict = {},  # noqa: B006
+    parameter: str = "ingest_settings",
 ) -> None:
     """Check, split and store labelled images.
 
@@ -17,22 +18,28 @@ def ingest(
         source: A folder, an archive or an s3:// URI.
         revision: The check step's, without which Kubeflow's cache would miss a change in the files.
         settings: Ingest settings, with the class table as `classes`.
+        parameter: The pipeline's parameter that holds those settings, which messages name.
     """
     from pathlib import Path
 
     from uavseg.data.dataset import AUDIT_PAGE
     from uavseg.data.synthetic import write_scenes
+    from uavseg.ingest.audit import describe, findings
     from uavseg.ingest.settings import IngestSettings
     from uavseg.ingest.shared_store import ingest_shared
     from uavseg.settings import validate
     from uavseg.storage.workspace import workspace
-    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page, restore_integers, step
+    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page, restore_integers, reword_page, step
 
-    with step():
+    with step(parameter=parameter) as logger:
         if source == DEMO_SOURCE:
             write_scenes(scenes := workspace() / "demo" / "scenes", count=30)
             source = str(scenes)
         chosen = validate(IngestSettings, restore_integers(settings))
         manifest = ingest_shared(source, Path(dataset.path), chosen).manifest
     dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples), revision=revision)
-    publish_page(Path(dataset.path, AUDIT_PAGE), audit)
+    page = Path(dataset.path, AUDIT_PAGE)
+    reword_page(page, [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)
+    publish_page(page, audit)
+    for line in [*describe(manifest), *findings(manifest), f"Audit page: {audit.uri}"]:
+        logger.info(line)

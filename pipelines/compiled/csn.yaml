@@ -368,6 +368,12 @@ components:
     executorLabel: exec-ingest
     inputDefinitions:
       parameters:
+        parameter:
+          defaultValue: ingest_settings
+          description: The pipeline's parameter that holds those settings, which messages
+            name.
+          isOptional: true
+          parameterType: STRING
         revision:
           description: The check step's, without which Kubeflow's cache would miss
             a change in the files.
@@ -394,6 +400,12 @@ components:
     executorLabel: exec-ingest-2
     inputDefinitions:
       parameters:
+        parameter:
+          defaultValue: ingest_settings
+          description: The pipeline's parameter that holds those settings, which messages
+            name.
+          isOptional: true
+          parameterType: STRING
         revision:
           description: The check step's, without which Kubeflow's cache would miss
             a change in the files.
@@ -903,24 +915,29 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
-          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
-          \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
-          \        source: A folder, an archive or an s3:// URI.\n        revision:\
-          \ The check step's, without which Kubeflow's cache would miss a change in\
-          \ the files.\n        settings: Ingest settings, with the class table as\
-          \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
-          \ import AUDIT_PAGE\n    from uavseg.data.synthetic import write_scenes\n\
-          \    from uavseg.ingest.settings import IngestSettings\n    from uavseg.ingest.shared_store\
-          \ import ingest_shared\n    from uavseg.settings import validate\n    from\
-          \ uavseg.storage.workspace import workspace\n    from uavseg_components.runtime.step\
-          \ import DEMO_SOURCE, publish_page, restore_integers, step\n\n    with step():\n\
-          \        if source == DEMO_SOURCE:\n            write_scenes(scenes := workspace()\
-          \ / \"demo\" / \"scenes\", count=30)\n            source = str(scenes)\n\
-          \        chosen = validate(IngestSettings, restore_integers(settings))\n\
+          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n    parameter:\
+          \ str = \"ingest_settings\",\n) -> None:\n    \"\"\"Check, split and store\
+          \ labelled images.\n\n    Args:\n        source: A folder, an archive or\
+          \ an s3:// URI.\n        revision: The check step's, without which Kubeflow's\
+          \ cache would miss a change in the files.\n        settings: Ingest settings,\
+          \ with the class table as `classes`.\n        parameter: The pipeline's\
+          \ parameter that holds those settings, which messages name.\n    \"\"\"\n\
+          \    from pathlib import Path\n\n    from uavseg.data.dataset import AUDIT_PAGE\n\
+          \    from uavseg.data.synthetic import write_scenes\n    from uavseg.ingest.audit\
+          \ import describe, findings\n    from uavseg.ingest.settings import IngestSettings\n\
+          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
+          \ import validate\n    from uavseg.storage.workspace import workspace\n\
+          \    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page,\
+          \ restore_integers, reword_page, step\n\n    with step(parameter=parameter)\
+          \ as logger:\n        if source == DEMO_SOURCE:\n            write_scenes(scenes\
+          \ := workspace() / \"demo\" / \"scenes\", count=30)\n            source\
+          \ = str(scenes)\n        chosen = validate(IngestSettings, restore_integers(settings))\n\
           \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
-          \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
-          \n"
+          \ revision=revision)\n    page = Path(dataset.path, AUDIT_PAGE)\n    reword_page(page,\
+          \ [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)\n\
+          \    publish_page(page, audit)\n    for line in [*describe(manifest), *findings(manifest),\
+          \ f\"Audit page: {audit.uri}\"]:\n        logger.info(line)\n\n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
@@ -951,24 +968,29 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest(\n    source: str,\n    revision: str,\n    dataset: Output[Dataset],\n\
-          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n) ->\
-          \ None:\n    \"\"\"Check, split and store labelled images.\n\n    Args:\n\
-          \        source: A folder, an archive or an s3:// URI.\n        revision:\
-          \ The check step's, without which Kubeflow's cache would miss a change in\
-          \ the files.\n        settings: Ingest settings, with the class table as\
-          \ `classes`.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg.data.dataset\
-          \ import AUDIT_PAGE\n    from uavseg.data.synthetic import write_scenes\n\
-          \    from uavseg.ingest.settings import IngestSettings\n    from uavseg.ingest.shared_store\
-          \ import ingest_shared\n    from uavseg.settings import validate\n    from\
-          \ uavseg.storage.workspace import workspace\n    from uavseg_components.runtime.step\
-          \ import DEMO_SOURCE, publish_page, restore_integers, step\n\n    with step():\n\
-          \        if source == DEMO_SOURCE:\n            write_scenes(scenes := workspace()\
-          \ / \"demo\" / \"scenes\", count=30)\n            source = str(scenes)\n\
-          \        chosen = validate(IngestSettings, restore_integers(settings))\n\
+          \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n    parameter:\
+          \ str = \"ingest_settings\",\n) -> None:\n    \"\"\"Check, split and store\
+          \ labelled images.\n\n    Args:\n        source: A folder, an archive or\
+          \ an s3:// URI.\n        revision: The check step's, without which Kubeflow's\
+          \ cache would miss a change in the files.\n        settings: Ingest settings,\
+          \ with the class table as `classes`.\n        parameter: The pipeline's\
+          \ parameter that holds those settings, which messages name.\n    \"\"\"\n\
+          \    from pathlib import Path\n\n    from uavseg.data.dataset import AUDIT_PAGE\n\
+          \    from uavseg.data.synthetic import write_scenes\n    from uavseg.ingest.audit\
+          \ import describe, findings\n    from uavseg.ingest.settings import IngestSettings\n\
+          \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
+          \ import validate\n    from uavseg.storage.workspace import workspace\n\
+          \    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page,\
+          \ restore_integers, reword_page, step\n\n    with step(parameter=parameter)\
+          \ as logger:\n        if source == DEMO_SOURCE:\n            write_scenes(scenes\
+          \ := workspace() / \"demo\" / \"scenes\", count=30)\n            source\
+          \ = str(scenes)\n        chosen = validate(IngestSettings, restore_integers(settings))\n\
           \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
-          \ revision=revision)\n    publish_page(Path(dataset.path, AUDIT_PAGE), audit)\n\
-          \n"
+          \ revision=revision)\n    page = Path(dataset.path, AUDIT_PAGE)\n    reword_page(page,\
+          \ [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)\n\
+          \    publish_page(page, audit)\n    for line in [*describe(manifest), *findings(manifest),\
+          \ f\"Audit page: {audit.uri}\"]:\n        logger.info(line)\n\n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
@@ -1467,6 +1489,9 @@ root:
         - check
         inputs:
           parameters:
+            parameter:
+              runtimeValue:
+                constant: ingest_settings
             revision:
               taskOutputParameter:
                 outputParameterKey: revision
@@ -1488,6 +1513,9 @@ root:
         - check
         inputs:
           parameters:
+            parameter:
+              runtimeValue:
+                constant: aux_ingest_settings
             revision:
               taskOutputParameter:
                 outputParameterKey: aux_revision

@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,23 @@ def test_a_local_run_leaves_the_calling_program_as_it_was():
     with pytest.raises(UserError, match="Did you mean 'single'"):
         run_locally("singel", {})
     assert (dict(os.environ), print, logging.root.handlers) == before
+
+
+@pytest.mark.usefixtures("steps_in_process")
+def test_the_remedy_for_defective_data_works_and_the_run_says_what_it_skipped(cli, scenes, tmp_path):
+    source = shutil.copytree(scenes, tmp_path / "source")
+    broken = min(source.glob("images/*"))
+    broken.write_bytes(broken.read_bytes()[:200])
+    (source / "classes.csv").unlink()
+    command = ["run", "single", f"source={source}", "preset=csn-2", *as_options(TINY | {"steps": 2})]
+    refusal = cli(*command, expect=2).err
+    value, parameter = re.search(r"(skip_bad=\w+) in (\w+)", refusal).groups()
+    said = cli(*command, f"{parameter}={value}").err
+    assert re.search(f"Skipped: .*{broken.name}", said)
+    audit = Path(re.search(r"Audit page: (.*)", said)[1]).read_text()
+    assert broken.name in audit
+    for shown in (said, audit):
+        assert "Name them with the parameter classes." in shown
 
 
 def test_the_demo_goes_from_scenes_to_a_mask_over_rest(cli):

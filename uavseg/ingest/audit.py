@@ -1,4 +1,4 @@
-"""The audit page: what a dataset holds, and what a person should check before training on it."""
+"""The audit page and the summary: what a dataset holds, and what to check before training on it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -22,6 +22,25 @@ ROTATED_OVERLAYS = 4
 DUPLICATE_PICTURES = 4
 MOST_ROWS = 500
 OVERVIEW_SIDE = 1500
+
+
+def describe(manifest: Manifest) -> list[str]:
+    """Return the lines of ingest's summary that say what a dataset holds."""
+    splits = ", ".join(f"{size:,} {split}" for split, size in manifest.split_sizes.items())
+    resolution = f"{manifest.metres_per_pixel:.3g} m a pixel" if manifest.metres_per_pixel else "unknown"
+    return [
+        f"{manifest.name} ({manifest.source_format}): {splits}",
+        *(f"Held out for {split}: {places}" for split, places in manifest.place_names.items()),
+        f"Bands: {', '.join(map(str, manifest.bands))}",
+        f"Ground resolution: {resolution}",
+    ]
+
+
+def findings(manifest: Manifest) -> list[str]:
+    """Return the lines of ingest's summary that say what it left out, and what to check."""
+    lines = [f"Annotations: {manifest.annotation_counts}"] if manifest.annotation_counts else []
+    lines += [f"Skipped: {entry.reason}" for entry in manifest.skipped]
+    return lines + [f"Note: {note}" for note in manifest.notes]
 
 
 def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:

@@ -1,5 +1,6 @@
 """Checks and stores every item of a listing, collecting all defects in one pass."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -79,7 +80,7 @@ def validate_and_store(
     strays = [f"{item.labels.name} ({s.stray_pixels:,} px)" for item, _, s in samples if s.stray_pixels]
     listing.note_files("Masks with stray values under 0.1% of their pixels, which are ignored", strays)
     listing.note_files(
-        "Images with a black or white border, whose labels are ignored unless you --set keep_borders=true",
+        "Images with a black or white border, whose labels are ignored without --set keep_borders=true",
         [f"{item.name} ({s.border_pixels:,} px)" for item, _, s in samples if s.border_pixels],
     )
     listing.note_files(
@@ -180,7 +181,7 @@ def _map_labels(
     else:
         label_map = LabelMap.for_annotations(table, settings)
     if void := ",".join(label_map.void_classes):
-        note = f"Pixels labelled {void} are ignored. If that is a class, give --set keep={void}."
+        note = f"Pixels labelled {void} are ignored. If that is a class, give --set keep={shlex.quote(void)}."
         if len(label_map.classes) < 2:
             raise UserError(f"A model needs two classes. {note}")
         listing.notes.append(note)
@@ -229,7 +230,7 @@ def _require_fit(label_map: LabelMap, inspected: Sequence[InspectedSample], conv
             f"The classes of {label_map.table.origin} do not fit the masks: {len(misfits):,} of "
             f"{len(inspected):,} hold other values, among them {format_list(misfits, 2)}. "
             f"Those values are {format_pixel_counts(values)}. "
-            "Give --classes a CSV that lists them: `name`, and either `id` or `r,g,b`."
+            "List them in a CSV of `name` and either `id` or `r,g,b`, and give it as --classes."
         )
 
 

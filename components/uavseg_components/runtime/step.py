@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kfp.dsl import HTML
+from markupsafe import escape
 
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
@@ -22,6 +23,7 @@ from uavseg.remedies import reword
 from uavseg.resources import collect_garbage_rarely
 from uavseg.retry import UnavailableError, no_retry
 from uavseg.settings import parse_count
+from uavseg.storage.atomic import write_text
 from uavseg_components.runtime.service_checks import check_gpus
 
 logger = logging.getLogger(__name__)
@@ -80,7 +82,8 @@ def in_pipeline_terms(text: str, parameter: str) -> str:
         return f"{key}={value} in {'ingest_settings' if key in _OF_INGEST else parameter}"
 
     classes = "aux_classes" if parameter.startswith("aux") else "classes"
-    options = {"--classes": f"the parameter {classes}", "--out": "out", "--count": "count"}
+    options = {"--corrections": "the parameter corrections", "--out": "`out`"}
+    options |= {"--classes": f"the parameter {classes}", "--count": "`count`"}
     return reword(text, setting, options)
 
 
@@ -133,6 +136,16 @@ def require_at_most_one_gpu(gpus: str, task: str) -> None:
     """Refuse more than one GPU for a `task`, such as "shard", that cannot use them."""
     if gpus not in ("0", "1"):
         raise UserError(f"gpus={gpus} is out of range. A {task} uses 1 GPU, or 0.")
+
+
+def reword_page(page: Path, messages: Iterable[str], parameter: str) -> None:
+    """Put those of an HTML page's messages that name an option in a pipeline's terms."""
+    text = page.read_text("utf-8")
+    for message in messages:
+        reworded = in_pipeline_terms(message, parameter)
+        if reworded != message:
+            text = text.replace(escape(message), escape(reworded))
+    write_text(page, text)
 
 
 def publish_page(page: Path, output: HTML) -> None:

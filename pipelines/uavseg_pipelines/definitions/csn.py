@@ -50,7 +50,7 @@ def build(site: Site) -> Any:
             release_settings: For the gate and the endpoint, such as `min_gain=0.01 max_replicas=5`.
         """
         stages = Stages(site, locals())
-        auxiliary = stages.add_ingest_task("aux_source", "aux_revision", "aux_ingest")
+        auxiliary = stages.add_ingest_task("aux_source", "aux_revision", "aux_ingest", "aux_ingest_settings")
         pairing = on_cpu(site, pair(main=stages.dataset, auxiliary=auxiliary)).outputs
         choice = stages.add_baseline_tasks(stages.add_train_task(pairing["pairing"]))
         winner, selection = choice.outputs["winner"], choice.outputs["selection"]

@@ -48,12 +48,13 @@ class Stages:
         self.inputs = {name: parameters[name] for name in check.component_spec.inputs if name in parameters}
         task = check(**self.inputs | {"site": site.model_dump_json(exclude_unset=True)})
         self.checked = on_cpu(site, task).set_caching_options(False).outputs
-        self.dataset = self.add_ingest_task("source", "revision", "main_ingest")
+        self.dataset = self.add_ingest_task("source", "revision", "main_ingest", "ingest_settings")
 
-    def add_ingest_task(self, source: str, revision: str, settings: str) -> dsl.Dataset:
-        """Ingest a source. The arguments name an input and two outputs of the check task."""
+    def add_ingest_task(self, source: str, revision: str, settings: str, parameter: str) -> dsl.Dataset:
+        """Ingest a source. The arguments name an input of the check task, two outputs, and an input."""
         outputs = {"revision": self.checked[revision], "settings": self.checked[settings]}
-        return on_cpu(self.site, ingest(source=self.inputs[source], **outputs)).outputs["dataset"]
+        task = ingest(source=self.inputs[source], parameter=parameter, **outputs)
+        return on_cpu(self.site, task).outputs["dataset"]
 
     def add_train_task(self, data: dsl.Dataset) -> dsl.PipelineTask:
         """Train on a dataset or a pairing, once a CPU step has found that it fits the run."""

@@ -164,7 +164,7 @@ def recall_sides(
     keys = [key if key in earlier else key[:_DIGEST_LENGTH] for key in _image_keys(images)]
     recalled = list(images)
     is_old = [image.split == "train" and key in earlier for key, image in zip(keys, images, strict=True)]
-    for at in np.flatnonzero(is_old):
+    for at in np.flatnonzero(is_old).tolist():
         side = earlier[keys[at]]
         changes = {"split": side.split, "blocks": side.blocks, "labelled": side.labelled}
         recalled[at] = images[at].model_copy(update=changes)

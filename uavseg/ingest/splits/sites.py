@@ -104,10 +104,11 @@ class Sites:
             cells = 255 * (centres - centres.min(axis=0)) / (1 + np.ptp(centres, axis=0).max())
             keys = [z_order(x, y) for x, y in cells.astype(int)]
             row += loose[np.argsort(keys, kind="stable")].tolist()
+        links = self.layout.links.tolist()
         first_ranks: dict[int, int] = {}
         for rank, at in enumerate(row):
-            first_ranks.setdefault(self.layout.links[at], rank)
-        return np.array(sorted(row, key=lambda at: first_ranks[self.layout.links[at]]))
+            first_ranks.setdefault(links[at], rank)
+        return np.array(sorted(row, key=lambda at: first_ranks[links[at]]))
 
 
 def ties(keys: Mapping[Any, Hashable]) -> list[tuple[int, int]]:
