@@ -9,7 +9,7 @@ from tests.serving.endpoints import metric, started
 
 @pytest.fixture(scope="session")
 def bundle(tmp_path_factory):
-    return write_bundle(tmp_path_factory.mktemp("served") / "bundle")
+    return write_bundle(tmp_path_factory.mktemp("served") / "bundle", metres_per_pixel=0.5)
 
 
 @pytest.fixture(scope="session")
