@@ -17,8 +17,8 @@ from uavseg.imaging.reader import IMAGE
 from uavseg.imaging.scenes import HEIGHT_ROLES, UNREAD_SUFFIXES
 from uavseg.imaging.settings import ReadSettings
 from uavseg.ingest.convert import Converter, ImageInfo, InspectedSample, StoredSample
+from uavseg.ingest.counts import count_annotations
 from uavseg.ingest.labels.class_table import ClassTable
-from uavseg.ingest.labels.counts import count_annotations
 from uavseg.ingest.labels.encoding import MAX_STRAY_SHARE, MaskHistogram
 from uavseg.ingest.labels.label_map import LabelMap, format_pixel_counts, uncovered_error
 from uavseg.ingest.labels.masks import MaskStats

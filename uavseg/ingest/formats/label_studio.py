@@ -83,7 +83,7 @@ def _read_task(collector: AnnotationCollector, file: RelPath, task: dict[str, An
     by_canvas = defaultdict(list)
     for region, shape in zip(regions, found, strict=True):
         if shape.kind != "tag":
-            by_canvas[region.result.get("to_name"), region.result.get("item_index") or 0].append(
+            by_canvas[region.result.get("to_name", ""), region.result.get("item_index") or 0].append(
                 (region, shape)
             )
     tags = [shape for shape in found if shape.kind == "tag"]
@@ -127,7 +127,7 @@ def _image(
 
 def _regions(results: Sequence[dict[str, Any]]) -> list[_Region]:
     """Each control that describes a region adds a result with the region's id, and mostly its geometry."""
-    labels = {}
+    labels: dict[object, str] = {}
     regions: dict[object, _Region] = {}
     remarks = []
     for number, result in enumerate(results):

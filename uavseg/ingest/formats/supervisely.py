@@ -45,8 +45,8 @@ def _shape(entry: dict[str, Any]) -> Shape:
     label = str(entry["classTitle"])
     match entry["geometryType"]:
         case "bitmap" | "alpha_mask":
-            left, top = map(int, entry["bitmap"]["origin"])
-            return Shape(label, "zipped-png", {"left": left, "top": top, "png": entry["bitmap"]["data"]})
+            x, y = map(int, entry["bitmap"]["origin"])
+            return Shape(label, "zipped-png", {"left": x, "top": y, "png": entry["bitmap"]["data"]})
         case "polygon":
             return Shape(label, "pixel-polygon", [_rings(entry["points"])])
         case "multipolygon":
@@ -76,7 +76,7 @@ def _rings(part: dict[str, Any]) -> list[shapes.Points]:
 
 def _corners(entry: dict[str, Any]) -> shapes.Points:
     """Oriented boxes and cuboids may list their points directly."""
-    points: shapes.Points = entry["points"]
+    points: shapes.Points | dict[str, shapes.Points] = entry["points"]
     return points["exterior"] if isinstance(points, dict) else points
 
 

@@ -70,7 +70,7 @@ def read_polygon_layers(
     source: SourceFiles, files: Sequence[RelPath], label_field: str | None, listing: Listing
 ) -> list[PolygonLayer]:
     """Read the layers that have polygons, and find their classes."""
-    found = []
+    found: list[PolygonLayer] = []
     for file in files:
         for layer in read_layers(source.paths[file], str(file)):
             source.opened.add(file)
