@@ -73,6 +73,20 @@ def test_the_least_sure_ground_that_training_can_use_comes_first(cli, browser, t
     assert zoomed > 4 * width
     assert (middle - (left, top)) * 1100 / zoomed == pytest.approx(first, abs=3)
 
+    # Held-out ground lowers a square's rank, but not its expected error. Unplaced photos hold none out.
+    def expected_errors(name, manifest):
+        manifest.write(dataset.folder)
+        places = api.suggest(mask, dataset.folder, tmp_path / name, 1000).places
+        return {(each.x, each.y): each.uncertainty for each in places}
+
+    unplaced = tuple(each.model_copy(update={"footprint": None}) for each in dataset.manifest.samples)
+    whole = expected_errors("photos.gpkg", dataset.manifest.model_copy(update={"samples": unplaced}))
+    partly_held = expected_errors("blocks.gpkg", dataset.manifest)
+    assert next(iter(whole)) == UTM["transform"] @ (320, 448)
+    shared = whole.keys() & partly_held.keys()
+    assert len(shared) > 2
+    assert all(whole[middle] == partly_held[middle] for middle in shared)
+
     # The next field, and one on the other side of the Earth.
     for number, grid in enumerate(
         [{"transform": UTM["transform"] @ Affine.translation(1090, 0)}, {"crs": "EPSG:32630"}]

@@ -65,8 +65,8 @@ def suggest(
 ) -> "Suggestions":
     """Find the `count` squares of a predicted raster in which more training labels would help most.
 
-    They lie outside the held-out blocks of `dataset`, and go to the GeoPackage `out` and a page beside it.
-    The raster must have been predicted with its confidence.
+    None lies mostly in the held-out blocks of `dataset`. They go to the GeoPackage `out` and a page beside
+    it. The raster must have been predicted with its confidence.
     """
     from uavseg.data.dataset import Dataset
     from uavseg.survey.mask import open_mask

@@ -78,11 +78,11 @@ def _held_out_ground(dataset: Dataset, mask: Mask) -> np.ndarray:
     """Return the outlines, in the mask's pixels, of the dataset's held-out ground. Refuse another site's."""
     to_map = pyproj.Transformer.from_crs("EPSG:4326", mask.raster.crs.to_wkt(), always_xy=True)
     held_out = []
-    is_this_site = False
-    for sample in dataset.manifest.samples:
-        if not sample.footprint:
-            continue
-        corners = [~mask.raster.transform @ corner for corner in to_map.itransform(sample.footprint.corners)]
+    placed = [(sample, sample.footprint) for sample in dataset.manifest.samples if sample.footprint]
+    # Photos without positions may show any site, and hold out no ground of a map.
+    is_this_site = not placed
+    for sample, footprint in placed:
+        corners = [~mask.raster.transform @ corner for corner in to_map.itransform(footprint.corners)]
         # A projection has no coordinates for ground that is far from it.
         if not np.isfinite(corners).all():
             continue
@@ -102,7 +102,8 @@ def _held_out_ground(dataset: Dataset, mask: Mask) -> np.ndarray:
 
 def choose_cells(scores: np.ndarray, count: int) -> list[tuple[int, int]]:
     """Return the rows and columns of the highest scores. None touches another, so that they show more."""
-    chosen, left = list[tuple[int, int]](), scores.copy()
+    chosen: list[tuple[int, int]] = []
+    left = scores.copy()
     while len(chosen) < count and left.any():
         row, column = divmod(int(left.argmax()), left.shape[1])
         left[max(0, row - 1) : row + 2, max(0, column - 1) : column + 2] = 0
@@ -112,11 +113,12 @@ def choose_cells(scores: np.ndarray, count: int) -> list[tuple[int, int]]:
 
 def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location | None) -> Suggestions:
     """Write the squares to the GeoPackage `out`, and a map of them beside it."""
-    page, grid, size = new_layer_and_page(out), mask.raster.transform, mask.raster.shape[::-1]
+    page = new_layer_and_page(out)
     if not 1 <= count <= MAX_PLACES:
         raise UserError(f"--count is {count:,}. Give a number from 1 to {MAX_PLACES:,}.")
     held_out = _held_out_ground(dataset, mask)
-    scores = _uncertainties(mask)
+    uncertainties = _uncertainties(mask)
+    scores = uncertainties.copy()
     if len(held_out):
         # What is labelled on held-out ground is not learnt, so a square counts by the rest of it.
         fine = shapely.transform(held_out, lambda points: points * _STEPS / SIDE)
@@ -126,14 +128,14 @@ def suggest(mask: Mask, dataset: Dataset, out: Path, count: int, image: Location
     if not (chosen := choose_cells(scores, count)):
         raise UserError(f"The model is sure of all of {mask.path} that {dataset.folder} does not hold out.")
     starts = SIDE * np.fliplr(chosen)
-    ends = np.minimum(starts + SIDE, size)
+    ends = np.minimum(starts + SIDE, (mask.raster.width, mask.raster.height))
     places = []
     for rank, (cell, start, end) in enumerate(zip(chosen, starts, ends, strict=True), 1):
         pixels = count_class_pixels(mask.read((*start, *(end - start))), mask.classes)
         middle = tuple(((start + end) / 2).tolist())
-        uncertainty = round(float(scores[cell]), 3)
+        uncertainty = round(float(uncertainties[cell]), 3)
         mapped_as = mask.classes[pixels.argmax()].name
-        x, y = grid @ middle
+        x, y = mask.raster.transform @ middle
         latitude, longitude = mask.latitude_longitude(*middle)
         places.append(Place(rank, x, y, latitude, longitude, uncertainty, mapped_as))
     squares = shapely.box(*starts.T, *ends.T)
