@@ -137,6 +137,22 @@ def test_unfamiliar_imagery_is_named(page):
     assert page["uploads"].text.count("could not be judged") == 1
 
 
+def test_a_border_that_was_left_out_is_named_and_can_be_kept(page):
+    photo = PHOTO.copy()
+    photo[:, :20] = 0
+    page.segment("framed.png", encode(photo))
+    assert "set keep_borders to true under Settings" in page["border"].text
+    assert "Its border was left out." in page["uploads"].text
+    assert page.legend()[-1] == "no data or label"
+
+    page.window.find_element("tag name", "summary").click()
+    page.window.find_element("name", "keep_borders").send_keys("true")
+    page.segment("kept.png", encode(photo))
+    assert not page["border"].is_displayed()
+    assert page["uploads"].text.count("border") == 1
+    assert "no data or label" not in page.legend()
+
+
 def test_progress_and_failures_are_in_view_and_no_earlier_result_stays_on_offer(page, gateway):
     resize(page.window, 1280, 800)
     page.segment("first.png", encode(PHOTO))

@@ -128,7 +128,9 @@ class Upload {
       this.answer = await segment(this.file, signal);
       const result = await parse(this.answer);
       const verdict = VERDICTS.get(result.unfamiliar) ?? " Its familiarity could not be judged.";
-      this.say(`Done in ${seconds()}.${verdict}`, "", "Show", async () => this.show(await parse(this.answer)));
+      const border = result.border ? " Its border was left out." : "";
+      const showAgain = async () => this.show(await parse(this.answer));
+      this.say(`Done in ${seconds()}.${verdict}${border}`, "", "Show", showAgain);
       if (!this.batch.isShown) await this.show(result);
     } catch (error) {
       this.batch = {}; // A second try is shown as soon as it succeeds.
@@ -140,8 +142,9 @@ class Upload {
     part("busy").hidden = true;
   }
 
-  async show({ mask, view, shares, model_version, unfamiliar }) {
-    const [link, isGeoTiff] = [part("download"), mask.media_type === "image/tiff"];
+  async show({ mask, view, shares, model_version, unfamiliar, border }) {
+    const link = part("download");
+    const isGeoTiff = mask.media_type === "image/tiff";
     this.batch.isShown = true;
     part("uploads").querySelector("[aria-pressed]")?.removeAttribute("aria-pressed");
     this.row.querySelector("button").ariaPressed = true;
@@ -152,6 +155,7 @@ class Upload {
     part("version").textContent = `Version ${model_version}`;
     part("unfamiliar").hidden = !unfamiliar;
     part("unjudged").hidden = VERDICTS.has(unfamiliar);
+    part("border").hidden = !border;
     part("result").hidden = false;
     viewer.classes = shares;
     await viewer.show({ ...view, name: this.file.name }, shares.map(({ share }) => share));
