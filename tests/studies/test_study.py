@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 import shutil
 import signal
 import statistics
@@ -111,7 +112,7 @@ def test_a_failed_variant_loses_no_other_and_a_rerun_skips_them(cli, scenes, tow
     assert paired["trained_with"] == {"steps": [10], "crop_size": [128], "batch_size": [4], "scale": [1]}
     page = Path(first["report"]).read_text()
     assert all(text in page for text in ("&lt;b&gt;paired", "diverged", "the paper's, on elsewhere", "12.34"))
-    assert "<td>10</td><td>128</td><td>4</td>" in page.replace(' class="wide"', "")
+    assert re.findall(r'<td class="wide">(\d+)</td>', page)[:3] == ["10", "128", "4"]
     (scored,) = Comparison.read(Path(first["tables"])).tables
     other = scored.lines[0].model_copy(
         update={"trained_with": {"steps": [5], "crop_size": [64], "batch_size": [4], "scale": [1]}}

@@ -68,13 +68,15 @@ def audit_page(manifest: Manifest, locate: Callable[[str], Path]) -> str:
     for sample in manifest.samples:
         groups[sample.group][sample.split] += 1
     pixels = {split: manifest.class_pixels(split) for split in manifest.split_sizes}
-    totals, rotated = manifest.class_pixels(), [sample for sample in samples if sample.exif_rotated]
+    totals = manifest.class_pixels()
+    rotated = [sample for sample in samples if sample.exif_rotated]
     return html.render(
         "audit.html",
         manifest=manifest,
         totals=totals,
         images=[sum(bool(sample.class_pixels[index]) for sample in samples) for index in range(len(totals))],
         shares={split: [count / sum(counts) for count in counts] for split, counts in pixels.items()},
+        split_shares={split: sum(counts) / sum(totals) for split, counts in pixels.items()},
         ignored=1 - sum(totals) / sum(sample.width * sample.height for sample in samples),
         sizes=Counter((sample.width, sample.height) for sample in samples).most_common(),
         shared=shared_ground(manifest.samples),

@@ -66,6 +66,20 @@ def _common_settings(table: ScoredTable) -> dict[str, object]:
     return {key: value for key, value in first.items() if all(other[key] == value for other in others)}
 
 
+def study_page(comparison: Comparison, panels: Sequence[Sequence[View]]) -> str:
+    """Render the report as HTML. `panels` holds the pictures of each table."""
+    return render(
+        "study.html",
+        comparison=comparison,
+        panels=panels,
+        plot=_plot,
+        common_settings=_common_settings,
+        name_key=name_key,
+        flop_size=cost.FLOP_SIZE,
+        timed_size=cost.TIMED_SIZE,
+    )
+
+
 def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -> Comparison:
     """Time each network, and write the comparison and its HTML report to `out`."""
     plan = StudyPlan.read(plan_folder)
@@ -107,20 +121,10 @@ def write_report(plan_folder: Path, result_folders: Sequence[Path], out: Path) -
             panels.append([] if index else _pictures(table, results))
     failed = sum(result.error is not None for result in results.values())
     comparison = Comparison(timed_on=str(hardware), failed_trials=failed, tables=tuple(tables))
-    page = render(
-        "study.html",
-        comparison=comparison,
-        panels=panels,
-        plot=_plot,
-        common_settings=_common_settings,
-        name_key=name_key,
-        flop_size=cost.FLOP_SIZE,
-        timed_size=cost.TIMED_SIZE,
-    )
     for scored in tables:
         if unequal := scored.unequal_auto_settings:
             logger.warning(f"The trials on {scored.dataset} differ in {', '.join(unequal)}; see the report.")
-    comparison.write(out, {REPORT_FILE: page})
+    comparison.write(out, {REPORT_FILE: study_page(comparison, panels)})
     for table in plan.tables:
         complete = not any(results[key].error for row in table.rows for key in row.trials)
         finish_study(table.mlflow_run_id, out / REPORT_FILE, complete)

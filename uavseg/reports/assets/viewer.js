@@ -63,7 +63,7 @@ class Viewer {
       ...(layers.length > 1 ? view.layers : []).map(([name], index) => this.#button(name, "layer", index)),
     );
     this.#makeLegend(shares);
-    this.#point(null);
+    this.pointed = null;
     this.#leavePlainPhoto();
     this.#set({});
   }
@@ -96,7 +96,10 @@ class Viewer {
     this.canvas = this.map.getPane("overlayPane").appendChild(element("canvas"));
     this.scale = this.parts.map.appendChild(element("div", { className: "scale-bar" }));
     this.map.on("move", () => this.#paint());
-    this.map.on("mousemove click", ({ latlng }) => this.#point(latlng));
+    this.map.on("mousemove click", ({ latlng }) => {
+      this.pointed = latlng;
+      this.#namePointed();
+    });
     // While the whole picture shows there is nothing to pan, so the wheel and a swipe are the page's.
     const leaveToPage = (event) => this.isFitted && !event.ctrlKey && !event.metaKey && event.stopPropagation();
     this.root.addEventListener("wheel", leaveToPage, { capture: true, passive: true });
@@ -228,13 +231,17 @@ class Viewer {
     const tinted = this.layers.length && this.mode === "fill" && this.alone === null;
     const grey = this.mode === "errors" ? 1 : tinted ? this.opacity.value / Viewer.OPACITY : 0;
     this.image.style.filter = `grayscale(${grey})`;
+    this.#namePointed();
     this.#paint();
   }
 
-  #point(place) {
-    const [x, y] = place ? [Math.floor(place.lng), Math.floor(-place.lat)] : [-1, -1];
+  // Names the class in the first layer and in one other, since a study's many would push the legend away.
+  #namePointed() {
+    const [x, y] = this.pointed ? [Math.floor(this.pointed.lng), Math.floor(-this.pointed.lat)] : [-1, -1];
+    const other = this.layer || this.layers.length - 1;
     const isInside = x >= 0 && y >= 0 && x < this.view.width && y < this.view.height;
-    const lines = this.layers.map((layer, index) => {
+    const lines = this.layers.flatMap((layer, index) => {
+      if (index !== 0 && index !== other) return [];
       const hint = element("span", { className: "muted" }, "point at the picture");
       const named = isInside ? element("b", {}, ...this.#className(layer[y * this.view.width + x])) : hint;
       return element("div", {}, `${this.view.layers[index][0]}: `, named);
