@@ -228,6 +228,9 @@ def test_in_print_every_zone_is_on_the_map_and_every_page_stands_alone(browser, 
             const labels = all("text").map((text) => [text.textContent, edges(text)]);
             return [labels, all("line").map(ends), edges(all("img")[0])];
         """)
+        halo, line = browser.find_elements("css selector", ".still polygon")[:2]
+        styles = [[each.value_of_css_property(key) for key in ("stroke", "filter")] for each in (halo, line)]
+    assert styles == [["rgb(0, 0, 0)", "none"], ["rgb(255, 255, 255)", "none"]]
     scale = 400 / (frame[2] - frame[0])
     boxes = {int(text): shapely.box(*(np.subtract(edges, frame[:2] * 2) * scale)) for text, edges in labels}
     assert sorted(boxes) == list(range(1, 42))
