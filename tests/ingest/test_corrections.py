@@ -124,9 +124,9 @@ def test_corrections_stay_when_the_source_is_ingested_again(ingested, source, tm
 
 @pytest.mark.slow
 def test_corrections_that_cannot_be_kept_stop_the_ingest(ingested, cli, source, tmp_path):
-    def refusal(path=source):
+    def refusal(path=source, *options):
         before = stored.read_bytes()
-        message = cli("ingest", path, "--out", stored.parent, expect=2).err
+        message = cli("ingest", path, "--out", stored.parent, *options, expect=2).err
         assert stored.read_bytes() == before
         return message
 
@@ -146,7 +146,22 @@ def test_corrections_that_cannot_be_kept_stop_the_ingest(ingested, cli, source, 
     ingested(corrections=cvat_export(export, {"again": photo("val/images/2.png")}, 2 - LABELS))
     save(stored, json.loads(stored.read_text()) | {"corrected": []})
     assert "0.2.0 did not record" in refusal()
+    assert "0.2.0 did not record" in refusal(
+        source, "--corrections", cvat_export(tmp_path / "f", photos([2]))
+    )
     assert ingested(corrections=export).images == 5
+
+
+def test_a_corrected_image_stays_beside_the_one_that_took_its_name(ingested, source, tmp_path):
+    write_source(source)
+    name = "train/images/0.png"
+    ingested(corrections=cvat_export(tmp_path / "e", {"again": photo(name)}, 2 - LABELS))
+    save(source / name, photo("another"))
+    again = ingested()
+    (kept,) = [each for each in again.split_of if each.startswith(f"{name}#")]
+    assert np.array_equal(again.labels(name), LABELS)
+    assert np.array_equal(again.labels(kept), 2 - LABELS)
+    assert ingested().digest == again.digest
 
 
 def test_a_frame_on_the_datasets_ground_follows_that_ground(ingested, source, tmp_path):

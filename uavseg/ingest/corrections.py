@@ -5,6 +5,7 @@ its images are corrected, and an ingest into its folder takes those over from th
 """
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -58,41 +59,54 @@ class _Unfinished(Dataset):
 
 def has_corrections(manifest: Manifest) -> bool:
     """Return whether some of a dataset's labels came from corrected exports."""
-    return bool(manifest.corrected) or _has_note(manifest, _ADDED) or _has_note(manifest, _RELABELLED)
+    return bool(manifest.corrected or _has_added(manifest) or _relabelled_count(manifest))
 
 
-def _has_note(manifest: Manifest, start: str) -> bool:
-    return any(note.startswith(start) for note in manifest.notes)
+def _has_added(manifest: Manifest) -> bool:
+    return any(note.startswith(_ADDED) for note in manifest.notes)
 
 
-def _kept_images(
-    earlier: Dataset, base: Manifest, exports: Sequence[Export], settings: IngestSettings
-) -> list[Sample]:
+def _relabelled_count(manifest: Manifest) -> int:
+    matches = [re.match(rf"{_RELABELLED} \(([\d,]+)\)", note) for note in manifest.notes]
+    return max((int(match[1].replace(",", "")) for match in matches if match), default=0)
+
+
+def _kept_images(earlier: Dataset, base: Manifest, exports: Sequence[Export]) -> list[Sample]:
     """Return the corrected images of the dataset that is replaced, unless newer corrections have them."""
     old = earlier.manifest
     newer = {stored.image_digest for export in exports for *_, stored in export.checked.samples}
     digests = {image.image_digest for image in base.images}
     wanted = set(old.corrected)
-    if _has_note(old, _ADDED):
-        wanted |= {
-            image.image_digest for image in old.images if image.name.startswith("corrections/")
-        } - digests
+    if _has_added(old):
+        added = {image.image_digest for image in old.images if image.name.startswith("corrections/")}
+        wanted |= added - digests
     wanted -= newer | set(base.corrected)
     kept = list({image.image_digest: image for image in old.images if image.image_digest in wanted}.values())
     is_same_source = old.source == base.source or any(image.image_digest in digests for image in old.images)
-    is_unrecorded = _has_note(old, _RELABELLED) and not old.corrected
-    if is_unrecorded and not settings.corrections and not has_corrections(base):
+    if not old.corrected and not has_corrections(base) and _relabelled_count(old) > len(newer & digests):
         cause = "uavseg 0.2.0 did not record which they are"
     elif kept and not is_same_source:
         cause = f"they belong to another source, {old.source}"
     elif kept and _stored_as(old) != _stored_as(base):
         cause = "they are stored with other classes or bands"
     else:
-        return kept
+        # The source may now have another image under a corrected one's name.
+        taken = {image.name for image in base.images}
+        return [
+            image if image.image_digest in digests else _named(image, image.name, taken) for image in kept
+        ]
     raise UserError(
         f"{earlier.folder} holds corrected images, which would be lost, since {cause}. Give their exports "
         "again as --corrections, or ingest into another folder."
     )
+
+
+def _named(sample: Sample, name: str, taken: set[str]) -> Sample:
+    """Return the sample under a name that is not `taken` yet, and take it."""
+    if name in taken:
+        name = f"{name}#{sample.image_digest[:8]}"
+    taken.add(name)
+    return sample.model_copy(update={"name": name})
 
 
 def _stored_as(manifest: Manifest) -> object:
@@ -127,9 +141,8 @@ def _frames(exports: Sequence[Export], taken: Sequence[Sample]) -> dict[str, _Fr
             # Picked frames are no unbroken sequence, so only a scene's name or shared ground ties them.
             scene = f"{export.name}/{group.name if group.kind == 'scene' else item.image}"
             item = replace(item, image=RelPath(export.name, item.image))
-            names.add(name := f"{item.name}#{sample.image_digest[:8]}" if item.name in names else item.name)
             frames[sample.image_digest] = _Frame(
-                sample.model_copy(update={"name": name, "group": scene}),
+                _named(sample, item.name, names).model_copy(update={"group": scene}),
                 decode_fingerprints([stored.fingerprint]),
             )
     return frames
@@ -194,7 +207,7 @@ def join_corrections(
     a comparison of models shows what was gained on their kind of imagery.
     """
     originals = base.images
-    kept = _kept_images(earlier, base, exports, settings) if earlier else []
+    kept = _kept_images(earlier, base, exports) if earlier else []
     frames = _kept_frames(earlier, kept, store) if earlier and kept else {}
     frames |= _frames(exports, [*originals, *kept])
     annotations = earlier.manifest.annotations.copy() if earlier and kept else {}
