@@ -9,7 +9,7 @@ from uavseg.data.dataset import Skipped, Split
 from uavseg.errors import UserError, format_list
 from uavseg.imaging.types import Box
 from uavseg.ingest.labels.class_table import ClassTable
-from uavseg.ingest.labels.types import Annotation, MaskFile, label_errors
+from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, label_errors
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
 
@@ -31,6 +31,10 @@ class Item:
     def name(self) -> str:
         return f"{self.image}#{self.box[0]}_{self.box[1]}" if self.box else str(self.image)
 
+    @property
+    def shapes(self) -> Sequence[Shape]:
+        return self.labels.shapes if isinstance(self.labels, Annotation) else ()
+
 
 @dataclass
 class Listing:
@@ -50,7 +54,7 @@ class Listing:
     annotations_met: int = 0
     """How many annotations the reader came across, including those of defective images."""
     unplaced: Counter[str] = field(default_factory=Counter)
-    """The GIS features that are in no item: `outside` every raster, or else by their kind."""
+    """The sound annotations that are in no item: `outside` every raster, or else by their kind."""
 
     def add_defect(self, file: object, reason: object) -> None:
         """Record a file that cannot be used, and why."""

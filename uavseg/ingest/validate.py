@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from uavseg.classes import IGNORE, name_key
+from uavseg.classes import IGNORE
 from uavseg.data.dataset import AnnotationCounts
 from uavseg.errors import UserError, format_list, without_repeated_advice
 from uavseg.imaging.bands import HEIGHT, common_bands
@@ -50,6 +50,7 @@ def validate_and_store(
     listing: Listing, table: ClassTable | None, source: SourceFiles, store: Store, settings: IngestSettings
 ) -> ValidatedSamples:
     """Check and store all items, adding defects and notes to `listing`."""
+    _require_outlines(listing)
     reading = ReadSettings(**{key: getattr(settings, key) for key in ReadSettings.model_fields})
     converter = Converter(source, store, reading)
     if listing.file_bands:
@@ -114,6 +115,19 @@ def _defects_error(listing: Listing, conclusion: str) -> UserError:
     if unread:
         lines.append(f"These images cannot be read: {format_list(unread)}. Save them as TIFF.")
     return UserError("\n".join([*lines, conclusion]))
+
+
+def _require_outlines(listing: Listing) -> None:
+    """Refuse labels of which none gives a class to an area."""
+    shapes = [shape for item in listing.items for shape in item.shapes if shape.kind != "tag"]
+    if not shapes or any(shape.has_area and shape.label is not None for shape in shapes):
+        return
+    kinds = sorted({"bounding boxes" if shape.has_area else f"{shape.kind}s" for shape in shapes})
+    raise _defects_error(
+        listing,
+        f"{listing.items[0].labels.name} and the other labels that can be read hold only "
+        f"{' and '.join(kinds)}. Export polygons or masks.",
+    )
 
 
 def _inspect_all(listing: Listing, converter: Converter) -> tuple[list[InspectedSample], MaskHistogram]:
@@ -206,8 +220,8 @@ def _check_uncovered(
 ) -> None:
     """Refuse to learn most of the ground as background if polygons of several classes may be only samples."""
     share = sum(s.uncovered_pixels for s in samples) / max(1, sum(s.valid_pixels for s in samples))
-    names = {shape.label for item in listing.items for shape in getattr(item.labels, "shapes", ())}
-    drawn = {label_map.by_name.get(name_key(name), IGNORE) for name in names} - {IGNORE}
+    names = {shape.label for item in listing.items for shape in item.shapes}
+    drawn = {label_map.find_index(name) for name in names} - {IGNORE}
     if share > 0.5 and len(drawn) > 1 and not settings.uncovered:
         raise uncovered_error(f"The polygons leave {share:.1%} of the ground around them uncovered")
     if share:

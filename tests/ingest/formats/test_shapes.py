@@ -494,3 +494,105 @@ def test_a_gis_polygon_with_arcs_is_drawn(source, ingested):
         source / "ponds.gpkg", np.array([circle], object), [], [], geometry_type="Unknown", crs=CRS
     )
     assert ingested().pixels["ponds"] == pytest.approx(math.pi * 15**2, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "weed",
+    [
+        [region("polygonlabels", **OUTLINE, polygonlabels=["weed", "crop"])],
+        [region("polygon", **OUTLINE), region("labels", "weed", "w"), region("labels", "crop", "w")],
+        [region("polygonlabels", "weed", **OUTLINE), region("polygonlabels", "crop", **OUTLINE)],
+    ],
+)
+def test_a_label_studio_region_of_several_classes_is_a_defect(source, refused, weed):
+    label_studio(source, *weed)
+    assert "(task 1) holds a region with several classes (crop, weed). " in refused()
+
+
+def test_a_label_studio_region_has_the_class_of_the_control_that_drew_it(source, ingested, refused):
+    crop = region("polygonlabels", "crop", "w", points=percent(CROP))
+    label_studio(
+        source, crop, region("labels", "tall", **OUTLINE), region("polygonlabels", "weed", **OUTLINE)
+    )
+    np.testing.assert_array_equal(only_labels(ingested()), LABELS)
+    label_studio(source, crop, region("polygon", **OUTLINE))
+    assert "a region without a class" in refused()
+
+
+def test_a_closed_line_of_a_class_is_a_defect(source, ingested, refused):
+    loop = [*WEED, (35.5, 26)]
+    labelme(source, ("crop", "polygon", CROP), ("fence", "linestrip", loop), ("crop", "linestrip", WEED))
+    assert ingested().annotations == tally(drawn=1, without_area=2)
+    labelme(source, ("crop", "polygon", CROP), ("Crop", "linestrip", loop))
+    assert "a.json holds a closed line of the class 'Crop'. Redraw it as a polygon" in refused()
+
+
+def test_a_closed_gis_line_of_a_class_is_refused(source, ingested, refused):
+    write_polygons(source, "geo", [("crop", CROP)])
+    lines = [shapely.LineString([*WEED, WEED[0]]), shapely.LineString(WEED)]
+    save_layer(source / "b.geojson", lines, label=["fence", "crop"])
+    assert ingested().annotations == tally(drawn=1, without_area=2)
+    save_layer(source / "c.geojson", lines, label=["Crop", "fence"])
+    assert "c.geojson holds closed lines of the class 'Crop'" in refused("--skip-bad")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("tool", ["coco", "yolo", "voc-xml"])
+def test_a_box_hides_other_classes_but_no_outline_of_its_own(source, ingested, tool, step):
+    save(source / "a.jpg", photo("a"))
+    if tool == "coco":
+        outline = {"category_id": 1, "segmentation": [flat(CROP)]}
+        boxes = [{"category_id": 1, "bbox": [10, 5, 20, 15]}, {"category_id": 4, "bbox": [12, 8, 6, 4]}]
+        coco(source, *[outline, *boxes][::step])
+    elif tool == "yolo":
+        lines = [line(0, CROP), f"0 {1 / 3} 0.3125 {1 / 3} 0.375\n", "1 0.25 0.25 0.1 0.1\n"]
+        save(source / "a.txt", "".join(lines[::step]))
+    else:
+        boxes = [voc_object("crop", CROP, False), voc_object("weed", rectangle_points(12, 8, 18, 12), False)]
+        voc_xml(source / "a.xml", *[voc_object("crop", CROP), *boxes][::step])
+    expected = LABELS % 2
+    expected[8:12, 12:18] = 255
+    np.testing.assert_array_equal(only_labels(ingested()), expected)
+
+
+def test_boxes_alone_are_refused_beside_a_skipped_defect(source, refused):
+    images = [{"id": 7, "file_name": "a.jpg"}, {"id": 8, "file_name": "gone.jpg"}]
+    coco(source, {"category_id": 1, "bbox": [10, 5, 20, 15]}, images=images)
+    assert re.search("gone.jpg.*hold only bounding boxes", refused("--skip-bad"), re.DOTALL)
+
+
+def test_cvats_tracks_over_photos_are_refused(source, refused):
+    """Their frames are positions in the task, and FFmpeg numbers its files from 1."""
+    cvat(source, track("crop", CROP, (1, 0), (2, 1)), ["frame_000001.jpg", "frame_000002.jpg"])
+    save(source / "a.xml", (source / "a.xml").read_text().replace("<task>", "<task><mode>annotation</mode>"))
+    assert "Export it as 'CVAT for images 1.1'" in refused()
+
+
+def test_an_image_with_only_a_tag_is_empty(source, ingested, refused):
+    frames = [f'<image name="{name}.jpg"><tag label="sunny"/></image>' for name in "bc"]
+    frames.append(f'<image name="a.jpg">{cvat_polygon("crop", CROP)}</image>')
+    cvat(source, "".join(frames), ("a.jpg", "b.jpg", "c.jpg"))
+    assert "2 of 3 images have no annotation" in refused()
+    finished = ingested(empty_images="skip")
+    assert finished.pixels == {"background": 2100, "crop": 300}
+    assert finished.annotations == tally(drawn=1, without_area=2)
+
+
+def test_cvat_writes_labelmes_xml_for_unfinished_images_too(source, ingested, refused):
+    barely_turned = "<type>bounding_box</type><attributes>rotation=5.68e-14</attributes>"
+    labelme_xml(source, ("crop", CROP, barely_turned))
+    for name in "bc":
+        save(source / f"{name}.jpg", photo(name))
+        save(
+            source / f"{name}.xml",
+            f"<annotation><filename>{name}.jpg</filename><imagesize></imagesize></annotation>",
+        )
+    assert "2 of 3 images have no annotation" in refused()
+    np.testing.assert_array_equal(only_labels(ingested(empty_images="skip")), LABELS == 1)
+
+
+def test_an_object_in_vocs_xml_has_all_its_polygons(source, ingested):
+    second = re.search("<polygon>.*", voc_object("crop", WEED))[0]
+    save(source / "a.jpg", photo("a"))
+    voc_xml(source / "a.xml", voc_object("crop", CROP).replace("</object>", second))
+    np.testing.assert_array_equal(only_labels(ingested()), LABELS > 0)

@@ -102,7 +102,6 @@ class AnnotationCollector:
         listing.leave_out(
             "Images without usable annotations, which are left out", sorted(self._images - {*self._items})
         )
-        _require_outlines(listing)
         return listing
 
     def _table(self, rows: tuple[ClassRow, ...], numbers_are_ids: bool) -> ClassTable | None:
@@ -124,9 +123,8 @@ class AnnotationCollector:
 
 def settle_empty_images(listing: Listing, choice: str | None, may_be_unfinished: bool) -> None:
     """Keep or leave out the images without annotations. Some tools export those that nobody has opened."""
-    empty = [
-        item.image for item in listing.items if isinstance(item.labels, Annotation) and not item.labels.shapes
-    ]
+    bare = [item for item in listing.items if _is_empty(item)]
+    empty = [item.image for item in bare]
     if may_be_unfinished and not choice and len(empty) > len(listing.items) / 2:
         raise UserError(
             f"{len(empty):,} of {len(listing.items):,} images have no annotation: {format_list(empty)}. If "
@@ -134,18 +132,22 @@ def settle_empty_images(listing: Listing, choice: str | None, may_be_unfinished:
             "--set empty_images=background."
         )
     if choice == "skip":
-        left_out = set(empty)
-        listing.items = [item for item in listing.items if item.image not in left_out]
+        listing.items = [item for item in listing.items if not _is_empty(item)]
+        listing.unplaced["tag"] += sum(len(item.shapes) for item in bare)
         listing.leave_out("Images without any annotation, which are left out", empty)
     else:
         listing.note_files("Images whose annotation has no shape, so that nothing covers them", empty)
 
 
+def _is_empty(item: Item) -> bool:
+    """A tag does not show that anybody has outlined the image's objects."""
+    return isinstance(item.labels, Annotation) and all(shape.kind == "tag" for shape in item.shapes)
+
+
 def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> ClassTable | None:
     """Make a table of the classes that the shapes name, in alphabetical order."""
-    labels = {shape.label for shape in _all_shapes(items) if shape.has_area and shape.label} - {
-        LABELME_IGNORE
-    }
+    labels = {shape.label for item in items for shape in item.shapes if shape.has_area and shape.label}
+    labels.discard(LABELME_IGNORE)
     if numbers_are_ids and all(label.isdecimal() for label in labels):
         rows = [ClassRow(f"class {number}", number) for number in sorted({*map(int, labels)})]
     else:
@@ -154,19 +156,3 @@ def table_from_shapes(items: Iterable[Item], numbers_are_ids: bool = False) -> C
         order = sorted(names, key=lambda key: (key != BACKGROUND, key == "ignore", key))
         rows = [ClassRow(names[key]) for key in order]
     return ClassTable(tuple(rows), "the names on the shapes") if rows else None
-
-
-def _require_outlines(listing: Listing) -> None:
-    """Refuse labels of which none gives a class to an area."""
-    shapes = [shape for shape in _all_shapes(listing.items) if shape.kind != "tag"]
-    if not shapes or listing.defects or any(shape.has_area and shape.label is not None for shape in shapes):
-        return
-    kinds = sorted({"bounding boxes" if shape.has_area else f"{shape.kind}s" for shape in shapes})
-    raise UserError(
-        f"{listing.items[0].labels.name} and the other labels hold only {' and '.join(kinds)}. "
-        "Export polygons or masks."
-    )
-
-
-def _all_shapes(items: Iterable[Item]) -> list[Shape]:
-    return [shape for item in items if isinstance(item.labels, Annotation) for shape in item.labels.shapes]

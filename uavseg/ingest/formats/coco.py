@@ -157,7 +157,7 @@ def _shape(annotation: dict[str, Any], names: dict[Any, str]) -> Shape:
     if any(len(outline) >= 6 for outline in outlines):
         return Shape(label, "coco", outlines)
     if annotation.get("bbox"):
-        return _box(annotation)
+        return _box(label, annotation)
     if outlines:
         return Shape(label, "coco", outlines)
     if annotation.get("keypoints"):
@@ -176,14 +176,14 @@ def _outlines(segmentation: list[Any]) -> list[list[float]]:
     return outlines
 
 
-def _box(annotation: dict[str, Any]) -> Shape:
+def _box(label: str, annotation: dict[str, Any]) -> Shape:
     """CVAT gives a box's rotation as an attribute. Other programs disagree on an angle's unit and pivot."""
     if len(annotation["bbox"]) != 4 or annotation.get("rotation") or annotation.get("angle"):
         raise ShapeError("a rotated box without an outline, which cannot be placed")
     left, top, width, height = map(float, annotation["bbox"])
     attributes = annotation.get("attributes")
     degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
-    return shapes.enclosure(shapes.rectangle_points(left, top, left + width, top + height, degrees))
+    return shapes.enclosure(label, shapes.rectangle_points(left, top, left + width, top + height, degrees))
 
 
 def _segment(info: dict[str, Any], names: dict[Any, str]) -> Shape:

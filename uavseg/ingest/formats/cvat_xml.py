@@ -46,6 +46,11 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
                         name_key(name), ClassRow(name, None, parse_colour(colour) if colour else None)
                     )
             video_frames = _video_frames(root)
+        # A track gives only its frames' positions in the task, which do not tell the names of photos.
+        if video_frames and root.find("meta//*[mode='annotation']") is not None:
+            raise UserError(
+                f"{file} holds tracks over photos, and does not name those. Export it as 'CVAT for images 1.1'."
+            )
         if video_frames and not any(collector.find_image(_reference(each), file) for each in video_frames):
             raise UserError(
                 f"{file} holds tracks, and their frames, such as {video_frames[0].get('name')}.PNG, are "
@@ -145,7 +150,7 @@ def _shape(element: Element) -> Shape:
             return Shape(label, "cvat-mask", {**box, "rle": element.attrib["rle"]})
         case "cuboid":
             corners = map("".join, product("tb", "lr", "12"))
-            return shapes.enclosure([numbers(f"x{corner}", f"y{corner}") for corner in corners])
+            return shapes.enclosure(label, [numbers(f"x{corner}", f"y{corner}") for corner in corners])
         case "points" | "skeleton":
             parts = filter(_is_visible, element.iter("points"))
             return shapes.point(label, [position for part in parts for position in _points(part)])

@@ -46,7 +46,7 @@ _IMAGE_PATH = re.compile(
 
 class _Region(NamedTuple):
     kind: str
-    label: str | None
+    names: list[str]
     result: dict[str, Any]
 
 
@@ -83,9 +83,8 @@ def _read_task(collector: AnnotationCollector, file: RelPath, task: dict[str, An
     by_canvas = defaultdict(list)
     for region, shape in zip(regions, found, strict=True):
         if shape.kind != "tag":
-            by_canvas[region.result.get("to_name", ""), region.result.get("item_index") or 0].append(
-                (region, shape)
-            )
+            canvas = region.result.get("to_name", ""), region.result.get("item_index") or 0
+            by_canvas[canvas].append((region, shape))
     tags = [shape for shape in found if shape.kind == "tag"]
     if not by_canvas:
         paths = [path for value in task["data"].values() for path in _image_paths(value)]
@@ -127,32 +126,35 @@ def _image(
 
 def _regions(results: Sequence[dict[str, Any]]) -> list[_Region]:
     """Each control that describes a region adds a result with the region's id, and mostly its geometry."""
-    labels: dict[object, str] = {}
-    regions: dict[object, _Region] = {}
-    remarks = []
+    drawn = defaultdict(list)
+    remarks = defaultdict(list)
     for number, result in enumerate(results):
         identity = result.get("id") or number
         value = result.get("value", {})
-        names = value.get(result["type"]) if result["type"].endswith("labels") else None
-        if names:
-            labels.setdefault(identity, str(names[0]))
-        key = next((key for key in _KIND_BY_KEY if key in value), None)
-        if key is None:
-            remarks.append((identity, result))
-            continue
-        # Scripts that write annotations may give all regions one id.
-        place = identity, repr([value[key], value.get("x"), value.get("y")])
-        if place not in regions or (names and not regions[place].label):
-            regions[place] = _Region(_KIND_BY_KEY[key], str(names[0]) if names else None, result)
-    found = [
-        region._replace(label=region.label or labels.get(region.result.get("id")))
-        for region in regions.values()
+        if key := next((key for key in _KIND_BY_KEY if key in value), None):
+            # Scripts that write annotations may give all regions one id.
+            geometry = repr([value[key], value.get("x"), value.get("y"), result.get("item_index")])
+            drawn[identity, _KIND_BY_KEY[key], geometry].append(result)
+        else:
+            remarks[identity].append(result)
+    regions = [
+        _Region(kind, _class_names(own + remarks[identity]), own[0])
+        for (identity, kind, _), own in drawn.items()
     ]
-    described = {region.result.get("id") for region in found}
-    for identity, result in remarks:
-        if identity not in described:
-            found.append(_Region(result["type"], None, result))
-    return found
+    for identity, _, _ in drawn:
+        remarks.pop(identity, None)
+    return regions + [_Region(result["type"], [], result) for own in remarks.values() for result in own]
+
+
+def _class_names(results: Sequence[dict[str, Any]]) -> list[str]:
+    """Return the labels of the control that drew a region, or else those of a separate <Labels> control."""
+    own: set[str] = set()
+    separate: set[str] = set()
+    for result in results:
+        if result["type"].endswith("labels"):
+            names = separate if result["type"] == "labels" else own
+            names.update(map(str, result["value"].get(result["type"]) or ()))
+    return sorted(own or separate)
 
 
 def _size(result: dict[str, Any]) -> tuple[int, int]:
@@ -167,20 +169,23 @@ def _shape(region: _Region) -> Shape:
     value = region.result["value"]
     # Positions are percentages of the image's width and height.
     pixels = partial(_to_pixels, size=_size(region.result))
+    label = region.names[0] if region.names else None
     if region.kind == "keypoint":
-        return shapes.point(region.label, pixels([(value["x"], value["y"])]))
+        return shapes.point(label, pixels([(value["x"], value["y"])]))
     if region.kind == "vector" and not value.get("closed"):
-        return shapes.polyline(region.label, pixels([_position(vertex) for vertex in value["vertices"]]))
-    if region.label is None:
+        return shapes.polyline(label, pixels([_position(vertex) for vertex in value["vertices"]]))
+    if label is None:
         raise ShapeError("a region without a class")
+    if len(region.names) > 1:
+        raise ShapeError(f"a region with several classes ({format_list(region.names)})")
     if region.kind == "brush":
-        return Shape(region.label, "brush", bytes(value["rle"]).hex())
+        return Shape(label, "brush", bytes(value["rle"]).hex())
     if region.kind == "bitmask":
-        return Shape(region.label, "bitmask", value["imageDataURL"].rpartition(",")[2])
+        return Shape(label, "bitmask", value["imageDataURL"].rpartition(",")[2])
     if region.kind == "polygon":
-        return shapes.polygon(region.label, pixels(value["points"]))
+        return shapes.polygon(label, pixels(value["points"]))
     if region.kind == "vector":
-        return shapes.polygon(region.label, pixels(_closed_curve(value["vertices"])))
+        return shapes.polygon(label, pixels(_closed_curve(value["vertices"])))
     x, y = pixels([(value["x"], value["y"])])[0]
     if region.kind == "ellipse":
         radii = pixels([(value["radiusX"], value["radiusY"])])[0]
@@ -188,7 +193,7 @@ def _shape(region: _Region) -> Shape:
     else:
         end = pixels([(value["x"] + value["width"], value["y"] + value["height"])])[0]
         corners = shapes.rectangle_points(x, y, end[0], end[1])
-    return shapes.polygon(region.label, shapes.rotate_points(corners, value.get("rotation") or 0, (x, y)))
+    return shapes.polygon(label, shapes.rotate_points(corners, value.get("rotation") or 0, (x, y)))
 
 
 def _to_pixels(points: shapes.Points, size: tuple[int, int]) -> shapes.Points:

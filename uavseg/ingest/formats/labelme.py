@@ -65,7 +65,7 @@ def _shape(entry: dict[str, Any]) -> Shape:
             corner = {"left": int(points[0][0]), "top": int(points[0][1])}
             return Shape(label, "png", corner | {"png": entry["mask"]})
         case "cuboid":
-            return shapes.enclosure(points)
+            return shapes.enclosure(label, points)
         case "point" | "points":
             return shapes.point(label, points)
         case "line" | "linestrip":

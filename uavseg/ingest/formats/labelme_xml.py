@@ -54,7 +54,7 @@ def _shape(collector: AnnotationCollector, file: RelPath, entry: ElementTree.Ele
         return Shape(label, "png", {"left": 0, "top": 0, "png": png})
     corners = [[float(point.findtext(axis, "")) for axis in "xy"] for point in entry.iterfind("polygon/pt")]
     # CVAT writes a rotated box upright, with the angle among its attributes.
-    rotation = re.search(r"\brotation=(-?[\d.]+)", entry.findtext("attributes", ""))
+    rotation = re.search(r"\brotation=(-?[\d.]+(e-\d+)?)", entry.findtext("attributes", ""))
     if rotation and entry.findtext("type") == "bounding_box":
         xs, ys = zip(*corners, strict=True)
         turned = shapes.rectangle_points(min(xs), min(ys), max(xs), max(ys), float(rotation[1]))
@@ -62,4 +62,4 @@ def _shape(collector: AnnotationCollector, file: RelPath, entry: ElementTree.Ele
     return shapes.polygon(label, corners)
 
 
-FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered",))
+FORMAT = Format(lambda source: bool(_files(source)), _read, settings=("uncovered", "empty_images"))

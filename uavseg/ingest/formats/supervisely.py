@@ -58,9 +58,9 @@ def _shape(entry: dict[str, Any]) -> Shape:
             corners = shapes.rectangle_points(left, top, right, bottom, degrees)
             return Shape(label, "pixel-polygon", [[[(round(x, 6), round(y, 6)) for x, y in corners]]])
         case "cuboid":
-            return shapes.enclosure(_corners(entry))
+            return shapes.enclosure(label, _corners(entry))
         case "cuboid_2d":
-            return shapes.enclosure([vertex["loc"] for vertex in entry["vertices"].values()])
+            return shapes.enclosure(label, [vertex["loc"] for vertex in entry["vertices"].values()])
         case "point":
             return shapes.point(label, _corners(entry))
         case "graph":

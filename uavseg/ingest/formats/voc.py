@@ -89,8 +89,7 @@ def _add_boxes(source: SourceFiles, listing: Listing) -> None:
             listing.items.append(item)
             continue
         with listing.collect_defects(file):
-            objects = source.read_xml(file).iterfind("object[bndbox]")
-            boxes = [replace(bounding_box(entry), label=entry.findtext("name")) for entry in objects]
+            boxes = [bounding_box(entry) for entry in source.read_xml(file).iterfind("object[bndbox]")]
             listing.items.append(replace(item, labels=replace(item.labels, boxes=boxes)))
 
 

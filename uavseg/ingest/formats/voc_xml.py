@@ -29,7 +29,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     for file in annotation_files(source):
         with collector.listing.collect_defects(file):
             root = source.read_xml(file)
-            found = collector.read_shapes(root.findall("object"), _shape)
+            found = collector.read_shapes(_parts(root), _shape)
             # Renaming a pair of files leaves the old name in the XML.
             image = collector.find_image(f"{file.stem}.jpg", file)
             image = image or collector.require_image(root.findtext("filename", "").strip(), file)
@@ -45,16 +45,28 @@ def bounding_box(entry: Element) -> Shape:
     keys = "xmin", "ymin", "xmax", "ymax"
     left, top, right, bottom = (float(entry.findtext(f"bndbox/{key}", "")) for key in keys)
     degrees = float(entry.findtext("attributes/attribute[name='rotation']/value") or 0)
-    return shapes.enclosure(shapes.rectangle_points(left, top, right, bottom, degrees))
+    return shapes.enclosure(_name(entry), shapes.rectangle_points(left, top, right, bottom, degrees))
 
 
-def _shape(entry: Element) -> Shape:
-    outline = entry.find("polygon")
+def _name(entry: Element) -> str:
+    return entry.findtext("name", "").strip()
+
+
+def _parts(root: Element) -> list[tuple[Element, Element | None]]:
+    """Return each object with each of its outlines, or once if it has none."""
+    parts: list[tuple[Element, Element | None]] = []
+    for entry in root.iterfind("object"):
+        parts += [(entry, outline) for outline in entry.iterfind("polygon")] or [(entry, None)]
+    return parts
+
+
+def _shape(part: tuple[Element, Element | None]) -> Shape:
+    entry, outline = part
     if outline is None:
         return bounding_box(entry)
     values = {element.tag: float(element.text or "") for element in outline}
     corners = [(values[f"x{tag[1:]}"], values[f"y{tag[1:]}"]) for tag in values if tag.startswith("x")]
-    return shapes.polygon(entry.findtext("name", "").strip(), corners)
+    return shapes.polygon(_name(entry), corners)
 
 
 FORMAT = Format(lambda source: bool(annotation_files(source)), _read, settings=("uncovered", "empty_images"))

@@ -95,11 +95,11 @@ def _shape(line: str, names: dict[int, str] | None) -> Shape:
         raise ValueError(f"{len(values)} numbers follow the class, which are not pairs of x and y")
     if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values):
         raise ValueError("its corners are not fractions of the image's size, from 0 to 1")
+    name = names[int(label)] if names else str(int(label))
     if len(values) == 4:  # A box holds something, so it must not be learnt as background.
         x, y, width, height = values
         box = rectangle_points(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        return Shape(None, "relative-polygon", box)
-    name = names[int(label)] if names else str(int(label))
+        return Shape(None, "relative-polygon", box, holds=name)
     return Shape(name, "relative-polygon", list(zip(values[::2], values[1::2], strict=True)))
 
 

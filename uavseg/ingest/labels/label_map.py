@@ -127,6 +127,10 @@ class LabelMap:
             raise UserError(f"{file} has the class '{name}', which {self.table.origin} lacks. Add it there.")
         return index
 
+    def find_index(self, name: str | None) -> int:
+        """Return the index of the class with this name, or IGNORE if there is none."""
+        return self.by_name.get(name_key(name), IGNORE) if name else IGNORE
+
     def count_strays(self, stats: MaskStats) -> Counter[str]:
         """Count a mask's pixels whose values belong to no class."""
         encoding = self.encodings[stats.mode]

@@ -2,9 +2,10 @@
 
 A shape with an area is drawn in its class, or its ground is ignored if it has none. One that lies outside
 its image is a defect. Where shapes overlap, the higher z-order wins, then the smaller shape, and then the
-later one. A polygon covers the pixels whose centres it contains; COCO's and Supervisely's follow their tools'
-rules. Points, lines and tags cover no pixel. The rest is background, unless something is marked and nothing
-is covered: then the objects' extent is unknown, and so is the background.
+later one, but a bounding box never hides its own class. A polygon covers the pixels whose centres it
+contains; COCO's and Supervisely's follow their tools' rules. Points, lines and tags cover no pixel, and a
+closed line of a class is a defect, since it may be an outline. The rest is background, unless something is
+marked and nothing is covered: then the objects' extent is unknown, and so is the background.
 """
 
 import base64
@@ -20,11 +21,11 @@ import shapely
 from rasterio import Affine
 from rasterio.features import rasterize
 
-from uavseg.classes import IGNORE, name_key
+from uavseg.classes import IGNORE
 from uavseg.imaging import decode
 from uavseg.ingest.labels import masks
 from uavseg.ingest.labels.label_map import BACKGROUND, LabelMap
-from uavseg.ingest.labels.shapes import Points
+from uavseg.ingest.labels.shapes import Points, is_closed
 from uavseg.ingest.labels.types import Annotation, MaskFile, Shape, ShapeError, size_mismatch_error
 
 Patch = tuple[int, int, np.ndarray]
@@ -47,21 +48,27 @@ class Drawing(NamedTuple):
 def rasterize_annotation(annotation: Annotation, width: int, height: int, label_map: LabelMap) -> Drawing:
     """Draw an image's shapes. A malformed one raises an error that `label_errors` knows."""
     shapes = annotation.shapes
+    for shape in shapes:
+        if shape.kind == "polyline" and label_map.find_index(shape.label) != IGNORE and is_closed(shape.data):
+            raise ShapeError(f"a closed line of the class '{shape.label}'")
     canvas = np.full((height, width), _UNCOVERED, np.uint16)
     segments = _segment_ids(annotation, canvas.shape) if annotation.panoptic_png else None
     # The area of the top shape at each pixel. Sorting by area would mean holding all shapes' masks at once.
     top_area = np.full(canvas.shape, np.inf, np.float32)
     shape_pixels = [0] * len(shapes)
-    in_order = sorted((shape.z_order, number) for number, shape in enumerate(shapes) if shape.has_area)
-    for _, level in groupby(in_order, lambda entry: entry[0]):
+    in_order = [number for number, shape in enumerate(shapes) if shape.has_area]
+    in_order.sort(key=lambda number: (shapes[number].z_order, shapes[number].holds is not None))
+    for _, level in groupby(in_order, lambda number: shapes[number].z_order):
         windows = []
-        for _, number in level:
+        for number in level:
             shape = shapes[number]
             index = IGNORE if shape.label is None else label_map.index_of_name(shape.label, annotation.name)
             window, covered = _place(shape, width, height, segments)
             shape_pixels[number] = int(np.count_nonzero(covered))
             area = np.float32(shape.whole_area or shape_pixels[number])
             on_top = covered & (area <= top_area[window])
+            if shape.holds:
+                on_top &= canvas[window] != label_map.find_index(shape.holds)
             canvas[window][on_top] = index
             top_area[window][on_top] = area
             windows.append(window)
@@ -83,12 +90,12 @@ def ignore_bare_boxes(
 
     `corner` is where the mask lies in the whole image.
     """
-    background = label_map.by_name.get(BACKGROUND, IGNORE)
+    background = label_map.find_index(BACKGROUND)
     ignored = []
     for box in boxes:
         left, top, covered = _polygon([np.subtract(box.data[0], corner).tolist()], *indices.shape[::-1])
         window = indices[top : top + covered.shape[0], left : left + covered.shape[1]]
-        own = label_map.by_name.get(name_key(box.label or ""), IGNORE)
+        own = label_map.find_index(box.holds)
         if own == IGNORE or (window[covered] == own).any():
             ignored.append(0)
             continue

@@ -1,6 +1,8 @@
 """Makes the shapes that the readers of all formats hand to `rasterize_annotation`."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -10,6 +12,9 @@ from uavseg.ingest.labels.types import Shape, ShapeError
 
 Points = Sequence[Sequence[float]]
 
+_MAX_GAP = 0.05
+"""As a share of a line's length. A line that is closed by hand misses its start."""
+
 
 def polygon(label: str | None, *rings: Points) -> Shape:
     """Make a shape from an outline in pixels, followed by its holes."""
@@ -18,10 +23,10 @@ def polygon(label: str | None, *rings: Points) -> Shape:
     return Shape(label, "polygon", [_pairs(ring) for ring in rings])
 
 
-def enclosure(corners: Points) -> Shape:
+def enclosure(label: str | None, corners: Points) -> Shape:
     """Make the shape of a bounding box or cuboid. It holds an object and other ground, so it is ignored."""
     hull = shapely.MultiPoint(_pairs(corners)).convex_hull
-    return polygon(None, shapely.get_coordinates(hull).tolist())
+    return replace(polygon(None, shapely.get_coordinates(hull).tolist()), holds=label)
 
 
 def point(label: str | None, positions: Points) -> Shape:
@@ -32,6 +37,14 @@ def point(label: str | None, positions: Points) -> Shape:
 def polyline(label: str | None, corners: Points) -> Shape:
     """Make an open line, in pixels."""
     return Shape(label, "polyline", _pairs(corners))
+
+
+def is_closed(corners: Points) -> bool:
+    """Return whether a line goes around some ground, and ends about where it began."""
+    if len(corners) < 4:
+        return False
+    line = shapely.LineString(corners)
+    return bool(line.convex_hull.area and math.dist(corners[0], corners[-1]) <= _MAX_GAP * line.length)
 
 
 def tag() -> Shape:

@@ -21,7 +21,7 @@ class MaskFile:
     grid: Grid | None = None
     """The grid of the image, where the mask lies on another and is resampled to it."""
     boxes: Sequence["Shape"] = ()
-    """The bounding boxes, with their classes, that another file gives for the image's objects."""
+    """The bounding boxes that another file gives for the image's objects."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Shape:
     """For a piece of a GIS polygon, the numbers of its layer and of the polygon in that."""
     whole_area: float | None = None
     """That polygon's area in pixels, so that it has the same rank on every chip."""
+    holds: str | None = None
+    """For a bounding box or a cuboid, the class of the object in it."""
 
     @property
     def has_area(self) -> bool:
@@ -68,7 +70,7 @@ def label_errors(file: object) -> Iterator[None]:
         yield
     except ShapeError as error:
         raise UserError(
-            f"{file} holds {error}. Redraw it as a polygon or a mask with a class, or delete it."
+            f"{file} holds {error}. Redraw it as a polygon or a mask with one class, or delete it."
         ) from error
     except (ValueError, LookupError, TypeError, AttributeError, SyntaxError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error

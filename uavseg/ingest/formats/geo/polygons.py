@@ -16,7 +16,7 @@ from uavseg.imaging.vectors import VectorLayer, in_pixels, parts_within, read_la
 from uavseg.ingest.formats.annotations import table_from_shapes
 from uavseg.ingest.labels.class_table import ClassTable
 from uavseg.ingest.labels.label_map import BACKGROUND
-from uavseg.ingest.labels.shapes import polygon
+from uavseg.ingest.labels.shapes import is_closed, polygon
 from uavseg.ingest.labels.types import Annotation, Shape
 from uavseg.ingest.listing import Listing
 from uavseg.ingest.source.files import RelPath, SourceFiles
@@ -71,9 +71,11 @@ def read_polygon_layers(
 ) -> list[PolygonLayer]:
     """Read the layers that have polygons, and find their classes."""
     found: list[PolygonLayer] = []
+    layers = []
     for file in files:
         for layer in read_layers(source.paths[file], str(file)):
             source.opened.add(file)
+            layers.append(layer)
             kept = layer.is_polygon
             listing.annotations_met += len(kept)
             listing.unplaced.update(map(_kind_without_area, layer.shapes[~kept]))
@@ -83,7 +85,23 @@ def read_polygon_layers(
                 found.append(PolygonLayer(file, polygons, *_classes(polygons, label_field), len(found)))
     if not label_field:
         _refuse_boundaries(found)
+    classes = {name_key(name) for each in found for name in each.classes}
+    for layer in layers:
+        _refuse_closed_lines(layer, classes, label_field)
     return found
+
+
+def _refuse_closed_lines(layer: VectorLayer, classes: set[str], label_field: str | None) -> None:
+    """Drawings from CAD outline objects with lines, whose inside would be learnt as background."""
+    chosen = _class_field(layer, label_field)
+    names = texts(layer.fields[chosen]) if chosen else [layer.name] * len(layer.ids)
+    for number in np.flatnonzero(shapely.get_dimensions(layer.shapes) == 1):
+        lines = map(shapely.get_coordinates, shapely.get_parts(layer.shapes[number]))
+        if name_key(names[number]) in classes and any(map(is_closed, lines)):
+            raise UserError(
+                f"{layer.file} holds closed lines of the class '{names[number]}'. Convert them to polygons "
+                "in your GIS, or delete them."
+            )
 
 
 def _kind_without_area(shape: shapely.Geometry | None) -> str:
@@ -96,18 +114,24 @@ def _is_kml(layer: VectorLayer) -> bool:
     return layer.file.lower().endswith((".kml", ".kmz"))
 
 
+def _class_field(layer: VectorLayer, wanted: str | None) -> str | None:
+    by_key = {name_key(name): name for name in layer.fields}
+    keys = map(name_key, wanted.split(",")) if wanted else (*_NAME_FIELDS, *_ID_FIELDS)
+    return next((by_key[key] for key in keys if key in by_key), None)
+
+
 def _classes(layer: VectorLayer, wanted: str | None) -> tuple[list[str], str | None]:
-    by_key, present = {name_key(name): name for name in layer.fields}, format_list([*layer.fields], 20)
-    keys = [*map(name_key, wanted.split(","))] if wanted else [*_NAME_FIELDS, *_ID_FIELDS]
-    if chosen := next((by_key[key] for key in keys if key in by_key), None):
+    if chosen := _class_field(layer, wanted):
         classes = texts(layer.fields[chosen])
         if blank := classes.count(""):
             raise UserError(
                 f"{blank:,} polygons of {layer.file} have no '{chosen}'. Fill it in, or delete them."
             )
         return classes, chosen
+    by_key = {name_key(name): name for name in layer.fields}
+    present = format_list([*layer.fields], 20)
     own = {key for key in by_key if not _AUTOMATIC_FIELD.fullmatch(key)}
-    if LAYER_NAME in keys or not (wanted or own):
+    if LAYER_NAME in map(name_key, (wanted or "").split(",")) or not (wanted or own):
         return [layer.name] * len(layer.ids), None
     if wanted:
         raise UserError(
