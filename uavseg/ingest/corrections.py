@@ -83,7 +83,8 @@ def _kept_images(earlier: Dataset, base: Manifest, exports: Sequence[Export]) ->
     wanted -= newer | set(base.corrected)
     kept = list({image.image_digest: image for image in old.images if image.image_digest in wanted}.values())
     is_same_source = old.source == base.source or any(image.image_digest in digests for image in old.images)
-    if not old.corrected and not has_corrections(base) and _relabelled_count(old) > len(newer & digests):
+    relabelled_again = sum(image.image_digest in newer for image in base.images)
+    if not old.corrected and not has_corrections(base) and _relabelled_count(old) > relabelled_again:
         cause = "uavseg 0.2.0 did not record which they are"
     elif kept and not is_same_source:
         cause = f"they belong to another source, {old.source}"
@@ -92,9 +93,7 @@ def _kept_images(earlier: Dataset, base: Manifest, exports: Sequence[Export]) ->
     else:
         # The source may now have another image under a corrected one's name.
         taken = {image.name for image in base.images}
-        return [
-            image if image.image_digest in digests else _named(image, image.name, taken) for image in kept
-        ]
+        return [each if each.image_digest in digests else _named(each, each.name, taken) for each in kept]
     raise UserError(
         f"{earlier.folder} holds corrected images, which would be lost, since {cause}. Give their exports "
         "again as --corrections, or ingest into another folder."

@@ -525,6 +525,10 @@ def test_a_closed_line_of_a_class_is_a_defect(source, ingested, refused):
     assert ingested().annotations == tally(drawn=1, without_area=2)
     labelme(source, ("crop", "polygon", CROP), ("Crop", "linestrip", loop))
     assert "a.json holds a closed line of the class 'Crop'. Redraw it as a polygon" in refused()
+    labelme(source, ("crop", "polygon", CROP), ("fence", "linestrip", loop))
+    save(source / "labels.txt", "crop\nfence\n")
+    assert "a closed line of the class 'fence'" in refused()
+    assert ingested(ignore="fence").pixels == {"background": 2100, "crop": 300}
 
 
 def test_a_closed_gis_line_of_a_class_is_refused(source, ingested, refused):

@@ -49,7 +49,7 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
         # A track gives only its frames' positions in the task, which do not tell the names of photos.
         if video_frames and root.find("meta//*[mode='annotation']") is not None:
             raise UserError(
-                f"{file} holds tracks over photos, and does not name those. Export it as 'CVAT for images 1.1'."
+                f"{file} holds tracks, and does not name their photos. Export it as 'CVAT for images 1.1'."
             )
         if video_frames and not any(collector.find_image(_reference(each), file) for each in video_frames):
             raise UserError(
