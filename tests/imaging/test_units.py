@@ -75,6 +75,7 @@ def test_heights_are_converted_to_metres_once(tmp_path, stored, role):
         ("", "", -28, "28 m below"),
         ("+3855", "+5773", 0, "EGM2008 geoid, and that of .* is EGM96 geoid"),
         ("+5773", "+5773", 20, None),
+        ("+5773", "+5773", -15, None),
         ("", "+5773", 1, None),
     ],
 )
@@ -88,6 +89,24 @@ def test_a_terrain_model_must_share_the_surfaces_datum(tmp_path, surface, terrai
             heights_of(tmp_path, **models)
     else:
         np.testing.assert_allclose(heights_of(tmp_path, **models), HOUSE + offset, atol=0.05)
+
+
+@pytest.mark.parametrize(("change", "offset"), [(20, 0), (-15, 0), (20, 31)], ids=["wood", "pit", "datum"])
+def test_a_chip_without_bare_ground_is_judged_by_its_whole_site(tmp_path, change, offset):
+    terrain = np.full((300, 300), 200, np.float32)
+    surface = terrain + offset
+    surface[50:250, 50:250] += change
+    left, top = GRID["transform"] @ (0, 0)
+    around = Affine(2, 0, left - 280, 0, -2, top + 280)
+    models = {
+        "dsm": save(tmp_path / "top.tif", surface, transform=around),
+        "dtm": save(tmp_path / "bare.tif", terrain[::2, ::2], transform=around @ Affine.scale(2)),
+    }
+    if offset:
+        with pytest.raises(UserError, match="lowest ground lies 31 m above"):
+            heights_of(tmp_path, **models)
+    else:
+        np.testing.assert_allclose(heights_of(tmp_path, **models), change, atol=0.05)
 
 
 @settings(max_examples=50, derandomize=True)
@@ -147,10 +166,22 @@ def test_bands_that_need_no_aligning_are_named_by_their_tags():
     np.testing.assert_array_equal(nir, np.asarray(Image.open(file))[..., 0])
 
 
-def test_a_radiometric_jpeg_is_refused_and_other_segments_are_no_reason():
-    for file in (thermal_jpeg(0xE3, bytes(2 * 48 * 48)), thermal_jpeg(0xE1, b"FLIR\0\1\0\0FFF\0", "FLIR")):
-        with pytest.raises(UserError, match=r"radiometric .* TIFF of temperatures"):
-            read_photo(file, "a")
+@pytest.mark.parametrize(
+    "file",
+    [
+        thermal_jpeg(0xE3, bytes(2 * 48 * 48)),
+        thermal_jpeg(0xE4, bytes(2 * 96 * 96)),
+        thermal_jpeg(0xE1, b"FLIR\0\1\0\0FFF\0", "FLIR"),
+        thermal_jpeg(0xE2, b"\0\2\0\1IJPEG\0\1\0", "InfiRay"),
+    ],
+    ids=["DJI", "DJI XT S", "FLIR", "InfiRay"],
+)
+def test_a_radiometric_jpeg_is_refused(file):
+    with pytest.raises(UserError, match=r"radiometric .* TIFF of temperatures"):
+        read_photo(file, "a")
+
+
+def test_other_segments_make_no_jpeg_radiometric():
     for file in (thermal_jpeg(0xE3, bytes(200)), thermal_jpeg(0xE3, bytes(9000), "Kodak")):
         assert read_photo(file, "a").pixels.shape == (96, 96, 3)
 
@@ -167,6 +198,13 @@ def test_a_tiff_of_several_pages_is_refused_unless_they_are_previews(tmp_path):
 def test_a_picture_that_stores_white_as_zero_is_not_inverted(tmp_path):
     path = save(tmp_path / "a.tif", 255 - ground(1), photometric="miniswhite")
     np.testing.assert_array_equal(read_photo(path, "a", bands=None).pixels, ground(1))
+
+
+def test_signed_bytes_are_read_as_they_are(tmp_path):
+    values = (ground(3) // 3).astype(np.int8)
+    np.testing.assert_array_equal(
+        read_photo(save(tmp_path / "a.tif", values), "a", bands=None).pixels, values
+    )
 
 
 def test_the_highest_integer_is_a_gap_in_a_surface_model(tmp_path):

@@ -15,6 +15,7 @@ MOST_TILT = 15
 HEIGHTS = (5, 1000)
 """In metres above the take-off point. Lower flights say little about the height above the ground."""
 
+_THERMAL_SIGNATURE = re.compile(rb"FLIR\0|.{4}IJPEG\0", re.DOTALL)
 _MALFORMED = (
     KeyError,
     TypeError,
@@ -69,13 +70,13 @@ def _band_names(xmp: bytes) -> tuple[str, ...]:
 def is_radiometric(image: Image.Image) -> bool:
     """Return whether a JPEG carries a thermal sensor's values beside its picture.
 
-    FLIR's format keeps them in APP1 segments. DJI's fills APP3 segments with 2 bytes for each pixel of the
-    sensor, which may have a quarter as many as the picture.
+    FLIR's and InfiRay's formats sign a segment. DJI's fills APP3 segments, or in the XT S APP4 segments, with
+    2 bytes for each pixel of the sensor, which may have a quarter as many as the picture.
     """
     segments = getattr(image, "applist", ())
-    if any(kind == "APP1" and content.startswith(b"FLIR\0") for kind, content in segments):
+    if any(_THERMAL_SIGNATURE.match(content) for _, content in segments):
         return True
-    raw_bytes = sum(len(content) for kind, content in segments if kind == "APP3")
+    raw_bytes = sum(len(content) for kind, content in segments if kind in ("APP3", "APP4"))
     is_large = raw_bytes >= image.width * image.height / 4
     return is_large and str(image.getexif().get(TAG.Make, "")).startswith("DJI")
 

@@ -239,7 +239,10 @@ class Imagery:
 
     def _read_metres(self, channel: _Channel, box: Box, shape: Shape | None) -> np.ndarray:
         """One band of heights, with NaN for no-data."""
-        values, valid = self._read_layer(channel.role, [channel.number], box, shape)
+        return self._in_metres(channel, self._read_layer(channel.role, [channel.number], box, shape))
+
+    def _in_metres(self, channel: _Channel, pixels: Pixels) -> np.ndarray:
+        values, valid = pixels
         metres = values[..., 0].astype(np.float32) * self._metres_per_unit[channel]
         return metres if valid is None else np.where(valid, metres, np.nan)
 
@@ -273,7 +276,21 @@ class Imagery:
             return None
         box, shape, _ = self._overview(self._surface, self._terrain)
         heights = self._read_metres(self._surface, box, shape) - self._read_metres(self._terrain, box, shape)
-        return height.datum_fault(self._layers[self._surface.role], self._layers[DTM], heights)
+        models = self._layers[self._surface.role], self._layers[DTM]
+        fault = height.datum_fault(*models, heights)
+        if fault and {self._surface.role, DTM} <= self._warped:
+            # A chip may lie deep in a wood or a pit, while its site shows bare ground elsewhere.
+            return height.datum_fault(*models, self._site_heights(self._surface, self._terrain))
+        return fault
+
+    def _site_heights(self, surface: _Channel, terrain: _Channel) -> np.ndarray:
+        """An overview of the whole surface model, in metres above the terrain model."""
+        site = self._layers[surface.role].grid
+        box = 0, 0, site.width, site.height
+        shape = min(site.height, height.SITE_CELLS), min(site.width, height.SITE_CELLS)
+        top = self._layers[surface.role].read([surface.number], box, shape)
+        ground = read_warped(self._layers[terrain.role], [terrain.number], site, box, shape)
+        return self._in_metres(surface, top) - self._in_metres(terrain, ground)
 
     def _sample(self, at: int) -> np.ndarray:
         role, number, _ = self._channels[at]

@@ -21,6 +21,8 @@ WIDEST_OBJECT = 60
 CELL = 1
 """In metres, the resolution at which the ground is estimated."""
 MOST_CELLS = 2048
+SITE_CELLS = 512
+"""Along a side, where two models are compared over their whole site."""
 USUAL_METRES_PER_PIXEL = 0.05
 """Assumed for finding the ground under a surface model that states no resolution."""
 BARE_PERCENTILE = 2
@@ -66,19 +68,20 @@ def datum_fault(surface: Layer, terrain: Layer, heights: np.ndarray) -> str | No
     names = [datum or "not stated" for datum in datums]
     stated = f"The vertical datum of {surface.name} is {names[0]}, and that of {terrain.name} is {names[1]}."
     remedy = "Convert one to the other's datum and unit, as gdalwarp does, or leave out the terrain model."
-    if all(datums) and datums[0] != datums[1]:
-        return f"{stated} {remedy}"
+    if all(datums):
+        return None if datums[0] == datums[1] else f"{stated} {remedy}"
+    remedy += (
+        " If they do share a datum, as under a closed forest or a new pit, state the same vertical reference "
+        "system in both files."
+    )
     known = heights[np.isfinite(heights)]
     if not known.size:
         return None
     lowest, median = np.percentile(known, [BARE_PERCENTILE, 50])
     if median < -MAX_GROUND_OFFSET:
         return f"{stated} Most of the surface lies at least {-median:.0f} m below the terrain. {remedy}"
-    if lowest > MAX_GROUND_OFFSET and not all(datums):
-        return (
-            f"{stated} Even the lowest ground lies {lowest:.0f} m above the terrain. {remedy} If no ground "
-            "shows, as in a closed forest, state the same vertical reference system in both files."
-        )
+    if lowest > MAX_GROUND_OFFSET:
+        return f"{stated} Even the lowest ground lies {lowest:.0f} m above the terrain. {remedy}"
     return None
 
 

@@ -123,7 +123,7 @@ class Layer(ABC):
     @computed_once
     def _holds_bytes(self) -> bool:
         """Some programs save 8-bit colour as floats."""
-        if self.gains is not None or len(self.tags) not in (3, 4):
+        if self.gains is not None or len(self.tags) not in (3, 4) or self.stored_dtype == "int8":
             return False
         values = self._sample_values(range(len(self.tags)))
         values = values[(values > LOWEST_VALUE) & (values != self.nodata)]
