@@ -53,6 +53,12 @@ def test_ground_control_points_give_the_resolution(tmp_path):
     save_mosaic(tmp_path / "in/twin.tif", rgb)
     api.predict(model, tmp_path / "in", tmp_path / "out")
     assert (band(tmp_path / "out/points.tif")[2::4, 2::4] == band(tmp_path / "out/twin.tif")).mean() > 0.88
+    with pytest.raises(UserError, match="metres_per_pixel has no effect"):
+        api.predict(model, tmp_path / "in", tmp_path / "out", metres_per_pixel=0.2)
+    unknown, file = colour_model(tmp_path / "unknown"), tmp_path / "in/points.tif"
+    with pytest.raises(UserError, match="does not know the ground resolution"):
+        api.predict(unknown, file, tmp_path / "out")
+    assert endpoint(unknown).post(PREDICT, content=file.read_bytes()).status_code == 400
 
 
 def test_the_advice_on_many_refused_files_comes_once(cli, tmp_path):

@@ -118,6 +118,23 @@ def test_small_objects_beside_a_large_one_count_and_the_advice_comes_once(
     assert stated.notes[-1].endswith(f"a tenth of a given area: {3 * count}.")
 
 
+@pytest.mark.parametrize("finer", [1, 4])
+def test_specks_are_no_objects_in_imagery_finer_than_the_models(tmp_path, finer):
+    rgb = np.full((64, 96, 3), CROP.colour, np.uint8)
+    rgb[8:28, 8:28] = ROOF.colour
+    for left in (16, 48, 80):
+        rgb[48:51, left : left + 3] = ROOF.colour
+    rgb = rgb.repeat(finer, axis=0).repeat(finer, axis=1)
+    save_mosaic(tmp_path / "in/a.tif", rgb, transform=UTM["transform"] @ Affine.scale(1 / finer))
+    Image.fromarray(rgb).save(tmp_path / "in/b.png")
+    model = colour_model(tmp_path / "model", 0.5)
+    result = api.predict(
+        model, tmp_path / "in", tmp_path / "out", count=ROOF.name, metres_per_pixel=0.5 / finer
+    )
+    assert result.counts == {ROOF.name: 2}
+    assert result.notes[-1].endswith(": 6.")
+
+
 CENTRES = [(40, 40), (76, 40), (100, 110), (200, 100)]
 
 

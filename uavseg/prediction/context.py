@@ -64,6 +64,12 @@ class PredictContext:
             )
         return resolution
 
+    def pixels_per_model_pixel(self, job: PredictJob, stated: float | None) -> float:
+        """Return how many of an image's pixels make one of the model's ground resolution, or else 1."""
+        info = self.segmenter.info
+        factor = ground_factor(info, self.settings.resolution(info, job.source.location, stated))
+        return max(1, factor**-2)
+
     def note_border(self, job: PredictJob, image: Photo | Imagery) -> None:
         """Tell the user if part of the image is taken for no-data by its colour alone."""
         if image.has_unmarked_border:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uavseg.errors import UserError, format_list
-from uavseg.imaging.grid import metres_per_pixel
+from uavseg.imaging.grid import ground_resolution, metres_per_pixel
 from uavseg.imaging.shapefile import with_parts
 from uavseg.inference.bundle import BundleInfo
 from uavseg.inference.segmenter import Segmenter
@@ -60,9 +60,10 @@ def check_plan(plan: PredictPlan, info: BundleInfo, output: OutputDir) -> None:
     on_earth = {
         job.source.location: grid for job, grid in zip(jobs, grids, strict=True) if metres_per_pixel(grid)
     }
-    for name, grid in on_earth.items():
-        settings.check_grid(info, name, grid)
-    if settings.metres_per_pixel and len(on_earth) == len(plan.jobs):
+    for job, grid in zip(jobs, grids, strict=True):
+        settings.check_grid(info, job.source.location, grid)
+    measured = [grid for grid in grids if ground_resolution(grid).metres_per_pixel]
+    if settings.metres_per_pixel and len(measured) == len(plan.jobs):
         raise UserError("Every input states its resolution, so metres_per_pixel has no effect. Leave it out.")
     if on_earth and plan.zones:  # A reference system that does not fit shows only in projecting.
         plan.zones.project_onto(next(iter(on_earth.values())))

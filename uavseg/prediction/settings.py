@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from uavseg.classes import LabelClass, name_key
 from uavseg.errors import UserError
-from uavseg.imaging.grid import Grid, metres_per_pixel
+from uavseg.imaging.grid import Grid, ground_resolution
 from uavseg.imaging.reader import Imagery
 from uavseg.imaging.settings import ReadSettings
 from uavseg.inference.bundle import BundleInfo
@@ -46,7 +46,7 @@ class InputSettings(ReadSettings):
 
     def check_grid(self, info: BundleInfo, name: str, grid: Grid) -> None:
         """Refuse a georeferenced raster for a model that cannot be matched to its resolution."""
-        metres = metres_per_pixel(grid)
+        metres = ground_resolution(grid).metres_per_pixel
         if metres and self.resample and not info.metres_per_pixel:
             raise UserError(
                 f"{name} has {metres:g} m a pixel, and the model does not know the ground resolution that it "

@@ -62,8 +62,8 @@ class Tally:
         """Say what was not counted of the class `name`, and what may be miscounted."""
         if self.left_out:
             yield (
-                f"Regions of '{name}' that are not counted, being under {MIN_PIXELS} pixels or a tenth of a "
-                f"given area: {self.left_out:,}."
+                f"Regions of '{name}' that are not counted, being under {MIN_PIXELS} pixels at the model's "
+                f"resolution or a tenth of a given area: {self.left_out:,}."
             )
         if self.small or self.large:
             yield (
@@ -84,6 +84,8 @@ class ObjectFinder:
     title: str | None = None
     """What the progress is shown as, if it is shown."""
     pixel_aspect: float = 1
+    pixels_per_model_pixel: float = 1
+    """In imagery finer than the model's, each speck covers this many times more pixels."""
     tallies: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
     """By class id, what `objects` has found so far."""
 
@@ -92,7 +94,7 @@ class ObjectFinder:
         histograms = np.zeros((len(ids), len(AREA_STEPS)), np.int64)
         for polygons, values in self._regions(ids) if ids else ():
             for polygon, value in zip(polygons, values.tolist(), strict=True):
-                if polygon.area < MIN_PIXELS:
+                if polygon.area < self._least_area(None):
                     continue
                 labels, grid = label_objects(polygon, MIN_PIXELS, None, self.pixel_aspect)
                 areas = np.bincount(labels.ravel())[1:] * grid.determinant
@@ -106,7 +108,7 @@ class ObjectFinder:
             for polygon, value in zip(polygons, values.tolist(), strict=True):
                 size = sizes[value]
                 known = size.pixels if size.is_known else None
-                if polygon.area < max(MIN_PIXELS, SPECK * (known or 0)):
+                if polygon.area < self._least_area(known):
                     self.tallies[value].left_out += 1
                     continue
                 smallest = max(MIN_PIXELS, FRAGMENT * size.pixels)
@@ -115,6 +117,11 @@ class ObjectFinder:
                 outlines += found
                 ids += [value] * len(found)
             yield np.array(outlines, object), np.array(ids, np.uint8)
+
+    def _least_area(self, known: float | None) -> float:
+        if known:
+            return max(MIN_PIXELS, SPECK * known)
+        return MIN_PIXELS * self.pixels_per_model_pixel
 
     def _regions(self, ids: Iterable[int]) -> Iterator[Regions]:
         kept = np.where(np.isin(np.arange(256), list(ids)), np.arange(256), self.nodata).astype(np.uint8)

@@ -26,14 +26,14 @@ def count_photos(
     counted, counts = context.settings.counted_classes(context.segmenter.info), {}
     unknown = [label.id for label, area in counted.items() if not area]
     # One photo may show nothing but specks, so the usual size is measured on all of them together.
-    histograms = sum(_histograms(context, job, unknown) for job, _ in track(photos, "Sizes", len(photos)))
+    histograms = sum(_histograms(context, *photo, unknown) for photo in track(photos, "Sizes", len(photos)))
     measured = dict(zip(unknown, map(usual_size, np.asarray(histograms)), strict=True))
     for job, result in track(photos, "Objects", len(photos)):
         with context.skip_on_error(job):
             sizes = measured | _known_sizes(counted, job, result)
             key = context.cache_key(job, "tallies", sorted(sizes.items()))
             if not (found := context.output.lookup(key)):
-                found = _write_objects(context, job, list(counted), sizes)
+                found = _write_objects(context, job, _finder(context, job, result), list(counted), sizes)
                 context.output.record(key, [job.outputs["objects"]], found)
             counts[job.source.location] = {name: Tally(**tally) for name, tally in found.items()}
     rows = (
@@ -47,16 +47,22 @@ def count_photos(
     return counts
 
 
-def _finder(context: PredictContext, job: PredictJob) -> ObjectFinder:
+def _finder(context: PredictContext, job: PredictJob, result: PhotoResult) -> ObjectFinder:
     mask = Photo(stored_mask(context, job), None)
     height, width = mask.pixels.shape
-    return ObjectFinder(lambda box: mask.window(box).pixels, width, height, nodata_id(context.classes))
+    return ObjectFinder(
+        lambda box: mask.window(box).pixels,
+        width,
+        height,
+        nodata_id(context.classes),
+        pixels_per_model_pixel=context.pixels_per_model_pixel(job, result.metres_per_pixel),
+    )
 
 
-def _histograms(context: PredictContext, job: PredictJob, ids: list[int]) -> np.ndarray:
+def _histograms(context: PredictContext, job: PredictJob, result: PhotoResult, ids: list[int]) -> np.ndarray:
     key = context.cache_key(job, "sizes", ids)
     if (stored := context.output.lookup(key)) is None:
-        stored = _finder(context, job).area_histograms(ids).tolist()
+        stored = _finder(context, job, result).area_histograms(ids).tolist()
         context.output.record(key, [job.outputs["mask"]], stored)
     return np.array(stored)
 
@@ -76,9 +82,12 @@ def _known_sizes(
 
 
 def _write_objects(
-    context: PredictContext, job: PredictJob, classes: Sequence[LabelClass], sizes: Mapping[int, Size]
+    context: PredictContext,
+    job: PredictJob,
+    finder: ObjectFinder,
+    classes: Sequence[LabelClass],
+    sizes: Mapping[int, Size],
 ) -> dict[str, dict[str, int]]:
-    finder = _finder(context, job)
     outlines, ids = map(np.concatenate, zip(*finder.objects(sizes), strict=True))
     names = {label.id: label.name for label in classes}
     x, y = inner_points(outlines).T

@@ -38,11 +38,14 @@ def count_raster(context: PredictContext, job: PredictJob) -> dict[str, Tally]:
     mask_file = output.folder / job.outputs["mask"]
     with open_raster(mask_file, job.outputs["mask"]) as mask, open_heights(job, context.settings) as heights:
         zones = context.plan.zones.project_onto(mask) if context.plan.zones else None
-        key = [
-            "tallies",
-            *(file_digest(mask_file), names, [(label.name, area) for label, area in counted.items()]),
-            *(zones and zones.digest, heights and [file.info() for file in heights.above_ground.files]),
-        ]
+        key = context.cache_key(
+            job,
+            file_digest(mask_file),
+            names,
+            [(label.name, area) for label, area in counted.items()],
+            zones and zones.digest,
+            heights and [file.info() for file in heights.above_ground.files],
+        )
         if not (found := output.lookup(key)):
             found = _Counter(context, job, mask, counted).write(heights, zones)
             output.record(key, names, found)
@@ -60,10 +63,12 @@ class _Counter:
         counted: Mapping[LabelClass, float | None],
     ) -> None:
         self._context, self._job, self._mask, self._classes = context, job, mask, list(counted)
+        resolution = ground_resolution(mask)
         self._finder = ObjectFinder(
             lambda box: mask.read(1, window=Window(*box)),
             *(mask.width, mask.height, nodata_id(context.classes), "Objects"),
-            pixel_aspect=ground_resolution(mask).pixel_aspect,
+            pixel_aspect=resolution.pixel_aspect,
+            pixels_per_model_pixel=context.pixels_per_model_pixel(job, resolution.metres_per_pixel),
         )
         self._sizes = {
             label.id: Size(in_pixel_counts(area, mask), True) for label, area in counted.items() if area
