@@ -135,6 +135,7 @@ def test_a_border_within_a_transparent_rim_is_no_data(tmp_path, fill, under):
     np.testing.assert_array_equal(photo.valid, SHEET & opaque)
 
 
-def test_a_jpegs_border_around_a_dark_sea_is_no_data(tmp_path):
-    Image.fromarray(np.uint8(SHEET[..., None] * (4, 10, 12))).save(tmp_path / "a.jpg", quality=90)
+@pytest.mark.parametrize("sea", [(4, 10, 12), (6, 6, 6)])
+def test_a_jpegs_border_around_a_dark_sea_is_no_data(tmp_path, sea):
+    Image.fromarray(np.uint8(SHEET[..., None] * sea)).save(tmp_path / "a.jpg", quality=90)
     assert not read_photo(tmp_path / "a.jpg", "a").valid[~SHEET].any()

@@ -28,6 +28,8 @@ WHITE_SHARE_OF_EDGE = 1 / 3
 CUT = 4
 """The mean of the block around a sharp cut is brighter than this, even where the cut runs through a sea."""
 CUT_SHARE_OF_OUTLINE = 1 / 3
+FLAT_SHARE = 0.9
+"""A region of which so much is exactly black is a border, however faint its cut."""
 
 # Lossy compression keeps a flat area within PURE of its value. Within a block of the imagery, it adds NOISE.
 PURE, NOISE, BLOCK = 2, 40, 8
@@ -154,7 +156,7 @@ def _grown(values: np.ndarray, reach: int) -> np.ndarray:
 
 
 def _lakes(black: np.ndarray, distance: np.ndarray, valid: np.ndarray, reach: int) -> np.ndarray:
-    """The regions that are less black than compression leaves black, or that do not end in a sharp cut."""
+    """The regions that are less black than compression leaves black, or that fade into the imagery."""
     count, regions = cv2.connectedComponents(black.view(np.uint8), connectivity=4)
     outline = regions * _grown(valid & ~black, 1)
     # A mean, since a lake's ripples reach as high as the dark sea that a border may cut through.
@@ -166,4 +168,5 @@ def _lakes(black: np.ndarray, distance: np.ndarray, valid: np.ndarray, reach: in
         return np.bincount(numbers[where], minlength=count) >= share * pixels
 
     is_border = holds(regions, distance < PURE, 0.5) & holds(outline, is_near_cut, CUT_SHARE_OF_OUTLINE)
+    is_border |= holds(regions, distance == 0, FLAT_SHARE)
     return black & ~is_border[regions]
