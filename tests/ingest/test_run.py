@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -92,6 +93,15 @@ def test_a_failure_leaves_the_earlier_dataset_as_it_was(farm, ingested, cli, tmp
     pair(farm, "images/new.png", "masks/new.png")
     (farm / "masks/0.png").unlink()
     cli("ingest", farm, "--out", tmp_path / "out", expect=2)
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_a_later_releases_dataset_is_not_overwritten(farm, ingested, cli, tmp_path):
+    ingested()
+    manifest = tmp_path / "out" / "dataset.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
+    before = snapshot(tmp_path / "out")
+    assert "Upgrade uavseg" in cli("ingest", farm, "--out", tmp_path / "out", expect=2).err
     assert snapshot(tmp_path / "out") == before
 
 

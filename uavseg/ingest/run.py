@@ -22,7 +22,7 @@ from uavseg.ingest.splits.history import SplitHistory, StoredSplit, sides_of
 from uavseg.ingest.store import Store
 from uavseg.ingest.validate import validate_and_store
 from uavseg.storage.atomic import exclusive_lock, require_own_folder, require_utf8
-from uavseg.storage.documents import json_digest
+from uavseg.storage.documents import NewerFormatError, json_digest
 from uavseg.storage.mirror import local_path
 from uavseg.storage.paths import is_s3_uri, storage_path
 
@@ -112,6 +112,8 @@ def _scratch_folder(out: Path) -> Iterator[Path]:
 def _earlier_dataset(out: Path) -> Dataset | None:
     try:
         return Dataset.open(out)
+    except NewerFormatError:
+        raise
     except UserError:  # There is no dataset yet, or a damaged one.
         return None
 

@@ -23,6 +23,10 @@ def json_digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+class NewerFormatError(UserError):
+    """A later release wrote this, so it may hold what this one would lose."""
+
+
 class Record(BaseModel):
     """A frozen value that is stored as JSON."""
 
@@ -47,7 +51,7 @@ class Document(Record):
             content = json.loads(path.read_bytes())
             version, newest = content["format_version"], cls.model_fields["format_version"].default
             if version > newest:
-                raise UserError(
+                raise NewerFormatError(
                     f"{path} has format version {version}, and this uavseg reads up to {newest}. "
                     "Upgrade uavseg."
                 )
