@@ -484,6 +484,22 @@ def test_an_ingest_into_an_older_folder_moves_no_ground(source, tmp_path):
     assert_no_ground_moved(grounds[1], grounds[2])
 
 
+@pytest.mark.slow
+def test_an_older_workspace_does_not_forget_ground_that_was_trained_on(source, tmp_path, workspace):
+    write_orthomosaic(source, "site", width=700, labelled=np.s_[:300, :300])
+    (first,) = api.ingest(source, tmp_path / "out").manifest.images
+    (record,) = workspace.glob("splits/*/*.json")
+    older = record.read_text()
+    write_orthomosaic(source, "site", width=700, labelled=np.s_[:300, :320])
+    (second,) = api.ingest(source, tmp_path / "out").manifest.images
+    assert second.blocks == first.blocks
+    assert second.labelled != first.labelled
+    record.write_text(older)
+    write_orthomosaic(source, "site", width=700, labelled=np.s_[:300, :300])
+    (third,) = api.ingest(source, tmp_path / "out").manifest.images
+    assert shapely.from_wkt(third.labelled).equals(shapely.from_wkt(second.labelled))
+
+
 def test_one_unplaced_photo_leaves_an_orthomosaic_its_blocks(source, tmp_path):
     write_orthomosaic(source, "site", width=700)
     pair(source, "extra.png", "extra_mask.png")

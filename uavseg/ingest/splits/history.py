@@ -6,11 +6,12 @@ so a copy also fits the next export of the same data under another name. No inge
 """
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import shapely
@@ -56,6 +57,14 @@ class ImageSide(Record):
         if labelled is not None and not shapely.is_valid(shapely.from_wkt(labelled, "ignore")):
             raise ValueError("the labelled ground is no polygon")
         return labelled
+
+    def includes(self, other: Self) -> bool:
+        """Return whether this gives a side to all the ground that `other` does, and the same side."""
+        has_blocks = self.split == other.split and set(self.blocks) >= set(other.blocks)
+        return has_blocks and self._labelled_area() >= other._labelled_area()
+
+    def _labelled_area(self) -> float:
+        return math.inf if self.labelled is None else shapely.from_wkt(self.labelled).area
 
 
 class StoredSplit(Document):
@@ -116,10 +125,10 @@ class SplitHistory:
         self.split.images.update(sides_of(images))
 
     def _keep_unless_outgrown(self, images: Sequence[Sample]) -> None:
-        """An ingest into another folder may have added blocks to these images since."""
+        """An ingest into another folder may have added blocks or labels to these images since."""
         for key, side in sides_of(images).items():
             known = self.split.images.get(key)
-            if not known or known.split != side.split or not set(known.blocks) >= set(side.blocks):
+            if not (known and known.includes(side)):
                 self.split.images[key] = side
 
     def save(self) -> None:
