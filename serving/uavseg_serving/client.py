@@ -101,7 +101,8 @@ class Client:
 
     def predict_array(self, pixels: np.ndarray, **settings: object) -> np.ndarray:
         """Return the class ids of an array of height x width x bands, which holds the sensor's own values."""
-        values = pixels if pixels.dtype.name in DATATYPES else pixels.astype(np.float32)
+        # A type's name stands for its native byte order, which a TIFF's array may not have.
+        values = pixels.astype(pixels.dtype.name if pixels.dtype.name in DATATYPES else "float32", copy=False)
         tensor = {
             "name": "image",
             "datatype": DATATYPES[values.dtype.name],

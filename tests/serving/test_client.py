@@ -52,6 +52,13 @@ def test_it_gets_masks_and_json_and_passes_on_refusals(endpoint, tmp_path):
         client.predict(b"text")
 
 
+def test_an_array_is_sent_in_the_protocols_byte_order(gateway):
+    gateway.answers = [SERVED]
+    gateway.body = b"\0"
+    Client(gateway.url).predict_array(np.full((1, 1, 1), 300, ">u2"))
+    assert gateway.calls[0][1].endswith((300).to_bytes(2, "little"))
+
+
 def test_it_waits_as_told_and_sends_the_whole_photo_again(gateway, monkeypatch):
     waits = []
     monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=waits.append, time=time.time))
