@@ -2,17 +2,20 @@
 
 import ast
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 import typer
+from kfp.dsl import Artifact
 
 from uavseg.ingest.settings import IngestSettings
 from uavseg.prediction.settings import InputSettings, PredictSettings
 from uavseg.registry.gate import GateSettings
 from uavseg.training.settings import TrainSettings
 from uavseg_cli.main import app
-from uavseg_components.runtime.step import in_pipeline_terms
+from uavseg_components.plan_study import plan_study
+from uavseg_components.runtime.step import OF_A_STUDY, in_pipeline_terms
 from uavseg_serving.deploy.settings import DeploySettings
 from uavseg_serving.server.errors import in_request_terms
 
@@ -97,6 +100,7 @@ def test_rest_has_every_parameter_that_the_reader_names():
         ("Leave them out with --skip-bad.", "Leave them out with skip_bad=true in aux_ingest_settings."),
         ("Add --set keep='no data', or not.", "Add keep='no data' in aux_ingest_settings, or not."),
         ("Try --set bands=red,nir", "Try bands=red,nir in aux_ingest_settings"),
+        ("Add --set split_from=DATASET.", "Add split_from=DATASET in aux_ingest_settings."),
         ("Name them with --classes.", "Name them with the parameter aux_classes."),
         ("a--out.png and b --outer.png are cut.", "a--out.png and b --outer.png are cut."),
         ("Run `uavseg ingest --skip-bad`.", "Run `uavseg ingest --skip-bad`."),
@@ -104,3 +108,32 @@ def test_rest_has_every_parameter_that_the_reader_names():
 )
 def test_a_remedy_names_the_pipelines_parameter(said, in_a_pipeline):
     assert in_pipeline_terms(said, "aux_ingest_settings") == in_a_pipeline
+
+
+@pytest.mark.parametrize(
+    ("parameter", "said", "in_a_pipeline"),
+    [
+        ("settings", "--set name=NAME", "name=NAME in release_settings"),
+        ("release_settings", "--set ignore=NAME", "ignore=NAME in ingest_settings"),
+        (OF_A_STUDY, "--set pretrained=false", "pretrained=false in settings"),
+    ],
+)
+def test_a_setting_of_another_step_names_its_own_parameter(parameter, said, in_a_pipeline):
+    assert in_pipeline_terms(said, parameter) == in_a_pipeline
+
+
+@pytest.mark.slow
+def test_the_remedy_for_a_studys_defective_data_works(scenes, tmp_path, capsys):
+    source = shutil.copytree(scenes, tmp_path / "source")
+    broken = min(source.glob("images/*"))
+    broken.write_bytes(broken.read_bytes()[:200])
+
+    def plan(ingest_settings):
+        out = Artifact(uri=str(tmp_path / "plan"))
+        arguments = "ablation", f"farm={source}", "none", ingest_settings, "all", 1, "small", "none"
+        return plan_study.python_func(*arguments, out)
+
+    with pytest.raises(SystemExit):
+        plan("none")
+    remedy = re.search(r"with (\S+) in ingest_settings", capsys.readouterr().err)[1]
+    assert plan(remedy.replace("NAME", "farm"))

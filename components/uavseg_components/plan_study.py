@@ -22,9 +22,9 @@ def plan_study(
     from uavseg.studies.plan import make_plan
     from uavseg.studies.request import Request
     from uavseg_components.runtime.service_checks import check_services
-    from uavseg_components.runtime.step import require_at_most_one_gpu, step
+    from uavseg_components.runtime.step import OF_A_STUDY, require_at_most_one_gpu, step
 
-    with step():
+    with step(parameter=OF_A_STUDY):
         require_at_most_one_gpu(gpus, "trial")
         check_services()
         request = Request(study, datasets, classes, ingest_settings, variants, int(seeds), size, settings)

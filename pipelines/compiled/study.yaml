@@ -245,10 +245,11 @@ deploymentSpec:
           \ import Path\n\n    from uavseg.studies.plan import make_plan\n    from\
           \ uavseg.studies.request import Request\n    from uavseg_components.runtime.service_checks\
           \ import check_services\n    from uavseg_components.runtime.step import\
-          \ require_at_most_one_gpu, step\n\n    with step():\n        require_at_most_one_gpu(gpus,\
-          \ \"trial\")\n        check_services()\n        request = Request(study,\
-          \ datasets, classes, ingest_settings, variants, int(seeds), size, settings)\n\
-          \        return list(make_plan(request, Path(plan.path)).trials)\n\n"
+          \ OF_A_STUDY, require_at_most_one_gpu, step\n\n    with step(parameter=OF_A_STUDY):\n\
+          \        require_at_most_one_gpu(gpus, \"trial\")\n        check_services()\n\
+          \        request = Request(study, datasets, classes, ingest_settings, variants,\
+          \ int(seeds), size, settings)\n        return list(make_plan(request, Path(plan.path)).trials)\n\
+          \n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0

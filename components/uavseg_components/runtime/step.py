@@ -17,6 +17,7 @@ from markupsafe import escape
 
 from uavseg.errors import UserError
 from uavseg.extras import explain_missing_extras
+from uavseg.ingest.settings import IngestSettings
 from uavseg.logging import configure_logging
 from uavseg.parent_watchdog import exit_with_parent
 from uavseg.remedies import reword
@@ -36,8 +37,10 @@ WORKFLOW_VARIABLE = "UAVSEG_WORKFLOW"
 # Copies of the site's MLflow variables, and those that the MLflow plugin of Kubeflow Pipelines 2.17 sets.
 SITE_PREFIX = "UAVSEG_SITE_"
 PLUGIN_VARIABLES = r"MLFLOW_(RUN_ID|EXPERIMENT_ID|WORKSPACE|TRACKING_(URI|AUTH|TOKEN|USERNAME|PASSWORD))"
-# Later steps name these too.
-_OF_INGEST = ("split_from", "ignore")
+# Other steps name these settings too.
+_PARAMETERS = {"split_from": "ingest_settings", "ignore": "ingest_settings", "name": "release_settings"}
+OF_A_STUDY = "study"
+"""Stands for both `settings` and `ingest_settings` of a study, which names a dataset before each key."""
 # The kubelet copies this file into the pod's status, where `uavseg run --host` reads it.
 TERMINATION_LOG = Path("/dev/termination-log")
 
@@ -75,16 +78,22 @@ def _restore_mlflow_variables() -> None:
         os.environ.update(own)
 
 
+def _word_setting(parameter: str, key: str, value: str) -> str:
+    if parameter == OF_A_STUDY:
+        if key in IngestSettings.model_fields:
+            return f"NAME.{key}={value} in ingest_settings"
+        parameter = "settings"
+    if not parameter.endswith("ingest_settings"):
+        parameter = _PARAMETERS.get(key, parameter)
+    return f"{key}={value} in {parameter}"
+
+
 def in_pipeline_terms(text: str, parameter: str) -> str:
     """Reword a message's remedies for a step whose settings come from this parameter of the pipeline."""
-
-    def setting(key: str, value: str) -> str:
-        return f"{key}={value} in {'ingest_settings' if key in _OF_INGEST else parameter}"
-
     classes = "aux_classes" if parameter.startswith("aux") else "classes"
     options = {"--corrections": "the parameter corrections", "--out": "`out`"}
     options |= {"--classes": f"the parameter {classes}", "--count": "`count`"}
-    return reword(text, setting, options)
+    return reword(text, partial(_word_setting, parameter), options)
 
 
 @contextmanager
