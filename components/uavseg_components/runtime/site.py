@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ByteSize, ConfigDict, Field, TypeAdapter, m
 from uavseg import __version__
 from uavseg.data.pixel_cache import DEFAULT_GIGABYTES
 from uavseg.errors import UserError
-from uavseg.settings import CREDENTIALS_IN_URL, validate
+from uavseg.settings import CREDENTIALS_IN_URL, NONE, validate
 from uavseg.storage.documents import Record
 from uavseg.storage.workspace import STORAGE_VARIABLE
 from uavseg_serving.deploy.settings import SECRET_VARIABLE, DeploySettings, Name, Texts
@@ -203,7 +203,7 @@ class Site(Section):
 
     def endpoint_settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the settings of `deploy`: the site's, with `given` on top."""
-        chosen = {key: value for key, value in self.endpoint.items() if value is not None} | dict(given)
+        chosen = {key: value for key, value in [*self.endpoint.items(), *given.items()] if value is not None}
         parsed = validate(DeploySettings, chosen)
         usual: dict[str, Any] = {"tracking_uri": self.mlflow, "pull_secrets": self.pull_secrets}
         usual["image"] = self.image("uavseg-serve-gpu" if parsed.gpus else "uavseg-serve")
@@ -211,9 +211,11 @@ class Site(Section):
             nodes = {"node_selector", "tolerations", "affinity"}
             usual |= self.gpu_steps.model_dump(include=nodes, exclude_none=True)
             usual["accelerator"] = self.accelerator
-        merged = {key: getattr(self, key) | getattr(parsed, key) for key in ("labels", "annotations")}
         settings = {key: value for key, value in usual.items() if value} | chosen
-        return settings | {key: value for key, value in merged.items() if value}
+        for key in ("labels", "annotations"):
+            if getattr(self, key) and chosen.get(key) != NONE:
+                settings[key] = getattr(self, key) | getattr(parsed, key)
+        return settings
 
     def spread_gpus(self, gpus: int) -> tuple[int, int]:
         """Return the number of nodes that a training takes, and the number of GPUs on each."""

@@ -23,6 +23,8 @@ from uavseg_serving.deploy.settings import RESERVED, DeploySettings
 
 _DEFAULT_IMAGE = r"uavseg-serve(-gpu)?:\d+\.\d+\.\d+"
 _OWN_IMAGE = r"(?<![^/])uavseg-serve(-gpu)?(?=:[^/@]+$)"
+_PINNED_CPU_IMAGE = r"(?<![^/])uavseg-serve(:[^/@]+)?@"
+_ADDED_TO = ("labels", "annotations", "env")
 _SIZES = {"cpu": "cpu", "memory": "memory", "ephemeral-storage": "scratch"}
 
 
@@ -39,14 +41,25 @@ def with_live_settings(given: DeploySettings, live: Endpoint, predictor: Manifes
         kept.pop("capture_frames", None)
     if changes.get("gpus") == 0:
         kept.pop("accelerator", None)
+    # One of the entries may be all that keeps the endpoint private, and a site file names only its own.
+    for key in _ADDED_TO:
+        if changes.get(key):
+            changes[key] = kept.get(key, {}) | changes[key]
     values = {key: value for key, value in kept.items() if key not in given.model_fields_set} | changes
-    has_gpu = values.get("gpus", 0)
+    has_gpu = bool(values.get("gpus"))
     # The image must suit the device, though only one of the two was given.
     if "image" in values and ("image" in changes) != ("gpus" in changes) and (has_gpu or "gpus" in changes):
-        values["image"] = re.sub(
-            _OWN_IMAGE, "uavseg-serve-gpu" if has_gpu else "uavseg-serve", values["image"]
-        )
+        values["image"] = _image_for_device(values["image"], has_gpu)
     return validate(DeploySettings, values)
+
+
+def _image_for_device(image: str, has_gpu: bool) -> str:
+    if has_gpu and re.search(_PINNED_CPU_IMAGE, image):
+        raise UserError(
+            f"The endpoint would have a GPU, which {image} cannot use. Give gpus=1 together with the site "
+            "file or with the image uavseg-serve-gpu, or give gpus=0."
+        )
+    return re.sub(_OWN_IMAGE, "uavseg-serve-gpu" if has_gpu else "uavseg-serve", image)
 
 
 def _read_settings(live: Endpoint, predictor: Manifest) -> dict[str, Any]:
@@ -69,12 +82,9 @@ def _read_settings(live: Endpoint, predictor: Manifest) -> dict[str, Any]:
     }
     if found.get("target_requests") == min(_default("target_requests"), found["max_requests"]):
         del found["target_requests"]
-    # Once it is named, even the default secret must exist.
-    settings = {key: value for key, value in found.items() if key == "secret" or value != _default(key)}
-    own = build_predictor(live.name, "", validate(DeploySettings, settings), live.autoscaler, "")[
-        "annotations"
-    ]
-    added = {key: value for key, value in annotations.items() if own.get(key) != value}
+    settings = {key: value for key, value in found.items() if value != _default(key)}
+    rebuilt = build_predictor(live.name, "", validate(DeploySettings, settings), live.autoscaler, "")
+    added = {key: value for key, value in annotations.items() if rebuilt["annotations"].get(key) != value}
     added = _without_reserved("annotations", added)
     if added:
         settings["annotations"] = added

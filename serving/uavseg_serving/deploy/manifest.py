@@ -66,7 +66,7 @@ def token_secret(predictor: Manifest) -> str | None:
 
 def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
     variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
-    variables |= {key: _literal(value) for key, value in settings.env.items()}
+    variables |= {key: _literal(value) for key, value in _without_null(settings.env).items()}
     entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
     if settings.token_secret:
         source = {"secretKeyRef": {"name": settings.token_secret, "key": "token"}}
@@ -98,9 +98,7 @@ def _container(name: str, settings: DeploySettings, tracking_uri: str) -> Manife
         "image": settings.image or f"uavseg-serve{'-gpu' * settings.gpus}:{__version__}",
         "command": command,
         "env": _environment(settings, tracking_uri),
-        "envFrom": [
-            {"secretRef": {"name": settings.secret, "optional": "secret" not in settings.model_fields_set}}
-        ],
+        "envFrom": [{"secretRef": {"name": settings.secret or "uavseg", "optional": not settings.secret}}],
         "ports": ports,
         "resources": {"requests": size, "limits": dict(size)},
         # The port opens only after the warm-up.
@@ -169,6 +167,10 @@ def _without_empty(fields: Manifest) -> Manifest:
     return {key: value for key, value in fields.items() if value}
 
 
+def _without_null(entries: dict[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in entries.items() if value is not None}
+
+
 def build_predictor(
     name: str, namespace: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str
 ) -> Manifest:
@@ -184,8 +186,8 @@ def build_predictor(
     }
     labels = _without_empty({MANAGED_BY: "uavseg", QUEUE: settings.queue})
     predictor = {
-        "labels": settings.labels | labels,
-        "annotations": _without_empty(annotations) | settings.annotations,
+        "labels": _without_null(settings.labels) | labels,
+        "annotations": _without_empty(annotations) | _without_null(settings.annotations),
         "timeout": REQUEST_SECONDS,
         **_pod_spec(name, settings, autoscaler, tracking_uri),
     }

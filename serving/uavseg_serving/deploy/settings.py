@@ -40,7 +40,10 @@ Autoscaler = Literal["knative", "hpa", "keda"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=63)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_split_names)]
 Quantity = Annotated[str, Field(pattern=r"^\d+(\.\d+)?(m|[KMGT]i?)?$", coerce_numbers_to_str=True)]
-Texts = Annotated[dict[str, Annotated[str, BeforeValidator(_as_text)]], BeforeValidator(_parse_yaml)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[dict[str, Text], BeforeValidator(_parse_yaml)]
+Entries = Annotated[dict[str, Text | None], BeforeValidator(_parse_yaml)]
+"""These are added to an endpoint's own, and None removes one."""
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
 # KServe adds "-predictor", and Knative a revision number, to a name that must stay under 64 characters.
@@ -154,10 +157,10 @@ class DeploySettings(Record):
     service_account: Name | None = Field(
         None, description="The pods' service account, such as one with a cloud role."
     )
-    secret: Name = Field(
-        "uavseg",
-        description="The Secret whose keys become the pods' environment variables. Only the default one may "
-        "be absent.",
+    secret: Name | None = Field(
+        None,
+        description="The Secret whose keys become the pods' environment variables. It defaults to `uavseg`, "
+        "if that exists.",
     )
     token_secret: Name | None = Field(
         None,
@@ -165,12 +168,14 @@ class DeploySettings(Record):
         "removes an endpoint's token.",
     )
     tracking_uri: Url | None = Field(
-        None, description="The URL at which pods reach MLflow, if it differs from your MLFLOW_TRACKING_URI."
+        None,
+        description="The URL at which pods reach MLflow. A new endpoint takes your MLFLOW_TRACKING_URI, and "
+        "so does one that is given `none`.",
     )
 
-    labels: Texts = Field({}, description="Labels of the InferenceService and its pods.")
-    annotations: Texts = Field({}, description="Annotations of the InferenceService and its pods.")
-    env: Texts = Field(
+    labels: Entries = Field({}, description="Labels of the InferenceService and its pods.")
+    annotations: Entries = Field({}, description="Annotations of the InferenceService and its pods.")
+    env: Entries = Field(
         {}, description="Further environment variables for the pods. They must not hold secrets."
     )
     node_selector: Texts = Field({}, description="Labels that a pod's node must have.")

@@ -9,6 +9,7 @@ from uavseg.errors import UserError
 from uavseg.settings import validate
 from uavseg_components.deploy import deploy as deploy_step
 from uavseg_components.runtime.preflight import endpoint_values
+from uavseg_components.runtime.site import Site
 from uavseg_serving import api
 from uavseg_serving.deploy.endpoint import Endpoint
 from uavseg_serving.deploy.live_settings import with_live_settings
@@ -82,6 +83,51 @@ def test_none_clears_a_setting_also_from_a_pipeline_and_an_empty_value_does_not(
         settings = changed(OF_ANY_POD | {"capture_frames": 9}, changes)
         assert [getattr(settings, key) for key in cleared] == [None, None, None, {}, (), "none"]
     assert changed(OF_ANY_POD, {"token_secret": None}).token_secret == "callers"
+
+
+def test_none_makes_the_default_secret_optional_again():
+    pod = predictor_container(build(changed({"secret": "mine"}, {"secret": "none"}), "knative"))
+    assert pod["envFrom"] == [{"secretRef": {"name": "uavseg", "optional": True}}]
+
+
+def site(**fields):
+    return Site(storage="s3://b", mlflow="http://mlflow", registry="hub", **fields)
+
+
+def test_a_sites_labels_do_not_publish_a_private_endpoint():
+    private = {"networking.knative.dev/visibility": "cluster-local"}
+    shared = site(labels={"team": "survey"}, annotations={"cost": "7"})
+    before = shared.endpoint_settings({"labels": private, "annotations": {"note": "x"}})
+    settings = changed(before, endpoint_values(shared.endpoint_settings({"max_replicas": 5})))
+    assert settings.labels == private | {"team": "survey"}
+    assert settings.annotations == {"note": "x", "cost": "7"}
+    assert changed(before, shared.endpoint_settings({"labels": "none"})).labels == {}
+
+
+@pytest.mark.parametrize("key", ["labels", "annotations", "env"])
+def test_entries_are_added_and_null_removes_one(key):
+    changes = endpoint_values({key: "{old: null, new: none}"})
+    settings = changed({key: {"old": "1", "kept": "2"}}, changes)
+    expected = validate(DeploySettings, {key: {"kept": "2", "new": "none"}})
+    assert build(settings, "knative") == build(expected, "knative")
+
+
+def test_an_empty_value_does_not_hide_the_sites_token():
+    shared = site(endpoint={"token_secret": "callers"})
+    assert shared.endpoint_settings({"token_secret": None})["token_secret"] == "callers"
+
+
+def test_a_gpu_endpoint_is_not_given_the_cpu_image_of_a_site_with_digests():
+    shared = site(digests={"serve": f"sha256:{'a' * 64}", "serve-gpu": f"sha256:{'b' * 64}"})
+    before = shared.endpoint_settings({"gpus": 1})
+    with pytest.raises(UserError, match="gpus=1"):
+        changed(before, shared.endpoint_settings({"max_replicas": 5}))
+    assert changed(before, shared.endpoint_settings({"gpus": 1})).image == before["image"]
+
+
+def test_the_address_of_mlflow_is_kept_until_it_is_cleared():
+    assert changed({}, {"max_replicas": 5}).tracking_uri == "http://mlflow"
+    assert changed({}, {"tracking_uri": "none"}).tracking_uri is None
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,8 @@ def test_the_pods_fit_a_shared_cluster(cli, shelf, namespace):
     ].items()
 
     deploy(shelf.name, NO_WAIT)
+    assert namespace.service()["spec"] == service["spec"]
+    deploy(shelf.name, NO_WAIT | {"labels": "none", "queue": "none"})
     assert namespace.service()["metadata"]["labels"] == {
         "app.kubernetes.io/managed-by": "uavseg",
         "owner": "someone-else",
@@ -355,7 +357,14 @@ def test_a_kubernetes_outage_is_retried(shelf, namespace, monkeypatch):
             deploy(shelf.name, NO_WAIT)
 
         link.down, link.dropped = False, 0
-        monkeypatch.setattr(run, "check_version", lambda _: setattr(link, "down", True))
+        check_version = run.check_version
+
+        def check_and_cut(resolved):
+            info = check_version(resolved)
+            link.down = True
+            return info
+
+        monkeypatch.setattr(run, "check_version", check_and_cut)
         deployed = pool.submit(deploy, shelf.name, NO_WAIT)
         wait_until(lambda: link.dropped > 8 or deployed.done())
         link.down = False
