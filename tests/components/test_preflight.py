@@ -74,7 +74,7 @@ def form(**inputs):
         ({"release": "promote", "release_settings": "max_replicas=2"}, "no effect"),
         ({"release": "promote", "release_settings": "min_gain=2"}, "min_gain=2"),
         ({"release": "deploy", "release_settings": "max_replica=2"}, "max_replicas"),
-        ({"release": "deploy", "release_settings": "min_replicas=9"}, "min_replicas=9"),
+        ({"release": "deploy", "release_settings": "min_replicas=many"}, "min_replicas=many"),
     ],
 )
 def test_a_mistake_in_the_form_is_named(refusal, scenes, inputs, named):
