@@ -45,7 +45,7 @@ def save(picture: Image.Image, name: str) -> None:
 
 
 def capture(browser: Chrome, name: str, text: str, height: int, top: str = "body") -> None:
-    """Save the page from the first element named `top` downwards, once it shows `text`."""
+    """Save the page from the element that `top` selects downwards, once it shows `text`."""
     metrics = {"width": WIDTH, "height": height, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
     wait_until(lambda: text in browser.find_element(By.TAG_NAME, "body").text, PATIENCE_SECONDS)
@@ -99,7 +99,7 @@ def main() -> None:
         browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
         photo = draw_prediction(folder, scratch)
         open_page(browser, folder / "datasets" / "dubai" / "audit.html")
-        capture(browser, "audit.jpg", "Outlines", 950, top="h2")
+        capture(browser, "audit.jpg", "Outlines", 1100, top="h2:nth-of-type(2)")
         open_page(browser, folder / "runs" / "dubai-report" / "report.html")
         capture(browser, "report.jpg", "Confusion matrix", 960)
 
