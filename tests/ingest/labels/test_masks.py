@@ -125,6 +125,15 @@ def test_a_transparent_background_is_the_black_class(source, ingested):
     assert ingested().pixels == counts(NAMES, LABELS)
 
 
+@pytest.mark.parametrize(("paint", "paper", "bands"), [(0, 0, 3), (0, 255, 3), (255, 255, 3), (0, 0, 1)])
+def test_objects_that_only_transparency_shows_are_refused(source, refused, paint, paper, bands):
+    values = np.where(DISC, paint, paper).astype(np.uint8)
+    pair(source, "images/a.jpg", "masks/a.png", np.dstack([*[values] * bands, DISC]))
+    assert "gdal_translate -b mask" in refused()
+    save(source / "classes.csv", "name,id\nsoil,0\ncrop,1")
+    assert "gdal_translate -b mask" in refused()
+
+
 def test_nodata_in_a_mask_is_ignored(source, ingested):
     save(source / "images/a.jpg", photo(1))
     save_raster(source / "masks/a.tif", np.array([-9999, 0, 1], np.int16)[LABELS][None], nodata=-9999)

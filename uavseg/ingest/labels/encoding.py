@@ -65,6 +65,7 @@ class MaskHistogram:
         self.pixels = self.nodata_pixels = 0
         self.nodata_zeros = 0
         """The no-data pixels that are 0 or black, as QGIS and paint programs leave the background."""
+        self._nodata_codes: set[int] = set()
 
     def add(self, stats: MaskStats) -> None:
         """Add the counts of one mask."""
@@ -73,6 +74,7 @@ class MaskHistogram:
             if code >= NODATA_FLAG:
                 self.nodata_pixels += count
                 self.nodata_zeros += count * (code == NODATA_FLAG)
+                self._nodata_codes.add(code - NODATA_FLAG)
                 continue
             self._pixels[stats.mode][code, colour] += count
             if count >= MAX_STRAY_SHARE * stats.size[0] * stats.size[1]:
@@ -81,6 +83,12 @@ class MaskHistogram:
         self._grey_palettes &= stats.grey_palette
         self._lossy |= stats.lossy
         self._soft_edge_pixels += stats.soft_edge_pixels
+
+    @property
+    def is_drawn_in_transparency(self) -> bool:
+        """Whether the masks are black paint on nothing, or one colour of which only the opacity varies."""
+        opaque = {code for pixels in self._pixels.values() for code, _ in pixels}
+        return bool(self._nodata_codes) and len(opaque) == 1 and opaque in ({0}, self._nodata_codes)
 
     def counts(self, encodings: dict[MaskMode, MaskEncoding]) -> Counter[int]:
         """Count the pixels that hold data, by lookup key."""

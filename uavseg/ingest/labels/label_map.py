@@ -83,6 +83,13 @@ class LabelMap:
         cls, table: ClassTable | None, histogram: MaskHistogram, settings: IngestSettings
     ) -> "LabelMap":
         """Map the values of masks. Without a table, each value becomes a class."""
+        # A correction may well mark nothing but background.
+        if histogram.is_drawn_in_transparency and not (table and table.joins):
+            raise UserError(
+                "The masks have a single value wherever they are not transparent or no-data, so no value "
+                "tells the objects from the background. If the objects are the opaque parts, make each "
+                "mask black and white with `gdal_translate -b mask IN OUT`."
+            )
         if table:
             encodings = histogram.encodings(table)
         else:
