@@ -246,6 +246,17 @@ def test_label_studio(source, ingested):
         np.testing.assert_array_equal(result.labels(f"photos/{name}.jpg"), LABELS)
 
 
+def test_a_label_studio_task_that_is_exported_twice_is_read_once(source, ingested, refused):
+    value = {"polygonlabels": ["crop"], "points": [(0, 0), (50, 0), (50, 100), (0, 100)]}
+    half = {"type": "polygonlabels", "original_width": WIDTH, "original_height": HEIGHT, "value": value}
+    task = {"id": 1, "data": {"image": "a.jpg"}, "annotations": [{"result": []}, {"result": [half]}]}
+    save(source / "a.jpg", photo("a"))
+    save(source / "export.json", [task, task])
+    assert ingested().pixels == {"background": WIDTH * HEIGHT // 2, "crop": WIDTH * HEIGHT // 2}
+    save(source / "export.json", [task, task | {"id": 2, "annotations": [{"result": []}]}])
+    assert "a.jpg is labelled twice in export.json. Keep one of its entries" in refused()
+
+
 def test_label_studio_tasks_may_hold_long_texts(source, tmp_path):
     data = {"thumbnail": "A" * 100_000, "image": "/data/local-files/?d=a.jpg"}
     save(source / "export.json", [{"data": data, "annotations": [{"result": []}]}])

@@ -83,10 +83,10 @@ class AnnotationCollector:
         """Record an image's annotation. An image with two is a defect."""
         if image in self._items:
             self._labelled_twice.add(image)
-            raise UserError(
-                f"{image} is labelled twice, in {self._items[image].labels.name} and {annotation.name}. "
-                "Keep one of them."
-            )
+            first = self._items[image].labels.name
+            if first == annotation.name:
+                raise UserError(f"{image} is labelled twice in {first}. Keep one of its entries there.")
+            raise UserError(f"{image} is labelled twice, in {first} and {annotation.name}. Keep one of them.")
         self._items[image] = Item(image, annotation, split or split_of(image.parts[self._depth : -1]))
 
     def finish(self, declared: Iterable[ClassRow] = (), numbers_are_ids: bool = False) -> Listing:

@@ -25,6 +25,7 @@ from uavseg.ingest.labels.types import Annotation, Shape, ShapeError, label_erro
 from uavseg.ingest.listing import Format, Listing
 from uavseg.ingest.settings import IngestSettings
 from uavseg.ingest.source.files import RelPath, SourceFiles
+from uavseg.storage.documents import json_digest
 
 _KIND_BY_KEY = {
     "rle": "brush",
@@ -64,7 +65,9 @@ def _read(source: SourceFiles, settings: IngestSettings) -> Listing:
     collector = AnnotationCollector(source)
     for file in _files(source):
         with label_errors(file):
-            for task in source.read_json(file):
+            # Some releases export a task once for each of its annotations.
+            tasks = {json_digest(task): task for task in source.read_json(file)}
+            for task in tasks.values():
                 with collector.listing.collect_defects(file, f"task {task.get('id')}"):
                     _read_task(collector, file, task)
     return collector.finish()
