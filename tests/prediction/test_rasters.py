@@ -125,6 +125,19 @@ def test_grey_and_sixteen_bit_rasters_run_where_they_fit(tmp_path):
     assert len(masks) == 3
 
 
+def test_a_raster_with_a_palette_is_segmented_in_its_colours_on_request(cli, model, tmp_path):
+    rgb = blobs(5, 90, 70) & 0xC0 | 0x20
+    colours, indices = np.unique(rgb.reshape(-1, 3), axis=0, return_inverse=True)
+    path = save_raster(tmp_path / "indexed.tif", indices.reshape(1, 70, 90).astype(np.uint8), **UTM)
+    with rasterio.open(path, "r+") as raster:
+        raster.write_colormap(1, dict(enumerate(colours.tolist())))
+    assert "with a palette" in cli("predict", model, path, "--out", tmp_path / "no", expect=2).err
+    twin = save_mosaic(tmp_path / "rgb.tif", rgb)
+    masks = api.predict(model, [path, twin], tmp_path / "out", allow_grey=True).masks
+    assert len(np.unique(band(masks[0]))) > 1
+    np.testing.assert_array_equal(band(masks[0]), band(masks[1]))
+
+
 def test_a_raster_cut_short_gives_no_mask(cli, model, tmp_path):
     path = save_mosaic(tmp_path / "a.tif", blobs(6, 600, 600))
     path.write_bytes(path.read_bytes()[:500_000])

@@ -96,6 +96,7 @@ class Imagery:
             )
         ]
         main.keep_borders |= all(channel.kind in (DSM, CHM) for channel in channels)
+        self.is_paletted = main.is_paletted
         self.is_grey = self.band_names == COLOURS and (len(set(found)) == 1 or main.is_paletted)
         needed = [channel.role for channel in channels]
         needed += [DTM] * (DTM in roles and DSM in (channel.kind for channel in channels))

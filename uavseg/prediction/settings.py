@@ -58,6 +58,11 @@ class InputSettings(ReadSettings):
     def check_image(self, image: Imagery) -> None:
         """Refuse a raster of one band, which is more often a mask or a surface model than a grey photo."""
         if image.is_grey and image.is_georeferenced and not self.allow_grey:
+            if image.is_paletted:
+                raise UserError(
+                    f"{image.name} has one band with a palette, as masks do. If it is imagery, set "
+                    "allow_grey=true, which segments it in the palette's colours."
+                )
             raise UserError(
                 f"{image.name} has one band, and the model takes red, green and blue. Give the RGB "
                 "orthomosaic, or set allow_grey=true if the model learnt on such images."
