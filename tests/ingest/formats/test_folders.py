@@ -97,3 +97,12 @@ def test_one_of_several_mask_folders_is_chosen(source, ingested, refused):
     save(source / "masks/a.png", LABELS)
     assert "--set masks=" in refused()
     assert "Unknown mask folder" in refused(masks="other")
+
+
+@pytest.mark.parametrize(
+    "masks", [("roof/a.png", "water/a.png"), ("a_roof.png", "a_water.png"), ("a.png", "a_water.png")]
+)
+def test_a_mask_for_each_class_is_refused_with_the_remedy(source, refused, masks):
+    for number, mask in enumerate(masks, 1):
+        pair(source, "images/a.jpg", f"masks/{mask}", np.equal(LABELS, number) * np.uint8(255))
+    assert "one mask" in refused()

@@ -96,7 +96,8 @@ def detect_format(source: SourceFiles, settings: IngestSettings, origin: str) ->
             found += f"; and these files cannot be read with them: {format_list(others)}"
         raise UserError(
             f"{origin} holds no labelled images in {f'the format {wanted}' if wanted else 'a known format'}; "
-            f"there are images in: {found}. Put images/NAME.jpg beside masks/NAME.png, or give an export in "
-            f"one of these formats: {', '.join(FORMATS)}."
+            f"there are images in: {found}. Put images/NAME.jpg beside masks/NAME.png, with all of an "
+            "image's classes in that one mask, or give an export in one of these formats: "
+            f"{', '.join(FORMATS)}."
         )
     return fitting[0]

@@ -208,7 +208,11 @@ def _no_mask(listing: Listing, image: RelPath) -> None:
 
 
 def _no_image(listing: Listing, mask: RelPath) -> None:
-    listing.add_defect(mask, f"{mask} has no image. Add one of the same name, or remove the mask.")
+    listing.add_defect(
+        mask,
+        f"{mask} has no image. Add one of the same name, or remove the mask. If it holds one class of "
+        "another mask's image, merge the two into one mask.",
+    )
 
 
 def _detect(source: SourceFiles) -> bool:
