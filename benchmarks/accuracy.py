@@ -23,7 +23,7 @@ SCALES = {
     "dubai": (0.25, 0.5, 1),
     "dronedeploy": (0.25, 0.5, 1),
     "people": (0.25, 0.5, 1),
-    "sdd": (0.25, 0.5, 1),
+    "sdd": (0.125, 0.25, 0.5),
 }
 PRESETS = "accurate", "fast"
 SHORT_STEPS = 500
