@@ -67,7 +67,9 @@ nav:
   - Operating a cluster:
       - guides/cluster.md
       - guides/pipelines.md
+      - guides/sharing.md
       - guides/deploying.md
+      - guides/calling.md
       - guides/monitoring.md
   - Reference:
       - reference/cli.md
