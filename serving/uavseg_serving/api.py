@@ -65,14 +65,26 @@ def deploy(model: str, settings: Mapping[str, Any] | None = None, dry_run: bool 
     return run.deploy(model, validate(DeploySettings, settings or {}), dry_run)
 
 
+def deploy_unattended(model_name: str, settings: Mapping[str, Any] | None = None) -> DeployResult:
+    """Create the endpoint of a model's champion if it is missing, and get a prediction from it.
+
+    An endpoint that exists keeps its canary, its pin and all its settings, and the result's `notes` name
+    them. If it follows the champion and is behind, it gets that version, as it would from the reconciler.
+    """
+    require_extras("serve")
+    from uavseg_serving.deploy import unattended
+
+    return unattended.deploy(model_name, validate(DeploySettings, settings or {}))
+
+
 def check_endpoint(model_name: str, settings: Mapping[str, Any] | None = None) -> None:
-    """Have the cluster check the endpoint that `deploy` would apply, by server-side dry runs.
+    """Have the cluster check the endpoint that `deploy_unattended` would create, by server-side dry runs.
 
     This raises UserError with the cluster's refusal, and stores nothing. The model need not exist yet.
     """
-    from uavseg_serving.deploy import run
+    from uavseg_serving.deploy import unattended
 
-    run.check_endpoint(model_name, validate(DeploySettings, settings or {}))
+    unattended.check(model_name, validate(DeploySettings, settings or {}))
 
 
 def status(name: str, namespace: str | None = None) -> EndpointStatus:

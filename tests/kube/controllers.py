@@ -25,7 +25,7 @@ from tests.kube.kserve import (
     resolve_mode,
 )
 from tests.kube.kubelet import Kubelet
-from tests.processes import program, running
+from tests.processes import program, running, wait_until
 
 ROOTS = {
     "inferenceservices": "apis/serving.kserve.io/v1beta1",
@@ -103,6 +103,11 @@ class Platform:
             self.sync()
             self.kubelet.tick()
             self.sync()
+
+    def start_first_pod(self):
+        """For a thread of its own, while a pipeline's step creates the endpoint and waits for it."""
+        wait_until(lambda: self.api.list("inferenceservices"), 600)
+        wait_until(lambda: self.tick() or self._routes)
 
     def take_history(self):
         """The splits since the last call, starting with the one that held then."""

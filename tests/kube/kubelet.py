@@ -94,7 +94,8 @@ class Kubelet:
         return {"conditions": [_condition("PodScheduled", True)]} | _waiting("ContainerCreating")
 
     def _environment(self, container, home):
-        variables = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_TRACKING")}
+        # The test's own variables stand for the Secret's, which those of the container override.
+        variables = dict(os.environ)
         for entry in container["env"]:
             if source := entry.get("valueFrom", {}).get("secretKeyRef"):
                 data = self._api.get("secrets", source["name"])["data"]

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 
 import httpx
 import pytest
@@ -57,7 +58,9 @@ def steps_in_images(cluster, profile, services, tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:::kfp")
-def test_every_step_runs_in_its_image(steps_in_images, cluster, profile, services, scenes, towns, tmp_path):
+def test_every_step_runs_in_its_image(
+    steps_in_images, cluster, profile, platform, services, scenes, towns, tmp_path
+):
     def run(pipeline, site=None, **form):
         return local_runner.execute(pipeline, form | {"gpus": 0}, Site(retries=0, **site or {}), tmp_path)
 
@@ -65,7 +68,8 @@ def test_every_step_runs_in_its_image(steps_in_images, cluster, profile, service
     form = {"source": main, "aux_source": auxiliary, "model_name": profile, "preset": "csn-2"}
     # Enough steps to pass the gate.
     form |= {"settings": SETTINGS | {"steps": 120}, "baseline": "false"}
-    first = run("csn", **form, release="deploy", release_settings="wait_seconds=0")
+    Thread(target=platform.start_first_pod, daemon=True).start()
+    first = run("csn", **form, release="deploy")
     assert profile in cluster.kubectl("get", "inferenceservices", "-n", profile)
 
     def complete_the_trainjob():

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
@@ -24,7 +25,7 @@ SETTINGS = TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 120, 
 
 
 def test_a_killed_pipeline_resumes_registers_and_deploys(
-    cli, services, profile, cluster, scenes, dataset, steps_in_process, tmp_path
+    cli, services, profile, cluster, scenes, dataset, steps_in_process, platform, tmp_path
 ):
     # kfp.local would put the interpreter's path in place of `python3`.
     source, name = uploaded(scenes, f"{services}/python3/scenes"), f"model-{profile}"
@@ -57,7 +58,8 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     assert run.info.status == "FINISHED"
     assert curve == [(step, metrics["loss"]) for step, metrics in unbroken.state.history]
 
-    released = cli(*command, "release=deploy", "release_settings=wait_seconds=0 max_replicas=7", "--json")
+    Thread(target=platform.start_first_pod, daemon=True).start()
+    released = cli(*command, "release=deploy", "release_settings=max_replicas=7", "--json")
     assert "Training" not in released.err
     assert released.json == resumed.json
     (service,) = json.loads(cluster.kubectl("get", "inferenceservices", "-n", profile, "-o", "json"))["items"]

@@ -7,6 +7,8 @@ inverse of `manifest.build_predictor`.
 import re
 from typing import Any
 
+from kubernetes.utils import parse_quantity
+
 from uavseg.errors import UserError
 from uavseg.settings import NONE, validate
 from uavseg_serving.deploy.endpoint import Endpoint, edited_error
@@ -25,6 +27,7 @@ _DEFAULT_IMAGE = r"uavseg-serve(-gpu)?:\d+\.\d+\.\d+"
 _OWN_IMAGE = r"(?<![^/])uavseg-serve(-gpu)?(?=:[^/@]+$)"
 _PINNED_CPU_IMAGE = r"(?<![^/])uavseg-serve(:[^/@]+)?@"
 _ADDED_TO = ("labels", "annotations", "env")
+_OF_ONE_DEPLOY = {"name", "namespace", "wait_seconds", "test_url", "test_host"}
 _SIZES = {"cpu": "cpu", "memory": "memory", "ephemeral-storage": "scratch"}
 
 
@@ -51,6 +54,27 @@ def with_live_settings(given: DeploySettings, live: Endpoint, predictor: Manifes
     if "image" in values and ("image" in changes) != ("gpus" in changes) and (has_gpu or "gpus" in changes):
         values["image"] = _image_for_device(values["image"], has_gpu)
     return validate(DeploySettings, values)
+
+
+def differing_settings(given: DeploySettings, live: Endpoint) -> dict[str, Any]:
+    """Return the stable version's value of each `given` setting that it does not have."""
+    predictor = live.stable_release.predictor
+    own = with_live_settings(DeploySettings(), live, predictor).model_dump()
+    own |= {"autoscaler": live.autoscaler, "image": predictor_container(predictor)["image"]}
+    wanted = given.model_dump(exclude_unset=True, exclude=_OF_ONE_DEPLOY)
+    return {key: own[key] for key, value in wanted.items() if not _is_met(key, value, own[key])}
+
+
+def _is_met(key: str, wanted: Any, own: Any) -> bool:
+    if wanted and key in _ADDED_TO:
+        return all(own.get(name) == value for name, value in wanted.items())
+    if wanted and own and key in _SIZES.values():
+        # KServe's webhook writes 0.5 as 500m.
+        return bool(parse_quantity(wanted) == parse_quantity(own))
+    if key == "image":
+        # A site file names the CPU image unless it is told of the endpoint's GPU.
+        return not wanted or own in (wanted, re.sub(_OWN_IMAGE, "uavseg-serve-gpu", wanted))
+    return bool(wanted == own) or (key, wanted) == ("autoscaler", "auto")
 
 
 def _image_for_device(image: str, has_gpu: bool) -> str:

@@ -64,8 +64,9 @@ def token_secret(predictor: Manifest) -> str | None:
     return env_entry(predictor, TOKEN_VARIABLE).get("valueFrom", {}).get("secretKeyRef", {}).get("name")
 
 
-def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
-    variables = {"MLFLOW_TRACKING_URI": tracking_uri, "UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
+def _environment(settings: DeploySettings, tracking_uri: str | None) -> list[Manifest]:
+    variables = _without_null({"MLFLOW_TRACKING_URI": tracking_uri})
+    variables |= {"UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
     variables |= {key: _literal(value) for key, value in _without_null(settings.env).items()}
     entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
     if settings.token_secret:
@@ -74,7 +75,7 @@ def _environment(settings: DeploySettings, tracking_uri: str) -> list[Manifest]:
     return entries
 
 
-def _container(name: str, settings: DeploySettings, tracking_uri: str) -> Manifest:
+def _container(name: str, settings: DeploySettings, tracking_uri: str | None) -> Manifest:
     command = ["uavseg", "serve", "--name", name, "--host", "0.0.0.0", "--port", str(REST_PORT)]
     command += ["--device", "cuda" if settings.gpus else "cpu", "--max-requests", str(settings.max_requests)]
     ports: list[Manifest] = [{"name": "http1", "containerPort": REST_PORT, "protocol": "TCP"}]
@@ -141,7 +142,9 @@ def _scaling(
     return annotations, {"autoScaling": {"metrics": [{"type": "External", "external": external}]}}
 
 
-def _pod_spec(name: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str) -> Manifest:
+def _pod_spec(
+    name: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str | None
+) -> Manifest:
     container = _container(name, settings, tracking_uri)
     pod = {
         "automountServiceAccountToken": False,
@@ -172,7 +175,7 @@ def _without_null(entries: dict[str, str | None]) -> dict[str, str]:
 
 
 def build_predictor(
-    name: str, namespace: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str
+    name: str, namespace: str, settings: DeploySettings, autoscaler: Autoscaler, tracking_uri: str | None
 ) -> Manifest:
     """Return the InferenceService's `spec.predictor`, without the arguments that name a version."""
     annotations, scaling = _scaling(name, namespace, settings, autoscaler)

@@ -15,11 +15,11 @@ from uavseg.registry.names import ResolvedVersion
 from uavseg.retry import UnavailableError, no_retry
 from uavseg_serving.deploy import canary, rollout
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, Release, get_endpoint, version_key
+from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, get_endpoint, version_key
 from uavseg_serving.deploy.manifest import FOLLOWS, MANAGED_BY, ROLLOUT, Manifest
 from uavseg_serving.deploy.progress import RolloutProgress
 from uavseg_serving.deploy.results import ReconcileResult
-from uavseg_serving.deploy.versions import check_version, pinned_arguments, require_mlflow_server
+from uavseg_serving.deploy.versions import check_version, require_mlflow_server
 
 logger = logging.getLogger(__name__)
 
@@ -69,12 +69,7 @@ class Reconciler:
             live = get_endpoint(self._cluster, seen.name)
             if (live.release.follows, live.release.stable) != (follows, seen.release.stable):
                 raise UserError(CHANGED_MEANWHILE)
-            predictor = rollout.predictor_with_version(live, pinned_arguments(resolved))
-            rollout.start(
-                self._cluster,
-                live,
-                Release(predictor=predictor, stable=version_key(resolved), follows=follows),
-            )
+            rollout.follow(self._cluster, live, resolved)
 
         rollout.retry_on_conflict(change)
         try:

@@ -25,6 +25,8 @@ class DeployResult(Record):
     """The fraction of the test calls that the pinned version answered."""
     manifest: dict[str, Any]
     """The InferenceService."""
+    notes: tuple[str, ...] = ()
+    """What an unattended deploy left as it was: a canary, a pin, or settings other than those given."""
 
 
 class ReconcileResult(Record):

@@ -14,9 +14,10 @@ from typing import TypeVar
 import tenacity
 
 from uavseg.registry.lookup import resolve
+from uavseg.registry.names import ResolvedVersion
 from uavseg_serving.deploy.canary import CanaryLimits
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, PodTemplate, Release, RolloutState
+from uavseg_serving.deploy.endpoint import SERVICES, Endpoint, PodTemplate, Release, RolloutState, version_key
 from uavseg_serving.deploy.kserve import deployment_mode
 from uavseg_serving.deploy.manifest import (
     FOLLOWS,
@@ -139,6 +140,13 @@ def start(
         canary_limits=canary_limits or (live.rollout.canary_limits if stays_canary else None),
     )
     return write(cluster, live, release, state, percent, dry_run)
+
+
+def follow(cluster: Cluster, live: Endpoint, resolved: ResolvedVersion) -> Endpoint:
+    """Begin to roll out the version that the endpoint's alias has moved to. Its settings stay."""
+    predictor = predictor_with_version(live, pinned_arguments(resolved))
+    release = Release(predictor=predictor, stable=version_key(resolved), follows=live.release.follows)
+    return start(cluster, live, release)
 
 
 def advance(cluster: Cluster, live: Endpoint) -> RolloutProgress:

@@ -1,6 +1,7 @@
 """The commands that change one endpoint: deploy, check, abort and undeploy."""
 
 import logging
+import re
 import time
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -42,15 +43,20 @@ TEST_SECONDS = 60
 # How long `abort` waits for new pods, before it leaves the rest to the reconciler.
 ABORT_SECONDS = 60
 DNS_LABEL_LENGTH = 63
+LOOPBACK_HOST = r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1"
 
 
-def _tracking_uri(settings: DeploySettings) -> str:
+def _tracking_uri(settings: DeploySettings) -> str | None:
+    """Return the pods' address of MLflow, or None to leave it to their Secret."""
     address = settings.tracking_uri or require_mlflow_server()
     if urlsplit(address).username is not None:
         raise UserError(
             "MLflow's address holds a login, which the InferenceService would show. Put it into the secret, "
             "as MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
         )
+    # A port that is forwarded to this machine means nothing to a pod.
+    if not settings.tracking_uri and re.fullmatch(LOOPBACK_HOST, urlsplit(address).hostname or ""):
+        return None
     return address
 
 
@@ -78,6 +84,7 @@ def _apply(
             f"KServe would name the endpoint's host {host}, which is over {DNS_LABEL_LENGTH} characters. "
             "Give a shorter name with --set name=NAME."
         )
+    keeps_tracking_uri = live and "tracking_uri" not in settings.model_fields_set
     if live:
         current = rollout.predictor_with_version(live, pinned_arguments(resolved))
         settings = with_live_settings(settings, live, current)
@@ -88,7 +95,8 @@ def _apply(
         # A canary leaves alone what the endpoint follows, so that the next promotion ends it.
         before = _require_stable(cluster, live, resolved)
         stable, follows = before.stable, before.follows
-    predictor = build_predictor(name, cluster.namespace, settings, autoscaler, _tracking_uri(settings))
+    tracking_uri = settings.tracking_uri if keeps_tracking_uri else _tracking_uri(settings)
+    predictor = build_predictor(name, cluster.namespace, settings, autoscaler, tracking_uri)
     predictor_container(predictor)["args"] = pinned_arguments(resolved)
     check_pods(cluster, name, predictor, autoscaler)
     release = Release(predictor=predictor, stable=stable, follows=follows)
@@ -102,15 +110,15 @@ def _advance(cluster: Cluster, name: str) -> RolloutProgress:
     return rollout.retry_on_conflict(lambda: rollout.advance(cluster, get_endpoint(cluster, name)))
 
 
-def _poll(cluster: Cluster, applied: Endpoint) -> tuple[Endpoint, RolloutProgress]:
-    """Advance the rollout of `applied`. If it has failed, undo it and raise."""
+def _poll(cluster: Cluster, applied: Endpoint, may_undo: bool) -> tuple[Endpoint, RolloutProgress]:
+    """Advance the rollout of `applied`, and raise if it has failed."""
     live = get_endpoint(cluster, applied.name)
     if live.template != applied.template:
         raise UserError(live.rollout.failure or f"Another change to {live.name} has replaced this one.")
     progress = rollout.advance(cluster, live)
     if progress.state == "Failed":
         outcome = "The endpoint is back on its previous version and settings."
-        if not rollout.undo(cluster, live, progress.cause):
+        if not (may_undo and rollout.undo(cluster, live, progress.cause)):
             outcome = _see_status(cluster, live)
         raise UserError(f"The rollout of {live.name} failed. {progress.cause}\n{outcome}")
     return live, progress
@@ -120,13 +128,16 @@ def _see_status(cluster: Cluster, live: Endpoint) -> str:
     return f"See `uavseg status {live.name} --namespace {cluster.namespace}`."
 
 
-def _wait(
-    cluster: Cluster, applied: Endpoint, settings: DeploySettings, bands: Bands
+def wait_and_test(
+    cluster: Cluster, applied: Endpoint, settings: DeploySettings, bands: Bands, may_undo: bool = True
 ) -> tuple[Endpoint, float]:
-    """Wait for the rollout and make the test call. Returns the endpoint and the new pods' share."""
+    """Wait for the rollout and make the test call. Returns the endpoint and the new pods' share.
+
+    With `may_undo`, an endpoint whose rollout fails returns to the release before it.
+    """
     deadline, logged = time.monotonic() + settings.wait_seconds, ""
     while True:
-        live, progress = rollout.retry_on_conflict(lambda: _poll(cluster, applied))
+        live, progress = rollout.retry_on_conflict(lambda: _poll(cluster, applied, may_undo))
         problem = progress.cause
         if progress.state == "Current":
             timeout = max(TEST_SECONDS, deadline - time.monotonic())
@@ -165,7 +176,7 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool) -> DeployResult:
         with suppress(UserError):
             sync_history(resolved.name)
         if settings.wait_seconds:
-            live, share = _wait(cluster, applied, settings, bands)
+            live, share = wait_and_test(cluster, applied, settings, bands)
             url = live.predict_url() or live.predict_url(settings.test_url)
         else:
             _advance(cluster, applied.name)
@@ -183,9 +194,8 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool) -> DeployResult:
     )
 
 
-def check_endpoint(model_name: str, settings: DeploySettings) -> None:
+def check_untrained(cluster: Cluster, model_name: str, settings: DeploySettings) -> None:
     """Send the InferenceService as a dry run, with a made-up version."""
-    cluster = Cluster(settings.namespace)
     resolved = ResolvedVersion(name=model_name, version=1, digest="0" * 64, source="")
     rollout.retry_on_conflict(lambda: _apply(cluster, resolved, None, settings, dry_run=True))
 

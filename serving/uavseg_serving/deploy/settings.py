@@ -170,7 +170,7 @@ class DeploySettings(Record):
     tracking_uri: Url | None = Field(
         None,
         description="The URL at which pods reach MLflow. A new endpoint takes your MLFLOW_TRACKING_URI, and "
-        "so does one that is given `none`.",
+        "so does one that is given `none`. If that is on this machine, the pods take their Secret's.",
     )
 
     labels: Entries = Field({}, description="Labels of the InferenceService and its pods.")
@@ -202,7 +202,8 @@ class DeploySettings(Record):
     wait_seconds: int = Field(
         900,
         ge=0,
-        description="How long `deploy` waits for the rollout and its test call. At 0, it skips both.",
+        description="How long `deploy` waits for the rollout and its test call. At 0, it skips both, "
+        "which a pipeline refuses.",
     )
     test_url: Url | None = Field(
         None,
@@ -258,6 +259,13 @@ class DeploySettings(Record):
     @property
     def has_canary_limits(self) -> bool:
         return any(getattr(self, key) is not None for key in CANARY_LIMITS)
+
+    def require_test_call(self) -> None:
+        """Refuse to skip the test call, without which a pipeline's step would succeed on trust."""
+        if not self.wait_seconds:
+            raise UserError(
+                "A pipeline always makes the test call, which wait_seconds=0 skips. Leave it out."
+            )
 
     def refuse_unused(self, autoscaler: Autoscaler) -> None:
         """Refuse settings that the cluster would accept and this autoscaler would ignore."""

@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 from tests.serving.deploy.registry import NO_WAIT, add_version, container, move_alias
 from uavseg.errors import UserError
 from uavseg.settings import validate
-from uavseg_components.deploy import deploy as deploy_step
 from uavseg_components.runtime.preflight import endpoint_values
 from uavseg_components.runtime.site import Site
 from uavseg_serving import api
 from uavseg_serving.deploy.endpoint import Endpoint
-from uavseg_serving.deploy.live_settings import with_live_settings
+from uavseg_serving.deploy.live_settings import differing_settings, with_live_settings
 from uavseg_serving.deploy.manifest import MODE, STABLE, build_predictor, build_service, predictor_container
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -51,6 +50,26 @@ def build(settings, autoscaler):
     predictor = build_predictor("farm", "ns", settings, autoscaler, settings.tracking_uri or "http://mlflow")
     predictor_container(predictor)["args"] = ["models:/farm/1", "--model-version", "1", "--digest", "0"]
     return predictor
+
+
+@pytest.mark.parametrize("autoscaler", BY_AUTOSCALER)
+def test_only_settings_that_the_endpoint_lacks_count_as_differing(autoscaler):
+    own = OF_ANY_POD | BY_AUTOSCALER[autoscaler] | {"autoscaler": autoscaler}
+    mode = "Knative" if autoscaler == "knative" else "Standard"
+    predictor = build(validate(DeploySettings, own), autoscaler)
+    live = Endpoint(build_service("farm", "ns", mode, predictor, {STABLE: "models:/farm/1 0"}))
+
+    def differing(**given):
+        return differing_settings(validate(DeploySettings, given), live)
+
+    assert differing(**own) == {}
+    assert differing(cpu=0.5, autoscaler="auto", env={"EMPTY": "", "GONE": None}, wait_seconds=5) == {}
+    assert differing(max_replicas=3, queue="none", labels={"team": None}, image="mine:2") == {
+        "max_replicas": 9,
+        "queue": "serving",
+        "labels": {"team": "survey"},
+        "image": own["image"],
+    }
 
 
 def changed(before, changes, autoscaler="knative"):
@@ -167,22 +186,19 @@ def test_keda_needs_prometheus():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("champion")
-def test_settings_outlast_a_promotion_a_pipeline_and_another_deploy(shelf, namespace):
+def test_settings_outlast_a_promotion_and_another_deploy(shelf, namespace):
     def kept():
         pod = container(namespace.service())
         capture = " ".join(pod["command"]).partition("--capture ")[2]
         return capture, "callers" in str(pod["env"]), pod["resources"]["limits"]["memory"]
 
-    def step(**settings):
-        deploy_step.python_func(f"models:/{shelf.name}/1", NO_WAIT | settings)
-
     first = {"capture": "s3://b/$(HOME)", "capture_frames": 9, "token_secret": "callers", "memory": "9Gi"}
     api.deploy(shelf.name, NO_WAIT | first | {"max_replicas": 8})
     move_alias(shelf, add_version(shelf))
     api.reconcile()
-    step(cpu=3)
+    api.deploy(shelf.name, NO_WAIT | {"cpu": 3})
     assert kept() == ("s3://b/$$(HOME) --capture-frames 9", True, "9Gi")
-    step(capture="none")
+    api.deploy(shelf.name, NO_WAIT | {"capture": "none"})
     api.deploy(shelf.name, NO_WAIT | {"min_replicas": 5})
     assert kept() == ("", True, "9Gi")
     assert namespace.service()["spec"]["predictor"]["maxReplicas"] == 8

@@ -11,7 +11,6 @@ import yaml
 from tests.kube.kserve import MODE, admit_knative_service, admit_service, resolve_mode
 from tests.kube.webhook import Denied
 from tests.processes import free_port, wait_until
-from tests.registry.painted import encode, paint
 from tests.relay import relay
 from tests.serving.deploy.registry import (
     MANIFESTS,
@@ -26,9 +25,7 @@ from uavseg import __version__, retry
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve
-from uavseg_components.deploy import deploy as deploy_step
 from uavseg_serving.api import check_endpoint, deploy, reconcile, status
-from uavseg_serving.client import Client
 from uavseg_serving.deploy import progress, run
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.kserve import KServeInstall, detect_kserve
@@ -226,14 +223,18 @@ def test_a_gpu_endpoint_takes_its_image_and_nodes_from_the_site_file(cli, shelf)
     assert predictor["tolerations"] == site["gpu_steps"]["tolerations"]
 
 
-def test_the_step_deploys_the_champion_once_there_is_one(shelf, platform):
-    address = f"models:/{shelf.name}/{add_version(shelf)}"
-    assert deploy_step.python_func(address) == ("none", "none")
-    move_alias(shelf, 1)
-    url = f"{platform.url}/v1/models/{shelf.name}:predict"
-    assert deploy_step.python_func(address, {"pull_secrets": ["one", "two"]}) == (url, address)
-    rgb, truth = paint(0)
-    assert Client(url).predict(encode(rgb)).array().tolist() == truth.tolist()
+@pytest.mark.usefixtures("champion")
+def test_a_forwarded_mlflow_is_left_to_the_secret(cli, shelf, namespace, monkeypatch):
+    def pods_mlflow(*given):
+        cli("deploy", shelf.name, *given, *options(**NO_WAIT))
+        pod = container(namespace.service())
+        assert pod["envFrom"][0]["secretRef"]["name"] == "uavseg"
+        return {each["name"]: each["value"] for each in pod["env"]}.get("MLFLOW_TRACKING_URI")
+
+    assert pods_mlflow("--config", MANIFESTS / "examples/knative.yaml") is None
+    monkeypatch.setattr(run, "require_mlflow_server", lambda: "https://mlflow.test")
+    assert pods_mlflow() is None
+    assert pods_mlflow(*options(tracking_uri="none")) == "https://mlflow.test"
 
 
 @pytest.mark.usefixtures("champion")
@@ -295,7 +296,8 @@ def test_the_dry_run_needs_no_model_and_brings_the_clusters_refusal(namespace):
     assert "over 63 characters" in check(name="a" * 40)
     assert "not found" in check(namespace="absent")
     assert "holds a login" in check(tracking_uri="http://me:secret@mlflow")
-    assert "Deploy the champion first" in check(canary_percent=10)
+    assert "starts no canary" in check(canary_percent=10)
+    assert "always makes the test call" in check(wait_seconds=0)
     assert "local registry" in refusal(check_endpoint, "untrained")
 
 
@@ -304,7 +306,7 @@ def test_an_autoscaler_must_be_installed(namespace, monkeypatch):
     monkeypatch.setattr(Cluster, "api_groups", lambda _: {"serving.kserve.io"})
     assert "no serving.knative.dev" in refusal(check_endpoint, "fields", MLFLOW | {"autoscaler": "knative"})
     assert "no effect with autoscaler=hpa" in refusal(
-        check_endpoint, "fields", MLFLOW | {"canary_percent": 10}
+        check_endpoint, "fields", MLFLOW | {"target_requests": 3}
     )
     monkeypatch.setattr(Cluster, "api_groups", lambda _: set())
     assert "not installed" in refusal(detect_kserve)
@@ -324,6 +326,7 @@ def test_the_version_of_kserve_is_read_from_its_controller(namespace):
 
 @pytest.mark.usefixtures("champion")
 def test_an_endpoint_keeps_its_autoscaler_until_it_is_undeployed(cli, shelf, namespace):
+    assert "Deploy the champion first" in refusal(deploy, shelf.name, {"canary_percent": 10})
     deploy(shelf.name, NO_WAIT | {"autoscaler": "hpa"})
     for other in ({"autoscaler": "knative"}, {"autoscaler": "keda", "prometheus_url": "http://prometheus"}):
         assert "uavseg undeploy" in refusal(deploy, shelf.name, NO_WAIT | other)
