@@ -139,9 +139,9 @@ class Client:
             raise UserError(f"Cannot reach {url} ({error}). Check the address.") from error
         if reply.status_code == 403 and reply.text.startswith("RBAC: access denied"):
             raise MeshError(
-                f"{url} answered 403: Istio refuses this caller. Apply the AuthorizationPolicy "
-                "uavseg-endpoints (serving/manifests/istio) in the endpoint's namespace. Through Kubeflow's "
-                "gateway, a token is needed too."
+                f"{url} answered 403: Istio refuses this caller. Through Kubeflow's gateway, send the token "
+                "of someone whom the AuthorizationPolicy uavseg-members lists. `uavseg doctor --namespace "
+                "PROFILE` checks that policy and uavseg-endpoints."
             )
         if reply.is_redirect or reply.status_code in (401, 403):
             raise AccessError(

@@ -85,6 +85,7 @@ class Platform:
         self.api, self.version, self.history = Api(namespace), (0, 15, 2), []
         self.kubelet = Kubelet(self.api, fork_server, folder)
         self.knative_fields, self.url = set(), None
+        self.outside_url = None
         self.mesh_admits = lambda method, path: True
         self.injects_token = None
         self.revisions, self._routes, self._turns = {}, [], itertools.count()
@@ -119,7 +120,8 @@ class Platform:
             mode = resolve_mode(self.version, service)
             run = self._run_knative if mode in ("Serverless", "Knative") else self._run_deployment
             is_ready, status = run(service)
-            status |= {"url": self.url, "conditions": [{"type": "Ready", "status": str(is_ready)}]}
+            status |= {"url": self.outside_url or self.url, "address": {"url": self.url}}
+            status |= {"conditions": [{"type": "Ready", "status": str(is_ready)}]}
             if self.version >= (0, 15, 2):
                 status["deploymentMode"] = mode
             self.api.set_status("inferenceservices", service["metadata"]["name"], status)

@@ -4,6 +4,7 @@ import re
 from copy import deepcopy
 from datetime import datetime
 from typing import Self
+from urllib.parse import urlsplit
 
 from uavseg.errors import UserError
 from uavseg.registry.names import ResolvedVersion, parse_address
@@ -25,6 +26,8 @@ from uavseg_serving.deploy.manifest import (
 from uavseg_serving.deploy.settings import SERVICE_NAME, Autoscaler
 
 SERVICES = "serving.kserve.io/v1beta1", "inferenceservices"
+# KServe and Knative report such a host until an operator configures a domain.
+PLACEHOLDER_HOST = r"(.*\.)?example\.(com|net|org)"
 
 
 class PodTemplate(Record):
@@ -150,9 +153,23 @@ class Endpoint:
             return "knative"
         return "keda" if self.annotations.get(AUTOSCALER_CLASS) == "keda" else "hpa"
 
+    @property
+    def internal_url(self) -> str | None:
+        """The address that KServe reports for the cluster's pods."""
+        return self.status.get("address", {}).get("url")
+
+    @property
+    def placeholder_url(self) -> str | None:
+        """The address that KServe reports for outside callers, if its domain is someone else's."""
+        url = self.status.get("url") or ""
+        return url if re.fullmatch(PLACEHOLDER_HOST, urlsplit(url).hostname or "") else None
+
     def predict_url(self, base: str | None = None) -> str | None:
-        """Return the prediction URL, at `base` or at the address that KServe reports for outside callers."""
-        base = base or self.status.get("url")
+        """Return the prediction URL, at `base` or at the address that KServe reports for outside callers.
+
+        A placeholder gives way to the internal address, since users send their tokens to this URL.
+        """
+        base = base or (self.internal_url if self.placeholder_url else self.status.get("url"))
         return base and f"{base.rstrip('/')}/v1/models/{self.name}:predict"
 
 

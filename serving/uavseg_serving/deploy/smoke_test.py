@@ -1,11 +1,8 @@
 """The test call, which confirms that the new pods answer their share of the requests."""
 
 import base64
-import logging
 import math
-import re
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -17,14 +14,10 @@ from uavseg_serving.deploy.endpoint import Endpoint
 from uavseg_serving.deploy.manifest import token_secret
 from uavseg_serving.deploy.settings import DeploySettings
 
-logger = logging.getLogger(__name__)
-
 IMAGE_SIDE = 64
 # Several, since old and new pods answer side by side during a rolling update.
 CALLS = 5
 CANARY_CALLS = 400
-# KServe and Knative report such a host until an operator configures a domain.
-PLACEHOLDER_HOST = r"(.*\.)?example\.(com|net|org)"
 
 
 class UnprotectedError(UserError):
@@ -35,18 +28,28 @@ class NoRouteError(UserError):
     """The test call cannot be made until the user names an address."""
 
 
+def _forwarding_remedy(namespace: str, endpoint: Endpoint) -> str:
+    """Return how to make the test call from a shell. This way passes no login, so it needs no token."""
+    if endpoint.autoscaler == "knative":
+        service = "-n istio-system service/knative-local-gateway"
+    else:
+        service = f"-n {namespace} service/{endpoint.name}-predictor"
+    return (
+        f"Run `kubectl port-forward {service} 8081:80`, and deploy again with "
+        f"test_url=http://localhost:8081 and test_host={endpoint.name}.{namespace}.svc.cluster.local."
+    )
+
+
 def _route(cluster: Cluster, endpoint: Endpoint, settings: DeploySettings) -> tuple[str, bool]:
     """Return the URL of the test call, and whether a token may be sent there."""
-    inside = endpoint.status.get("address", {}).get("url") if cluster.inside else None
-    trusted = settings.test_url or inside
-    url = endpoint.predict_url(trusted)
-    if not url:
-        raise UserError("KServe reports no address for it.")
-    if not trusted and re.fullmatch(PLACEHOLDER_HOST, urlsplit(url).hostname or ""):
+    trusted = settings.test_url or (endpoint.internal_url if cluster.inside else None)
+    if not trusted and endpoint.placeholder_url:
         raise NoRouteError(
-            f"KServe reports {url}, whose domain is a placeholder that is not yours. Forward the gateway's "
-            "port, and set test_url and test_host."
+            f"KServe reports {endpoint.placeholder_url}, whose domain is a placeholder that is not yours. "
+            + _forwarding_remedy(cluster.namespace, endpoint)
         )
+    if not (url := endpoint.predict_url(trusted)):
+        raise UserError("KServe reports no address for it.")
     return url, bool(trusted)
 
 
@@ -87,13 +90,8 @@ def measure_share(
     pixels = _plain_image(bands)
     try:
         client.predict_array(pixels, bands=",".join(band_names(bands)))
-    except MeshError:
-        # A step has no sidecar, and a policy that let it predict would let every such pod in the cluster.
-        if not cluster.inside:
-            raise
-        logger.info("Istio lets this pod call only the readiness probe, which answers after a warm-up.")
     except AccessError as error:
-        if is_trusted:
+        if is_trusted or isinstance(error, MeshError):
             raise
         raise NoRouteError(
             f"{url} wants a token, and one is sent only to a host that you name. If that address is right, "

@@ -1,6 +1,7 @@
 """What an endpoint's alias, its InferenceService and its answering pods each hold."""
 
 import logging
+from urllib.parse import urlsplit
 
 from uavseg.errors import UserError
 from uavseg.registry.lookup import resolve
@@ -42,6 +43,12 @@ def read_status(cluster: Cluster, name: str) -> EndpointStatus:
     is_behind = (
         progress.state == "Current" and resolved is not None and version_key(resolved) != release.stable
     )
+    if live.placeholder_url:
+        outside = urlsplit(live.predict_url(live.placeholder_url) or "")
+        logger.warning(
+            f"KServe's address for outside callers is a placeholder, so the URL shown works only in the "
+            f"cluster. From outside, call {outside.path} on your gateway, with `Host: {outside.hostname}`."
+        )
     return EndpointStatus(
         name=live.name,
         namespace=cluster.namespace,

@@ -32,7 +32,6 @@ from uavseg_serving import api
 from uavseg_serving.deploy import progress, smoke_test
 from uavseg_serving.deploy import run as commands
 from uavseg_serving.deploy.cluster import Cluster
-from uavseg_serving.deploy.endpoint import Endpoint
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("champion")]
 
@@ -347,29 +346,28 @@ def test_a_canary_with_settings_of_its_own_asks_for_the_token_too(shelf, namespa
     assert "callers" in str(container(canary["manifest"])["env"])
 
 
-def test_a_placeholder_domain_is_never_called(shelf, namespace, platform, deploy, monkeypatch):
-    monkeypatch.setattr(Endpoint, "predict_url", lambda *_: "http://example.com/serving/v1/models/a:predict")
+@pytest.mark.usefixtures("without_predictors")
+def test_a_placeholder_domain_is_never_called_or_handed_out(cli, shelf, platform, deploy, monkeypatch):
+    platform.outside_url = "http://example.com/serving/drones/a"
     monkeypatch.delattr(smoke_test, "Client")
-    assert "placeholder" in deploy(expect=2)
+    error = deploy(expect=2)
+    assert "placeholder" in error
+    assert "port-forward -n istio-system service/knative-local-gateway" in error
+    status = cli("status", shelf.name, "--json")
+    assert status.json["url"] == f"{platform.url}/v1/models/{shelf.name}:predict"
+    assert "placeholder" in status.err
+    assert f"/serving/drones/a/v1/models/{shelf.name}:predict on your gateway" in status.err
 
 
-def test_the_mesh_lets_a_step_test_an_endpoint_but_not_use_it(
-    shelf, namespace, platform, deploy, monkeypatch
-):
-    namespace.kubectl("apply", "--validate=strict", "-k", MANIFESTS / "istio")
-    (policy,) = (each["spec"] for each in namespace.items("authorizationpolicies"))
-    assert all(rule["from"] and rule["to"] for rule in policy["rules"])
-    (anonymous,) = (rule for rule in policy["rules"] if "notPrincipals" in rule["from"][0]["source"])
-    (allowed,) = (each["operation"] for each in anonymous["to"])
-    assert allowed == {"methods": ["GET"], "paths": ["/v2/health/ready"]}
-    platform.mesh_admits = lambda method, path: method in allowed["methods"] and path in allowed["paths"]
-
-    assert "uavseg-endpoints" in deploy(expect=2)
-    (pod,) = namespace.items("pods")
-    assert policy["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+def test_a_step_that_gets_no_prediction_fails(shelf, namespace, platform, deploy, monkeypatch):
     (in_pod := Cluster()).inside = True
     monkeypatch.setattr(commands, "Cluster", lambda _: in_pod)
-    assert deploy()["share_of_test_calls"] == 1
+    platform.outside_url = "http://a.drones.example.com"
+    platform.mesh_admits = lambda method, path: path == "/v2/health/ready"
+    assert "uavseg-endpoints" in deploy(expect=2)
+
+    platform.mesh_admits = lambda method, path: True
+    assert deploy()["url"] == f"{platform.url}/v1/models/{shelf.name}:predict"
 
 
 def test_an_account_that_sees_only_the_service_is_not_fooled_by_old_pods(
