@@ -17,13 +17,15 @@ from uavseg.errors import UserError
 from uavseg.retry import UnavailableError, is_retryable
 from uavseg.settings import CREDENTIALS_IN_URL
 from uavseg_components.runtime.cluster import StepCluster
+from uavseg_serving.deploy.cluster import RefusedError
 
 TOKEN_VARIABLE, TOKEN_FILE_VARIABLE = "UAVSEG_KFP_TOKEN", "KF_PIPELINES_SA_TOKEN_PATH"
 LOGIN_REMEDY = (
     "A stock gateway takes only Dex's tokens. Run `kubectl port-forward -n kubeflow service/ml-pipeline-ui "
     "8080:80`, and give --host http://localhost:8080 with your profile as --namespace; uavseg then gets a "
-    f"token through your kubeconfig. Or put a token that this host accepts into {TOKEN_VARIABLE}, or a token "
-    f"file's path into {TOKEN_FILE_VARIABLE}."
+    "token through your kubeconfig. A notebook gets one if you create it with uavseg's configuration. "
+    f"Or put a token that this host accepts into {TOKEN_VARIABLE}, or a token file's path into "
+    f"{TOKEN_FILE_VARIABLE}."
 )
 TIMEOUT_SECONDS = 60
 TOKEN_SECONDS = 3600
@@ -57,7 +59,13 @@ class KfpClient:
         if token or not self._scope or urlsplit(self.host).hostname not in ("localhost", "127.0.0.1", "::1"):
             return token
         if time.time() > self._renew_at:
-            self._own_token = StepCluster(self._namespace).create_pipelines_token(TOKEN_SECONDS)
+            try:
+                self._own_token = StepCluster(self._namespace).create_pipelines_token(TOKEN_SECONDS)
+            except RefusedError as error:
+                raise UserError(
+                    f"This account cannot get a token for {self._namespace}, which on a stock install takes "
+                    f"an administrator. Check --namespace, use a notebook, or set {TOKEN_VARIABLE}. {error}"
+                ) from error
             self._renew_at = time.time() + TOKEN_SECONDS / 2
         return self._own_token
 

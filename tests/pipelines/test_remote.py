@@ -8,6 +8,7 @@ import pytest
 from tests.components.site import SITE_FILE
 from tests.pipelines.kfp_server import TOKEN, kubeflow, token_review
 from uavseg import retry
+from uavseg.errors import UserError
 from uavseg_pipelines import remote
 from uavseg_pipelines.cron import to_kubeflow_cron
 from uavseg_pipelines.kfp_client import KfpClient
@@ -192,6 +193,16 @@ def test_a_forwarded_port_needs_only_the_kubeconfig_and_the_outputs_are_printed(
         assert "model: models:/fields/3\nmiou: 0.71" in cli(*command).out
         server.states = ["FAILED"]
         assert "FAILED. Failed trials: 2.\nreport: minio://report.html" in cli(*command, expect=1).err
+
+
+@pytest.mark.slow
+def test_an_account_that_may_not_make_a_token_is_told_the_other_ways(profile, monkeypatch):
+    monkeypatch.delenv("UAVSEG_KFP_TOKEN", raising=False)
+    with (
+        kubeflow(namespace=profile, review=bool) as server,
+        pytest.raises(UserError, match=r"administrator.*notebook"),
+    ):
+        KfpClient(server.host, profile).connect()
 
 
 def test_a_token_is_made_only_for_a_forwarded_port(monkeypatch):
