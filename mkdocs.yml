@@ -82,6 +82,7 @@ nav:
       - reference/stored-formats.md
   - Design:
       - design/architecture.md
+      - design/connections.md
       - design/networks.md
       - design/papers.md
       - design/accuracy.md

@@ -1,4 +1,4 @@
-# The server has no login, so only pods of its own namespace may reach it.
+# The server has no login, so it admits only pods of its own namespace. ../profile adds the gateway.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

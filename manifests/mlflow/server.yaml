@@ -20,7 +20,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: uavseg-mlflow
-        # Steps have no mesh identity to show, so network.yaml guards the server instead.
+        # Steps have no mesh identity, so network.yaml guards the server. ../profile adds a sidecar for users.
         sidecar.istio.io/inject: "false"
     spec:
       automountServiceAccountToken: false
@@ -35,6 +35,8 @@ spec:
         - name: mlflow
           image: ghcr.io/mlflow/mlflow:v3.19.0-full
           command: [mlflow, server, --host=0.0.0.0, --port=5000, --workers=2]
+          # Versions then have s3:// addresses, so a new predictor pod can start while this server is down.
+          args: [--default-artifact-root=$(MLFLOW_ARTIFACTS_DESTINATION)]
           workingDir: /tmp
           envFrom:
             - secretRef:

@@ -8,6 +8,9 @@ resources:
   - ../mlflow
   - ../../serving/manifests/reconciler
   - ../../serving/manifests/istio
+# For multi-user Kubeflow. From 26.03 on, also: kubectl apply -f manifests/profile/local-gateway.yaml
+components:
+  - ../profile
 images:
   - name: uavseg-serve
     newName: registry.example.com/drones/uavseg-serve

@@ -17,6 +17,7 @@ from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.trainjob import check_trainjob
 from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.overlay import fit_site, write_overlay
+from uavseg_pipelines.profile import check_profile, read_members
 from uavseg_pipelines.results import CheckResult
 from uavseg_serving.api import check_endpoint
 from uavseg_serving.deploy.kserve import detect_kserve
@@ -63,6 +64,7 @@ class Doctor:
             if write
             else self._secrets,
             "kserve": self._kserve,
+            "mesh": partial(self._mesh, is_applied=not write),
             "trainer": self._trainer,
             "gpus here": partial(_gpus_here, gpus),
             "gpus in cluster": self._gpus_in_cluster,
@@ -107,9 +109,10 @@ class Doctor:
             raise UserError("Nothing is written until the check of the pipelines passes.")
         # Without a kubeconfig this fails, where a check would be skipped.
         cluster = StepCluster(self._namespace)
-        write_overlay(folder, cluster, values := fit_site(cluster, self._backend, registry))
+        values = fit_site(cluster, self._backend, registry)
+        commands = write_overlay(folder, cluster, values)
         self._site = validate(Site, values)
-        return f"Wrote {folder / 'site.yaml'}. Next, run: kubectl apply -k {folder}"
+        return f"Wrote {folder / 'site.yaml'}. Next, run: {' && '.join(commands)}"
 
     def _secrets(self) -> str:
         """A pod whose Secret is missing hangs, and says why only in its events."""
@@ -136,6 +139,18 @@ class Doctor:
         check_endpoint("uavseg-doctor", settings)
         version, autoscalers = (install := detect_kserve(cluster)).version, " or ".join(install.autoscalers)
         return f"{version or 'unknown version'}, with {autoscalers}; it admits an InferenceService"
+
+    def _mesh(self, is_applied: bool) -> str:
+        if not is_applied:
+            raise _SkippedError("Apply the overlay, then check its policies by giving its file as --site.")
+        cluster = self._cluster
+        if "serving.kserve.io" not in cluster.api_groups():
+            raise _SkippedError("KServe is not installed, so there is no endpoint to call.")
+        if not (members := read_members(cluster)):
+            raise _SkippedError(
+                f"{cluster.namespace} is no profile, or this account cannot read its policies."
+            )
+        return check_profile(cluster, members)
 
     def _trainer(self) -> str:
         if not self._site.trainer:

@@ -1,8 +1,10 @@
 """Writing a site file and a kustomize overlay that fit the cluster, for `uavseg doctor --write`."""
 
 import base64
+import json
 import os
 import secrets
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from uavseg.storage.atomic import write_together
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import GpuPods, Site
 from uavseg_components.runtime.trainjob import check_trainjob
+from uavseg_pipelines import profile
 
 CHECKOUT = Path(__file__).parents[2]
 # Kubeflow's own object stores, by the name of their Service. Both hold the bucket `mlpipeline`.
@@ -84,8 +87,20 @@ def _build_secrets(cluster: StepCluster, site: Site) -> list[dict[str, Any]]:
     ]
 
 
-def write_overlay(folder: Path, cluster: StepCluster, values: dict[str, Any]) -> None:
-    """Write `site.yaml`, and a kustomization of all that steps and endpoints need, into a new folder."""
+def _build_profile(cluster: StepCluster, members: set[str]) -> dict[str, str]:
+    """Return the files of `manifests/profile`, fitted to this one, by their path in the overlay."""
+    texts = {}
+    for template in (CHECKOUT / "manifests" / "profile").glob("*.yaml"):
+        if template.name != profile.GATEWAY_FILE or profile.is_gateway_closed(cluster):
+            texts[f"profile/{template.name}"] = profile.fill_in(template, cluster.namespace, members)
+    return texts
+
+
+def write_overlay(folder: Path, cluster: StepCluster, values: dict[str, Any]) -> list[str]:
+    """Write `site.yaml`, and a kustomization of all that steps and endpoints need, into a new folder.
+
+    Returns the commands that install it.
+    """
     if not (CHECKOUT / "manifests").is_dir():
         raise UserError(
             "--write refers to the manifests of a checkout. Run it from one, after `make install`."
@@ -101,16 +116,37 @@ def write_overlay(folder: Path, cluster: StepCluster, values: dict[str, Any]) ->
     new_secrets = _build_secrets(cluster, site)
     # kustomize takes no absolute path.
     resources = [os.path.relpath(CHECKOUT / part, folder.resolve()) for part in parts]
-    kustomization = {
+    resources += ["secrets.yaml"] * bool(new_secrets)
+    kustomization: dict[str, Any] = {
         "apiVersion": "kustomize.config.k8s.io/v1beta1",
         "kind": "Kustomization",
-        "namespace": cluster.namespace,
-        "resources": resources + ["secrets.yaml"] * bool(new_secrets),
+        "resources": resources,
+        "transformers": ["namespace.yaml"],
         "images": [{"name": "uavseg-serve", "newName": f"{site.registry}/uavseg-serve"}],
     }
-    texts = {"site.yaml": values, "kustomization.yaml": kustomization}
-    write_together({folder / name: yaml.safe_dump(text, sort_keys=False) for name, text in texts.items()})
+    # The kustomization's own field `namespace` would also move the object that belongs in istio-system.
+    transformer = {
+        "apiVersion": "builtin",
+        "kind": "NamespaceTransformer",
+        "metadata": {"name": "uavseg", "namespace": cluster.namespace},
+        "unsetOnly": True,
+    }
+    texts, commands = {}, [f"kubectl apply -k {shlex.quote(str(folder))}"]
+    if members := profile.read_members(cluster):
+        texts = _build_profile(cluster, members)
+        kustomization["components"] = ["profile"]
+        if (gateway := f"profile/{profile.GATEWAY_FILE}") in texts:
+            resources.append(gateway)
+        if menu := profile.build_menu_patch(cluster):
+            name, patch = menu
+            texts["menu.json"] = json.dumps(patch, indent=2)
+            file = shlex.quote(str(folder / "menu.json"))
+            commands.append(f"kubectl patch configmap {name} -n kubeflow --type json --patch-file {file}")
+    documents = {"site.yaml": values, "kustomization.yaml": kustomization, "namespace.yaml": transformer}
+    texts |= {name: yaml.safe_dump(document, sort_keys=False) for name, document in documents.items()}
+    write_together({folder / name: text for name, text in texts.items()})
     if new_secrets:
         (folder / ".gitignore").write_text("secrets.yaml\n")
         (folder / "secrets.yaml").touch(0o600)
         (folder / "secrets.yaml").write_text(yaml.safe_dump_all(new_secrets, sort_keys=False))
+    return commands

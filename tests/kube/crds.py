@@ -70,7 +70,8 @@ def _authorization_policy_spec():
     words = each({"type": "string"})
     source = fields(principals=words, notPrincipals=words, namespaces=words)
     operation = fields(ports=words, methods=words, paths=words)
-    rule = fields(**{"from": each(fields(source=source)), "to": each(fields(operation=operation))})
+    when = each(fields(key={"type": "string"}, values=words, notValues=words))
+    rule = fields(**{"from": each(fields(source=source))}, to=each(fields(operation=operation)), when=when)
     return fields(selector=fields(matchLabels=ANY_OBJECT), action={"type": "string"}, rules=each(rule))
 
 
@@ -86,6 +87,9 @@ KINDS = {
     "scaledobjects.keda.sh": ("ScaledObject", "v1alpha1", lambda: ANY_OBJECT),
     "trainjobs.trainer.kubeflow.org": ("TrainJob", "v1alpha1", _trainjob_spec),
     "authorizationpolicies.security.istio.io": ("AuthorizationPolicy", "v1", _authorization_policy_spec),
+    "virtualservices.networking.istio.io": ("VirtualService", "v1", lambda: ANY_OBJECT),
+    "destinationrules.networking.istio.io": ("DestinationRule", "v1", lambda: ANY_OBJECT),
+    "poddefaults.kubeflow.org": ("PodDefault", "v1alpha1", lambda: ANY_OBJECT),
 }
 
 

@@ -12,6 +12,7 @@ from kfp.local import status, subprocess_task_handler
 from tests.components.site import profile  # noqa: F401
 from tests.kube.controllers import platform  # noqa: F401
 from tests.kube.kubelet import fork_server  # noqa: F401
+from tests.registry.fixtures import painted  # noqa: F401
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines import local, local_runner
 from uavseg_pipelines.catalog import COMPONENTS

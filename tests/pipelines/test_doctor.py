@@ -119,7 +119,7 @@ def test_the_written_site_fits_and_its_overlay_completes_the_install(cli, stock,
         assert "already holds files" in findings(cli, *cluster, *write, expect=2)["site file"]
         # The database keeps its password.
         findings(cli, *cluster, "--write", tmp_path / "again", *write[2:])
-        assert {path.name for path in (tmp_path / "again").iterdir()} == {"site.yaml", "kustomization.yaml"}
+        assert not (tmp_path / "again" / "secrets.yaml").exists()
 
 
 def test_each_failure_has_its_remedy(cli, services, monkeypatch):

@@ -18,9 +18,7 @@ def drones(cluster):
     return "-n", "drones"
 
 
-@pytest.mark.parametrize(
-    "folder", sorted(path.parent.name for path in MANIFESTS.glob("*/kustomization.yaml"))
-)
+@pytest.mark.parametrize("folder", ["base", "mlflow", "site"])
 def test_the_api_server_accepts_each_kustomization(cluster, drones, folder):
     assert "created" in cluster.kubectl(*STRICTLY, *drones, "-k", MANIFESTS / folder)
 

@@ -1,6 +1,6 @@
-# Admits callers to the prediction routes of every uavseg endpoint in this namespace. Kubeflow's own policy
-# already admits the namespace's pods that have a sidecar. The login belongs to the gateway, or to the
-# endpoint's `token_secret`.
+# Who may call the uavseg endpoints of this namespace; docs/design/connections.md has every connection.
+# Steps and Knative's activator show no mesh identity, so Istio narrows the requests, and the NetworkPolicy
+# narrows the pods. Apply both or neither.
 apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
 metadata:
@@ -12,20 +12,39 @@ spec:
       component: predictor
   action: ALLOW
   rules:
-    # The gateways, and Knative's activator.
     - from:
+        - source:
+            notPrincipals: ["*"]
         - source:
             namespaces: [istio-system, knative-serving]
       to:
         - operation:
             methods: [GET, POST]
             paths: [/v1/models/*, /v2, /v2/models/*, /v2/health/*, /inference.GRPCInferenceService/*]
-    # The deploy step's test call, which without Knative goes straight to a pod. Steps have no sidecar, so
-    # Istio cannot tell them from the cluster's other pods without one. They get only the readiness probe.
+      # Kubeflow's gateway names its user in this header. The policy uavseg-members admits the profile's own.
+      when:
+        - key: request.headers[kubeflow-userid]
+          notValues: ["*"]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: uavseg-endpoints
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/managed-by: uavseg
+      component: predictor
+  ingress:
     - from:
-        - source:
-            notPrincipals: ["*"]
-      to:
-        - operation:
-            methods: [GET]
-            paths: [/v2/health/ready]
+        - podSelector: {}
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: [istio-system, knative-serving]}
+        # Prometheus, but not in a profile, whose members can give any pod this label.
+        - namespaceSelector:
+            matchExpressions:
+              - {key: app.kubernetes.io/part-of, operator: NotIn, values: [kubeflow-profile]}
+          podSelector:
+            matchLabels:
+              app.kubernetes.io/name: prometheus
