@@ -41,7 +41,7 @@ PRINTED_BY = {
     "pipelines/uavseg_pipelines": (["run", "upload", "compile", "doctor"], []),
 }
 IN_PIPELINES = ("ingest", "imaging", "networks", "training", "prediction", "registry")
-OF_OTHER_PROGRAMS = {"--nproc-per-node", "--allowed-hosts", "--env-manager"}
+OF_OTHER_PROGRAMS = {"--nproc-per-node", "--allowed-hosts", "--env-manager", "--type", "--patch-file"}
 OPTION = re.compile(r"(?<=[ (])--[a-z][-a-z]*")
 COMMAND = re.compile(r"`uavseg ([a-z]+)([^`]*)`")
 
