@@ -6,7 +6,7 @@ import re
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -26,13 +26,14 @@ from uavseg.training.settings import TrainSettings
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines.catalog import COMPONENTS, build_pipeline, build_supported, to_arguments
-from uavseg_pipelines.kfp_client import KfpClient
+from uavseg_pipelines.kfp_client import KfpClient, KfpInstall
 from uavseg_pipelines.results import PipelineFailedError, PipelineVersion, RunResult
 from uavseg_serving.deploy.settings import DeploySettings
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 15.0
+BATCH_EXPERIMENT = "uavseg-batch"
 FINAL_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
 # The first of these that a pipeline has tells its recurring runs apart.
 TARGET_PARAMETERS = ("model_name", "out", "datasets")
@@ -61,10 +62,63 @@ def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
     return PipelineVersion(name, pipeline_id, version["pipeline_version_id"])
 
 
+def _page(client: KfpClient, install: KfpInstall, kind: str, run_id: str) -> str:
+    """Return the page of a run or a recurring run, as a path if the dashboard's address is unknown."""
+    route = f"#/{kind}/details/{run_id}"
+    if not install.multi_user:
+        return f"{client.host}/{route}"
+    # Only the gateway tells the pages who the user is, so they fail through a port forwarded past it.
+    gateway = client.host.removesuffix("/pipeline") if client.host.endswith("/pipeline") else ""
+    return f"{gateway}/_/pipeline/?ns={client.steps_namespace()}{route}"
+
+
+def _list_schedules(client: KfpClient, install: KfpInstall) -> Iterator[dict[str, Any]]:
+    """Yield the enabled recurring runs of all the profile's experiments."""
+    query = {"namespace": client.steps_namespace()} if install.multi_user else {}
+    while True:
+        reply = client.call("GET", "recurringruns", params=query)
+        yield from (each for each in reply.get("recurringRuns", []) if each.get("status") == "ENABLED")
+        if not reply.get("next_page_token"):
+            return
+        query["page_token"] = reply["next_page_token"]
+
+
+def _log_batch_call(client: KfpClient, batch: PipelineVersion) -> None:
+    """Log the request that starts `batch`. It needs an experiment, which is created if it is missing."""
+    parameters = {
+        "inputs": "s3://BUCKET/IMAGE",
+        "out": "s3://BUCKET/FOLDER",
+        "model": "models:/NAME@champion",
+    }
+    body = {
+        "display_name": "orthomosaic",
+        "experiment_id": client.find_or_create("experiments", BATCH_EXPERIMENT)["experiment_id"],
+        # Without a version, the backend takes the latest, so the request outlasts an upgrade.
+        "pipeline_version_reference": {"pipeline_id": batch.pipeline_id},
+        "runtime_config": {"parameters": parameters},
+    }
+    logger.info(f"A program starts `batch` with POST /pipeline/apis/v2beta1/runs and:\n{json.dumps(body)}")
+
+
 def upload_all(client: KfpClient, site: Site) -> list[PipelineVersion]:
     """Upload every pipeline that the cluster's backend can run."""
-    site = site.for_backend(client.connect().version)
-    return [_upload(client, pipeline) for pipeline in build_supported(site).values()]
+    install = client.connect()
+    pipelines = build_supported(site.for_backend(install.version))
+    versions = {name: _upload(client, pipeline) for name, pipeline in pipelines.items()}
+    if "batch" in versions:
+        _log_batch_call(client, versions["batch"])
+    current = {version.pipeline_id: version.id for version in versions.values()}
+    for recurring in _list_schedules(client, install):
+        reference = recurring.get("pipeline_version_reference", {})
+        wanted = current.get(reference.get("pipeline_id"))
+        # A schedule that names no version takes the latest at each run.
+        if wanted and reference.get("pipeline_version_id", wanted) != wanted:
+            logger.warning(
+                f"The schedule '{recurring['display_name']}' keeps an older version, with its images and "
+                "site file. Repeat its `uavseg run --schedule` command, or replace it at "
+                f"{_page(client, install, 'recurringrun', recurring['recurring_run_id'])}"
+            )
+    return list(versions.values())
 
 
 def _refuse_unknown_settings(arguments: Mapping[str, Any]) -> None:
@@ -79,7 +133,7 @@ def _prepare_run(
     client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str
 ) -> tuple[Any, dict[str, Any]]:
     """Upload the pipeline unless it is there. Return it, with the fields of a single or recurring run."""
-    pipeline = build_pipeline(name, site.for_backend(client.connect().version))
+    pipeline = build_pipeline(name, site)
     arguments = to_arguments(pipeline, parameters)
     if "source" in arguments:
         _refuse_unknown_settings(arguments)
@@ -95,17 +149,19 @@ def submit(
     client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str
 ) -> RunResult:
     """Start a run."""
-    pipeline, run = _prepare_run(client, name, parameters, site, experiment)
+    install = client.connect()
+    pipeline, run = _prepare_run(client, name, parameters, site.for_backend(install.version), experiment)
     run["display_name"] = f"{pipeline.name} {datetime.now():%Y-%m-%d %H:%M:%S}"
     run_id = client.call("POST", "runs", json=run)["run_id"]
-    return RunResult({}, run_id, f"{client.host}/#/runs/details/{run_id}")
+    return RunResult({}, run_id, _page(client, install, "runs", run_id))
 
 
 def schedule(
     client: KfpClient, name: str, parameters: Mapping[str, Any], site: Site, experiment: str, cron: str
 ) -> RunResult:
     """Create a recurring run, and disable the experiment's last one of this pipeline and target."""
-    pipeline, run = _prepare_run(client, name, parameters, site, experiment)
+    install = client.connect()
+    pipeline, run = _prepare_run(client, name, parameters, site.for_backend(install.version), experiment)
     inputs = pipeline.component_spec.inputs
     target = next(key for key in TARGET_PARAMETERS if key in inputs)
     title = f"{pipeline.name} {run['runtime_config']['parameters'].get(target, inputs[target].default)}"
@@ -124,7 +180,7 @@ def schedule(
         # Deleting it would also end its run in progress.
         client.call("POST", f"recurringruns/{earlier['recurring_run_id']}:disable")
         logger.info(f"This replaces the earlier schedule '{title}', which is now disabled.")
-    return RunResult({}, run_id, f"{client.host}/#/recurringrun/details/{run_id}", "SCHEDULED")
+    return RunResult({}, run_id, _page(client, install, "recurringrun", run_id), "SCHEDULED")
 
 
 def _task_states(run: Mapping[str, Any]) -> dict[str, str]:
@@ -175,7 +231,10 @@ def _read_steps(client: KfpClient, run_id: str | None) -> tuple[dict[str, Any], 
 
 def follow(client: KfpClient, started: RunResult) -> RunResult:
     """Log each task's changes of state until the run ends, and return its outputs."""
-    logger.info(f"Following {started.page}\nThe run goes on if this command is stopped.")
+    logger.info(
+        f"Following the run, which Kubeflow's dashboard shows at {started.page}\n"
+        "The run goes on if this command is stopped."
+    )
     shown: dict[str, str] = {}
     while True:
         run = retry(partial(client.call, "GET", f"runs/{started.run_id}"))

@@ -11,8 +11,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import kfp_server_api
+import yaml
 
 TOKEN = "a-valid-token"
+PARAMETER_TYPES = {"STRING": str, "BOOLEAN": bool, "NUMBER_INTEGER": int | float}
 # Named as by backend/src/v2/compiler/argocompiler of 2.16.0, all of which the API lists as tasks.
 ARGO_NODES = [
     "uavseg-single-x7k2p",
@@ -82,6 +84,7 @@ class Kubeflow:
         self.version, self.namespace, self.review = version, namespace, review
         self.stored = {"experiments": [], "pipelines": [], "pipeline_versions": [], "runs": []}
         self.states, self.violations, self.recurring = ["SUCCEEDED"], [], []
+        self._files = {}
 
     def answer(self, method, path, query, content_type, content):
         ((keys, reply_type),) = [
@@ -110,9 +113,14 @@ class Kubeflow:
             return 403
         if kind == "recurringruns":
             return self._recur(method, path, query, body)
+        if (method, kind) == ("post", "runs") and not self._admit_run(body):
+            return 400
         if method == "post":
             made = body or {"display_name": query["name"], "pipeline_id": query["pipelineid"]}
-            self.stored[kind].append(made | {f"{kind[:-1]}_id": f"{kind}-{len(self.stored[kind])}"})
+            made_id = f"{kind}-{len(self.stored[kind])}"
+            self.stored[kind].append(made | {f"{kind[:-1]}_id": made_id})
+            if kind == "pipeline_versions":
+                self._files[made_id] = self.uploaded
             return self.stored[kind][-1]
         if kind == "runs":
             state = self.states.pop(0)
@@ -122,8 +130,37 @@ class Kubeflow:
             )
         return _listing(kind, self.stored[kind], query)
 
+    def _admit_run(self, run):
+        """createRun, GetValidExperimentNamespacePair, fetchPipelineVersionFromPipelineSpec and
+        validatePipelineJobInputs in backend/src/apiserver. The run is given the version that it gets."""
+        experiments = {each["experiment_id"] for each in self.stored["experiments"]}
+        if not run.get("display_name") or (self.namespace and run.get("experiment_id") not in experiments):
+            return False
+        reference = run["pipeline_version_reference"]
+        versions = [
+            each["pipeline_version_id"]
+            for each in self.stored["pipeline_versions"]
+            if each["pipeline_id"] == reference["pipeline_id"]
+        ]
+        if not versions or reference.setdefault("pipeline_version_id", versions[-1]) not in versions:
+            return False
+        spec = next(yaml.load_all(self._files[reference["pipeline_version_id"]], yaml.CSafeLoader))
+        inputs, given = spec["root"]["inputDefinitions"]["parameters"], run["runtime_config"]["parameters"]
+        required = {name for name, each in inputs.items() if not each.get("isOptional")}
+        return required <= given.keys() <= inputs.keys() and all(
+            isinstance(value, PARAMETER_TYPES[inputs[name]["parameterType"]]) for name, value in given.items()
+        )
+
     def _recur(self, method, path, query, body):
         """toModelJob in backend/src/apiserver/server/api_converter.go, and robfig/cron 1.2."""
+        if method == "get" and "experiment_id" not in query:
+            if query.get("namespace") != self.namespace:
+                return 403
+            # A page may hold fewer items than were asked for.
+            start = int(query.get("page_token", 0))
+            page = [each | {"status": f"{each['mode']}D"} for each in self.recurring[start : start + 1]]
+            more = {"next_page_token": str(start + 1)} if self.recurring[start + 1 :] else {}
+            return _listing("recurringRuns", page, query) | more
         if method == "get":
             assert query["sort_by"] == "created_at desc"
             own = [each for each in self.recurring if each["experiment_id"] == query["experiment_id"]]

@@ -1,8 +1,11 @@
 """`uavseg run --host`."""
 
 import json
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.components.site import SITE_FILE
@@ -11,7 +14,8 @@ from uavseg import retry
 from uavseg.errors import UserError
 from uavseg_pipelines import remote
 from uavseg_pipelines.cron import to_kubeflow_cron
-from uavseg_pipelines.kfp_client import KfpClient
+from uavseg_pipelines.kfp_client import KfpClient, KfpInstall
+from uavseg_serving.server.limits import BATCH_CALL
 
 
 @pytest.fixture
@@ -22,6 +26,7 @@ def server(monkeypatch):
     monkeypatch.setattr(retry, "SECONDS_BETWEEN_TRIES", 0)
     with kubeflow() as state:
         state.command = "run", "single", "source=s3://b/farm", "--host", state.host, "--namespace", "drones"
+        state.dashboard = state.host.replace("/pipeline", "/_/pipeline/?ns=drones")
         yield state
 
 
@@ -30,7 +35,7 @@ def test_a_run_is_uploaded_submitted_and_followed_through_an_outage(cli, server)
     result = cli(*server.command, "gpus=2", "--set", "steps=9", "--site", SITE_FILE, "--json")
     assert result.json == {
         "run_id": "runs-0",
-        "page": f"{server.host}/#/runs/details/runs-0",
+        "page": f"{server.dashboard}#/runs/details/runs-0",
         "state": "SUCCEEDED",
     }
     states = [
@@ -66,7 +71,11 @@ def test_only_changed_yaml_is_uploaded_again(cli, server):
 def test_a_schedule_makes_a_recurring_run_that_replaces_the_last_for_its_model(cli, server):
     command = *server.command, "release=deploy", "--set", "start_from=models:/uavseg@champion", "--schedule"
     result = cli(*command, "30 2 * * mon", "--json").json
-    assert result == {"run_id": "0", "page": f"{server.host}/#/recurringrun/details/0", "state": "SCHEDULED"}
+    assert result == {
+        "run_id": "0",
+        "page": f"{server.dashboard}#/recurringrun/details/0",
+        "state": "SCHEDULED",
+    }
     (first,) = server.recurring
     assert first["trigger"] == {"cron_schedule": {"cron": "0 30 2 * * mon"}}
     assert (first["mode"], first["max_concurrency"], first["no_catchup"]) == ("ENABLE", "1", True)
@@ -119,7 +128,7 @@ def test_a_failed_run_exits_1_and_names_its_step(cli, server):
     server.states = ["FAILED"]
     error = cli(*server.command, expect=1).err
     assert "train: failed" in error
-    assert "/#/runs/details/runs-0" in error
+    assert "/_/pipeline/?ns=drones#/runs/details/runs-0" in error
 
 
 def test_a_token_comes_from_a_file_too_and_is_never_shown(cli, server, tmp_path, monkeypatch):
@@ -162,6 +171,57 @@ def test_one_command_uploads_what_the_backend_can_run(cli, server):
     server.version = "2.16.0"
     assert len(cli(*command).json) == len(server.stored["pipelines"]) == 5
     assert not server.stored["runs"]
+
+
+def test_upload_names_the_enabled_schedules_that_keep_an_older_version(cli, server):
+    server.version = "2.15.0"
+    for name in ("old", "old", "latest"):
+        cli(*server.command, f"model_name={name}", "--schedule", "@weekly", "--experiment", name)
+    del server.recurring[2]["pipeline_version_reference"]["pipeline_version_id"]
+    cli(*server.command, "model_name=new", "--schedule", "@weekly", "--site", SITE_FILE)
+    log = cli("upload", *server.command[3:], "--site", SITE_FILE).err
+    assert re.findall("The schedule '(.*?)'.* at (.*)", log) == [
+        ("uavseg-single old", f"{server.dashboard}#/recurringrun/details/1")
+    ]
+
+
+def test_the_documented_call_starts_the_latest_batch_pipeline(cli, server):
+    command = "upload", *server.command[3:], "--json"
+    printed = json.loads(re.search("{.*}", cli(*command).err)[0])
+    upgraded = cli(*command, "--site", SITE_FILE)
+    assert json.dumps(printed) in upgraded.err
+    (batch,) = [each for each in upgraded.json if "batch" in each["name"]]
+
+    guide = (Path(__file__).parents[2] / "docs/guides/serving.md").read_text()
+    path, text = re.search(r"https://HOST(/pipeline/\S+).*?'({.*?})'", guide, re.S).groups()
+    assert f"POST {path} " in BATCH_CALL
+    text = text.replace("EXPERIMENT_ID", printed["experiment_id"])
+    documented = json.loads(text.replace("PIPELINE_ID", printed["pipeline_version_reference"]["pipeline_id"]))
+
+    def start(body):
+        address = server.host.removesuffix("/pipeline") + path
+        return httpx.post(address, json=body, headers={"Authorization": f"Bearer {TOKEN}"})
+
+    for body in (printed, documented):
+        assert start(body).json()["pipeline_version_reference"]["pipeline_version_id"] == batch["id"]
+    assert start(documented | {"experiment_id": ""}).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("host", "multi_user", "page"),
+    [
+        (
+            "https://kubeflow.test/pipeline",
+            True,
+            "https://kubeflow.test/_/pipeline/?ns=drones#/runs/details/7",
+        ),
+        ("http://localhost:8080", True, "/_/pipeline/?ns=drones#/runs/details/7"),
+        ("http://localhost:8080", False, "http://localhost:8080/#/runs/details/7"),
+    ],
+)
+def test_a_runs_page_is_behind_the_login_if_there_is_one(host, multi_user, page):
+    client = SimpleNamespace(host=host, steps_namespace=lambda: "drones")
+    assert remote._page(client, KfpInstall(None, multi_user), "runs", "7") == page
 
 
 def finish_pod(namespace, name, message, exit_code=0, run="runs-0"):

@@ -16,6 +16,7 @@ from uavseg.imaging.decode import TooLargeError
 from uavseg_serving.server.admission import Reservation
 from uavseg_serving.server.errors import error_status
 from uavseg_serving.server.limits import (
+    BATCH_CALL,
     MAX_BODY_BYTES,
     MIN_UPLOAD_RATE,
     REQUEST_SECONDS,
@@ -33,7 +34,8 @@ _COMPRESSED_CHUNK = 8192
 def _check_size(size: int) -> int:
     if size > MAX_BODY_BYTES:
         raise TooLargeError(
-            f"The body is over {MAX_BODY_BYTES // 10**6} MB. Use `uavseg predict` or the `batch` pipeline."
+            f"The body is over {MAX_BODY_BYTES // 10**6} MB. Use `uavseg predict` or the `batch` pipeline. "
+            f"{BATCH_CALL}"
         )
     return size
 

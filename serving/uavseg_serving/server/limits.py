@@ -1,6 +1,11 @@
 """The limits on one request, and on all requests in progress together."""
 
 MAX_BODY_BYTES = 200_000_000
+BATCH_CALL = (
+    "To start the `batch` pipeline, put the image into S3 and send POST /pipeline/apis/v2beta1/runs to "
+    "Kubeflow's gateway, with the body that `uavseg upload` prints."
+)
+"""The remedy for an image that is past these limits."""
 MAX_IMAGES = 64
 MAX_SIDE = 20_000
 """A long, thin image is padded to whole tiles, and so costs more than its pixels suggest."""
