@@ -136,3 +136,65 @@ tests:
           - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
             exp_annotations:
               summary: The 95th percentile latency of fields version 2 is about 45 s.
+
+  # Behind Knative no request is refused. Version 1 is full only for a short while.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_requests_in_progress{namespace="drones",model="fields",version="1"}'
+        values: 2x11 8x5 2x2
+      - series: 'uavseg_max_requests{namespace="drones",model="fields",version="1"}'
+        values: 8x20
+      - series: 'uavseg_requests_in_progress{namespace="drones",model="fields",version="2"}'
+        values: 8x20
+      - series: 'uavseg_max_requests{namespace="drones",model="fields",version="2"}'
+        values: 8x20
+    alert_rule_test:
+      - {alertname: UavsegSaturated, eval_time: 9m, exp_alerts: []}
+      - alertname: UavsegSaturated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: The pods of fields version 2 are 100% full, so requests wait or are refused.
+
+  # The pods of `fields` go away. `roads` moves to another version, and `idle` scales to zero.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_model_info{namespace="drones",model="fields",version="2"}'
+        values: 1x10 stale
+      - series: 'uavseg_scales_to_zero{namespace="drones",model="fields",version="2"}'
+        values: 0x10 stale
+      - series: 'uavseg_model_info{namespace="drones",model="roads",version="1"}'
+        values: 1x10 stale
+      - series: 'uavseg_scales_to_zero{namespace="drones",model="roads",version="1"}'
+        values: 0x10 stale
+      - series: 'uavseg_model_info{namespace="drones",model="roads",version="3"}'
+        values: _x12 1x30
+      - series: 'uavseg_model_info{namespace="drones",model="idle",version="1"}'
+        values: 1x10 stale
+      - series: 'uavseg_scales_to_zero{namespace="drones",model="idle",version="1"}'
+        values: 1x10 stale
+    alert_rule_test:
+      - {alertname: UavsegMissing, eval_time: 15m, exp_alerts: []}
+      - alertname: UavsegMissing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, severity: critical}
+            exp_annotations:
+              summary: No pod of fields reports any more.
+
+  # The store of version 1 is away for five minutes.
+  - interval: 1m
+    input_series:
+      - series: 'uavseg_captured_frames_total{namespace="drones",model="fields",version="1",outcome="failed"}'
+        values: 0+12x5 60x55
+      - series: 'uavseg_captured_frames_total{namespace="drones",model="fields",version="2",outcome="failed"}'
+        values: 0+1x60
+    alert_rule_test:
+      - {alertname: UavsegCaptureFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: UavsegCaptureFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: drones, model: fields, version: "2", severity: warning}
+            exp_annotations:
+              summary: fields version 2 cannot store the frames that it captures.

@@ -1,4 +1,5 @@
 # The Prometheus Operator ignores the pods' prometheus.io annotations, and needs this in their namespace.
+# kube-prometheus-stack reads it only with the label release=NAME, where NAME is its Helm release.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

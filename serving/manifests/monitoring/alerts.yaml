@@ -1,4 +1,5 @@
 # Alerts for each version of each endpoint. The pods' series must have a `namespace` label.
+# kube-prometheus-stack reads them only with the label release=NAME, where NAME is its Helm release.
 # Without the Prometheus Operator, `spec` is a rule file: yq .spec alerts.yaml > uavseg.rules.yaml
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -78,6 +79,19 @@ spec:
               {{ $labels.model }} version {{ $labels.version }} has no room for
               {{ $value | humanizePercentage }} of its requests.
 
+        # Knative queues requests in front of a full pod, which then sees neither them nor their wait.
+        - alert: UavsegSaturated
+          expr: |
+            sum by (namespace, model, version) (sum_over_time(uavseg_requests_in_progress[5m]))
+              / sum by (namespace, model, version) (sum_over_time(uavseg_max_requests[5m]))
+              > 0.8
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The pods of {{ $labels.model }} version {{ $labels.version }} are
+              {{ $value | humanizePercentage }} full, so requests wait or are refused.
+
         # Between two bounds of the histogram the percentile is only an estimate, so keep the limit on one.
         - alert: UavsegSlow
           expr: |
@@ -90,3 +104,23 @@ spec:
             summary: >-
               The 95th percentile latency of {{ $labels.model }} version {{ $labels.version }} is about
               {{ $value | printf "%.0f" }} s.
+
+        - alert: UavsegMissing
+          expr: |
+            max by (namespace, model) (max_over_time(uavseg_scales_to_zero[6h])) == 0
+              unless on (namespace, model) uavseg_model_info
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: No pod of {{ $labels.model }} reports any more.
+
+        # A short outage of the store loses no frame, since the pods hold their best ones meanwhile.
+        - alert: UavsegCaptureFailing
+          expr: |
+            sum by (namespace, model, version) (increase(uavseg_captured_frames_total{outcome="failed"}[10m]))
+              > 0
+          for: 20m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $labels.model }} version {{ $labels.version }} cannot store the frames that it captures.

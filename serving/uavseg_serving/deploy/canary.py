@@ -1,5 +1,6 @@
 """Judging a canary by its errors and its latency, as Prometheus has them."""
 
+import logging
 from datetime import UTC, datetime
 from typing import Self
 
@@ -8,6 +9,8 @@ import requests
 from uavseg.errors import UserError
 from uavseg.storage.documents import Record
 from uavseg_serving.deploy.settings import DeploySettings
+
+logger = logging.getLogger(__name__)
 
 WINDOW_SECONDS = 600
 SLOW_SHARE = 0.05
@@ -57,6 +60,27 @@ def _query(prometheus_url: str, expression: str, label: str) -> dict[str, float]
         # The error's own text holds the query, and so would make a new event of every poll.
         cause = f"{prometheus_url} answers no query ({type(error).__name__})"
         raise UserError(f"The canary is not judged: {cause}. Check prometheus_url.") from error
+
+
+def require_scraped(prometheus_url: str, namespace: str, endpoint: str, inside: bool) -> None:
+    """Refuse limits that could never be judged. `inside` says that this process runs in the cluster."""
+    series = f'uavseg_model_info{{namespace="{namespace}",model="{endpoint}"}}'
+    try:
+        versions = _query(prometheus_url, f"last_over_time({series}[{WINDOW_SECONDS}s])", "version")
+    except UserError:
+        if inside:
+            raise
+        # The address is for the reconciler, and need not work outside the cluster.
+        logger.warning(
+            f"{prometheus_url} does not answer here, so it is unknown whether it scrapes {endpoint}. If the "
+            "reconciler cannot judge the canary, it gives the InferenceService a warning event."
+        )
+        return
+    if not versions:
+        raise UserError(
+            f"Prometheus has no recent {series}, so the canary would not be judged. Have it scrape the pods; "
+            "the PodMonitor may lack its `release` label. If the endpoint is scaled to zero, call it first."
+        )
 
 
 def _exceeds(failures: float, total: float, share: float) -> bool:

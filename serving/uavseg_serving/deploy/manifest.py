@@ -67,6 +67,9 @@ def token_secret(predictor: Manifest) -> str | None:
 def _environment(settings: DeploySettings, tracking_uri: str | None) -> list[Manifest]:
     variables = _without_null({"MLFLOW_TRACKING_URI": tracking_uri})
     variables |= {"UAVSEG_HOME": "/tmp/uavseg", "HOME": "/tmp"}
+    if settings.min_replicas == 0:
+        # The predictor reports this, so that no alert takes an idle endpoint for a missing one.
+        variables["UAVSEG_SCALES_TO_ZERO"] = "1"
     variables |= {key: _literal(value) for key, value in _without_null(settings.env).items()}
     entries: list[Manifest] = [{"name": key, "value": value} for key, value in variables.items()]
     if settings.token_secret:

@@ -14,7 +14,7 @@ from uavseg.registry.names import CHAMPION, ResolvedVersion, as_address, parse_a
 from uavseg.retry import UnavailableError
 from uavseg_serving.client import AccessError
 from uavseg_serving.deploy import rollout
-from uavseg_serving.deploy.canary import CanaryLimits
+from uavseg_serving.deploy.canary import CanaryLimits, require_scraped
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import (
     SERVICES,
@@ -169,6 +169,8 @@ def deploy(model: str, settings: DeploySettings, dry_run: bool) -> DeployResult:
 
     # The cluster's refusals come first, as they need no download.
     applied, url, share = apply(dry_run=True), None, None
+    if settings.has_canary_limits and settings.prometheus_url:
+        require_scraped(settings.prometheus_url, cluster.namespace, applied.name, cluster.inside)
     bands = check_version(resolved).bands
     if not dry_run:
         applied = apply(dry_run=False)

@@ -62,7 +62,7 @@ AUTOSCALERS_BY_SETTING: dict[str, tuple[Autoscaler, ...]] = {
 RESERVED = {
     "labels": r"app\.kubernetes\.io/managed-by",
     "annotations": r"uavseg/.*|serving\.kserve\.io/(deploymentMode|autoscalerClass)",
-    "env": r"MLFLOW_TRACKING_URI|UAVSEG_HOME|UAVSEG_SPEC|HOME",
+    "env": r"MLFLOW_TRACKING_URI|UAVSEG_HOME|UAVSEG_SPEC|UAVSEG_SCALES_TO_ZERO|HOME",
 }
 CANARY_LIMITS = {"canary_max_errors", "canary_max_seconds"}
 SECRET_VARIABLE = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|KEY_ID)$", re.IGNORECASE)

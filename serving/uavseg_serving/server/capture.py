@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -14,7 +15,7 @@ from uavseg.labelling.drafts import Draft, describe_picture, require_rgb
 from uavseg.labelling.selection import Frame, frame_features, worth
 from uavseg.labelling.store import CaptureStore, Entry
 from uavseg.retry import UnavailableError, no_retry
-from uavseg.storage.paths import Location, storage_path
+from uavseg.storage.paths import Location, StoragePath, storage_path
 from uavseg_serving.server.limits import (
     CAPTURE_CORE_SHARE,
     CAPTURE_WAITING_BYTES,
@@ -55,6 +56,24 @@ class _Waiting:
         return len(self.file or b"") + self.photo.pixels.nbytes + 2 * self.result.ids.nbytes
 
 
+def _require_writable(location: StoragePath) -> None:
+    """Refuse a place that this process may not list or write to. An outage must not keep it from serving."""
+    probe = location / ".probe"
+    try:
+        with no_retry():
+            location.list_files()
+            probe.write_bytes(b"")
+            # Capture itself needs no right to delete.
+            with suppress(UserError):
+                probe.unlink()
+    except UnavailableError as error:
+        logger.warning(f"Cannot capture frames yet: {error}")
+    except (UserError, OSError) as error:
+        raise UserError(
+            f"Cannot capture frames in {location}. Give a place that is writable. {error}"
+        ) from error
+
+
 class Capture:
     """Stores a bounded, varied sample of what a predictor segments. It works inside a `with` block."""
 
@@ -63,6 +82,7 @@ class Capture:
         if not 1 <= frames <= MAX_CAPTURE_FRAMES:
             raise UserError(f"Capture keeps from 1 to {MAX_CAPTURE_FRAMES:,} frames, not {frames:,}.")
         self._predictor, self._store, self._slots = predictor, CaptureStore(storage_path(location)), frames
+        _require_writable(self._store.location)
         self._waiting: list[_Waiting] = []
         """The frame most worth labelling comes last."""
         self._changed, self._closing = threading.Condition(), threading.Event()

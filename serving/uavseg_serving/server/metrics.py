@@ -59,6 +59,8 @@ class Metrics:
         )
         self.queued_tiles = self._series(Gauge, "queued_tiles", "Tiles waiting for the engine")
         self.in_progress = self._series(Gauge, "requests_in_progress", "Requests taken on and not answered")
+        self.max_requests = self._series(Gauge, "max_requests", "The most requests taken on at once")
+        self.scales_to_zero = self._series(Gauge, "scales_to_zero", "1 if the endpoint has no pod while idle")
         self._megapixels = self._series(
             Histogram, "image_megapixels", "Image sizes; the sum is the work done", buckets=MEGAPIXELS
         )
@@ -81,6 +83,7 @@ class Metrics:
         # A rate misses the first rise of a series that did not exist before it.
         for verdict in VERDICTS:
             self._images(verdict)
+        self._captured("failed")
         for protocol, status in product(PROTOCOLS, (200, 500)):
             self._requests(protocol, status)
 

@@ -28,7 +28,7 @@ from uavseg.prediction.settings import InputSettings
 from uavseg.settings import validate
 from uavseg_serving.server.admission import Admission, Reservation
 from uavseg_serving.server.batching import QueuedEngine, TileQueue
-from uavseg_serving.server.limits import DEFAULT_MAX_REQUESTS, MAX_IMAGES, MAX_SIDE
+from uavseg_serving.server.limits import BATCH_CALL, DEFAULT_MAX_REQUESTS, MAX_IMAGES, MAX_SIDE
 from uavseg_serving.server.metrics import Metrics
 from uavseg_serving.server.outputs import IMAGE_NAME, OUTPUTS, Image, Segmentation
 
@@ -121,6 +121,7 @@ class Predictor(kserve.Model):
         self.admission = Admission(max_requests)
         self.metrics = Metrics(name, self.version, self.info, segmenter.engine.name)
         self.metrics.in_progress.set_function(lambda: self.admission.used["requests"])
+        self.metrics.max_requests.set(max_requests)
         self._tiles = TileQueue(segmenter.engine, self.metrics)
         # A thread for every admitted request, so that none waits for another's decoding.
         self._workers = ThreadPoolExecutor(max_requests)
@@ -171,8 +172,11 @@ class Predictor(kserve.Model):
                 f"The request holds more than {MAX_IMAGES} images. Send them in several requests."
             )
         settings = _read_settings(parameters, self.info)
-        headers = [_inspect(image, self.info, settings) for image in images]
-        self._reserve(reservation, headers)
+        try:
+            headers = [_inspect(image, self.info, settings) for image in images]
+            self._reserve(reservation, headers)
+        except TooLargeError as error:
+            raise TooLargeError(f"{error} {BATCH_CALL}") from error
         segmenter = replace(self._segmenter, engine=QueuedEngine(self._tiles, reservation.cancelled))
         return [
             self._segment_image(segmenter, image, outputs, settings, resolution)

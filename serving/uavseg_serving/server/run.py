@@ -34,6 +34,7 @@ from uavseg_serving.server.predictor import Predictor
 from uavseg_serving.server.rest import build_app
 
 SPEC_VARIABLE = "UAVSEG_SPEC"
+SCALES_TO_ZERO_VARIABLE = "UAVSEG_SCALES_TO_ZERO"
 """`deploy` sets it to a hash of the pod's spec, by which it tells new pods from old ones."""
 
 
@@ -109,6 +110,7 @@ class Server:
         capture_frames: int = DEFAULT_CAPTURE_FRAMES,
     ) -> None:
         self._predictor, self._token = predictor, token
+        predictor.metrics.scales_to_zero.set(SCALES_TO_ZERO_VARIABLE in os.environ)
         self._capture = Capture(predictor, capture, capture_frames) if capture else nullcontext()
         family, self._host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
         try:

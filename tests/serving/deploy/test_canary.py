@@ -15,7 +15,7 @@ from uavseg.inference.bundle import Bundle
 from uavseg.registry.client import connect
 from uavseg_serving import api
 from uavseg_serving.client import Client
-from uavseg_serving.deploy.canary import CanaryLimits, judge
+from uavseg_serving.deploy.canary import CanaryLimits, judge, require_scraped
 from uavseg_serving.deploy.reconciler import Reconciler
 from uavseg_serving.server.metrics import Metrics
 
@@ -64,6 +64,9 @@ def test_only_enough_errors_or_slow_results_of_the_version_itself_count(bundle, 
         assert verdict(2, namespace="another", **both) is None
         with pytest.raises(UserError, match="have it scrape them"):
             verdict(2, 400, "another", **both)
+        require_scraped(server.url, "drones", "fields", inside=True)
+    with pytest.raises(UserError, match="answers no query"):
+        require_scraped(server.url, "drones", "fields", inside=True)
 
 
 @pytest.mark.usefixtures("champion")
@@ -109,6 +112,18 @@ def test_the_reconciler_ends_a_slow_canary_and_says_why(
     service = namespace.service()
     assert (pinned_version(service), container(service)["resources"]["limits"]["memory"]) == (1, "9Gi")
     assert result.message in cli("status", shelf.name).out
+
+
+@pytest.mark.usefixtures("champion", "without_predictors")
+def test_limits_are_refused_if_prometheus_does_not_scrape_the_endpoint(
+    shelf, namespace, deploy, reconcile, endpoint, tmp_path
+):
+    deploy(1, wait_seconds=0)
+    reconcile()
+    with prometheus(tmp_path, namespace.name, [endpoint.base]) as server:
+        limits = {"canary_percent": 10, "canary_max_errors": 0, "prometheus_url": server.url}
+        assert "`release` label" in deploy(add_version(shelf), expect=2, **limits)
+    assert pinned_version(namespace.service()) == 1
 
 
 @pytest.mark.usefixtures("champion", "without_predictors")

@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import httpx
 import pytest
 import yaml
 
@@ -21,6 +22,7 @@ from tests.serving.deploy.registry import (
     options,
     pinned_version,
 )
+from tests.serving.endpoints import metric
 from uavseg import __version__, retry
 from uavseg.errors import UserError
 from uavseg.registry.client import connect
@@ -221,6 +223,23 @@ def test_a_gpu_endpoint_takes_its_image_and_nodes_from_the_site_file(cli, shelf)
     assert container(service)["image"] == f"{site['registry']}/uavseg-serve-gpu:{__version__}"
     assert predictor["nodeSelector"] == site["gpu_steps"]["node_selector"]
     assert predictor["tolerations"] == site["gpu_steps"]["tolerations"]
+
+
+@pytest.mark.usefixtures("champion")
+def test_a_capture_prefix_that_the_pods_are_refused_is_undone(
+    shelf, namespace, platform, s3_server, monkeypatch
+):
+    deploy(shelf.name)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    error = refusal(deploy, shelf.name, {"capture": f"s3://{s3_server.bucket}/frames"})
+    assert "Cannot capture frames in" in error
+    assert "--capture" not in container(namespace.service())["command"]
+
+
+@pytest.mark.usefixtures("champion")
+def test_an_endpoint_that_scales_to_zero_tells_prometheus(shelf, platform):
+    deploy(shelf.name, {"min_replicas": 0})
+    assert metric(httpx.get(f"{platform.url}/metrics").text, "uavseg_scales_to_zero") == 1
 
 
 @pytest.mark.usefixtures("champion")

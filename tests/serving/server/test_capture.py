@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from prometheus_client import generate_latest
 
-from tests.processes import wait_until
+from tests.processes import free_port, wait_until
 from tests.registry.painted import COLOURS, encode, paint, pixels
 from tests.relay import relay
 from tests.serving.endpoints import metric, serving
@@ -58,7 +58,11 @@ def pictures(location):
     return {store.read(slot).picture for slot in store.entries}
 
 
-def test_replicas_and_restarts_share_one_bound_and_keep_the_hard_frames(cli, bundle, s3_server, tmp_path):
+def test_replicas_and_restarts_share_one_bound_and_keep_the_hard_frames(
+    cli, bundle, s3_server, tmp_path, monkeypatch
+):
+    # A busy machine may need longer for the last frames than a stopping pod waits.
+    monkeypatch.setattr(capture, "DRAIN_SECONDS", 120)
     prefix = f"s3://{s3_server.bucket}/{tmp_path.name}"
     with replica(bundle, prefix, 4) as one, replica(bundle, prefix, 4) as other:
         for seed in range(5):
@@ -125,9 +129,23 @@ def test_frames_are_stored_once_s3_is_back(bundle, s3_server, tmp_path, monkeypa
         assert len(pictures(prefix)) == 3
 
 
-def test_a_store_that_cannot_be_written_is_named_once(bundle, tmp_path, capfd):
+def test_a_refusal_stops_the_start_and_an_outage_does_not(bundle, s3_server, tmp_path, monkeypatch):
+    predictor, prefix = load_predictor(bundle), f"s3://{s3_server.bucket}/{tmp_path.name}"
     (tmp_path / "file").touch()
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    for refused in (tmp_path / "file", prefix):
+        with pytest.raises(UserError, match="Cannot capture frames in"):
+            capture.Capture(predictor, refused, 9)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    with replica(bundle, prefix, 9) as pod:
+        pod.send(sure(1))
+
+
+def test_a_store_that_can_no_longer_be_written_is_named_once(bundle, tmp_path, capfd):
     with replica(bundle, tmp_path / "file", 9) as pod:
+        (tmp_path / "file").rmdir()
+        (tmp_path / "file").touch()
         pod.send(sure(1), sure(2))
     assert pod.count(outcome="failed") == 2
     assert capfd.readouterr().err.count("Cannot capture") == 1

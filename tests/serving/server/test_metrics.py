@@ -26,3 +26,4 @@ def test_a_request_shows_in_every_series(endpoint):
     assert rise("image_megapixels_sum") == pytest.approx(0.005)
     assert rise("class_pixels_total", **{"class": "road"}) == (ids == 3).sum()
     assert metric(after, "uavseg_model_info", model="fields", version="7") == 1
+    assert (metric(after, "uavseg_max_requests"), metric(after, "uavseg_scales_to_zero")) == (3, 0)

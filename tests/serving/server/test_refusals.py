@@ -115,7 +115,9 @@ def test_odd_json_is_never_the_servers_fault(shared_endpoint, tensor, parameters
     [((12_000, 10_000), 400), ((12_000, 10_001), 413), ((60_000, 60_000), 413), ((20_001, 1), 413)],
 )
 def test_too_many_pixels_get_413_before_decoding(endpoint, size, status):
-    assert endpoint.http.post(endpoint.url, content=png_claiming(*size)).status_code == status
+    reply = endpoint.http.post(endpoint.url, content=png_claiming(*size))
+    assert reply.status_code == status
+    assert ("POST /pipeline/apis/v2beta1/runs" in reply.text) == (status == 413)
 
 
 def test_pixels_count_at_the_models_resolution(tmp_path):
@@ -138,7 +140,7 @@ def test_a_huge_body_is_refused_before_it_is_read(endpoint):
     connection.request("POST", urlsplit(endpoint.url).path, headers={"content-length": str(200_000_001)})
     reply = connection.getresponse()
     assert reply.status == 413
-    assert "uavseg predict" in json.load(reply)["error"]
+    assert "POST /pipeline/apis/v2beta1/runs" in json.load(reply)["error"]
     connection.close()
 
 
