@@ -194,26 +194,33 @@ deploymentSpec:
           \ import in_pod\n    from uavseg.settings import parse_count\n    from uavseg.training.cache_key\
           \ import training_key\n    from uavseg_components.runtime import preflight\n\
           \    from uavseg_components.runtime.baseline import parse_baseline\n   \
-          \ from uavseg_components.runtime.service_checks import check_services\n\
+          \ from uavseg_components.runtime.service_checks import check_services, retry_in_pod\n\
           \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        cluster, count = Site.model_validate_json(site),\
+          \ import step\n    from uavseg_components.runtime.volumes import copied,\
+          \ copy_volumes\n\n    with step():\n        cluster, count = Site.model_validate_json(site),\
           \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
           \        for_baseline = count if parse_baseline(baseline) else 0\n     \
-          \   fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"prune\"\
-          : prune}\n        resolved, overrides = preflight.check_training(preset,\
-          \ settings, fields, required)\n        preflight.check_gpu_count(count,\
-          \ resolved, cluster)\n        release_outputs = preflight.check_release(release,\
-          \ release_settings, model_name, cluster)\n        main = preflight.check_source(source,\
-          \ ingest_settings, classes=classes, corrections=corrections)\n        auxiliary\
-          \ = preflight.check_source(aux_source, aux_ingest_settings, classes=aux_classes)\n\
-          \        check_services()\n        # It covers the starting weights, and\
-          \ whatever else a setting points at.\n        training_revision = training_key([main[0],\
-          \ auxiliary[0]], resolved, model_folder, on_gpu=count > 0)\n        # Outside\
-          \ a cluster, training itself finds a fault in the network moments later.\n\
-          \        if in_pod():\n            preflight.check_network(resolved)\n \
-          \   counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
-          \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
-          \ *release_outputs\n\n"
+          \   paths = source, classes, corrections, aux_source, aux_classes, teacher,\
+          \ unlabelled\n        lines = settings, ingest_settings, aux_ingest_settings\n\
+          \        copy_volumes(cluster, paths, lines)\n        source, classes, corrections,\
+          \ aux_source, aux_classes, teacher, unlabelled = map(copied, paths)\n  \
+          \      settings, ingest_settings, aux_ingest_settings = map(copied, lines)\n\
+          \n        fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"\
+          prune\": prune}\n        resolved, overrides = retry_in_pod(\n         \
+          \   lambda: preflight.check_training(preset, settings, fields, required)\n\
+          \        )\n        preflight.check_gpu_count(count, resolved, cluster)\n\
+          \        release_outputs = preflight.check_release(release, release_settings,\
+          \ model_name, cluster)\n        main = preflight.check_source(source, ingest_settings,\
+          \ classes=classes, corrections=corrections)\n        auxiliary = preflight.check_source(aux_source,\
+          \ aux_ingest_settings, classes=aux_classes)\n        retry_in_pod(check_services)\n\
+          \        # It covers the starting weights, and whatever else a setting points\
+          \ at.\n        training_revision = retry_in_pod(\n            lambda: training_key([main[0],\
+          \ auxiliary[0]], resolved, model_folder, on_gpu=count > 0)\n        )\n\
+          \        # Outside a cluster, training itself finds a fault in the network\
+          \ moments later.\n        if in_pod():\n            retry_in_pod(lambda:\
+          \ preflight.check_network(resolved))\n    counts = count, min(count, 1),\
+          \ for_baseline, min(for_baseline, 1)\n    return *main, *auxiliary, training_revision,\
+          \ overrides, *map(str, counts), *release_outputs\n\n"
         image: uavseg-train:0.2.0
 pipelineInfo:
   name: check

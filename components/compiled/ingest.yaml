@@ -30,7 +30,8 @@ components:
           isOptional: true
           parameterType: STRUCT
         source:
-          description: A folder, an archive or an s3:// URI.
+          description: A folder, an archive or an s3:// URI, or a pvc:// URI that
+            the check step was given too.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -67,21 +68,23 @@ deploymentSpec:
           \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n    parameter:\
           \ str = \"ingest_settings\",\n) -> None:\n    \"\"\"Check, split and store\
           \ labelled images.\n\n    Args:\n        source: A folder, an archive or\
-          \ an s3:// URI.\n        revision: The check step's, without which Kubeflow's\
-          \ cache would miss a change in the files.\n        settings: Ingest settings,\
-          \ with the class table as `classes`.\n        parameter: The pipeline's\
-          \ parameter that holds those settings, which messages name.\n    \"\"\"\n\
-          \    from pathlib import Path\n\n    from uavseg.data.dataset import AUDIT_PAGE\n\
-          \    from uavseg.data.synthetic import write_scenes\n    from uavseg.ingest.audit\
+          \ an s3:// URI, or a pvc:// URI that the check step was given too.\n   \
+          \     revision: The check step's, without which Kubeflow's cache would miss\
+          \ a change in the files.\n        settings: Ingest settings, with the class\
+          \ table as `classes`.\n        parameter: The pipeline's parameter that\
+          \ holds those settings, which messages name.\n    \"\"\"\n    from pathlib\
+          \ import Path\n\n    from uavseg.data.dataset import AUDIT_PAGE\n    from\
+          \ uavseg.data.synthetic import write_scenes\n    from uavseg.ingest.audit\
           \ import describe, findings\n    from uavseg.ingest.settings import IngestSettings\n\
           \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
           \ import validate\n    from uavseg.storage.workspace import workspace\n\
           \    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page,\
-          \ restore_integers, reword_page, step\n\n    with step(parameter=parameter)\
-          \ as logger:\n        if source == DEMO_SOURCE:\n            write_scenes(scenes\
-          \ := workspace() / \"demo\" / \"scenes\", count=30)\n            source\
-          \ = str(scenes)\n        chosen = validate(IngestSettings, restore_integers(settings))\n\
-          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
+          \ restore_integers, reword_page, step\n    from uavseg_components.runtime.volumes\
+          \ import copied\n\n    with step(parameter=parameter) as logger:\n     \
+          \   if source == DEMO_SOURCE:\n            write_scenes(scenes := workspace()\
+          \ / \"demo\" / \"scenes\", count=30)\n            source = str(scenes)\n\
+          \        chosen = validate(IngestSettings, restore_integers(settings))\n\
+          \        manifest = ingest_shared(copied(source), Path(dataset.path), chosen).manifest\n\
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    page = Path(dataset.path, AUDIT_PAGE)\n    reword_page(page,\
           \ [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)\n\
@@ -138,7 +141,8 @@ root:
         isOptional: true
         parameterType: STRUCT
       source:
-        description: A folder, an archive or an s3:// URI.
+        description: A folder, an archive or an s3:// URI, or a pvc:// URI that the
+          check step was given too.
         parameterType: STRING
   outputDefinitions:
     artifacts:

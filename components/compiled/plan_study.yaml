@@ -8,6 +8,7 @@
 #    ingest_settings: str
 #    seeds: int
 #    settings: str
+#    site: str [Default: '{}']
 #    size: str
 #    study: str
 #    variants: str
@@ -32,6 +33,10 @@ components:
         seeds:
           parameterType: NUMBER_INTEGER
         settings:
+          parameterType: STRING
+        site:
+          defaultValue: '{}'
+          isOptional: true
           parameterType: STRING
         size:
           parameterType: STRING
@@ -72,16 +77,23 @@ deploymentSpec:
           \ *\n\ndef plan_study(\n    study: str,\n    datasets: str,\n    classes:\
           \ str,\n    ingest_settings: str,\n    variants: str,\n    seeds: int,\n\
           \    size: str,\n    settings: str,\n    plan: Output[Artifact],\n    gpus:\
-          \ str = \"0\",\n) -> list[str]:\n    \"\"\"Check the studies and every variant's\
-          \ settings, ingest the datasets, and list the trials.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.studies.plan import make_plan\n    from\
-          \ uavseg.studies.request import Request\n    from uavseg_components.runtime.service_checks\
-          \ import check_services\n    from uavseg_components.runtime.step import\
-          \ OF_A_STUDY, require_at_most_one_gpu, step\n\n    with step(parameter=OF_A_STUDY):\n\
-          \        require_at_most_one_gpu(gpus, \"trial\")\n        check_services()\n\
-          \        request = Request(study, datasets, classes, ingest_settings, variants,\
-          \ int(seeds), size, settings)\n        return list(make_plan(request, Path(plan.path)).trials)\n\
-          \n"
+          \ str = \"0\",\n    site: str = \"{}\",\n) -> list[str]:\n    \"\"\"Check\
+          \ the studies and every variant's settings, ingest the datasets, and list\
+          \ the trials.\"\"\"\n    from pathlib import Path\n\n    from uavseg.studies.plan\
+          \ import make_plan\n    from uavseg.studies.request import Request\n   \
+          \ from uavseg_components.runtime.service_checks import check_services, retry_in_pod\n\
+          \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
+          \ import MAX_LOOP_STEPS, OF_A_STUDY, require_at_most_one_gpu, step\n   \
+          \ from uavseg_components.runtime.volumes import copied, copy_volumes\n\n\
+          \    with step(parameter=OF_A_STUDY):\n        require_at_most_one_gpu(gpus,\
+          \ \"trial\")\n        retry_in_pod(check_services)\n        lines = study,\
+          \ datasets, classes, ingest_settings, settings\n        copy_volumes(Site.model_validate_json(site),\
+          \ lines=lines)\n        study, datasets, classes, ingest_settings, settings\
+          \ = map(copied, lines)\n        request = Request(study, datasets, classes,\
+          \ ingest_settings, variants, int(seeds), size, settings)\n        keys =\
+          \ list(retry_in_pod(lambda: make_plan(request, Path(plan.path))).trials)\n\
+          \    return [\" \".join(keys[first::MAX_LOOP_STEPS]) for first in range(min(len(keys),\
+          \ MAX_LOOP_STEPS))]\n\n"
         image: uavseg-steps:0.2.0
 pipelineInfo:
   name: plan-study
@@ -118,6 +130,8 @@ root:
               componentInputParameter: seeds
             settings:
               componentInputParameter: settings
+            site:
+              componentInputParameter: site
             size:
               componentInputParameter: size
             study:
@@ -141,6 +155,10 @@ root:
       seeds:
         parameterType: NUMBER_INTEGER
       settings:
+        parameterType: STRING
+      site:
+        defaultValue: '{}'
+        isOptional: true
         parameterType: STRING
       size:
         parameterType: STRING

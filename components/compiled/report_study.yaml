@@ -69,10 +69,11 @@ deploymentSpec:
           \ pathlib import Path\n\n    from uavseg.evaluation.evaluate import REPORT_FILE\n\
           \    from uavseg.studies.report import write_report\n    from uavseg_components.runtime.step\
           \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
-          \      comparison = write_report(Path(plan.path), [Path(each.path) for each\
-          \ in results], Path(tables.path))\n    publish_page(Path(tables.path, REPORT_FILE),\
-          \ report)\n    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
-          \ report=report.uri)\n    return comparison.failed_trials\n\n"
+          \      trials = [folder for result in results for folder in Path(result.path).iterdir()]\n\
+          \        comparison = write_report(Path(plan.path), trials, Path(tables.path))\n\
+          \    publish_page(Path(tables.path, REPORT_FILE), report)\n    report_outputs(failed_trials=comparison.failed_trials,\
+          \ tables=tables.uri, report=report.uri)\n    return comparison.failed_trials\n\
+          \n"
         image: uavseg-train:0.2.0
 pipelineInfo:
   name: report-study

@@ -22,6 +22,8 @@ components:
           isOptional: true
           parameterType: STRING
         trial:
+          description: The trial's key. In a large study, it holds several with spaces
+            between.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -52,11 +54,13 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef run_trial(plan: Input[Artifact], trial: str, result: Output[Artifact],\
           \ gpus: str = \"0\") -> None:\n    \"\"\"Train and score one variant with\
-          \ one seed, unless MLflow has the result. A failure is a result too.\"\"\
-          \"\n    from pathlib import Path\n\n    from uavseg.studies.trial import\
-          \ run_isolated\n    from uavseg_components.runtime.step import step\n\n\
-          \    with step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
-          \n"
+          \ one seed, unless MLflow has the result. A failure is a result too.\n\n\
+          \    Args:\n        trial: The trial's key. In a large study, it holds several\
+          \ with spaces between.\n    \"\"\"\n    from pathlib import Path\n\n   \
+          \ from uavseg.studies.trial import run_isolated\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step(gpus):\n        for key in trial.split():\n\
+          \            run_isolated(Path(plan.path), key).write(Path(result.path,\
+          \ key))\n\n"
         image: uavseg-train:0.2.0
 pipelineInfo:
   name: run-trial
@@ -97,6 +101,8 @@ root:
         isOptional: true
         parameterType: STRING
       trial:
+        description: The trial's key. In a large study, it holds several with spaces
+          between.
         parameterType: STRING
   outputDefinitions:
     artifacts:

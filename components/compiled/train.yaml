@@ -7,6 +7,7 @@
 #    preset: str [Default: 'accurate']
 #    revision: str [Default: 'none']
 #    settings: dict [Default: {}]
+#    trained: str [Default: 'none']
 #    wanted: str [Default: 'true']
 # Outputs:
 #    model: system.Model
@@ -43,6 +44,12 @@ components:
           description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
           parameterType: STRUCT
+        trained:
+          defaultValue: none
+          description: The run that a TrainJob has finished, which this step only
+            passes on.
+          isOptional: true
+          parameterType: STRING
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -83,22 +90,27 @@ deploymentSpec:
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    preset: str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n\
           \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
-          , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
-          \ a pairing, or resume that training, and export the best weights.\n\n \
-          \   Args:\n        preset: The network and its recipe.\n        settings:\
-          \ Changes to the preset, such as `{\"steps\": 5000}`.\n        gpus: The\
-          \ GPUs requested for this step, which fails without them.\n        revision:\
-          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \
-          \    wanted: `false` trains nothing, and gives `none` as the run.\n    \"\
-          \"\"\n    from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
-          \ import parse_baseline\n    from uavseg_components.runtime.step import\
+          \ = \"true\",\n    trained: str = \"none\",\n) -> NamedTuple(\"Outputs\"\
+          , [(\"run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Train on a dataset or a pairing, or resume that training, and\
+          \ export the best weights.\n\n    Args:\n        preset: The network and\
+          \ its recipe.\n        settings: Changes to the preset, such as `{\"steps\"\
+          : 5000}`.\n        gpus: The GPUs requested for this step, which fails without\
+          \ them.\n        revision: The check step's `training_revision`, for Kubeflow's\
+          \ cache key.\n        wanted: `false` trains nothing, and gives `none` as\
+          \ the run.\n        trained: The run that a TrainJob has finished, which\
+          \ this step only passes on.\n    \"\"\"\n    from uavseg.settings import\
+          \ NONE, parse_count\n    from uavseg_components.runtime.baseline import\
+          \ parse_baseline\n    from uavseg_components.runtime.step import restore_integers,\
           \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
-          \ skip_training\n\n    with step(gpus):\n        if not parse_baseline(wanted):\n\
-          \            return skip_training(model)\n        job = TrainingJob.plan(data.path,\
-          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
-          \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
-          \           job.train()\n        return job.publish(model, revision)\n\n"
+          \ publish_training, skip_training\n\n    with step(gpus):\n        if not\
+          \ parse_baseline(wanted):\n            return skip_training(model)\n   \
+          \     if trained == NONE:\n            job = TrainingJob.plan(data.path,\
+          \ preset, settings, count := parse_count(\"gpus\", gpus))\n            if\
+          \ count > 1:\n                job.launch_torchrun(count, count)\n      \
+          \      else:\n                job.train()\n            trained = job.run\n\
+          \        model.metadata[\"revision\"] = revision\n        return publish_training(trained,\
+          \ restore_integers(settings), model)\n\n"
         image: uavseg-train:0.2.0
 pipelineInfo:
   name: train
@@ -138,6 +150,8 @@ root:
               componentInputParameter: revision
             settings:
               componentInputParameter: settings
+            trained:
+              componentInputParameter: trained
             wanted:
               componentInputParameter: wanted
         taskInfo:
@@ -169,6 +183,12 @@ root:
         description: 'Changes to the preset, such as `{"steps": 5000}`.'
         isOptional: true
         parameterType: STRUCT
+      trained:
+        defaultValue: none
+        description: The run that a TrainJob has finished, which this step only passes
+          on.
+        isOptional: true
+        parameterType: STRING
       wanted:
         defaultValue: 'true'
         description: '`false` trains nothing, and gives `none` as the run.'

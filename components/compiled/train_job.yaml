@@ -1,6 +1,7 @@
 # PIPELINE DEFINITION
 # Name: train-job
-# Description: Train on several nodes: submit a TrainJob, follow it, and restart it if a node is lost.
+# Description: Train in a TrainJob if one node has too few GPUs, and otherwise leave the work to the train step.
+#              Its outputs are the train step's `trained` and `gpus`.
 # Inputs:
 #    data: system.Dataset
 #    gpus: str [Default: '0']
@@ -8,11 +9,9 @@
 #    revision: str [Default: 'none']
 #    settings: dict [Default: {}]
 #    site: str
-#    wanted: str [Default: 'true']
 # Outputs:
-#    model: system.Model
 #    run: str
-#    settings_used: dict
+#    step_gpus: str
 components:
   comp-train-job:
     executorLabel: exec-train-job
@@ -47,22 +46,12 @@ components:
         site:
           description: The site file as JSON.
           parameterType: STRING
-        wanted:
-          defaultValue: 'true'
-          description: '`false` trains nothing, and gives `none` as the run.'
-          isOptional: true
-          parameterType: STRING
     outputDefinitions:
-      artifacts:
-        model:
-          artifactType:
-            schemaTitle: system.Model
-            schemaVersion: 0.0.1
       parameters:
         run:
           parameterType: STRING
-        settings_used:
-          parameterType: STRUCT
+        step_gpus:
+          parameterType: STRING
 deploymentSpec:
   executors:
     exec-train-job:
@@ -84,46 +73,41 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef train_job(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    site: str,\n    preset: str = \"accurate\",\n    settings: dict = {},\
-          \  # noqa: B006\n    gpus: str = \"0\",\n    revision: str = \"none\",\n\
-          \    wanted: str = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str),\
-          \ (\"settings_used\", dict)]):  # type: ignore[valid-type]\n    \"\"\"Train\
-          \ on several nodes: submit a TrainJob, follow it, and restart it if a node\
-          \ is lost.\n\n    Args:\n        site: The site file as JSON.\n        preset:\
-          \ The network and its recipe.\n        settings: Changes to the preset,\
-          \ such as `{\"steps\": 5000}`.\n        gpus: GPUs on all nodes together.\n\
-          \        revision: The check step's `training_revision`, for Kubeflow's\
-          \ cache key.\n        wanted: `false` trains nothing, and gives `none` as\
-          \ the run.\n    \"\"\"\n    from uavseg.settings import parse_count\n  \
-          \  from uavseg_components.runtime.baseline import parse_baseline\n    from\
-          \ uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
-          \ import step\n    from uavseg_components.runtime.training_job import TrainingJob,\
-          \ skip_training\n    from uavseg_components.runtime.trainjob import run_trainjob\n\
-          \n    with step():\n        if not parse_baseline(wanted):\n           \
-          \ return skip_training(model)\n        job = TrainingJob.plan(data.path,\
-          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        with\
-          \ job.record_failure(\"follower\"):\n            run_trainjob(job, Site.model_validate_json(site),\
-          \ count)\n        return job.publish(model, revision)\n\n"
+          \ *\n\ndef train_job(\n    data: Input[Dataset],\n    site: str,\n    preset:\
+          \ str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n    gpus:\
+          \ str = \"0\",\n    revision: str = \"none\",\n) -> NamedTuple(\"Outputs\"\
+          , [(\"run\", str), (\"step_gpus\", str)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Train in a TrainJob if one node has too few GPUs, and otherwise\
+          \ leave the work to the train step.\n\n    Its outputs are the train step's\
+          \ `trained` and `gpus`.\n\n    Args:\n        site: The site file as JSON.\n\
+          \        preset: The network and its recipe.\n        settings: Changes\
+          \ to the preset, such as `{\"steps\": 5000}`.\n        gpus: GPUs on all\
+          \ nodes together.\n        revision: The check step's `training_revision`,\
+          \ for Kubeflow's cache key.\n    \"\"\"\n    from uavseg.settings import\
+          \ NONE, parse_count\n    from uavseg_components.runtime.site import Site\n\
+          \    from uavseg_components.runtime.step import step\n    from uavseg_components.runtime.training_job\
+          \ import TrainingJob\n    from uavseg_components.runtime.trainjob import\
+          \ run_trainjob\n\n    with step() as logger:\n        cluster, count = Site.model_validate_json(site),\
+          \ parse_count(\"gpus\", gpus)\n        if not cluster.spans_nodes(count):\n\
+          \            logger.info(\"One node is enough, so the train step does the\
+          \ training.\")\n            return NONE, gpus\n        job = TrainingJob.plan(data.path,\
+          \ preset, settings, count)\n        with job.record_failure(\"follower\"\
+          ):\n            run_trainjob(job, cluster, count)\n        return job.run,\
+          \ \"0\"\n\n"
         image: uavseg-steps:0.2.0
 pipelineInfo:
   name: train-job
 root:
   dag:
     outputs:
-      artifacts:
-        model:
-          artifactSelectors:
-          - outputArtifactKey: model
-            producerSubtask: train-job
       parameters:
         run:
           valueFromParameter:
             outputParameterKey: run
             producerSubtask: train-job
-        settings_used:
+        step_gpus:
           valueFromParameter:
-            outputParameterKey: settings_used
+            outputParameterKey: step_gpus
             producerSubtask: train-job
     tasks:
       train-job:
@@ -146,8 +130,6 @@ root:
               componentInputParameter: settings
             site:
               componentInputParameter: site
-            wanted:
-              componentInputParameter: wanted
         taskInfo:
           name: train-job
   inputDefinitions:
@@ -180,21 +162,11 @@ root:
       site:
         description: The site file as JSON.
         parameterType: STRING
-      wanted:
-        defaultValue: 'true'
-        description: '`false` trains nothing, and gives `none` as the run.'
-        isOptional: true
-        parameterType: STRING
   outputDefinitions:
-    artifacts:
-      model:
-        artifactType:
-          schemaTitle: system.Model
-          schemaVersion: 0.0.1
     parameters:
       run:
         parameterType: STRING
-      settings_used:
-        parameterType: STRUCT
+      step_gpus:
+        parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

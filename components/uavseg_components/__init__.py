@@ -1,6 +1,6 @@
 """Kubeflow Pipelines components, one to a file. What they share is in `runtime`.
 
-    single, csn, compress   check, ingest, check_dataset, pair, train or train_job, choose_model, evaluate,
+    single, csn, compress   check, ingest, check_dataset, pair, train_job, train, choose_model, evaluate,
                             score_teacher, register, promote, deploy
     study                   plan_study, run_trial, report_study
     batch                   plan_batch, predict_shard, merge_batch

@@ -58,25 +58,36 @@ def check(
     from uavseg.training.cache_key import training_key
     from uavseg_components.runtime import preflight
     from uavseg_components.runtime.baseline import parse_baseline
-    from uavseg_components.runtime.service_checks import check_services
+    from uavseg_components.runtime.service_checks import check_services, retry_in_pod
     from uavseg_components.runtime.site import Site
     from uavseg_components.runtime.step import step
+    from uavseg_components.runtime.volumes import copied, copy_volumes
 
     with step():
         cluster, count = Site.model_validate_json(site), parse_count("gpus", gpus)
         choose("protocol", protocol, PROTOCOLS)
         for_baseline = count if parse_baseline(baseline) else 0
+        paths = source, classes, corrections, aux_source, aux_classes, teacher, unlabelled
+        lines = settings, ingest_settings, aux_ingest_settings
+        copy_volumes(cluster, paths, lines)
+        source, classes, corrections, aux_source, aux_classes, teacher, unlabelled = map(copied, paths)
+        settings, ingest_settings, aux_ingest_settings = map(copied, lines)
+
         fields = {"teacher": teacher, "unlabelled": unlabelled, "prune": prune}
-        resolved, overrides = preflight.check_training(preset, settings, fields, required)
+        resolved, overrides = retry_in_pod(
+            lambda: preflight.check_training(preset, settings, fields, required)
+        )
         preflight.check_gpu_count(count, resolved, cluster)
         release_outputs = preflight.check_release(release, release_settings, model_name, cluster)
         main = preflight.check_source(source, ingest_settings, classes=classes, corrections=corrections)
         auxiliary = preflight.check_source(aux_source, aux_ingest_settings, classes=aux_classes)
-        check_services()
+        retry_in_pod(check_services)
         # It covers the starting weights, and whatever else a setting points at.
-        training_revision = training_key([main[0], auxiliary[0]], resolved, model_folder, on_gpu=count > 0)
+        training_revision = retry_in_pod(
+            lambda: training_key([main[0], auxiliary[0]], resolved, model_folder, on_gpu=count > 0)
+        )
         # Outside a cluster, training itself finds a fault in the network moments later.
         if in_pod():
-            preflight.check_network(resolved)
+            retry_in_pod(lambda: preflight.check_network(resolved))
     counts = count, min(count, 1), for_baseline, min(for_baseline, 1)
     return *main, *auxiliary, training_revision, overrides, *map(str, counts), *release_outputs

@@ -15,7 +15,7 @@ def ingest(
     """Check, split and store labelled images.
 
     Args:
-        source: A folder, an archive or an s3:// URI.
+        source: A folder, an archive or an s3:// URI, or a pvc:// URI that the check step was given too.
         revision: The check step's, without which Kubeflow's cache would miss a change in the files.
         settings: Ingest settings, with the class table as `classes`.
         parameter: The pipeline's parameter that holds those settings, which messages name.
@@ -30,13 +30,14 @@ def ingest(
     from uavseg.settings import validate
     from uavseg.storage.workspace import workspace
     from uavseg_components.runtime.step import DEMO_SOURCE, publish_page, restore_integers, reword_page, step
+    from uavseg_components.runtime.volumes import copied
 
     with step(parameter=parameter) as logger:
         if source == DEMO_SOURCE:
             write_scenes(scenes := workspace() / "demo" / "scenes", count=30)
             source = str(scenes)
         chosen = validate(IngestSettings, restore_integers(settings))
-        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest
+        manifest = ingest_shared(copied(source), Path(dataset.path), chosen).manifest
     dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples), revision=revision)
     page = Path(dataset.path, AUDIT_PAGE)
     reword_page(page, [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)

@@ -19,7 +19,8 @@ def report_study(
     from uavseg_components.runtime.step import publish_page, report_outputs, step
 
     with step(gpus):
-        comparison = write_report(Path(plan.path), [Path(each.path) for each in results], Path(tables.path))
+        trials = [folder for result in results for folder in Path(result.path).iterdir()]
+        comparison = write_report(Path(plan.path), trials, Path(tables.path))
     publish_page(Path(tables.path, REPORT_FILE), report)
     report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri, report=report.uri)
     return comparison.failed_trials

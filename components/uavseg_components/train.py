@@ -14,6 +14,7 @@ def train(
     gpus: str = "0",
     revision: str = "none",
     wanted: str = "true",
+    trained: str = "none",
 ) -> NamedTuple("Outputs", [("run", str), ("settings_used", dict)]):  # type: ignore[valid-type]
     """Train on a dataset or a pairing, or resume that training, and export the best weights.
 
@@ -23,18 +24,22 @@ def train(
         gpus: The GPUs requested for this step, which fails without them.
         revision: The check step's `training_revision`, for Kubeflow's cache key.
         wanted: `false` trains nothing, and gives `none` as the run.
+        trained: The run that a TrainJob has finished, which this step only passes on.
     """
-    from uavseg.settings import parse_count
+    from uavseg.settings import NONE, parse_count
     from uavseg_components.runtime.baseline import parse_baseline
-    from uavseg_components.runtime.step import step
-    from uavseg_components.runtime.training_job import TrainingJob, skip_training
+    from uavseg_components.runtime.step import restore_integers, step
+    from uavseg_components.runtime.training_job import TrainingJob, publish_training, skip_training
 
     with step(gpus):
         if not parse_baseline(wanted):
             return skip_training(model)
-        job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
-        if count > 1:
-            job.launch_torchrun(count, count)
-        else:
-            job.train()
-        return job.publish(model, revision)
+        if trained == NONE:
+            job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
+            if count > 1:
+                job.launch_torchrun(count, count)
+            else:
+                job.train()
+            trained = job.run
+        model.metadata["revision"] = revision
+        return publish_training(trained, restore_integers(settings), model)

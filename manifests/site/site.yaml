@@ -26,6 +26,7 @@ gpu_steps:
     pool: gpu
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+# For trainings with more GPUs than `gpus_per_node`.
 # trainer:
 #   most_nodes: 4
 

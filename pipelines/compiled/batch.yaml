@@ -108,6 +108,10 @@ components:
           defaultValue: 4.0
           isOptional: true
           parameterType: NUMBER_INTEGER
+        site:
+          defaultValue: '{}'
+          isOptional: true
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         plan:
@@ -202,20 +206,26 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef plan_batch(\n    model: str,\n    inputs: str,\n    out: str,\n\
           \    plan: Output[Artifact],\n    settings: str = \"none\",\n    shards:\
-          \ int = 4,\n    gpus: str = \"0\",\n) -> list[str]:\n    \"\"\"Fix the model's\
-          \ version, list the inputs and divide them into shards. Turn its caching\
-          \ off.\"\"\"\n    from pathlib import Path\n\n    from uavseg.api.prediction\
-          \ import plan_batch\n    from uavseg.errors import UserError\n    from uavseg.resources\
-          \ import in_pod\n    from uavseg.settings import parse_count, parse_pairs,\
-          \ split_words\n    from uavseg.storage.paths import is_s3_uri\n    from\
-          \ uavseg_components.runtime.step import require_at_most_one_gpu, step\n\n\
-          \    with step():\n        require_at_most_one_gpu(gpus, \"shard\")\n  \
-          \      if in_pod() and not is_s3_uri(out):\n            raise UserError(f\"\
+          \ int = 4,\n    gpus: str = \"0\",\n    site: str = \"{}\",\n) -> list[str]:\n\
+          \    \"\"\"Fix the model's version, list the inputs and divide them into\
+          \ shards. Turn its caching off.\"\"\"\n    from pathlib import Path\n\n\
+          \    from uavseg.api.prediction import plan_batch\n    from uavseg.errors\
+          \ import UserError\n    from uavseg.resources import in_pod\n    from uavseg.settings\
+          \ import parse_count, parse_pairs, split_words\n    from uavseg.storage.paths\
+          \ import is_s3_uri\n    from uavseg_components.runtime.service_checks import\
+          \ retry_in_pod\n    from uavseg_components.runtime.site import Site\n  \
+          \  from uavseg_components.runtime.step import MAX_LOOP_STEPS, require_at_most_one_gpu,\
+          \ step\n    from uavseg_components.runtime.volumes import copied, copy_volumes\n\
+          \n    with step():\n        require_at_most_one_gpu(gpus, \"shard\")\n \
+          \       if in_pod() and not is_s3_uri(out):\n            raise UserError(f\"\
           {out} would be lost with its pod. Give an s3:// URI as `out`.\")\n     \
-          \   count = parse_count(\"shards\", shards)\n        batch = plan_batch(model,\
-          \ split_words(inputs), out, Path(plan.path), count, parse_pairs(settings))\n\
-          \    # kfp.local loops only over a step's unnamed output.\n    return [str(number)\
-          \ for number in range(len(batch.shards))]\n\n"
+          \   count = min(parse_count(\"shards\", shards), MAX_LOOP_STEPS)\n     \
+          \   copy_volumes(Site.model_validate_json(site), [model], [inputs, settings])\n\
+          \        files, values = split_words(copied(inputs)), parse_pairs(copied(settings))\n\
+          \        batch = retry_in_pod(lambda: plan_batch(copied(model), files, out,\
+          \ Path(plan.path), count, values))\n    # kfp.local loops only over a step's\
+          \ unnamed output.\n    return [str(number) for number in range(len(batch.shards))]\n\
+          \n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
@@ -353,6 +363,9 @@ root:
               componentInputParameter: settings
             shards:
               componentInputParameter: shards
+            site:
+              runtimeValue:
+                constant: '{}'
         taskInfo:
           name: plan-batch
   inputDefinitions:
@@ -363,8 +376,8 @@ root:
         isOptional: true
         parameterType: STRING
       inputs:
-        description: Photos, GeoTIFFs, videos or folders of them, as s3:// URIs with
-          spaces between.
+        description: Photos, GeoTIFFs, videos or folders of them, as s3:// or pvc://
+          URIs with spaces between.
         parameterType: STRING
       model:
         defaultValue: models:/uavseg@champion
@@ -382,7 +395,8 @@ root:
         parameterType: STRING
       shards:
         defaultValue: 4.0
-        description: The most parts into which the work is divided.
+        description: The most parts into which the work is divided. There are never
+          more than 100.
         isOptional: true
         parameterType: NUMBER_INTEGER
   outputDefinitions:
@@ -405,19 +419,25 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: UAVSEG_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -431,17 +451,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -458,19 +484,25 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: UAVSEG_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:

@@ -190,7 +190,7 @@ components:
               pipelinechannel--release:
                 componentInputParameter: pipelinechannel--release
           taskInfo:
-            name: deploy
+            name: condition-2
           triggerPolicy:
             condition: inputs.parameter_values['pipelinechannel--release'] == 'deploy'
         promote:
@@ -370,7 +370,8 @@ components:
           isOptional: true
           parameterType: STRUCT
         source:
-          description: A folder, an archive or an s3:// URI.
+          description: A folder, an archive or an s3:// URI, or a pvc:// URI that
+            the check step was given too.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -510,6 +511,12 @@ components:
           description: 'Changes to the preset, such as `{"steps": 5000}`.'
           isOptional: true
           parameterType: STRUCT
+        trained:
+          defaultValue: none
+          description: The run that a TrainJob has finished, which this step only
+            passes on.
+          isOptional: true
+          parameterType: STRING
         wanted:
           defaultValue: 'true'
           description: '`false` trains nothing, and gives `none` as the run.'
@@ -573,26 +580,33 @@ deploymentSpec:
           \ import in_pod\n    from uavseg.settings import parse_count\n    from uavseg.training.cache_key\
           \ import training_key\n    from uavseg_components.runtime import preflight\n\
           \    from uavseg_components.runtime.baseline import parse_baseline\n   \
-          \ from uavseg_components.runtime.service_checks import check_services\n\
+          \ from uavseg_components.runtime.service_checks import check_services, retry_in_pod\n\
           \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
-          \ import step\n\n    with step():\n        cluster, count = Site.model_validate_json(site),\
+          \ import step\n    from uavseg_components.runtime.volumes import copied,\
+          \ copy_volumes\n\n    with step():\n        cluster, count = Site.model_validate_json(site),\
           \ parse_count(\"gpus\", gpus)\n        choose(\"protocol\", protocol, PROTOCOLS)\n\
           \        for_baseline = count if parse_baseline(baseline) else 0\n     \
-          \   fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"prune\"\
-          : prune}\n        resolved, overrides = preflight.check_training(preset,\
-          \ settings, fields, required)\n        preflight.check_gpu_count(count,\
-          \ resolved, cluster)\n        release_outputs = preflight.check_release(release,\
-          \ release_settings, model_name, cluster)\n        main = preflight.check_source(source,\
-          \ ingest_settings, classes=classes, corrections=corrections)\n        auxiliary\
-          \ = preflight.check_source(aux_source, aux_ingest_settings, classes=aux_classes)\n\
-          \        check_services()\n        # It covers the starting weights, and\
-          \ whatever else a setting points at.\n        training_revision = training_key([main[0],\
-          \ auxiliary[0]], resolved, model_folder, on_gpu=count > 0)\n        # Outside\
-          \ a cluster, training itself finds a fault in the network moments later.\n\
-          \        if in_pod():\n            preflight.check_network(resolved)\n \
-          \   counts = count, min(count, 1), for_baseline, min(for_baseline, 1)\n\
-          \    return *main, *auxiliary, training_revision, overrides, *map(str, counts),\
-          \ *release_outputs\n\n"
+          \   paths = source, classes, corrections, aux_source, aux_classes, teacher,\
+          \ unlabelled\n        lines = settings, ingest_settings, aux_ingest_settings\n\
+          \        copy_volumes(cluster, paths, lines)\n        source, classes, corrections,\
+          \ aux_source, aux_classes, teacher, unlabelled = map(copied, paths)\n  \
+          \      settings, ingest_settings, aux_ingest_settings = map(copied, lines)\n\
+          \n        fields = {\"teacher\": teacher, \"unlabelled\": unlabelled, \"\
+          prune\": prune}\n        resolved, overrides = retry_in_pod(\n         \
+          \   lambda: preflight.check_training(preset, settings, fields, required)\n\
+          \        )\n        preflight.check_gpu_count(count, resolved, cluster)\n\
+          \        release_outputs = preflight.check_release(release, release_settings,\
+          \ model_name, cluster)\n        main = preflight.check_source(source, ingest_settings,\
+          \ classes=classes, corrections=corrections)\n        auxiliary = preflight.check_source(aux_source,\
+          \ aux_ingest_settings, classes=aux_classes)\n        retry_in_pod(check_services)\n\
+          \        # It covers the starting weights, and whatever else a setting points\
+          \ at.\n        training_revision = retry_in_pod(\n            lambda: training_key([main[0],\
+          \ auxiliary[0]], resolved, model_folder, on_gpu=count > 0)\n        )\n\
+          \        # Outside a cluster, training itself finds a fault in the network\
+          \ moments later.\n        if in_pod():\n            retry_in_pod(lambda:\
+          \ preflight.check_network(resolved))\n    counts = count, min(count, 1),\
+          \ for_baseline, min(for_baseline, 1)\n    return *main, *auxiliary, training_revision,\
+          \ overrides, *map(str, counts), *release_outputs\n\n"
         image: uavseg-train:0.2.0
         resources:
           cpuLimit: 2.0
@@ -800,21 +814,23 @@ deploymentSpec:
           \    audit: Output[HTML],\n    settings: dict = {},  # noqa: B006\n    parameter:\
           \ str = \"ingest_settings\",\n) -> None:\n    \"\"\"Check, split and store\
           \ labelled images.\n\n    Args:\n        source: A folder, an archive or\
-          \ an s3:// URI.\n        revision: The check step's, without which Kubeflow's\
-          \ cache would miss a change in the files.\n        settings: Ingest settings,\
-          \ with the class table as `classes`.\n        parameter: The pipeline's\
-          \ parameter that holds those settings, which messages name.\n    \"\"\"\n\
-          \    from pathlib import Path\n\n    from uavseg.data.dataset import AUDIT_PAGE\n\
-          \    from uavseg.data.synthetic import write_scenes\n    from uavseg.ingest.audit\
+          \ an s3:// URI, or a pvc:// URI that the check step was given too.\n   \
+          \     revision: The check step's, without which Kubeflow's cache would miss\
+          \ a change in the files.\n        settings: Ingest settings, with the class\
+          \ table as `classes`.\n        parameter: The pipeline's parameter that\
+          \ holds those settings, which messages name.\n    \"\"\"\n    from pathlib\
+          \ import Path\n\n    from uavseg.data.dataset import AUDIT_PAGE\n    from\
+          \ uavseg.data.synthetic import write_scenes\n    from uavseg.ingest.audit\
           \ import describe, findings\n    from uavseg.ingest.settings import IngestSettings\n\
           \    from uavseg.ingest.shared_store import ingest_shared\n    from uavseg.settings\
           \ import validate\n    from uavseg.storage.workspace import workspace\n\
           \    from uavseg_components.runtime.step import DEMO_SOURCE, publish_page,\
-          \ restore_integers, reword_page, step\n\n    with step(parameter=parameter)\
-          \ as logger:\n        if source == DEMO_SOURCE:\n            write_scenes(scenes\
-          \ := workspace() / \"demo\" / \"scenes\", count=30)\n            source\
-          \ = str(scenes)\n        chosen = validate(IngestSettings, restore_integers(settings))\n\
-          \        manifest = ingest_shared(source, Path(dataset.path), chosen).manifest\n\
+          \ restore_integers, reword_page, step\n    from uavseg_components.runtime.volumes\
+          \ import copied\n\n    with step(parameter=parameter) as logger:\n     \
+          \   if source == DEMO_SOURCE:\n            write_scenes(scenes := workspace()\
+          \ / \"demo\" / \"scenes\", count=30)\n            source = str(scenes)\n\
+          \        chosen = validate(IngestSettings, restore_integers(settings))\n\
+          \        manifest = ingest_shared(copied(source), Path(dataset.path), chosen).manifest\n\
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    page = Path(dataset.path, AUDIT_PAGE)\n    reword_page(page,\
           \ [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)\n\
@@ -1006,22 +1022,27 @@ deploymentSpec:
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
           \    preset: str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n\
           \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\"\
-          , dict)]):  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or\
-          \ a pairing, or resume that training, and export the best weights.\n\n \
-          \   Args:\n        preset: The network and its recipe.\n        settings:\
-          \ Changes to the preset, such as `{\"steps\": 5000}`.\n        gpus: The\
-          \ GPUs requested for this step, which fails without them.\n        revision:\
-          \ The check step's `training_revision`, for Kubeflow's cache key.\n    \
-          \    wanted: `false` trains nothing, and gives `none` as the run.\n    \"\
-          \"\"\n    from uavseg.settings import parse_count\n    from uavseg_components.runtime.baseline\
-          \ import parse_baseline\n    from uavseg_components.runtime.step import\
+          \ = \"true\",\n    trained: str = \"none\",\n) -> NamedTuple(\"Outputs\"\
+          , [(\"run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Train on a dataset or a pairing, or resume that training, and\
+          \ export the best weights.\n\n    Args:\n        preset: The network and\
+          \ its recipe.\n        settings: Changes to the preset, such as `{\"steps\"\
+          : 5000}`.\n        gpus: The GPUs requested for this step, which fails without\
+          \ them.\n        revision: The check step's `training_revision`, for Kubeflow's\
+          \ cache key.\n        wanted: `false` trains nothing, and gives `none` as\
+          \ the run.\n        trained: The run that a TrainJob has finished, which\
+          \ this step only passes on.\n    \"\"\"\n    from uavseg.settings import\
+          \ NONE, parse_count\n    from uavseg_components.runtime.baseline import\
+          \ parse_baseline\n    from uavseg_components.runtime.step import restore_integers,\
           \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
-          \ skip_training\n\n    with step(gpus):\n        if not parse_baseline(wanted):\n\
-          \            return skip_training(model)\n        job = TrainingJob.plan(data.path,\
-          \ preset, settings, count := parse_count(\"gpus\", gpus))\n        if count\
-          \ > 1:\n            job.launch_torchrun(count, count)\n        else:\n \
-          \           job.train()\n        return job.publish(model, revision)\n\n"
+          \ publish_training, skip_training\n\n    with step(gpus):\n        if not\
+          \ parse_baseline(wanted):\n            return skip_training(model)\n   \
+          \     if trained == NONE:\n            job = TrainingJob.plan(data.path,\
+          \ preset, settings, count := parse_count(\"gpus\", gpus))\n            if\
+          \ count > 1:\n                job.launch_torchrun(count, count)\n      \
+          \      else:\n                job.train()\n            trained = job.run\n\
+          \        model.metadata[\"revision\"] = revision\n        return publish_training(trained,\
+          \ restore_integers(settings), model)\n\n"
         image: uavseg-train:0.2.0
         resources:
           accelerator:
@@ -1194,7 +1215,7 @@ root:
             pipelinechannel--release:
               componentInputParameter: release
         taskInfo:
-          name: promote
+          name: condition-1
         triggerPolicy:
           condition: inputs.parameter_values['pipelinechannel--release'] != 'none'
       evaluate:
@@ -1363,6 +1384,9 @@ root:
               taskOutputParameter:
                 outputParameterKey: training_settings
                 producerTask: check
+            wanted:
+              runtimeValue:
+                constant: 'true'
         retryPolicy:
           backoffDuration: 30s
           backoffFactor: 1.0
@@ -1428,8 +1452,8 @@ root:
         isOptional: true
         parameterType: STRING
       source:
-        description: 'Labelled images with the teacher''s classes: a folder, an archive
-          or an s3:// URI.'
+        description: 'Labelled images with the teacher''s classes: a folder, an archive,
+          or a URI.'
         parameterType: STRING
       teacher:
         description: 'The model to imitate: models:/NAME@ALIAS, models:/NAME/N, an
@@ -1484,17 +1508,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1508,17 +1538,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1532,17 +1568,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1559,19 +1601,25 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: UAVSEG_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1585,17 +1633,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1612,17 +1666,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1636,17 +1696,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1663,19 +1729,25 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: UAVSEG_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -1692,19 +1764,25 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: UAVSEG_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:

@@ -112,6 +112,10 @@ components:
           parameterType: NUMBER_INTEGER
         settings:
           parameterType: STRING
+        site:
+          defaultValue: '{}'
+          isOptional: true
+          parameterType: STRING
         size:
           parameterType: STRING
         study:
@@ -172,6 +176,8 @@ components:
           isOptional: true
           parameterType: STRING
         trial:
+          description: The trial's key. In a large study, it holds several with spaces
+            between.
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -210,14 +216,14 @@ deploymentSpec:
           \ them.\")\n\n"
         image: uavseg-steps:0.2.0
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 8.589934592
-          memoryRequest: 8.589934592
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 8Gi
-          resourceMemoryRequest: 8Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.1
+          memoryLimit: 2.147483648
+          memoryRequest: 0.268435456
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 100m
+          resourceMemoryLimit: 2Gi
+          resourceMemoryRequest: 256Mi
     exec-plan-study:
       container:
         args:
@@ -240,16 +246,23 @@ deploymentSpec:
           \ *\n\ndef plan_study(\n    study: str,\n    datasets: str,\n    classes:\
           \ str,\n    ingest_settings: str,\n    variants: str,\n    seeds: int,\n\
           \    size: str,\n    settings: str,\n    plan: Output[Artifact],\n    gpus:\
-          \ str = \"0\",\n) -> list[str]:\n    \"\"\"Check the studies and every variant's\
-          \ settings, ingest the datasets, and list the trials.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from uavseg.studies.plan import make_plan\n    from\
-          \ uavseg.studies.request import Request\n    from uavseg_components.runtime.service_checks\
-          \ import check_services\n    from uavseg_components.runtime.step import\
-          \ OF_A_STUDY, require_at_most_one_gpu, step\n\n    with step(parameter=OF_A_STUDY):\n\
-          \        require_at_most_one_gpu(gpus, \"trial\")\n        check_services()\n\
-          \        request = Request(study, datasets, classes, ingest_settings, variants,\
-          \ int(seeds), size, settings)\n        return list(make_plan(request, Path(plan.path)).trials)\n\
-          \n"
+          \ str = \"0\",\n    site: str = \"{}\",\n) -> list[str]:\n    \"\"\"Check\
+          \ the studies and every variant's settings, ingest the datasets, and list\
+          \ the trials.\"\"\"\n    from pathlib import Path\n\n    from uavseg.studies.plan\
+          \ import make_plan\n    from uavseg.studies.request import Request\n   \
+          \ from uavseg_components.runtime.service_checks import check_services, retry_in_pod\n\
+          \    from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
+          \ import MAX_LOOP_STEPS, OF_A_STUDY, require_at_most_one_gpu, step\n   \
+          \ from uavseg_components.runtime.volumes import copied, copy_volumes\n\n\
+          \    with step(parameter=OF_A_STUDY):\n        require_at_most_one_gpu(gpus,\
+          \ \"trial\")\n        retry_in_pod(check_services)\n        lines = study,\
+          \ datasets, classes, ingest_settings, settings\n        copy_volumes(Site.model_validate_json(site),\
+          \ lines=lines)\n        study, datasets, classes, ingest_settings, settings\
+          \ = map(copied, lines)\n        request = Request(study, datasets, classes,\
+          \ ingest_settings, variants, int(seeds), size, settings)\n        keys =\
+          \ list(retry_in_pod(lambda: make_plan(request, Path(plan.path))).trials)\n\
+          \    return [\" \".join(keys[first::MAX_LOOP_STEPS]) for first in range(min(len(keys),\
+          \ MAX_LOOP_STEPS))]\n\n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
@@ -286,10 +299,11 @@ deploymentSpec:
           \ pathlib import Path\n\n    from uavseg.evaluation.evaluate import REPORT_FILE\n\
           \    from uavseg.studies.report import write_report\n    from uavseg_components.runtime.step\
           \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
-          \      comparison = write_report(Path(plan.path), [Path(each.path) for each\
-          \ in results], Path(tables.path))\n    publish_page(Path(tables.path, REPORT_FILE),\
-          \ report)\n    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
-          \ report=report.uri)\n    return comparison.failed_trials\n\n"
+          \      trials = [folder for result in results for folder in Path(result.path).iterdir()]\n\
+          \        comparison = write_report(Path(plan.path), trials, Path(tables.path))\n\
+          \    publish_page(Path(tables.path, REPORT_FILE), report)\n    report_outputs(failed_trials=comparison.failed_trials,\
+          \ tables=tables.uri, report=report.uri)\n    return comparison.failed_trials\n\
+          \n"
         image: uavseg-train:0.2.0
         resources:
           accelerator:
@@ -325,11 +339,13 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef run_trial(plan: Input[Artifact], trial: str, result: Output[Artifact],\
           \ gpus: str = \"0\") -> None:\n    \"\"\"Train and score one variant with\
-          \ one seed, unless MLflow has the result. A failure is a result too.\"\"\
-          \"\n    from pathlib import Path\n\n    from uavseg.studies.trial import\
-          \ run_isolated\n    from uavseg_components.runtime.step import step\n\n\
-          \    with step(gpus):\n        run_isolated(Path(plan.path), trial).write(Path(result.path))\n\
-          \n"
+          \ one seed, unless MLflow has the result. A failure is a result too.\n\n\
+          \    Args:\n        trial: The trial's key. In a large study, it holds several\
+          \ with spaces between.\n    \"\"\"\n    from pathlib import Path\n\n   \
+          \ from uavseg.studies.trial import run_isolated\n    from uavseg_components.runtime.step\
+          \ import step\n\n    with step(gpus):\n        for key in trial.split():\n\
+          \            run_isolated(Path(plan.path), key).write(Path(result.path,\
+          \ key))\n\n"
         image: uavseg-train:0.2.0
         resources:
           accelerator:
@@ -380,7 +396,7 @@ root:
                 outputParameterKey: Output
                 producerTask: report-study
         taskInfo:
-          name: failed
+          name: condition-2
         triggerPolicy:
           condition: int(inputs.parameter_values['pipelinechannel--report-study-Output'])
             > 0
@@ -428,6 +444,9 @@ root:
               componentInputParameter: seeds
             settings:
               componentInputParameter: settings
+            site:
+              runtimeValue:
+                constant: '{}'
             size:
               componentInputParameter: size
             study:
@@ -540,17 +559,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -564,17 +589,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -591,17 +622,23 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:
@@ -618,19 +655,25 @@ platforms:
           fieldPathAsEnv:
           - fieldPath: metadata.labels['pipeline/runid']
             name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
           - fieldPath: metadata.labels['workflows.argoproj.io/workflow']
             name: UAVSEG_WORKFLOW
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
           secretAsEnv:
           - keyToEnv:
-            - envVar: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
               secretKey: AWS_ACCESS_KEY_ID
-            - envVar: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
               secretKey: AWS_SECRET_ACCESS_KEY
             - envVar: UAVSEG_STORAGE
               secretKey: UAVSEG_STORAGE
             - envVar: MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
-            - envVar: AWS_ENDPOINT_URL
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
               secretKey: AWS_ENDPOINT_URL
             secretName: uavseg
           - keyToEnv:

@@ -7,7 +7,6 @@ from tests.registry.painted import FIELD, POND, ROAD, write_bundle
 from uavseg.inference.bundle import Bundle
 from uavseg_components.choose_model import choose_model
 from uavseg_components.train import train
-from uavseg_components.train_job import train_job
 
 
 @pytest.fixture
@@ -39,10 +38,9 @@ def test_the_validation_split_decides_although_there_is_a_test_split(
     assert "on source val," in selection
 
 
-@pytest.mark.parametrize(("component", "inputs"), [(train, {}), (train_job, {"site": "{}"})])
-def test_without_a_baseline_the_paired_model_goes_on(chosen, component, inputs, tmp_path):
+def test_without_a_baseline_the_paired_model_goes_on(chosen, tmp_path):
     nothing = dsl.Dataset(uri=str(tmp_path / "absent")), dsl.Model(uri=str(tmp_path / "skipped"))
-    run, _ = component.python_func(*nothing, wanted="false", **inputs)
+    run, _ = train.python_func(*nothing, wanted="false")
     write_bundle(tmp_path / "paired" / "bundle", {ROAD: FIELD})
     assert chosen(tmp_path / "paired", run) == (
         "paired",

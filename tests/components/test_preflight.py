@@ -1,6 +1,7 @@
 """The first steps: what they refuse, and what makes later steps run again."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -58,6 +59,8 @@ def form(**inputs):
         ({"settings": "weights=/no/weights"}, "/no/weights"),
         ({"model_name": "a/b"}, "a/b"),
         ({"aux_source": "/no/such/folder"}, "/no/such/folder"),
+        ({"classes": "pvc://notebook/classes.csv"}, "Only a run on a cluster"),
+        ({"settings": "weights=pvc://notebook/../weights"}, "pvc://VOLUME/PATH"),
         ({"baseline": "no"}, "false"),
         ({"required": "teacher"}, "needs teacher=MODEL"),
         ({"teacher": "/no/model"}, "/no/model"),
@@ -100,6 +103,21 @@ def test_services_that_fail_stop_the_first_step(refusal, services, scenes, monke
     assert "hunter2" not in message
     monkeypatch.setenv("UAVSEG_STORAGE", "s3://")
     assert "s3://BUCKET" in refusal(check, str(scenes))
+
+
+@pytest.mark.slow
+def test_a_pod_waits_out_an_outage_of_mlflow(services, scenes, monkeypatch):
+    working = os.environ["MLFLOW_TRACKING_URI"]
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setattr("uavseg.retry.SECONDS_BETWEEN_TRIES", 0)
+    # The server is back as soon as the step says that it waits.
+    monkeypatch.setattr(
+        "uavseg.retry.logger.warning", lambda _: os.environ.update(MLFLOW_TRACKING_URI=working)
+    )
+    assert form(source=str(scenes), preset="csn-2")["training_gpus"] == "0"
+    assert os.environ["MLFLOW_TRACKING_URI"] == working
 
 
 @pytest.mark.slow

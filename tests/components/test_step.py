@@ -2,11 +2,14 @@
 
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
+from kfp import dsl
 
 from uavseg.errors import UserError
 from uavseg_components.fail_study import fail_study
+from uavseg_components.plan_study import plan_study
 from uavseg_components.runtime import step
 from uavseg_components.select_nodes import select_nodes
 
@@ -25,6 +28,21 @@ def test_the_sites_mlflow_holds_against_kubeflows_plugin():
     os.environ |= {step.SITE_PREFIX + name: value for name, value in own.items()} | plugin
     with step.step():
         assert {name: os.environ[name] for name in os.environ.keys() & (own | plugin)} == own
+
+
+def test_the_sites_store_holds_against_the_launchers():
+    os.environ |= {"AWS_ACCESS_KEY_ID": "launcher", f"{step.SITE_PREFIX}AWS_ACCESS_KEY_ID": "own"}
+    with step.step():
+        assert os.environ["AWS_ACCESS_KEY_ID"] == "own"
+
+
+def test_a_large_study_shares_its_trials_among_few_steps(monkeypatch, tmp_path):
+    keys = [f"trial-{number}" for number in range(250)]
+    monkeypatch.setattr("uavseg.studies.plan.make_plan", lambda *_: SimpleNamespace(trials=keys))
+    form = "networks", "farm=farm", "none", "none", "all", 20, "full", "none"
+    steps = plan_study.python_func(*form, dsl.Artifact(uri=str(tmp_path)))
+    assert len(steps) == step.MAX_LOOP_STEPS
+    assert sorted(" ".join(steps).split()) == sorted(keys)
 
 
 def test_outputs_and_mistakes_reach_the_pods_status(termination_log):

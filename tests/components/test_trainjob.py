@@ -13,6 +13,7 @@ import pytest
 import torch
 from kfp import dsl
 
+from tests.components.pods import add_pod, add_warning, ended
 from tests.components.site import SITE_FILE
 from tests.components.trainer import pod_patches, set_status, trainjob_crd
 from tests.kube.crds import build_crd
@@ -28,11 +29,12 @@ from uavseg.retry import UnavailableError
 from uavseg.settings import read_yaml
 from uavseg.storage.paths import storage_path
 from uavseg_components.check import check
+from uavseg_components.runtime import job_pods, trainjob
 from uavseg_components.runtime import step as step_module
-from uavseg_components.runtime import trainjob
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.training_job import TrainingJob
+from uavseg_components.train import train
 from uavseg_components.train_job import train_job
 
 pytestmark = pytest.mark.slow
@@ -59,9 +61,9 @@ def controller(cluster, profile, services, monkeypatch):
             set_status(cluster, profile, f"trainjob/{job['metadata']['name']}", outcome)
 
     with ThreadPoolExecutor(1) as pool:
-        Controller.start = lambda _, data, model, settings, **site: pool.submit(
+        Controller.start = lambda _, data, settings, **site: pool.submit(
             train_job.python_func,
-            *(dsl.Dataset(uri=str(data)), dsl.Model(uri=str(model)), example_site(**site).model_dump_json()),
+            *(dsl.Dataset(uri=str(data)), example_site(**site).model_dump_json()),
             *("csn-2", settings, "8"),
         )
         yield Controller()
@@ -97,7 +99,7 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     )
     api.pair(main.folder, [auxiliary.folder], tmp_path / "pairing")
     settings = TINY | {"width": 4, "crop_size": 32, "batch_size": 8, "steps": 40}
-    step = controller.start(tmp_path / "pairing", tmp_path / "model", settings)
+    step = controller.start(tmp_path / "pairing", settings)
 
     controller.mark(lost := controller.new_job(), "Failed")
     job = controller.new_job()
@@ -108,11 +110,12 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
         "cpu": "8",
         "memory": "32Gi",
         "nvidia.com/gpu": "4",
-        "ephemeral-storage": "100Gi",
     }
     first, second = run_on_two_cpu_nodes(job, tmp_path)
     controller.mark(job, "Complete")
-    run, _ = step.result(60)
+    run, step_gpus = step.result(60)
+    nothing, model = dsl.Dataset(uri=str(tmp_path / "absent")), dsl.Model(uri=str(tmp_path / "model"))
+    assert train.python_func(nothing, model, gpus=step_gpus, trained=run)[0] == run
 
     assert " on 2 x " in first
     assert "[uavseg]" not in second
@@ -129,19 +132,76 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     assert curve[1][1] < curve[0][1]
 
 
-def test_a_job_that_keeps_failing_ends_the_retries(controller, dataset, tmp_path, capfd):
-    step = controller.start(dataset.folder, tmp_path, {})
-    for _ in range(2):
-        controller.mark(controller.new_job(), "Failed")
+def test_one_node_trains_in_the_step_itself(controller, dataset):
+    site = example_site().model_dump_json()
+    assert train_job.python_func(dsl.Dataset(uri=str(dataset.folder)), site, gpus="4") == ("none", "4")
+    assert not controller.jobs()
+
+
+def test_a_worker_without_its_gpus_ends_the_job(controller, dataset, capfd):
+    step = controller.start(dataset.folder, {})
+    _, *arguments = controller.new_job()["spec"]["trainer"]["args"]
+    assert subprocess.run([sys.executable, "-m", *arguments], capture_output=True).returncode == 2
     assert step.exception(30).code == 2
-    assert "keeps failing: node lost." in capfd.readouterr().err
-    assert controller.start(dataset.folder, tmp_path, {}).exception(30).code == 2
+    assert "torch finds 0. Check the driver" in capfd.readouterr().err
+    assert not controller.jobs()
+
+
+def kueue_refusal(namespace, job):
+    """The message is that of Kueue 0.16's pkg/scheduler/flavorassigner/flavorassigner.go."""
+    namespace.cluster.install(build_crd("workloads.kueue.x-k8s.io", "Workload", "v1beta2"))
+    labels = {"kueue.x-k8s.io/job-uid": job["metadata"]["uid"]}
+    metadata = {"name": "job", "namespace": namespace.name, "labels": labels}
+    namespace.cluster.apply({"apiVersion": trainjob.KUEUE, "kind": "Workload", "metadata": metadata})
+    message = "resource nvidia.com/gpu unavailable in ClusterQueue"
+    status = {"conditions": [{"type": "QuotaReserved", "status": "False", "message": message}]}
+    namespace.kubectl(
+        "patch", "workload/job", "--subresource=status", "--type=merge", "-p", json.dumps({"status": status})
+    )
+    set_status(namespace.cluster, namespace.name, f"trainjob/{job['metadata']['name']}", "Suspended")
+
+
+@pytest.mark.parametrize("named", ["ImagePullBackOff", "serviceaccount", "unavailable in ClusterQueue"])
+def test_a_job_that_cannot_start_says_why_and_is_removed(
+    controller, namespace, dataset, capfd, monkeypatch, named
+):
+    for module in (job_pods, trainjob):
+        monkeypatch.setattr(module, "FAULT_SECONDS", 0.2)
+    step = controller.start(dataset.folder, {})
+    job = controller.new_job()
+    nodes = f"{job['metadata']['name']}-node-0"
+    if named == "ImagePullBackOff":
+        add_pod(namespace, nodes, phase="Pending", state={"waiting": {"reason": named}})
+    elif named == "serviceaccount":
+        add_warning(namespace, nodes, 'Error creating: serviceaccount "trainer" not found')
+    else:
+        kueue_refusal(namespace, job)
+    assert step.exception(30).code == 2
+    assert named in capfd.readouterr().err.partition("does not start.")[2]
+    assert not controller.jobs()
+
+
+def test_a_job_that_fails_twice_without_a_new_checkpoint_ends_the_retries(
+    controller, namespace, dataset, capfd
+):
+    step = controller.start(dataset.folder, {}, retries=20)
+    job = controller.new_job()
+    add_pod(namespace, f"{job['metadata']['name']}-node-0", state=ended(137, "OOMKilled"))
+    controller.mark(job, "Failed")
+    job = controller.new_job()
+    run = TrainingJob.model_validate_json(job["spec"]["trainer"]["args"][-1]).run
+    storage_path(f"{run}/checkpoint-000000100.safetensors").write_text("weights")
+    controller.mark(job, "Failed")
+    controller.mark(controller.new_job(), "Failed")
+    assert step.exception(30).code == 2
+    assert "keeps failing: node lost. Pod 0 failed: It ran out of memory." in capfd.readouterr().err
+    assert controller.start(dataset.folder, {}).exception(30).code == 2
     assert "start a new run" in capfd.readouterr().err
     assert not controller.jobs()
 
 
-def test_training_stops_once_no_step_follows_it(controller, dataset, tmp_path, monkeypatch):
-    controller.start(dataset.folder, tmp_path, {})
+def test_training_stops_once_no_step_follows_it(controller, dataset, monkeypatch):
+    controller.start(dataset.folder, {})
     argument = controller.new_job()["spec"]["trainer"]["args"][-1]
     job = TrainingJob.model_validate_json(argument)
     heartbeat = job.state_file("heartbeat")
@@ -175,12 +235,14 @@ def release(request, cluster, profile):
     install("2.2 or later")
 
 
-def test_each_shipped_trainer_admits_the_job_and_kubernetes_its_pods(cluster, profile, release):
+def test_each_shipped_trainer_admits_the_job_and_kubernetes_its_pods(cluster, profile, release, monkeypatch):
+    monkeypatch.setenv(step_module.ACCOUNT_VARIABLE, "default-editor")
     settings = {"backbone": "$(AWS_SECRET_ACCESS_KEY)"}
     job = TrainingJob(data="data", run="run", preset="csn-2", settings=settings, attempts="attempts")
     terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "Exists"}]}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     pods = {"queue": "gpus", "priority_class": "low", "affinity": affinity, "node_selector": {"pool": "gpu"}}
+    pods |= {"scratch": "80Gi", "scratch_class": "fast"}
     site = example_site(labels={"team": "survey"}, annotations={"owner": "ana"}, gpu_steps=pods)
     body = trainjob.build_trainjob(job, site, 8, trainjob.POD_FIELDS[release])
     stored = StepCluster().request_trainjob("post", body=body)
@@ -194,6 +256,10 @@ def test_each_shipped_trainer_admits_the_job_and_kubernetes_its_pods(cluster, pr
         {"owner": "ana"},
     )
     assert (patch["spec"]["affinity"], patch["spec"]["nodeSelector"]) == (affinity, {"pool": "gpu"})
+    assert patch["spec"]["serviceAccountName"] == "default-editor"
+    claim = patch["spec"]["volumes"][0]["ephemeral"]["volumeClaimTemplate"]["spec"]
+    assert (claim["storageClassName"], claim["resources"]["requests"]) == ("fast", {"storage": "80Gi"})
+    assert "ephemeral-storage" not in stored["spec"]["trainer"]["resourcesPerNode"]["requests"]
 
     # Kubeflow's profiles enforce the baseline, and only Trainer 2.2 can set what `restricted` asks for.
     standard = "baseline" if release == "2.1" else "restricted"
@@ -215,13 +281,13 @@ def test_each_shipped_trainer_admits_the_job_and_kubernetes_its_pods(cluster, pr
 )
 def test_the_first_step_hears_the_webhooks_refusal(controller, scenes, capfd, changes, named):
     with pytest.raises(SystemExit, match="2"):
-        check.python_func(str(scenes), gpus="4", site=example_site(**changes).model_dump_json())
+        check.python_func(str(scenes), gpus="8", site=example_site(**changes).model_dump_json())
     assert named in capfd.readouterr().err
     assert not controller.jobs()
 
 
-def test_a_workers_mistake_ends_the_job_before_jobset_restarts_it(controller, dataset, tmp_path, capfd):
-    step = controller.start(dataset.folder, tmp_path, {})
+def test_a_workers_mistake_ends_the_job_before_jobset_restarts_it(controller, dataset, capfd):
+    step = controller.start(dataset.folder, {})
     job = TrainingJob.model_validate_json(controller.new_job()["spec"]["trainer"]["args"][-1])
     with pytest.raises(UserError), job.record_failure("rank-3"):
         raise UserError("The loss diverged.")
@@ -230,8 +296,8 @@ def test_a_workers_mistake_ends_the_job_before_jobset_restarts_it(controller, da
     assert not controller.jobs()
 
 
-def test_a_crash_is_logged_and_ends_the_job_when_it_repeats(controller, dataset, tmp_path, capfd):
-    step = controller.start(dataset.folder, tmp_path, {})
+def test_a_crash_is_logged_and_ends_the_job_when_it_repeats(controller, dataset, capfd):
+    step = controller.start(dataset.folder, {})
     job = TrainingJob.model_validate_json(controller.new_job()["spec"]["trainer"]["args"][-1])
     lost, bug = torch.distributed.DistBackendError("peer left"), KeyError("a bug")
     for error, raised in ((lost, type(lost)), (lost, type(lost)), (bug, KeyError), (bug, UserError)):
@@ -244,8 +310,8 @@ def test_a_crash_is_logged_and_ends_the_job_when_it_repeats(controller, dataset,
     assert "crashed twice in the same way" in capfd.readouterr().err
 
 
-def test_the_time_limit_counts_from_the_start_of_the_pods(controller, dataset, tmp_path, capfd):
-    step = controller.start(dataset.folder, tmp_path, {}, retries=0, gpu_steps={"timeout_seconds": 1})
+def test_the_time_limit_counts_from_the_start_of_the_pods(controller, dataset, capfd):
+    step = controller.start(dataset.folder, {}, retries=0, gpu_steps={"timeout_seconds": 1})
     job = controller.new_job()
     time.sleep(1.2)
     assert not step.done()

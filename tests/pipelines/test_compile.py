@@ -17,7 +17,7 @@ from uavseg.errors import UserError
 from uavseg.settings import parse_pairs, read_yaml, split_words
 from uavseg_components.evaluate import evaluate
 from uavseg_pipelines.catalog import PIPELINES, build_pipeline, compile_all, to_arguments
-from uavseg_pipelines.placement import on_gpus
+from uavseg_pipelines.placement import NO_SCALE_DOWN, on_gpus
 from uavseg_pipelines.site import Site
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -146,7 +146,8 @@ def test_every_step_gets_its_share_of_a_shared_cluster(tmp_path):
     Compiler().compile(build_pipeline("batch", shared), str(file := tmp_path / "batch.yaml"))
     plan, shard = (steps_of(file)[name] for name in ("plan-batch", "predict-shard"))
     kueue = {"kueue.x-k8s.io/queue-name": "gpus", "kueue.x-k8s.io/priority-class": "low"}
-    assert plan.pod["podMetadata"] == {"labels": {"team": "survey"}, "annotations": {"optional": "true"}}
+    annotations = {"optional": "true"} | NO_SCALE_DOWN
+    assert plan.pod["podMetadata"] == {"labels": {"team": "survey"}, "annotations": annotations}
     assert shard.pod["podMetadata"]["labels"] == {"team": "survey"} | kueue
     assert [int(step.pod["activeDeadlineSeconds"]) for step in (plan, shard)] == [600, 7200]
     assert (
@@ -163,6 +164,31 @@ def test_every_step_gets_its_share_of_a_shared_cluster(tmp_path):
     for step, gigabytes in ((plan, "50"), (shard, "40")):
         assert {"name": "UAVSEG_CACHE_GB", "value": gigabytes} in step.container["env"]
         assert {"name": "UAVSEG_SITE_MLFLOW_TRACKING_URI", "value": shared.mlflow} in step.container["env"]
+
+
+def test_a_site_with_trainer_keeps_the_train_step_and_waits_in_a_small_one(tmp_path):
+    pipeline = build_pipeline("single", site(trainer={}, cpu_steps={"timeout_seconds": 60}))
+    Compiler().compile(pipeline, str(file := tmp_path / "single.yaml"))
+    steps = steps_of(file)
+    inputs = steps["train"].task["inputs"]["parameters"]
+    for name, output in (("gpus", "step_gpus"), ("trained", "run")):
+        assert inputs[name]["taskOutputParameter"] == {
+            "producerTask": "train-job",
+            "outputParameterKey": output,
+        }
+    assert "accelerator" in steps["train"].container["resources"]
+    assert "check-dataset" in steps["train-job"].task["dependentTasks"]
+    for step in (steps["train-job"], steps["select-nodes"]):
+        resources = step.container["resources"]
+        assert (resources["resourceCpuRequest"], resources["resourceMemoryRequest"]) == ("100m", "256Mi")
+        assert "activeDeadlineSeconds" not in step.pod
+
+
+def test_the_oldest_ui_finds_each_group_under_its_key():
+    components = build_pipeline("single", site(backend="2.5")).pipeline_spec.components
+    tasks = [(key, task) for group in components.values() for key, task in group.dag.tasks.items()]
+    assert any(task.trigger_policy.condition for _, task in tasks)
+    assert all(task.task_info.name == key for key, task in tasks)
 
 
 def test_an_endpoint_takes_the_gpu_nodes_only_with_a_gpu():
@@ -214,6 +240,12 @@ def test_every_step_is_fitted_to_the_site_and_every_field_is_described(compiled,
             "env"
         ]
         assert step.pod["secretAsEnv"][0]["secretName"] == "uavseg"
+        assert step.pod["securityContext"] == {"runAsNonRoot": True}
+        # Kubeflow's launcher would take these for its own store.
+        names = [each["name"] for each in step.container["env"]]
+        names += [each["envVar"] for each in step.pod["secretAsEnv"][0]["keyToEnv"]]
+        assert "UAVSEG_SITE_AWS_ENDPOINT_URL" in names
+        assert not [name for name in names if name.startswith("AWS_")]
     for field in build_pipeline(name, Site()).component_spec.inputs.values():
         assert field.description
         assert field.default or not field.optional

@@ -7,7 +7,6 @@ import io
 import json
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 
 import httpx
@@ -16,7 +15,6 @@ from kfp.local import status, subprocess_task_handler
 from PIL import Image
 
 from tests.components.site import uploaded
-from tests.components.trainer import set_status
 from tests.models import TINY
 from tests.processes import free_port, running, wait_until
 from uavseg import __version__
@@ -72,15 +70,9 @@ def test_every_step_runs_in_its_image(
     first = run("csn", **form, release="deploy")
     assert profile in cluster.kubectl("get", "inferenceservices", "-n", profile)
 
-    def complete_the_trainjob():
-        """Its run is finished already. test_trainjob.py runs a job's own command."""
-        name = wait_until(lambda: cluster.kubectl("get", "trainjobs", "-n", profile, "-o", "name"), 600)
-        set_status(cluster, profile, name.strip(), "Complete")
-
-    with ThreadPoolExecutor(1) as controller:
-        controller.submit(complete_the_trainjob)
-        site = {"trainer": {}, "gpu_steps": {"node_selector": {"pool": "gpu"}}}
-        assert run("csn", site, **form)["model"] == first["model"]
+    # One node is enough, so no TrainJob starts. test_trainjob.py runs a job's own command.
+    site = {"trainer": {}, "gpu_steps": {"node_selector": {"pool": "gpu"}}}
+    assert run("csn", site, **form)["model"] == first["model"]
 
     student = run("compress", teacher=first["model"], source=main, preset="csn-2", settings=SETTINGS)
     assert student["teacher_miou"] == pytest.approx(first["miou"])

@@ -58,4 +58,9 @@ def test_steps_get_no_right_beyond_their_own(cluster, profile):
         "services.serving.knative.dev [] [] [create]",
         "workflows.argoproj.io [] [] [patch]",
         "trainjobs.trainer.kubeflow.org [] [] [get create delete]",
+        "jobs.batch [] [] [get create delete]",
+        "persistentvolumeclaims [] [] [list]",
+        "pods/log [] [] [get]",
+        "events [] [] [list]",
+        "workloads.kueue.x-k8s.io [] [] [list]",
     }

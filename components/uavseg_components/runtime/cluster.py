@@ -1,9 +1,13 @@
-"""What steps ask of Kubernetes besides deploying: their own rights, TrainJobs, and Kubeflow itself."""
+"""What steps ask of Kubernetes besides deploying: their own rights, jobs, and Kubeflow itself."""
 
 from typing import Any
 
+from kubernetes.client import ApiException
+from urllib3.exceptions import HTTPError
+
 from uavseg.errors import UserError
-from uavseg_serving.deploy.cluster import Cluster, RefusedError
+from uavseg_serving.deploy.cluster import TIMEOUT_SECONDS, Cluster, RefusedError
+from uavseg_serving.deploy.manifest import Manifest
 
 TRAINER = "trainer.kubeflow.org/v1alpha1"
 
@@ -18,6 +22,25 @@ class StepCluster(Cluster):
     def require_trainer(self) -> None:
         """Refuse a cluster without Kubeflow Trainer, or an account that may not submit TrainJobs."""
         self._require("Kubeflow Trainer", TRAINER.partition("/")[0], "trainjobs", ("get", "create", "delete"))
+
+    def require_jobs(self) -> None:
+        """Refuse an account that may not run the Job that reads a volume."""
+        self._require("Kubernetes", "batch", "jobs", ("get", "create", "delete"))
+
+    def list_items(self, api_version: str, resource: str, **selectors: str) -> list[Manifest]:
+        """Return the namespace's objects of one kind, or none if this account may not list them."""
+        return self.find(self.path(api_version, resource), **selectors).get("items", [])
+
+    def read_log(self, pod: str, **query: str) -> str:
+        """Return a pod's log with a timestamp before each line, or "" if it cannot be had just now."""
+        path, parameters = self.path("v1", "pods", pod, "log"), [("timestamps", "true"), *query.items()]
+        try:
+            reply = self._api.request(
+                "get", path, query_params=parameters, serialize=False, _request_timeout=TIMEOUT_SECONDS
+            )
+            return reply.data.decode(errors="replace")
+        except (ApiException, HTTPError):
+            return ""
 
     def _require(self, product: str, group: str, resource: str, verbs: tuple[str, ...]) -> None:
         if group not in self.api_groups():

@@ -63,7 +63,10 @@ def _version(location: str, may_be_empty: bool = False) -> object:
         path = storage_path(location)
         return (path.list_files() or path.info()) if may_be_empty else list_input(path)
     if not Path(location).expanduser().exists():
-        raise UserError(f"{location} does not exist. Give a path that the steps can read, or an s3:// URI.")
+        raise UserError(
+            f"{location} does not exist. Give a path that the steps can read, an s3:// URI, or "
+            "pvc://VOLUME/PATH."
+        )
     return uuid.uuid4().hex
 
 
@@ -110,7 +113,7 @@ def check_gpu_count(gpus: int, settings: TrainSettings, site: Site) -> None:
     settings.batch_share(max(1, gpus))
     if settings.device == ("cpu" if gpus else "cuda"):
         raise UserError(f"device={settings.device} contradicts gpus={gpus}. Leave it out; gpus=0 is the CPU.")
-    if site.trainer:
+    if site.spans_nodes(gpus):
         from uavseg_components.runtime.cluster import StepCluster
         from uavseg_components.runtime.trainjob import check_trainjob
 

@@ -2,12 +2,21 @@
 
 import os
 import uuid
+from collections.abc import Callable
+from typing import TypeVar
 
 from uavseg.errors import UserError
 from uavseg.resources import in_pod
-from uavseg.retry import no_retry
+from uavseg.retry import no_retry, retry
 from uavseg.storage.paths import is_s3_uri, storage_path
 from uavseg.storage.workspace import STORAGE_VARIABLE, storage_uri
+
+T = TypeVar("T")
+
+
+def retry_in_pod(call: Callable[[], T]) -> T:
+    """Return `call()`. A pod waits out an outage; elsewhere, the address is probably mistyped."""
+    return retry(call) if in_pod() else call()
 
 
 @no_retry()

@@ -16,6 +16,8 @@ from uavseg_serving.deploy.settings import SECRET_VARIABLE, DeploySettings, Name
 
 # By name: the mount path and the medium. Loader workers die on a pod's tiny default /dev/shm.
 VOLUMES = {"scratch": ("/tmp", None), "shared-memory": ("/dev/shm", "Memory")}
+# The resources of a pod that only decides, waits or copies.
+LIGHT = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "2Gi"}}
 OLDEST_BACKEND = (2, 5)
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 ADDRESSES = {STORAGE_VARIABLE: "storage", "MLFLOW_TRACKING_URI": "mlflow", "AWS_ENDPOINT_URL": "s3_endpoint"}
@@ -97,7 +99,9 @@ class TrainerSettings(Section):
         "torch-distributed", description="The ClusterTrainingRuntime that the TrainJobs use."
     )
     most_nodes: int = Field(4, ge=1, description="The largest number of nodes that one run may ask for.")
-    service_account: str = Field("default", description="The training pods' service account.")
+    service_account: Name | None = Field(
+        None, description="The training pods' service account. By default, it is that of the steps."
+    )
 
 
 Image = Literal["steps", "train", "serve", "serve-gpu"]
@@ -149,7 +153,7 @@ class Site(Section):
     )
     retries: int = Field(20, ge=0, description="How many times a failed training is tried again.")
     trainer: TrainerSettings | None = Field(
-        None, description="Train in Kubeflow Trainer's TrainJobs, which can span nodes."
+        None, description="Use Kubeflow Trainer for trainings with more GPUs than one node has."
     )
     endpoint: dict[str, Any] = Field(
         {},
@@ -229,6 +233,14 @@ class Site(Section):
                 f"gpus={gpus} does not divide among {nodes} nodes. Ask for {nodes * self.gpus_per_node}."
             )
         return nodes, gpus // nodes
+
+    def spans_nodes(self, gpus: int) -> bool:
+        """Return whether a training on this many GPUs needs a TrainJob."""
+        return gpus > self.gpus_per_node
+
+    def as_parameter(self) -> str:
+        """Return the text of a step's `site` parameter."""
+        return self.model_dump_json(exclude_unset=True)
 
     def for_backend(self, version: str | None) -> Self:
         """Return the site for the version that the cluster reports, or refuse one that is too old for it."""

@@ -34,13 +34,18 @@ DEMO_SOURCE = "demo://scenes"
 ERROR_FILE_VARIABLE = "UAVSEG_ERROR_FILE"
 # Set only for a step that Argo would retry.
 WORKFLOW_VARIABLE = "UAVSEG_WORKFLOW"
-# Copies of the site's MLflow variables, and those that the MLflow plugin of Kubeflow Pipelines 2.17 sets.
+ACCOUNT_VARIABLE = "UAVSEG_SERVICE_ACCOUNT"
+# It hides the site's variables from Kubeflow's launcher, which shares a step's environment.
 SITE_PREFIX = "UAVSEG_SITE_"
+# Those that the MLflow plugin of Kubeflow Pipelines 2.17 sets.
 PLUGIN_VARIABLES = r"MLFLOW_(RUN_ID|EXPERIMENT_ID|WORKSPACE|TRACKING_(URI|AUTH|TOKEN|USERNAME|PASSWORD))"
 # Other steps name these settings too.
 _PARAMETERS = {"split_from": "ingest_settings", "ignore": "ingest_settings", "name": "release_settings"}
 OF_A_STUDY = "study"
 """Stands for both `settings` and `ingest_settings` of a study, which names a dataset before each key."""
+# A loop's results reach the next step in one command-line argument, which Linux limits to 128 KiB. With its
+# address and its store's details, each takes under 1 KiB.
+MAX_LOOP_STEPS = 100
 # The kubelet copies this file into the pod's status, where `uavseg run --host` reads it.
 TERMINATION_LOG = Path("/dev/termination-log")
 
@@ -68,14 +73,14 @@ def _stop_retries() -> None:
             logger.warning(f"This step cannot end its run, so Kubeflow may retry it in vain. {error}")
 
 
-def _restore_mlflow_variables() -> None:
+def _restore_site_variables() -> None:
     own = {
         name.removeprefix(SITE_PREFIX): v for name, v in os.environ.items() if name.startswith(SITE_PREFIX)
     }
-    if own and "MLFLOW_RUN_ID" in os.environ:
+    if "MLFLOW_TRACKING_URI" in own and "MLFLOW_RUN_ID" in os.environ:
         for name in [name for name in os.environ if re.fullmatch(PLUGIN_VARIABLES, name)]:
             del os.environ[name]
-        os.environ.update(own)
+    os.environ.update(own)
 
 
 def _word_setting(parameter: str, key: str, value: str) -> str:
@@ -118,6 +123,15 @@ def exit_on_user_error(parameter: str = "settings") -> Iterator[None]:
         sys.exit(2)
 
 
+def use_gpus(gpus: int | str) -> None:
+    """Refuse to go on without the GPUs that were requested."""
+    if count := parse_count("gpus", gpus):
+        check_gpus(count)
+    else:
+        # A GPU that was not requested may be someone else's.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 @contextmanager
 def step(gpus: int | str = 0, parameter: str = "settings") -> Iterator[logging.Logger]:
     """Run a component's work with the GPUs that were requested for it, and give it a logger.
@@ -125,12 +139,8 @@ def step(gpus: int | str = 0, parameter: str = "settings") -> Iterator[logging.L
     `parameter` names the pipeline's parameter that holds the step's settings.
     """
     with exit_on_user_error(parameter):
-        _restore_mlflow_variables()
-        if count := parse_count("gpus", gpus):
-            check_gpus(count)
-        else:
-            # A GPU that was not requested may be someone else's.
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        _restore_site_variables()
+        use_gpus(gpus)
         yield logger
 
 

@@ -26,7 +26,7 @@ from uavseg.settings import NONE
 from uavseg.storage.atomic import write_text
 from uavseg.storage.documents import Record, json_digest
 from uavseg.storage.mirror import local_path
-from uavseg.storage.paths import StoragePath, storage_path
+from uavseg.storage.paths import FileInfo, StoragePath, storage_path
 from uavseg.storage.workspace import storage_uri
 from uavseg.training.cache_key import training_key
 from uavseg.training.presets import resolve_settings
@@ -48,6 +48,13 @@ def publish_model(run: str, model: Model) -> Bundle:
     lineage = bundle.info.lineage
     model.metadata.update(digest=bundle.info.digest, step=lineage.step, mlflow_run=lineage.mlflow_run_id)
     return bundle
+
+
+def publish_training(run: str, settings: dict[str, Any], model: Model) -> tuple[str, dict[str, Any]]:
+    """Fill a step's `model`. Return the run, and the settings that repeat it on one dataset."""
+    used = publish_model(run, model).info.lineage.settings
+    unpaired = {key: value for key, value in settings.items() if key not in PAIRING_SETTINGS}
+    return run, unpaired | {key: used[key] for key in AUTOMATIC}
 
 
 def skip_training(model: Model) -> tuple[str, dict[str, Any]]:
@@ -119,6 +126,11 @@ class TrainingJob(Record):
         folder = self.state_file("crashes")
         return {(folder / name).read_text() or "" for name in folder.list_files()}
 
+    def list_checkpoints(self) -> dict[str, FileInfo]:
+        """Return the run's checkpoints, which change as long as the training gets on."""
+        files = storage_path(self.run).list_files()
+        return {name: info for name, info in files.items() if name.startswith("checkpoint")}
+
     def train(self) -> None:
         """Train or resume in this process."""
         with self.record_failure(f"rank-{rank()}"):
@@ -135,10 +147,3 @@ class TrainingJob(Record):
     def worker_arguments(self, gpus: int) -> list[str]:
         """Return torchrun's arguments for a node with this many GPUs."""
         return ["--module", WORKER, str(gpus), self.model_dump_json()]
-
-    def publish(self, model: Model, revision: str) -> tuple[str, dict[str, Any]]:
-        """Fill the step's `model`. Return the run, and the settings that repeat it on one dataset."""
-        used = publish_model(self.run, model).info.lineage.settings
-        model.metadata["revision"] = revision
-        unpaired = {key: value for key, value in self.settings.items() if key not in PAIRING_SETTINGS}
-        return self.run, unpaired | {key: used[key] for key in AUTOMATIC}

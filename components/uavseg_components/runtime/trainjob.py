@@ -1,6 +1,7 @@
 """Submitting and following a Kubeflow Trainer TrainJob."""
 
 import logging
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,15 @@ from uavseg.storage.paths import storage_path
 from uavseg.storage.workspace import storage_uri
 from uavseg_components.runtime.cluster import TRAINER, StepCluster
 from uavseg_components.runtime.heartbeat import write_heartbeat
-from uavseg_components.runtime.site import VOLUMES, Site, TrainerSettings
+from uavseg_components.runtime.job_pods import (
+    FAULT_SECONDS,
+    CannotStartError,
+    JobPods,
+    Obstacle,
+    build_environment,
+    build_pod,
+)
+from uavseg_components.runtime.site import VOLUMES, Pods, Site, TrainerSettings
 from uavseg_components.runtime.training_job import TrainingJob
 from uavseg_serving.deploy.cluster import RefusedError
 from uavseg_serving.deploy.manifest import CONFINED, Manifest
@@ -19,45 +28,48 @@ from uavseg_serving.deploy.manifest import CONFINED, Manifest
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 20.0
+KUEUE = "kueue.x-k8s.io/v1beta2"
+IMAGE_GROUP = 65532
 # Trainer's webhook takes only a path below a domain.
 MANAGER = "pipelines.kubeflow.org/uavseg"
 # By the Trainer releases that have it, the field of a TrainJob that changes its pods.
 POD_FIELDS = {"2.2 or later": "runtimePatches", "2.1": "podTemplateOverrides"}
 
 
-def _build_pod(site: Site, gpus: int, service_account: str) -> Manifest:
+def _build_volumes(pods: Pods) -> list[Manifest]:
+    """Like a step, a pod requests no `ephemeral-storage`, which few of Kueue's queues offer."""
+    scratch: Manifest = {"emptyDir": {"sizeLimit": pods.scratch} if pods.scratch else {}}
+    if pods.scratch_class:
+        claim = {
+            "accessModes": ["ReadWriteOnce"],
+            "storageClassName": pods.scratch_class,
+            "resources": {"requests": {"storage": pods.scratch}},
+        }
+        scratch = {"ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
+    return [{"name": "scratch", **scratch}, {"name": "shared-memory", "emptyDir": {"medium": "Memory"}}]
+
+
+def _build_pod(site: Site, gpus: int, service_account: str | None) -> Manifest:
     pods = site.gpu_steps
     mounts = [{"name": name, "mountPath": path} for name, (path, _) in VOLUMES.items()]
-    spec: Manifest = {
-        "containers": [{"name": "node", "volumeMounts": mounts}],
-        "volumes": [{"name": name, "emptyDir": {"medium": on or ""}} for name, (_, on) in VOLUMES.items()],
-        "serviceAccountName": service_account,
-        "imagePullSecrets": [{"name": name} for name in site.pull_secrets],
-        "tolerations": [toleration.model_dump(exclude_none=True) for toleration in pods.tolerations],
-    }
+    pod = build_pod(site, pods, service_account)
+    pod["spec"] |= {"containers": [{"name": "node", "volumeMounts": mounts}], "volumes": _build_volumes(pods)}
     if gpus:
-        spec |= {"nodeSelector": pods.node_selector, "affinity": pods.affinity}
-    # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
-    labels = site.labels | pods.labels | {"sidecar.istio.io/inject": "false"}
-    return {"metadata": {"labels": labels, "annotations": site.annotations | pods.annotations}, "spec": spec}
+        pod["spec"] |= {"nodeSelector": pods.node_selector, "affinity": pods.affinity}
+    return pod
 
 
 def build_trainjob(job: TrainingJob, site: Site, gpus: int, pod_field: str) -> Manifest:
     """Return the TrainJob that runs `job` on this many GPUs in all. Its pods get what a GPU step gets."""
     pods, trainer, (nodes, each) = site.gpu_steps, site.trainer or TrainerSettings(), site.spread_gpus(gpus)
     resources = {"cpu": pods.cpu, "memory": pods.memory, site.accelerator: str(each)}
-    if pods.scratch:
-        resources["ephemeral-storage"] = pods.scratch
-    variables = [{"name": name, "value": value} for name, value in site.variables_for(pods).items()]
-    from_secrets = [
-        {"name": key, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
-        for secret, keys in site.secret_keys.items()
-        for key in keys
-    ]
     pod = _build_pod(site, gpus, trainer.service_account)
     patch: dict[str, Any] = {"targetJobs": [{"name": "node"}], **pod}
     if pod_field == "runtimePatches":
         pod["spec"]["containers"][0]["securityContext"] = CONFINED
+        if pods.scratch_class:
+            # A new block volume belongs to root.
+            pod["spec"]["securityContext"] = {"fsGroup": IMAGE_GROUP}
         jobs = [{"name": "node", "template": {"spec": {"template": pod}}}]
         patch = {"manager": MANAGER, "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
     spec = {
@@ -71,7 +83,7 @@ def build_trainjob(job: TrainingJob, site: Site, gpus: int, pod_field: str) -> M
             "numNodes": nodes,
             "numProcPerNode": max(1, each),
             "resourcesPerNode": {"requests": resources, "limits": resources},
-            "env": [*variables, *from_secrets],
+            "env": build_environment(site, pods),
         },
         pod_field: [patch],
     }
@@ -110,31 +122,44 @@ def _upload_manifests(job: TrainingJob) -> TrainingJob:
     return job.model_copy(update={"data": place.uri})
 
 
+def _queue_obstacle(cluster: StepCluster, trainjob: Manifest) -> Obstacle:
+    """Kueue says in its Workload why it holds a job back."""
+    own = f"kueue.x-k8s.io/job-uid={trainjob['metadata']['uid']}"
+    reason = " ".join(
+        condition["message"]
+        for workload in cluster.list_items(KUEUE, "workloads", label_selector=own)
+        for condition in workload.get("status", {}).get("conditions", [])
+        if (condition["type"], condition["status"]) == ("QuotaReserved", "False")
+    )
+    is_mistake = "unavailable in ClusterQueue" in reason or "doesn't exist" in reason
+    return Obstacle(f"It is queued. {reason}".rstrip(), FAULT_SECONDS if is_mistake else math.inf)
+
+
 def _wait(cluster: StepCluster, name: str, job: TrainingJob, time_limit: int | None) -> str | None:
     """Wait for the TrainJob's end. Return why it failed, or None if it completed."""
-    shown, started, crashes = "", None, set[str]()
+    # JobSet names the Job so. Kubernetes deletes the pods of a failed one, and their logs with them.
+    pods, started, crashes = JobPods(cluster, f"{name}-node-0"), None, set[str]()
     while found := cluster.request_trainjob("get", name):
         write_heartbeat(job.state_file("heartbeat"))
-        # Kubernetes deletes the pods of a failed job, and their logs with them.
+        status = found.get("status", {})
+        conditions = {each["type"]: each for each in status.get("conditions", []) if each["status"] == "True"}
+        pods.refresh()
         for crash in job.read_crashes() - crashes:
             logger.warning(f"A process of TrainJob {name} crashed:\n{crash}")
             crashes.add(crash)
         # JobSet would restart the pods six times before it gave up.
         if failure := job.state_file("failure").read_text():
             return failure
-        status = found.get("status", {})
-        conditions = {each["type"]: each for each in status.get("conditions", []) if each["status"] == "True"}
         if "Complete" in conditions:
             return None
         if "Failed" in conditions:
-            return conditions["Failed"].get("message") or "Trainer gives no reason."
+            reason = conditions["Failed"].get("message") or "Trainer gives no reason."
+            return " ".join([reason, *pods.exits])
+        pods.wait_for(_queue_obstacle(cluster, found) if "Suspended" in conditions else pods.find_obstacle())
         ready = sum(each.get("ready", 0) for each in status.get("jobsStatus", []))
         started = (started or time.monotonic()) if ready else started
         if time_limit and started and time.monotonic() - started > time_limit:
             return f"It ran for more than the site's {time_limit} seconds."
-        state = "running" if ready else "queued" if "Suspended" in conditions else "waiting for its nodes"
-        if state != shown:
-            logger.info(f"TrainJob {name} is {(shown := state)}.")
         time.sleep(POLL_SECONDS)
     raise UserError(f"The TrainJob {name} was deleted. Start a new run to resume from its last checkpoint.")
 
@@ -143,18 +168,25 @@ def run_trainjob(job: TrainingJob, site: Site, gpus: int) -> None:
     """Submit the TrainJob, follow it, and start it again from its last checkpoint if it fails."""
     cluster = StepCluster()
     body = build_trainjob(_upload_manifests(job), site, gpus, POD_FIELDS[check_trainjob(cluster, site, gpus)])
-    name = body["metadata"]["name"]
+    name, saved_before = body["metadata"]["name"], None
     for restarts_left in range(site.retries, -1, -1):
         write_heartbeat(job.state_file("heartbeat"))
         cluster.request_trainjob("post", body=body)
-        logger.info(f"Follow it with: kubectl logs -f -n {cluster.namespace} job/{name}-node-0")
-        failure = _wait(cluster, name, job, site.gpu_steps.timeout_seconds)
+        logger.info(f"Submitted the TrainJob {name}. The log of its first node follows.")
+        try:
+            failure = _wait(cluster, name, job, site.gpu_steps.timeout_seconds)
+        except CannotStartError:
+            cluster.request_trainjob("delete", name)
+            raise
         cluster.request_trainjob("delete", name)
         if failure is None:
             return
         job.raise_recorded_failure()
-        if not restarts_left:
-            raise UserError(f"The TrainJob {name} keeps failing: {failure} Check the namespace's events.")
+        # A process that is killed, as for lack of memory, records nothing.
+        saved = job.list_checkpoints()
+        if not restarts_left or saved == saved_before:
+            raise UserError(f"The TrainJob {name} keeps failing: {failure} See its log above.")
+        saved_before = saved
         logger.warning(f"TrainJob {name} failed, and starts again from its last checkpoint: {failure}")
         # Kubernetes removes the job at once, and its pods, whose names the next ones take, a moment later.
         time.sleep(POLL_SECONDS)

@@ -33,14 +33,22 @@ def build(site: Site) -> Any:
         It needs Kubeflow Pipelines 2.14 or later.
 
         Args:
-            inputs: Photos, GeoTIFFs, videos or folders of them, as s3:// URIs with spaces between.
+            inputs: Photos, GeoTIFFs, videos or folders of them, as s3:// or pvc:// URIs with spaces between.
             out: The s3:// folder that gets the outputs.
             model: A registered model or a bundle's address. An alias is looked up once, at the start.
             settings: Such as `polygons=gpkg min_area=2 overlay=true`.
-            shards: The most parts into which the work is divided.
+            shards: The most parts into which the work is divided. There are never more than 100.
             gpus: GPUs requested for each shard: 1, or 0 for none.
         """
-        planned = plan_batch(model=model, inputs=inputs, out=out, settings=settings, shards=shards, gpus=gpus)
+        planned = plan_batch(
+            model=model,
+            inputs=inputs,
+            out=out,
+            settings=settings,
+            shards=shards,
+            gpus=gpus,
+            site=site.as_parameter(),
+        )
         # Aliases move and folders fill up behind equal addresses, so nothing here may come from the cache.
         plan = on_cpu(site, planned).set_caching_options(False).outputs["plan"]
         with dsl.ParallelFor(planned.outputs["Output"], parallelism=PARALLEL_SHARDS) as number:

@@ -38,7 +38,7 @@ def build(site: Site) -> Any:
 
         Args:
             teacher: The model to imitate: models:/NAME@ALIAS, models:/NAME/N, an s3:// URI or a folder.
-            source: Labelled images with the teacher's classes: a folder, an archive or an s3:// URI.
+            source: Labelled images with the teacher's classes: a folder, an archive, or a URI.
             classes: The class table, if the source has none of its own.
             unlabelled: A folder or s3:// prefix of further photos, on which the teacher alone is imitated.
             prune: The fraction of the backbone's inner channels to cut, such as `0.25`. It costs accuracy.

@@ -26,7 +26,7 @@ def build(site: Site) -> Any:
         """From one labelled dataset to a scored version in the MLflow registry.
 
         Args:
-            source: The labelled images: a folder, an archive, an s3:// URI, or demo://scenes.
+            source: The labelled images: a folder, an archive, an s3:// or pvc:// URI, or demo://scenes.
             classes: The class table, if the source has none of its own.
             model_name: The registered model that gets a new version.
             preset: The network and its recipe; see `uavseg presets`.

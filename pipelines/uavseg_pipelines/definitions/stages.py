@@ -17,7 +17,7 @@ from uavseg_components.register import register
 from uavseg_components.runtime.site import Site
 from uavseg_components.train import train
 from uavseg_components.train_job import train_job
-from uavseg_pipelines.placement import on_cpu, on_gpus, retried
+from uavseg_pipelines.placement import light, on_cpu, on_gpus, retried, when
 
 
 class Outputs(NamedTuple):
@@ -46,7 +46,7 @@ class Stages:
     def __init__(self, site: Site, parameters: Mapping[str, Any]) -> None:
         self.site = site
         self.inputs = {name: parameters[name] for name in check.component_spec.inputs if name in parameters}
-        task = check(**self.inputs | {"site": site.model_dump_json(exclude_unset=True)})
+        task = check(**self.inputs | {"site": site.as_parameter()})
         self.checked = on_cpu(site, task).set_caching_options(False).outputs
         self.dataset = self.add_ingest_task("source", "revision", "main_ingest", "ingest_settings")
 
@@ -61,7 +61,8 @@ class Stages:
         settings, revision = self.checked["training_settings"], self.checked["training_revision"]
         given = {key: self.inputs[key] for key in ("protocol", "preset", "baseline") if key in self.inputs}
         fits = check_dataset(dataset=data, settings=settings, revision=revision, **given)
-        return self._train("training_gpus", data=data, settings=settings).after(on_cpu(self.site, fits))
+        self._data_check = on_cpu(self.site, fits)
+        return self._train("training_gpus", data=data, settings=settings)
 
     def add_baseline_tasks(self, paired: dsl.PipelineTask) -> dsl.PipelineTask:
         """Train on the main dataset alone with the paired run's settings, and choose between the two."""
@@ -81,22 +82,22 @@ class Stages:
         scores, name = self.add_scoring_task(evaluate, model=model).outputs, self.inputs["model_name"]
         task = register(model=model, evaluation=scores["evaluation"], name=name, selection=selection)
         version = on_cpu(site, task).set_caching_options(False).output
-        with dsl.If(release != NONE, "promote"):
+        with when(site, release != NONE, "promote"):
             inputs = {"model": version, "dataset": self.dataset, "protocol": self.inputs["protocol"]}
             gpus, settings = self.checked["scoring_gpus"], self.checked["gate_settings"]
             gate = on_gpus(site, promote, gpus, settings=settings, **inputs).set_caching_options(False)
-            with dsl.If(release == "deploy", "deploy"):
+            with when(site, release == "deploy", "deploy"):
                 task = deploy(model=version, settings=self.checked["endpoint_settings"])
                 on_cpu(site, task).set_caching_options(False).after(gate)
         shown = {name: scores[name] for name in ("miou", "scored_on", "summary", "report")}
         return Outputs(model=version, run=training.outputs["run"], dataset=self.dataset, **shown)
 
-    def _train(self, gpus: str, **inputs: Any) -> dsl.PipelineTask:
+    def _train(self, gpus: str, wanted: str = "true", **inputs: Any) -> dsl.PipelineTask:
         site, count = self.site, self.checked[gpus]
         inputs |= {"preset": self.inputs["preset"], "revision": self.checked["training_revision"]}
-        if not site.trainer:
-            return retried(site, on_gpus(site, train, count, **inputs))
-        task = train_job(site=site.model_dump_json(exclude_unset=True), gpus=count, **inputs)
-        # This step waits for the TrainJob, which has the time limit of `gpu_steps`.
-        untimed = site.cpu_steps.model_copy(update={"timeout_seconds": None})
-        return retried(site, on_cpu(site.model_copy(update={"cpu_steps": untimed}), task))
+        if site.trainer:
+            # The count is known only at run time, and older backends pass no output out of a condition.
+            job = retried(site, light(site, train_job(site=site.as_parameter(), gpus=count, **inputs)))
+            job.after(self._data_check)
+            count, inputs["trained"] = job.outputs["step_gpus"], job.outputs["run"]
+        return retried(site, on_gpus(site, train, count, wanted=wanted, **inputs)).after(self._data_check)

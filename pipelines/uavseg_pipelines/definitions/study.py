@@ -7,7 +7,7 @@ from uavseg_components.plan_study import plan_study
 from uavseg_components.report_study import report_study
 from uavseg_components.run_trial import run_trial
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines.placement import on_cpu, on_gpus, retried
+from uavseg_pipelines.placement import light, on_cpu, on_gpus, retried, when
 
 PARALLEL_TRIALS = 8
 
@@ -59,16 +59,17 @@ def build(site: Site) -> Any:
             size=size,
             settings=settings,
             gpus=gpus,
+            site=site.as_parameter(),
         )
         plan = on_cpu(site, planned).set_caching_options(False).outputs["plan"]
-        with dsl.ParallelFor(planned.outputs["Output"], parallelism=PARALLEL_TRIALS) as key:
+        with dsl.ParallelFor(planned.outputs["Output"], parallelism=PARALLEL_TRIALS) as keys:
             # A cached failure would never be tried again, and MLflow has the finished trials.
-            trial = retried(site, on_gpus(site, run_trial, gpus, plan=plan, trial=key))
+            trial = retried(site, on_gpus(site, run_trial, gpus, plan=plan, trial=keys))
             trial.set_caching_options(False)
         results = dsl.Collected(trial.outputs["result"])
         report = on_gpus(site, report_study, gpus, plan=plan, results=results).set_caching_options(False)
-        with dsl.If(report.outputs["Output"] > 0, "failed"):
-            on_cpu(site, fail_study(failed_trials=report.outputs["Output"])).set_caching_options(False)
+        with when(site, report.outputs["Output"] > 0, "failed"):
+            light(site, fail_study(failed_trials=report.outputs["Output"])).set_caching_options(False)
         return Outputs(*(report.outputs[name] for name in ("Output", "tables", "report")))
 
     return study
