@@ -17,6 +17,8 @@ from uavseg.errors import UserError
 from uavseg.inference.bundle import Bundle
 from uavseg.registry.client import connect
 from uavseg.training.run.info import RunInfo
+from uavseg_components.runtime.site import Site
+from uavseg_pipelines import local_runner
 from uavseg_pipelines.local import run_locally
 
 pytestmark = pytest.mark.slow
@@ -55,6 +57,14 @@ def test_the_remedy_for_defective_data_works_and_the_run_says_what_it_skipped(cl
     assert broken.name in audit
     for shown in (said, audit):
         assert "Name them with the parameter classes." in shown
+
+
+@pytest.mark.usefixtures("steps_in_process")
+@pytest.mark.filterwarnings("ignore:::kfp")
+def test_one_node_needs_no_trainer_even_where_the_site_has_it(scenes, tmp_path):
+    form = {"source": scenes, "preset": "csn-2", "settings": TINY | {"steps": 2}, "gpus": 0}
+    result = local_runner.execute("single", form, Site(retries=0, trainer={}), tmp_path)
+    assert Bundle.open(Path(result["run"], "bundle")).info.lineage.settings["steps"] == 2
 
 
 def test_the_demo_goes_from_scenes_to_a_mask_over_rest(cli):
