@@ -1,3 +1,4 @@
+import re
 import shutil
 from unittest import mock
 
@@ -14,7 +15,7 @@ from uavseg.errors import UserError
 from uavseg.prediction import shard_checkpoints
 from uavseg.prediction.sharding import merge, run_shard
 from uavseg.storage.mirror import local_path
-from uavseg.storage.paths import storage_path
+from uavseg.storage.paths import is_s3_uri, storage_path
 
 
 def save_survey(folder, mosaic_size):
@@ -33,7 +34,11 @@ def assert_equal_outputs(one, other, inputs_of_one="../in"):
         else:
             # A mask's sidecar names the imagery.
             content = (one / name).read_bytes().replace(inputs_of_one.encode(), b"../in")
-            assert content == (other / name).read_bytes(), name
+            expected = (other / name).read_bytes()
+            if is_s3_uri(inputs_of_one):
+                # A browser cannot open a photo there.
+                expected = re.sub(rb'data-photo="[^"]*"', b'data-photo=""', expected)
+            assert content == expected, name
 
 
 @pytest.mark.parametrize("shards", [4, 40])
