@@ -15,7 +15,7 @@ from uavseg.registry.gate import GateSettings
 from uavseg.training.settings import TrainSettings
 from uavseg_cli.main import app
 from uavseg_components.plan_study import plan_study
-from uavseg_components.runtime.step import OF_A_STUDY, in_pipeline_terms
+from uavseg_components.runtime.step import OF_A_STUDY, OF_AN_ENDPOINT, in_pipeline_terms
 from uavseg_serving.deploy.settings import DeploySettings
 from uavseg_serving.server.errors import in_request_terms
 
@@ -115,6 +115,7 @@ def test_a_remedy_names_the_pipelines_parameter(said, in_a_pipeline):
     [
         ("settings", "--set name=NAME", "name=NAME in release_settings"),
         ("release_settings", "--set ignore=NAME", "ignore=NAME in ingest_settings"),
+        (OF_AN_ENDPOINT, "--set name=NAME", "name=NAME in settings"),
         (OF_A_STUDY, "--set pretrained=false", "pretrained=false in settings"),
     ],
 )

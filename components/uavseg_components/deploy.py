@@ -27,11 +27,11 @@ def deploy(
     from uavseg.retry import retry
     from uavseg.settings import NONE, parse_pairs, validate
     from uavseg_components.runtime.site import Site
-    from uavseg_components.runtime.step import report_outputs, restore_integers, step
+    from uavseg_components.runtime.step import OF_AN_ENDPOINT, report_outputs, restore_integers, step
     from uavseg_serving import api
     from uavseg_serving.deploy.settings import DeploySettings
 
-    with step(parameter="release_settings" if unattended else "settings"):
+    with step(parameter="release_settings" if unattended else OF_AN_ENDPOINT):
         values = restore_integers(settings) | parse_pairs(overrides)
         if site != NONE:
             values = Site.model_validate_json(site).endpoint_settings(values)

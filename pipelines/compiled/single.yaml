@@ -673,10 +673,10 @@ deploymentSpec:
           \ import CHAMPION, as_address, parse_address\n    from uavseg.retry import\
           \ retry\n    from uavseg.settings import NONE, parse_pairs, validate\n \
           \   from uavseg_components.runtime.site import Site\n    from uavseg_components.runtime.step\
-          \ import report_outputs, restore_integers, step\n    from uavseg_serving\
-          \ import api\n    from uavseg_serving.deploy.settings import DeploySettings\n\
-          \n    with step(parameter=\"release_settings\" if unattended else \"settings\"\
-          ):\n        values = restore_integers(settings) | parse_pairs(overrides)\n\
+          \ import OF_AN_ENDPOINT, report_outputs, restore_integers, step\n    from\
+          \ uavseg_serving import api\n    from uavseg_serving.deploy.settings import\
+          \ DeploySettings\n\n    with step(parameter=\"release_settings\" if unattended\
+          \ else OF_AN_ENDPOINT):\n        values = restore_integers(settings) | parse_pairs(overrides)\n\
           \        if site != NONE:\n            values = Site.model_validate_json(site).endpoint_settings(values)\n\
           \        validate(DeploySettings, values).require_test_call()\n        address\
           \ = as_address(model.strip(), CHAMPION)\n        if unattended:\n      \

@@ -37,9 +37,10 @@ def run(
 
     `schedule` is a crontab's five fields, or a macro such as `@weekly`, in the cluster's time zone, which is
     UTC by default. It creates a recurring run and returns. That replaces the experiment's earlier schedule of
-    this pipeline with the same `model_name`, `out` or `datasets`.
+    this pipeline with the same `model_name`, `out`, `datasets` or `model`.
     """
-    require_extras("pipelines", *([] if host or pipeline == "batch" else ["train", "registry"]))
+    trains_here = not host and pipeline not in ("batch", "deploy")
+    require_extras("pipelines", *(["train", "registry"] if trains_here else []))
     if not host:
         if site or namespace or experiment or detach or schedule is not None:
             raise UserError(

@@ -17,7 +17,7 @@ from uavseg.errors import UserError, choose, unknown_name_error
 from uavseg.settings import CREDENTIALS_IN_URL, NONE, parse_count
 from uavseg.storage.atomic import atomic_write
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines.definitions import batch, compress, csn, single, study
+from uavseg_pipelines.definitions import batch, compress, csn, deploy, single, study
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ PIPELINES = {
     "compress": compress.build,
     "study": study.build,
     "batch": batch.build,
+    "deploy": deploy.build,
 }
 # These gather a loop's artifacts. An older backend accepts them, and fails only once the loop has run.
 FANNING_IN = ("study", "batch")

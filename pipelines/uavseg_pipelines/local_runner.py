@@ -23,7 +23,9 @@ from uavseg_pipelines.catalog import COMPONENTS, build_pipeline, to_arguments
 def execute(name: str, parameters: Mapping[str, Any], site: Site, root: Path) -> dict[str, Any]:
     """Run a pipeline under kfp.local, with its artifacts in `root`, and return its outputs."""
     pipeline = build_pipeline(name, site)
-    arguments = to_arguments(pipeline, {"gpus": int(resolve_device("auto") == "cuda"), **parameters})
+    if "gpus" in pipeline.component_spec.inputs:
+        parameters = {"gpus": int(resolve_device("auto") == "cuda"), **parameters}
+    arguments = to_arguments(pipeline, parameters)
     # Cached outputs are absolute paths, so a workspace that was moved or copied starts a new cache.
     cache = workspace() / "cache" / "steps" / json_digest(str(workspace()))[:12]
     runner = local.SubprocessRunner(use_venv=False)

@@ -36,7 +36,7 @@ POLL_SECONDS = 15.0
 BATCH_EXPERIMENT = "uavseg-batch"
 FINAL_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
 # The first of these that a pipeline has tells its recurring runs apart.
-TARGET_PARAMETERS = ("model_name", "out", "datasets")
+TARGET_PARAMETERS = ("model_name", "out", "datasets", "model")
 # The keys that each settings parameter of a training pipeline takes.
 SETTING_NAMES = {
     "settings": [*TrainSettings.model_fields],

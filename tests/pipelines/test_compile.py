@@ -76,7 +76,8 @@ def test_yaml_parses_strictly_under_its_backend(backend, compiled, tmp_path):
 def test_a_backend_that_cannot_gather_a_loop_gets_no_pipeline_with_one(cli, tmp_path):
     (file := tmp_path / "site.yaml").write_text('backend: "2.5"')
     assert "2.14" in cli("compile", "--site", file, "--out", tmp_path).err
-    assert {path.stem for path in tmp_path.glob("pipelines/compiled/*")} == {"single", "csn", "compress"}
+    compiled = {path.stem for path in tmp_path.glob("pipelines/compiled/*")}
+    assert compiled == {"single", "csn", "compress", "deploy"}
     with pytest.raises(UserError, match=r"needs Kubeflow Pipelines 2\.14"):
         build_pipeline("batch", site(backend="2.5"))
 

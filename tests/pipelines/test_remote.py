@@ -166,10 +166,11 @@ def test_a_mistake_submits_nothing(cli, server):
 def test_one_command_uploads_what_the_backend_can_run(cli, server):
     command = "upload", *server.command[3:], "--json"
     server.version = "2.5.0"
-    assert [each["name"].split("-")[1] for each in cli(*command).json] == ["single", "csn", "compress"]
+    uploaded = [each["name"].split("-")[1] for each in cli(*command).json]
+    assert uploaded == ["single", "csn", "compress", "deploy"]
     assert "YAML would need 2.15" in cli(*command, "--site", SITE_FILE, expect=2).err
     server.version = "2.16.0"
-    assert len(cli(*command).json) == len(server.stored["pipelines"]) == 5
+    assert len(cli(*command).json) == len(server.stored["pipelines"]) == 6
     assert not server.stored["runs"]
 
 

@@ -43,6 +43,8 @@ PLUGIN_VARIABLES = r"MLFLOW_(RUN_ID|EXPERIMENT_ID|WORKSPACE|TRACKING_(URI|AUTH|T
 _PARAMETERS = {"split_from": "ingest_settings", "ignore": "ingest_settings", "name": "release_settings"}
 OF_A_STUDY = "study"
 """Stands for both `settings` and `ingest_settings` of a study, which names a dataset before each key."""
+OF_AN_ENDPOINT = "endpoint"
+"""Stands for `settings` of the `deploy` pipeline, which has no other parameter of settings."""
 # A loop's results reach the next step in one command-line argument, which Linux limits to 128 KiB. With its
 # address and its store's details, each takes under 1 KiB.
 MAX_LOOP_STEPS = 100
@@ -84,6 +86,8 @@ def _restore_site_variables() -> None:
 
 
 def _word_setting(parameter: str, key: str, value: str) -> str:
+    if parameter == OF_AN_ENDPOINT:
+        return f"{key}={value} in settings"
     if parameter == OF_A_STUDY:
         if key in IngestSettings.model_fields:
             return f"NAME.{key}={value} in ingest_settings"

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.pipelines.conftest import steps_in_process  # noqa: F401
 from tests.registry.painted import encode, paint
 from tests.serving.deploy.registry import NO_WAIT, add_version, container, move_alias, pinned_version
 from uavseg import __version__, retry
@@ -110,3 +111,20 @@ def test_a_person_corrects_settings_and_chooses_the_version(shelf, namespace, st
     service = namespace.service()
     assert (pinned_version(service), service["spec"]["predictor"]["maxReplicas"]) == (2, 5)
     assert api.status(shelf.name).follows is None
+
+
+@pytest.mark.usefixtures("champion", "steps_in_process")
+def test_after_the_deploy_pipeline_moving_the_alias_is_enough(cli, shelf, namespace, platform):
+    form = "run", "deploy", f"model={shelf.name}"
+    url = f"{platform.url}/v1/models/{shelf.name}:predict"
+    first = cli(*form, "--set", "image=uavseg-serve:1", "--json").json
+    assert first == {"url": url, "serves": f"models:/{shelf.name}/1"}
+
+    move_alias(shelf, add_version(shelf))
+    api.reconcile()
+    assert pinned_version(namespace.service()) == 2
+
+    assert cli(*form, "--set", "max_replicas=5", "--json").json["serves"] == f"models:/{shelf.name}/2"
+    assert namespace.service()["spec"]["predictor"]["maxReplicas"] == 5
+    assert container(namespace.service())["image"] == "uavseg-serve:1"
+    assert "max_replicas" in cli(*form, "--set", "max_replica=5", expect=2).err
