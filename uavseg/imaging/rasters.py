@@ -175,12 +175,19 @@ def _stays_below(path: Path, of_vrt: Path) -> bool:
     )
 
 
+def _is_from_gdal(error: Exception) -> bool:
+    """Not all of rasterio's errors have a public base class."""
+    return type(error).__module__.startswith("rasterio")
+
+
 @contextmanager
 def decoding(name: str) -> Iterator[None]:
     """Turn GDAL's errors into one that names the file."""
     try:
         yield
-    except RasterioError as error:
+    except Exception as error:
+        if not _is_from_gdal(error):
+            raise
         raise unreadable(name, "it is cut short or damaged") from error
 
 
@@ -190,7 +197,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not type(error).__module__.startswith("rasterio"):  # GDAL's errors have no public base.
+        if not _is_from_gdal(error):
             raise
         raise write_error(path) from error
     try:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import grpc
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from kserve.protocol.grpc import grpc_predict_v2_pb2 as messages
 from kserve.protocol.grpc.grpc_predict_v2_pb2_grpc import GRPCInferenceServiceStub
@@ -82,6 +82,7 @@ def test_a_bad_tensor_gets_400(endpoint, datatype, shape):
 
 
 @settings(max_examples=150)
+@example(kind="TIFF", damage={130: 1})  # The offset of a second page
 @given(st.sampled_from(sorted(FILES)), st.dictionaries(st.integers(0, 200), st.integers(0, 255), max_size=4))
 def test_a_damaged_file_is_never_the_servers_fault(shared_endpoint, kind, damage):
     body = bytes(damage.get(place, byte) for place, byte in enumerate(FILES[kind]))

@@ -142,7 +142,9 @@ def open_layer(
             if driver == "GTiff":
                 decode.read_tags(source, name)  # GDAL would call a raw file damaged, or read its thumbnail.
             raster = stack.enter_context(rasters.open_raster(source, name))
-            grid, is_lossy = rasters.read_grid(raster, source), _is_lossy(raster)
+            with rasters.decoding(name):
+                grid = rasters.read_grid(raster, source)
+                is_lossy = _is_lossy(raster)
             if driver == "VRT" and not isinstance(source, bytes):
                 sheets = [files[0].parent / str(sheet) for sheet in rasters.vrt_sources(source, name)]
                 files += [file for sheet in sheets for file in (sheet, *rasters.side_files(sheet))]
@@ -150,7 +152,8 @@ def open_layer(
                     with rasters.open_raster(sheet, str(sheet)) as first:
                         is_lossy = _is_lossy(first)
             if decode.needs_gdal(head, name) or grid.is_georeferenced:
-                layer = RasterLayer(raster, name, grid, is_lossy)
+                with rasters.decoding(name):
+                    layer = RasterLayer(raster, name, grid, is_lossy)
         layer = layer or PhotoLayer(source, name, gpu_decoder)
         layer.files = files
         if not layer.grid.is_georeferenced:
