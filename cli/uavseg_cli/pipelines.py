@@ -45,7 +45,7 @@ def demo(as_json: AsJson = False) -> None:
 
 def run(
     pipeline: Annotated[
-        str, typer.Argument(help="The pipeline to run: single, csn, compress, study or batch.")
+        str, typer.Argument(help="The pipeline to run: single, csn, compress, study, batch or deploy.")
     ],
     parameters: Annotated[
         list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The pipeline's parameters.")

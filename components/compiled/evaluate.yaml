@@ -105,7 +105,7 @@ deploymentSpec:
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
+          \    publish_page(scored.report.read_text(\"utf-8\"), report)\n    report_outputs(report=report.uri)\n\
           \    return result.miou, result.conditions, result.summary\n\n"
         image: uavseg-train:0.2.0
 pipelineInfo:

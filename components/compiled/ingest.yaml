@@ -88,8 +88,9 @@ deploymentSpec:
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    page = Path(dataset.path, AUDIT_PAGE)\n    reword_page(page,\
           \ [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)\n\
-          \    publish_page(page, audit)\n    for line in [*describe(manifest), *findings(manifest),\
-          \ f\"Audit page: {audit.uri}\"]:\n        logger.info(line)\n\n"
+          \    publish_page(page.read_text(\"utf-8\"), audit)\n    for line in [*describe(manifest),\
+          \ *findings(manifest), f\"Audit page: {audit.uri}\"]:\n        logger.info(line)\n\
+          \n"
         image: uavseg-steps:0.2.0
 pipelineInfo:
   name: ingest

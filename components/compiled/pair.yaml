@@ -58,7 +58,8 @@ deploymentSpec:
           \ uavseg.data.pairing import PAIRING_PAGE\n    from uavseg_components.runtime.step\
           \ import publish_page, step\n\n    with step():\n        pairing.metadata[\"\
           members\"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()\n\
-          \    publish_page(Path(pairing.path, PAIRING_PAGE), report)\n\n"
+          \    publish_page(Path(pairing.path, PAIRING_PAGE).read_text(\"utf-8\"),\
+          \ report)\n\n"
         image: uavseg-steps:0.2.0
 pipelineInfo:
   name: pair

@@ -71,9 +71,9 @@ deploymentSpec:
           \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
           \      trials = [folder for result in results for folder in Path(result.path).iterdir()]\n\
           \        comparison = write_report(Path(plan.path), trials, Path(tables.path))\n\
-          \    publish_page(Path(tables.path, REPORT_FILE), report)\n    report_outputs(failed_trials=comparison.failed_trials,\
-          \ tables=tables.uri, report=report.uri)\n    return comparison.failed_trials\n\
-          \n"
+          \    publish_page(Path(tables.path, REPORT_FILE).read_text(\"utf-8\"), report)\n\
+          \    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
+          \ report=report.uri)\n    return comparison.failed_trials\n\n"
         image: uavseg-train:0.2.0
 pipelineInfo:
   name: report-study

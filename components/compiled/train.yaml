@@ -10,6 +10,7 @@
 #    trained: str [Default: 'none']
 #    wanted: str [Default: 'true']
 # Outputs:
+#    curves: system.HTML
 #    model: system.Model
 #    run: str
 #    settings_used: dict
@@ -57,6 +58,10 @@ components:
           parameterType: STRING
     outputDefinitions:
       artifacts:
+        curves:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
         model:
           artifactType:
             schemaTitle: system.Model
@@ -88,29 +93,29 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n    trained: str = \"none\",\n) -> NamedTuple(\"Outputs\"\
-          , [(\"run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Train on a dataset or a pairing, or resume that training, and\
-          \ export the best weights.\n\n    Args:\n        preset: The network and\
-          \ its recipe.\n        settings: Changes to the preset, such as `{\"steps\"\
-          : 5000}`.\n        gpus: The GPUs requested for this step, which fails without\
-          \ them.\n        revision: The check step's `training_revision`, for Kubeflow's\
-          \ cache key.\n        wanted: `false` trains nothing, and gives `none` as\
-          \ the run.\n        trained: The run that a TrainJob has finished, which\
-          \ this step only passes on.\n    \"\"\"\n    from uavseg.settings import\
-          \ NONE, parse_count\n    from uavseg_components.runtime.baseline import\
-          \ parse_baseline\n    from uavseg_components.runtime.step import restore_integers,\
-          \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
-          \ publish_training, skip_training\n\n    with step(gpus):\n        if not\
-          \ parse_baseline(wanted):\n            return skip_training(model)\n   \
-          \     if trained == NONE:\n            job = TrainingJob.plan(data.path,\
+          \    curves: Output[HTML],\n    preset: str = \"accurate\",\n    settings:\
+          \ dict = {},  # noqa: B006\n    gpus: str = \"0\",\n    revision: str =\
+          \ \"none\",\n    wanted: str = \"true\",\n    trained: str = \"none\",\n\
+          ) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\", dict)]):\
+          \  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a pairing,\
+          \ or resume that training, and export the best weights.\n\n    Args:\n \
+          \       preset: The network and its recipe.\n        settings: Changes to\
+          \ the preset, such as `{\"steps\": 5000}`.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n        trained:\
+          \ The run that a TrainJob has finished, which this step only passes on.\n\
+          \    \"\"\"\n    from uavseg.settings import NONE, parse_count\n    from\
+          \ uavseg_components.runtime.baseline import parse_baseline\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n    from uavseg_components.runtime.training_job\
+          \ import TrainingJob, publish_training, skip_training\n\n    with step(gpus):\n\
+          \        if not parse_baseline(wanted):\n            return skip_training(model,\
+          \ curves)\n        if trained == NONE:\n            job = TrainingJob.plan(data.path,\
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n            if\
           \ count > 1:\n                job.launch_torchrun(count, count)\n      \
           \      else:\n                job.train()\n            trained = job.run\n\
           \        model.metadata[\"revision\"] = revision\n        return publish_training(trained,\
-          \ restore_integers(settings), model)\n\n"
+          \ restore_integers(settings), model, curves)\n\n"
         image: uavseg-train:0.2.0
 pipelineInfo:
   name: train
@@ -118,6 +123,10 @@ root:
   dag:
     outputs:
       artifacts:
+        curves:
+          artifactSelectors:
+          - outputArtifactKey: curves
+            producerSubtask: train
         model:
           artifactSelectors:
           - outputArtifactKey: model
@@ -196,6 +205,10 @@ root:
         parameterType: STRING
   outputDefinitions:
     artifacts:
+      curves:
+        artifactType:
+          schemaTitle: system.HTML
+          schemaVersion: 0.0.1
       model:
         artifactType:
           schemaTitle: system.Model

@@ -40,6 +40,6 @@ def evaluate(
     for output in (metrics, confusion_matrix):
         # kfp.local takes a step from its cache only if each output is a file.
         Path(output.path).write_text(json.dumps(output.metadata))
-    publish_page(scored.report, report)
+    publish_page(scored.report.read_text("utf-8"), report)
     report_outputs(report=report.uri)
     return result.miou, result.conditions, result.summary

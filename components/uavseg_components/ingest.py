@@ -41,6 +41,6 @@ def ingest(
     dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples), revision=revision)
     page = Path(dataset.path, AUDIT_PAGE)
     reword_page(page, [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)
-    publish_page(page, audit)
+    publish_page(page.read_text("utf-8"), audit)
     for line in [*describe(manifest), *findings(manifest), f"Audit page: {audit.uri}"]:
         logger.info(line)

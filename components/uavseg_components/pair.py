@@ -16,4 +16,4 @@ def pair(
 
     with step():
         pairing.metadata["members"] = api.pair(main.path, [auxiliary.path], pairing.path).summary()
-    publish_page(Path(pairing.path, PAIRING_PAGE), report)
+    publish_page(Path(pairing.path, PAIRING_PAGE).read_text("utf-8"), report)

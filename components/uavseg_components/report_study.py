@@ -21,6 +21,6 @@ def report_study(
     with step(gpus):
         trials = [folder for result in results for folder in Path(result.path).iterdir()]
         comparison = write_report(Path(plan.path), trials, Path(tables.path))
-    publish_page(Path(tables.path, REPORT_FILE), report)
+    publish_page(Path(tables.path, REPORT_FILE).read_text("utf-8"), report)
     report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri, report=report.uri)
     return comparison.failed_trials

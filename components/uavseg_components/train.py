@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from kfp.dsl import Dataset, Input, Model, Output
+from kfp.dsl import HTML, Dataset, Input, Model, Output
 
 from uavseg_components.runtime.images import gpu_component
 
@@ -9,6 +9,7 @@ from uavseg_components.runtime.images import gpu_component
 def train(
     data: Input[Dataset],
     model: Output[Model],
+    curves: Output[HTML],
     preset: str = "accurate",
     settings: dict = {},  # noqa: B006
     gpus: str = "0",
@@ -33,7 +34,7 @@ def train(
 
     with step(gpus):
         if not parse_baseline(wanted):
-            return skip_training(model)
+            return skip_training(model, curves)
         if trained == NONE:
             job = TrainingJob.plan(data.path, preset, settings, count := parse_count("gpus", gpus))
             if count > 1:
@@ -42,4 +43,4 @@ def train(
                 job.train()
             trained = job.run
         model.metadata["revision"] = revision
-        return publish_training(trained, restore_integers(settings), model)
+        return publish_training(trained, restore_integers(settings), model, curves)

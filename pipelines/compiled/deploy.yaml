@@ -106,14 +106,14 @@ deploymentSpec:
           \    return url, deployed.serves, notes\n\n"
         image: uavseg-steps:0.2.0
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 8.589934592
-          memoryRequest: 8.589934592
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 8Gi
-          resourceMemoryRequest: 8Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.1
+          memoryLimit: 3.221225472
+          memoryRequest: 0.268435456
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 100m
+          resourceMemoryLimit: 3Gi
+          resourceMemoryRequest: 256Mi
 pipelineInfo:
   description: 'Serve a registered model, or change the settings of its endpoint.
 

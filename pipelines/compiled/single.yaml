@@ -21,6 +21,8 @@
 #    run: str
 #    scored_on: str
 #    summary: str
+#    url: str
+#    verdict: str
 components:
   comp-check:
     executorLabel: exec-check
@@ -177,16 +179,16 @@ components:
           - promote
           inputs:
             parameters:
-              pipelinechannel--check-endpoint_settings:
-                componentInputParameter: pipelinechannel--check-endpoint_settings
-              pipelinechannel--register-Output:
-                componentInputParameter: pipelinechannel--register-Output
-              pipelinechannel--release:
-                componentInputParameter: pipelinechannel--release
+              pipelinechannel--endpoint_settings:
+                componentInputParameter: pipelinechannel--endpoint_settings
+              pipelinechannel--kind:
+                componentInputParameter: pipelinechannel--kind
+              pipelinechannel--model:
+                componentInputParameter: pipelinechannel--model
           taskInfo:
             name: condition-2
           triggerPolicy:
-            condition: inputs.parameter_values['pipelinechannel--release'] == 'deploy'
+            condition: inputs.parameter_values['pipelinechannel--kind'] == 'deploy'
         promote:
           cachingOptions: {}
           componentRef:
@@ -194,41 +196,41 @@ components:
           inputs:
             artifacts:
               dataset:
-                componentInputArtifact: pipelinechannel--ingest-dataset
+                componentInputArtifact: pipelinechannel--dataset
             parameters:
               accelerator_count:
                 runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
               gpus:
-                componentInputParameter: pipelinechannel--check-scoring_gpus
+                componentInputParameter: pipelinechannel--gpus
               model:
-                componentInputParameter: pipelinechannel--register-Output
-              pipelinechannel--check-scoring_gpus:
-                componentInputParameter: pipelinechannel--check-scoring_gpus
+                componentInputParameter: pipelinechannel--model
+              pipelinechannel--gpus:
+                componentInputParameter: pipelinechannel--gpus
               protocol:
                 componentInputParameter: pipelinechannel--protocol
               settings:
-                componentInputParameter: pipelinechannel--check-gate_settings
+                componentInputParameter: pipelinechannel--gate_settings
           taskInfo:
             name: promote
     inputDefinitions:
       artifacts:
-        pipelinechannel--ingest-dataset:
+        pipelinechannel--dataset:
           artifactType:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--check-endpoint_settings:
+        pipelinechannel--endpoint_settings:
           parameterType: STRUCT
-        pipelinechannel--check-gate_settings:
+        pipelinechannel--gate_settings:
           parameterType: STRUCT
-        pipelinechannel--check-scoring_gpus:
+        pipelinechannel--gpus:
+          parameterType: STRING
+        pipelinechannel--kind:
+          parameterType: STRING
+        pipelinechannel--model:
           parameterType: STRING
         pipelinechannel--protocol:
-          parameterType: STRING
-        pipelinechannel--register-Output:
-          parameterType: STRING
-        pipelinechannel--release:
           parameterType: STRING
   comp-condition-2:
     dag:
@@ -240,18 +242,18 @@ components:
           inputs:
             parameters:
               model:
-                componentInputParameter: pipelinechannel--register-Output
+                componentInputParameter: pipelinechannel--model
               settings:
-                componentInputParameter: pipelinechannel--check-endpoint_settings
+                componentInputParameter: pipelinechannel--endpoint_settings
           taskInfo:
             name: deploy
     inputDefinitions:
       parameters:
-        pipelinechannel--check-endpoint_settings:
+        pipelinechannel--endpoint_settings:
           parameterType: STRUCT
-        pipelinechannel--register-Output:
+        pipelinechannel--kind:
           parameterType: STRING
-        pipelinechannel--release:
+        pipelinechannel--model:
           parameterType: STRING
   comp-deploy:
     executorLabel: exec-deploy
@@ -441,6 +443,84 @@ components:
       parameters:
         Output:
           parameterType: STRING
+  comp-release:
+    dag:
+      tasks:
+        condition-1:
+          componentRef:
+            name: comp-condition-1
+          inputs:
+            artifacts:
+              pipelinechannel--dataset:
+                componentInputArtifact: dataset
+            parameters:
+              pipelinechannel--endpoint_settings:
+                componentInputParameter: endpoint_settings
+              pipelinechannel--gate_settings:
+                componentInputParameter: gate_settings
+              pipelinechannel--gpus:
+                componentInputParameter: gpus
+              pipelinechannel--kind:
+                componentInputParameter: kind
+              pipelinechannel--model:
+                componentInputParameter: model
+              pipelinechannel--protocol:
+                componentInputParameter: protocol
+          taskInfo:
+            name: condition-1
+          triggerPolicy:
+            condition: inputs.parameter_values['pipelinechannel--kind'] != 'none'
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        endpoint_settings:
+          parameterType: STRUCT
+        gate_settings:
+          parameterType: STRUCT
+        gpus:
+          parameterType: STRING
+        kind:
+          parameterType: STRING
+        model:
+          parameterType: STRING
+        protocol:
+          parameterType: STRING
+  comp-summarise:
+    executorLabel: exec-summarise
+    inputDefinitions:
+      parameters:
+        endpoint_settings:
+          defaultValue: {}
+          description: The settings that the deploy step got.
+          isOptional: true
+          parameterType: STRUCT
+        model:
+          description: The address that the register step returned.
+          parameterType: STRING
+        release:
+          defaultValue: none
+          description: 'What the run was to do after registering: `none`, `promote`
+            or `deploy`.'
+          isOptional: true
+          parameterType: STRING
+        scores:
+          description: The evaluate step's `summary`.
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+      parameters:
+        url:
+          parameterType: STRING
+        verdict:
+          parameterType: STRING
   comp-train:
     executorLabel: exec-train
     inputDefinitions:
@@ -484,6 +564,10 @@ components:
           parameterType: STRING
     outputDefinitions:
       artifacts:
+        curves:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
         model:
           artifactType:
             schemaTitle: system.Model
@@ -687,14 +771,14 @@ deploymentSpec:
           \    return url, deployed.serves, notes\n\n"
         image: uavseg-steps:0.2.0
         resources:
-          cpuLimit: 2.0
-          cpuRequest: 2.0
-          memoryLimit: 8.589934592
-          memoryRequest: 8.589934592
-          resourceCpuLimit: '2'
-          resourceCpuRequest: '2'
-          resourceMemoryLimit: 8Gi
-          resourceMemoryRequest: 8Gi
+          cpuLimit: 1.0
+          cpuRequest: 0.1
+          memoryLimit: 3.221225472
+          memoryRequest: 0.268435456
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 100m
+          resourceMemoryLimit: 3Gi
+          resourceMemoryRequest: 256Mi
     exec-evaluate:
       container:
         args:
@@ -735,7 +819,7 @@ deploymentSpec:
           \ [list(row) for row in result.confusion_matrix])\n    for output in (metrics,\
           \ confusion_matrix):\n        # kfp.local takes a step from its cache only\
           \ if each output is a file.\n        Path(output.path).write_text(json.dumps(output.metadata))\n\
-          \    publish_page(scored.report, report)\n    report_outputs(report=report.uri)\n\
+          \    publish_page(scored.report.read_text(\"utf-8\"), report)\n    report_outputs(report=report.uri)\n\
           \    return result.miou, result.conditions, result.summary\n\n"
         image: uavseg-train:0.2.0
         resources:
@@ -794,8 +878,9 @@ deploymentSpec:
           \    dataset.metadata.update(digest=manifest.digest, samples=len(manifest.samples),\
           \ revision=revision)\n    page = Path(dataset.path, AUDIT_PAGE)\n    reword_page(page,\
           \ [*manifest.notes, *(entry.reason for entry in manifest.skipped)], parameter)\n\
-          \    publish_page(page, audit)\n    for line in [*describe(manifest), *findings(manifest),\
-          \ f\"Audit page: {audit.uri}\"]:\n        logger.info(line)\n\n"
+          \    publish_page(page.read_text(\"utf-8\"), audit)\n    for line in [*describe(manifest),\
+          \ *findings(manifest), f\"Audit page: {audit.uri}\"]:\n        logger.info(line)\n\
+          \n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 2.0
@@ -846,7 +931,7 @@ deploymentSpec:
         image: uavseg-train:0.2.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
           cpuLimit: 6.0
@@ -901,6 +986,49 @@ deploymentSpec:
           resourceCpuRequest: '2'
           resourceMemoryLimit: 8Gi
           resourceMemoryRequest: 8Gi
+    exec-summarise:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - summarise
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef summarise(\n    model: str,\n    scores: str,\n    summary: Output[Markdown],\n\
+          \    release: str = \"none\",\n    endpoint_settings: dict = {},  # noqa:\
+          \ B006\n) -> NamedTuple(\"Outputs\", [(\"verdict\", str), (\"url\", str)]):\
+          \  # type: ignore[valid-type]\n    \"\"\"Say what became of a new version:\
+          \ its scores, the gate's verdict, and the address that serves it.\n\n  \
+          \  Args:\n        model: The address that the register step returned.\n\
+          \        scores: The evaluate step's `summary`.\n        release: What the\
+          \ run was to do after registering: `none`, `promote` or `deploy`.\n    \
+          \    endpoint_settings: The settings that the deploy step got.\n    \"\"\
+          \"\n    from pathlib import Path\n\n    from uavseg.retry import retry\n\
+          \    from uavseg_components.runtime.step import step\n    from uavseg_components.runtime.summary\
+          \ import read_summary\n\n    with step():\n        found = retry(lambda:\
+          \ read_summary(model, scores, release, endpoint_settings))\n    Path(summary.path).write_text(found.markdown,\
+          \ encoding=\"utf-8\")\n    return found.verdict, found.url\n\n"
+        image: uavseg-steps:0.2.0
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.1
+          memoryLimit: 3.221225472
+          memoryRequest: 0.268435456
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 100m
+          resourceMemoryLimit: 3Gi
+          resourceMemoryRequest: 256Mi
     exec-train:
       container:
         args:
@@ -921,29 +1049,29 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    data: Input[Dataset],\n    model: Output[Model],\n\
-          \    preset: str = \"accurate\",\n    settings: dict = {},  # noqa: B006\n\
-          \    gpus: str = \"0\",\n    revision: str = \"none\",\n    wanted: str\
-          \ = \"true\",\n    trained: str = \"none\",\n) -> NamedTuple(\"Outputs\"\
-          , [(\"run\", str), (\"settings_used\", dict)]):  # type: ignore[valid-type]\n\
-          \    \"\"\"Train on a dataset or a pairing, or resume that training, and\
-          \ export the best weights.\n\n    Args:\n        preset: The network and\
-          \ its recipe.\n        settings: Changes to the preset, such as `{\"steps\"\
-          : 5000}`.\n        gpus: The GPUs requested for this step, which fails without\
-          \ them.\n        revision: The check step's `training_revision`, for Kubeflow's\
-          \ cache key.\n        wanted: `false` trains nothing, and gives `none` as\
-          \ the run.\n        trained: The run that a TrainJob has finished, which\
-          \ this step only passes on.\n    \"\"\"\n    from uavseg.settings import\
-          \ NONE, parse_count\n    from uavseg_components.runtime.baseline import\
-          \ parse_baseline\n    from uavseg_components.runtime.step import restore_integers,\
-          \ step\n    from uavseg_components.runtime.training_job import TrainingJob,\
-          \ publish_training, skip_training\n\n    with step(gpus):\n        if not\
-          \ parse_baseline(wanted):\n            return skip_training(model)\n   \
-          \     if trained == NONE:\n            job = TrainingJob.plan(data.path,\
+          \    curves: Output[HTML],\n    preset: str = \"accurate\",\n    settings:\
+          \ dict = {},  # noqa: B006\n    gpus: str = \"0\",\n    revision: str =\
+          \ \"none\",\n    wanted: str = \"true\",\n    trained: str = \"none\",\n\
+          ) -> NamedTuple(\"Outputs\", [(\"run\", str), (\"settings_used\", dict)]):\
+          \  # type: ignore[valid-type]\n    \"\"\"Train on a dataset or a pairing,\
+          \ or resume that training, and export the best weights.\n\n    Args:\n \
+          \       preset: The network and its recipe.\n        settings: Changes to\
+          \ the preset, such as `{\"steps\": 5000}`.\n        gpus: The GPUs requested\
+          \ for this step, which fails without them.\n        revision: The check\
+          \ step's `training_revision`, for Kubeflow's cache key.\n        wanted:\
+          \ `false` trains nothing, and gives `none` as the run.\n        trained:\
+          \ The run that a TrainJob has finished, which this step only passes on.\n\
+          \    \"\"\"\n    from uavseg.settings import NONE, parse_count\n    from\
+          \ uavseg_components.runtime.baseline import parse_baseline\n    from uavseg_components.runtime.step\
+          \ import restore_integers, step\n    from uavseg_components.runtime.training_job\
+          \ import TrainingJob, publish_training, skip_training\n\n    with step(gpus):\n\
+          \        if not parse_baseline(wanted):\n            return skip_training(model,\
+          \ curves)\n        if trained == NONE:\n            job = TrainingJob.plan(data.path,\
           \ preset, settings, count := parse_count(\"gpus\", gpus))\n            if\
           \ count > 1:\n                job.launch_torchrun(count, count)\n      \
           \      else:\n                job.train()\n            trained = job.run\n\
           \        model.metadata[\"revision\"] = revision\n        return publish_training(trained,\
-          \ restore_integers(settings), model)\n\n"
+          \ restore_integers(settings), model, curves)\n\n"
         image: uavseg-train:0.2.0
         resources:
           accelerator:
@@ -994,6 +1122,14 @@ root:
           valueFromParameter:
             outputParameterKey: summary
             producerSubtask: evaluate
+        url:
+          valueFromParameter:
+            outputParameterKey: url
+            producerSubtask: summarise
+        verdict:
+          valueFromParameter:
+            outputParameterKey: verdict
+            producerSubtask: summarise
     tasks:
       check:
         cachingOptions: {}
@@ -1057,44 +1193,6 @@ root:
                 producerTask: check
         taskInfo:
           name: check-dataset
-      condition-1:
-        componentRef:
-          name: comp-condition-1
-        dependentTasks:
-        - check
-        - ingest
-        - register
-        inputs:
-          artifacts:
-            pipelinechannel--ingest-dataset:
-              taskOutputArtifact:
-                outputArtifactKey: dataset
-                producerTask: ingest
-          parameters:
-            pipelinechannel--check-endpoint_settings:
-              taskOutputParameter:
-                outputParameterKey: endpoint_settings
-                producerTask: check
-            pipelinechannel--check-gate_settings:
-              taskOutputParameter:
-                outputParameterKey: gate_settings
-                producerTask: check
-            pipelinechannel--check-scoring_gpus:
-              taskOutputParameter:
-                outputParameterKey: scoring_gpus
-                producerTask: check
-            pipelinechannel--protocol:
-              componentInputParameter: protocol
-            pipelinechannel--register-Output:
-              taskOutputParameter:
-                outputParameterKey: Output
-                producerTask: register
-            pipelinechannel--release:
-              componentInputParameter: release
-        taskInfo:
-          name: condition-1
-        triggerPolicy:
-          condition: inputs.parameter_values['pipelinechannel--release'] != 'none'
       evaluate:
         cachingOptions:
           enableCache: true
@@ -1184,6 +1282,71 @@ root:
                 constant: none
         taskInfo:
           name: register
+      release:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-release
+        dependentTasks:
+        - check
+        - ingest
+        - register
+        inputs:
+          artifacts:
+            dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            endpoint_settings:
+              taskOutputParameter:
+                outputParameterKey: endpoint_settings
+                producerTask: check
+            gate_settings:
+              taskOutputParameter:
+                outputParameterKey: gate_settings
+                producerTask: check
+            gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            kind:
+              componentInputParameter: release
+            model:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: register
+            protocol:
+              componentInputParameter: protocol
+        taskInfo:
+          name: release
+      summarise:
+        cachingOptions: {}
+        componentRef:
+          name: comp-summarise
+        dependentTasks:
+        - check
+        - evaluate
+        - register
+        - release
+        inputs:
+          parameters:
+            endpoint_settings:
+              taskOutputParameter:
+                outputParameterKey: endpoint_settings
+                producerTask: check
+            model:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: register
+            release:
+              componentInputParameter: release
+            scores:
+              taskOutputParameter:
+                outputParameterKey: summary
+                producerTask: evaluate
+        taskInfo:
+          name: summarise
       train:
         cachingOptions:
           enableCache: true
@@ -1261,7 +1424,7 @@ root:
         parameterType: STRING
       preset:
         defaultValue: accurate
-        description: The network and its recipe; see `uavseg presets`.
+        description: The network and its recipe.
         isOptional: true
         parameterType: STRING
       protocol:
@@ -1314,6 +1477,10 @@ root:
       scored_on:
         parameterType: STRING
       summary:
+        parameterType: STRING
+      url:
+        parameterType: STRING
+      verdict:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
@@ -1511,6 +1678,36 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
         exec-register:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
+        exec-summarise:
           emptyDirMounts:
           - mountPath: /tmp
             volumeName: scratch

@@ -218,11 +218,11 @@ deploymentSpec:
         resources:
           cpuLimit: 1.0
           cpuRequest: 0.1
-          memoryLimit: 2.147483648
+          memoryLimit: 3.221225472
           memoryRequest: 0.268435456
           resourceCpuLimit: '1'
           resourceCpuRequest: 100m
-          resourceMemoryLimit: 2Gi
+          resourceMemoryLimit: 3Gi
           resourceMemoryRequest: 256Mi
     exec-plan-study:
       container:
@@ -301,9 +301,9 @@ deploymentSpec:
           \ import publish_page, report_outputs, step\n\n    with step(gpus):\n  \
           \      trials = [folder for result in results for folder in Path(result.path).iterdir()]\n\
           \        comparison = write_report(Path(plan.path), trials, Path(tables.path))\n\
-          \    publish_page(Path(tables.path, REPORT_FILE), report)\n    report_outputs(failed_trials=comparison.failed_trials,\
-          \ tables=tables.uri, report=report.uri)\n    return comparison.failed_trials\n\
-          \n"
+          \    publish_page(Path(tables.path, REPORT_FILE).read_text(\"utf-8\"), report)\n\
+          \    report_outputs(failed_trials=comparison.failed_trials, tables=tables.uri,\
+          \ report=report.uri)\n    return comparison.failed_trials\n\n"
         image: uavseg-train:0.2.0
         resources:
           accelerator:

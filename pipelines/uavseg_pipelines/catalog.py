@@ -18,6 +18,7 @@ from uavseg.settings import CREDENTIALS_IN_URL, NONE, parse_count
 from uavseg.storage.atomic import atomic_write
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines.definitions import batch, compress, csn, deploy, single, study
+from uavseg_pipelines.form import add_menus
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,9 @@ def build_pipeline(name: str, site: Site) -> Any:
         raise UserError(f"{reason} Upgrade it, or run without --host.")
     # kfp inspects the whole call stack for each setting of a task, which takes seconds under a deep one.
     with ThreadPoolExecutor(1) as fresh_stack:
-        return fresh_stack.submit(choose("pipeline", name, PIPELINES), site).result()
+        pipeline = fresh_stack.submit(choose("pipeline", name, PIPELINES), site).result()
+    add_menus(pipeline, site)
+    return pipeline
 
 
 def _as_text(value: Any) -> str:

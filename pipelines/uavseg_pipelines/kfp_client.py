@@ -110,7 +110,7 @@ class KfpClient:
         found = self.call("GET", path, params={"filter": json.dumps(wanted), **query}).get(listed_as)
         return found[0] if found else None
 
-    def find_or_create(self, kind: str, name: str) -> dict[str, Any]:
+    def find_or_create(self, kind: str, name: str, **fields: str) -> dict[str, Any]:
         """Return the item of this name among the `experiments` or the `pipelines`."""
         found = self.find(kind, kind, name, **self._scope)
-        return found or self.call("POST", kind, json={"display_name": name, **self._scope})
+        return found or self.call("POST", kind, json={"display_name": name, **fields, **self._scope})

@@ -26,6 +26,7 @@ from uavseg.training.settings import TrainSettings
 from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.site import Site
 from uavseg_pipelines.catalog import COMPONENTS, build_pipeline, build_supported, to_arguments
+from uavseg_pipelines.form import describe_pipeline, describe_version
 from uavseg_pipelines.kfp_client import KfpClient, KfpInstall
 from uavseg_pipelines.results import PipelineFailedError, PipelineVersion, RunResult
 from uavseg_serving.deploy.settings import DeploySettings
@@ -48,7 +49,8 @@ SETTING_NAMES = {
 
 def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
     """A version is named by its content, so the same YAML is uploaded once."""
-    pipeline_id = client.find_or_create("pipelines", pipeline.name)["pipeline_id"]
+    listed = client.find_or_create("pipelines", pipeline.name, description=describe_pipeline(pipeline))
+    pipeline_id = listed["pipeline_id"]
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "pipeline.yaml")
         Compiler().compile(pipeline, str(file))
@@ -56,7 +58,7 @@ def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
         version = client.find(f"pipelines/{pipeline_id}/versions", "pipeline_versions", name) or client.call(
             "POST",
             "pipelines/upload_version",
-            params={"pipelineid": pipeline_id, "name": name},
+            params={"pipelineid": pipeline_id, "name": name, "description": describe_version(pipeline)},
             files={"uploadfile": (file.name, file.read_bytes())},
         )
     return PipelineVersion(name, pipeline_id, version["pipeline_version_id"])

@@ -6,7 +6,8 @@ from uavseg.evaluation.evaluate import Evaluation
 from uavseg.imaging.bands import band_names
 from uavseg.imaging.decode import MAX_PIXELS
 from uavseg.inference.bundle import BundleInfo
-from uavseg.reports.markdown import escape, table
+from uavseg.registry.links import pipeline_run_page
+from uavseg.reports.markdown import escape, link, table
 
 CARD_FILE = "model-card.md"
 SOURCE_SETTINGS = {
@@ -52,6 +53,7 @@ def model_card(
 ) -> str:
     """Write the card as Markdown. `sources` are the version's tags for `SOURCE_SETTINGS`."""
     lineage = info.lineage
+    run_page = pipeline_run_page()
     classes = [
         (label.name, label.id, f"{row.pixels:,}", *map(row.format, ("iou", "precision", "recall")))
         for label, row in zip(info.classes, evaluation.per_class, strict=True)
@@ -60,6 +62,7 @@ def model_card(
         f"# {escape(name)}",
         "It has no held-out scores." if evaluation.images_trained_on else escape(evaluation.summary),
         f"{evaluation.images:,} images were scored. Bundle digest `{info.digest}`.",
+        *([link("Open the Kubeflow run that made this version", run_page)] if run_page else []),
         "## Data",
         f"Preset {escape(lineage.settings['preset'])}, after {lineage.step:,} steps on "
         f"{len(lineage.trained_on):,} images.",

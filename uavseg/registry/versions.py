@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import tempfile
 import uuid
@@ -18,7 +19,7 @@ from uavseg.inference.segmenter import require_runnable
 from uavseg.registry.card import CARD_FILE, SOURCE_SETTINGS, description, model_card
 from uavseg.registry.client import connect, has_run, ignore_already_exists
 from uavseg.registry.lookup import DIGEST_TAG
-from uavseg.registry.names import CHALLENGER, check_model_name, version_address
+from uavseg.registry.names import CHALLENGER, PIPELINE_RUN_VARIABLE, check_model_name, version_address
 from uavseg.registry.pyfunc import write_flavor
 from uavseg.registry.tracking import log_evaluation, origin_tags, start_run
 from uavseg.settings import NONE
@@ -83,6 +84,8 @@ def _create_version(
     client.log_artifacts(run_id, str(scored.folder), f"{artifact_path}/evaluation")
     if not evaluation.images_trained_on:
         log_evaluation(client, run_id, evaluation)
+    if pipeline_run := os.environ.get(PIPELINE_RUN_VARIABLE):
+        origin["pipeline_run"] = pipeline_run
     return client.create_model_version(
         name,
         f"{client.get_run(run_id).info.artifact_uri}/{artifact_path}/bundle",

@@ -1,6 +1,7 @@
 """Self-contained HTML pages: no outside file, and all text escaped."""
 
 import base64
+import io
 import re
 from collections.abc import Sequence
 from importlib.resources import files
@@ -74,3 +75,10 @@ def render_source(source: str, **values: Any) -> str:
 def data_uri(rgb: np.ndarray) -> str:
     """Return a picture as the `src` of an <img>."""
     return "data:image/jpeg;base64," + base64.b64encode(encode_jpeg(rgb, quality=82)).decode()
+
+
+def figure_uri(figure: Any) -> str:
+    """Return a matplotlib figure as the `src` of an <img>."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg")
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

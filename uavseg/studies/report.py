@@ -1,7 +1,5 @@
 """A study's report: its tables, accuracy against speed, and each variant's masks of the same images."""
 
-import base64
-import io
 import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,7 +12,7 @@ from uavseg.data.dataset import Dataset
 from uavseg.evaluation.evaluate import REPORT_FILE, default_split
 from uavseg.networks.settings import NetworkSettings
 from uavseg.registry.study_runs import finish_study
-from uavseg.reports.html import render
+from uavseg.reports.html import figure_uri, render
 from uavseg.reports.viewer import View
 from uavseg.studies.comparison import Comparison, NetworkCost, ResultRow, ScoredTable
 from uavseg.studies.plan import StudyPlan
@@ -46,8 +44,7 @@ def _plot(table: ScoredTable) -> str:
     axes.set(xlabel="images per second", ylabel="mIoU, % (mean and standard deviation)", xlim=0)
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)
-    figure.savefig(buffer := io.BytesIO(), format="svg")
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return figure_uri(figure)
 
 
 def _pictures(table: PlannedTable, results: Mapping[str, TrialResult]) -> list[View]:

@@ -17,6 +17,8 @@ from uavseg.training.presets import resolve_settings
 from uavseg.training.settings import TrainSettings
 
 MAX_SEEDS = 20
+# Whether the variants are made small at each `size`.
+SIZES = {"full": False, "small": True}
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _require_distinct_variants(own: Mapping[str, Mapping[str, Any]], changes: Ma
 def _tables(
     study: Study, variants: Sequence[Variant], names: list[str], request: Request
 ) -> Iterator[PlannedTable]:
-    small = choose("size", request.size, {"full": False, "small": True})
+    small = choose("size", request.size, SIZES)
     for main in [name for name in study.datasets if name in names] or names[:1]:
         others = [name for name in names if name != main]
         auxiliaries = [name for name in study.auxiliary if name in others] or others

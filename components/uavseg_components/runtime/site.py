@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ByteSize, ConfigDict, Field, TypeAdapter, m
 from uavseg import __version__
 from uavseg.data.pixel_cache import DEFAULT_GIGABYTES
 from uavseg.errors import UserError
+from uavseg.registry.links import MLFLOW_UI_VARIABLE, PIPELINES_UI_VARIABLE
 from uavseg.settings import CREDENTIALS_IN_URL, NONE, validate
 from uavseg.storage.documents import Record
 from uavseg.storage.workspace import STORAGE_VARIABLE
@@ -16,11 +17,12 @@ from uavseg_serving.deploy.settings import SECRET_VARIABLE, DeploySettings, Name
 
 # By name: the mount path and the medium. Loader workers die on a pod's tiny default /dev/shm.
 VOLUMES = {"scratch": ("/tmp", None), "shared-memory": ("/dev/shm", "Memory")}
-# The resources of a pod that only decides, waits or copies.
-LIGHT = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "2Gi"}}
+# The resources of a pod that only decides, waits or copies. The deploy step also runs its model on one tile.
+LIGHT = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "3Gi"}}
 OLDEST_BACKEND = (2, 5)
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 ADDRESSES = {STORAGE_VARIABLE: "storage", "MLFLOW_TRACKING_URI": "mlflow", "AWS_ENDPOINT_URL": "s3_endpoint"}
+PAGES = {MLFLOW_UI_VARIABLE: "mlflow_ui", PIPELINES_UI_VARIABLE: "pipelines_ui"}
 
 
 def _version(text: str) -> tuple[int, ...]:
@@ -107,6 +109,7 @@ class TrainerSettings(Section):
 Image = Literal["steps", "train", "serve", "serve-gpu"]
 Digest = Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")]
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]
+Page = Annotated[str, Field(pattern=r"^(https?://|/)[^\s#]*$")]
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$"), AfterValidator(_supported)]
 
 
@@ -129,6 +132,12 @@ class Site(Section):
         description="The s3:// prefix under which steps keep pixels and checkpoints.",
     )
     mlflow: Url | None = Field(None, description="The URL of the MLflow server, with its full service name.")
+    mlflow_ui: Page | None = Field(
+        None, description="Where a browser opens MLflow, for a run's link to its version. It may be a path."
+    )
+    pipelines_ui: Page | None = Field(
+        None, description="Where a browser opens Kubeflow Pipelines, for a version's link to its run."
+    )
     s3_endpoint: Url | None = Field(None, description="The URL of the object store, unless it is AWS.")
     secrets: dict[str, tuple[str, ...]] | None = Field(
         None,
@@ -183,7 +192,7 @@ class Site(Section):
     @property
     def variables(self) -> dict[str, str]:
         """The environment variables that are written into every step."""
-        given = {name: value for name, key in ADDRESSES.items() if (value := getattr(self, key))}
+        given = {name: value for name, key in (ADDRESSES | PAGES).items() if (value := getattr(self, key))}
         return self.environment | given
 
     def variables_for(self, pods: Pods) -> dict[str, str]:

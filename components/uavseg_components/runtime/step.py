@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -171,8 +170,8 @@ def reword_page(page: Path, messages: Iterable[str], parameter: str) -> None:
     write_text(page, text)
 
 
-def publish_page(page: Path, output: HTML) -> None:
-    """Copy an HTML page into a step's output, which the Kubeflow UI shows."""
+def publish_page(html: str, output: HTML) -> None:
+    """Write an HTML page into a step's output, which the Kubeflow UI shows."""
     # With the suffix, a browser opens the file too.
     output.uri += ".html"
-    shutil.copyfile(page, output.path)
+    write_text(Path(output.path), html)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from kfp.dsl import Model
+from kfp.dsl import HTML, Model
 
 from uavseg import api
 from uavseg.data.pairing import open_training_data
@@ -31,7 +31,7 @@ from uavseg.storage.workspace import storage_uri
 from uavseg.training.cache_key import training_key
 from uavseg.training.presets import resolve_settings
 from uavseg.training.settings import AUTOMATIC, PAIRING_SETTINGS
-from uavseg_components.runtime.step import restore_integers
+from uavseg_components.runtime.step import publish_page, restore_integers
 
 WORKER = "uavseg_components.worker"
 
@@ -50,16 +50,23 @@ def publish_model(run: str, model: Model) -> Bundle:
     return bundle
 
 
-def publish_training(run: str, settings: dict[str, Any], model: Model) -> tuple[str, dict[str, Any]]:
-    """Fill a step's `model`. Return the run, and the settings that repeat it on one dataset."""
-    used = publish_model(run, model).info.lineage.settings
+def publish_training(
+    run: str, settings: dict[str, Any], model: Model, curves: HTML
+) -> tuple[str, dict[str, Any]]:
+    """Fill a step's outputs. Return the run, and the settings that repeat it on one dataset."""
+    # Steps that never train lack matplotlib.
+    from uavseg.registry.curves import curves_page
+
+    lineage = publish_model(run, model).info.lineage
+    publish_page(retry(partial(curves_page, lineage)), curves)
     unpaired = {key: value for key, value in settings.items() if key not in PAIRING_SETTINGS}
-    return run, unpaired | {key: used[key] for key in AUTOMATIC}
+    return run, unpaired | {key: lineage.settings[key] for key in AUTOMATIC}
 
 
-def skip_training(model: Model) -> tuple[str, dict[str, Any]]:
+def skip_training(model: Model, curves: HTML) -> tuple[str, dict[str, Any]]:
     """Return the outputs of a training that is not wanted. Older backends pass none out of a condition."""
-    write_text(Path(model.path), "This training was not wanted.\n")
+    for output in (model, curves):
+        write_text(Path(output.path), "This training was not wanted.\n")
     return NONE, {}
 
 

@@ -4,6 +4,7 @@ from kfp import dsl
 
 from uavseg_components.runtime.site import Site
 from uavseg_components.score_teacher import score_teacher
+from uavseg_pipelines.definitions.release import build_release
 from uavseg_pipelines.definitions.stages import Stages, extend_outputs
 
 TEACHER_OUTPUTS = {
@@ -17,6 +18,7 @@ Outputs = extend_outputs(**TEACHER_OUTPUTS)
 
 def build(site: Site) -> Any:
     """Return the `compress` pipeline."""
+    releasing = build_release(site)
 
     @dsl.pipeline(name="uavseg-compress")
     def compress(
@@ -43,7 +45,7 @@ def build(site: Site) -> Any:
             unlabelled: A folder or s3:// prefix of further photos, on which the teacher alone is imitated.
             prune: The fraction of the backbone's inner channels to cut, such as `0.25`. It costs accuracy.
             model_name: The registered model that gets a new version.
-            preset: The small network and its recipe; see `uavseg presets`.
+            preset: The small network and its recipe.
             settings: Changes to the preset, such as `steps=5000 teacher_weight=2`.
             ingest_settings: Such as `skip_bad=true`. It must hold out no image that the teacher trained on.
             protocol: Which pixels and classes count in the score.
@@ -55,6 +57,7 @@ def build(site: Site) -> Any:
         stages = Stages(site, locals() | {"required": "teacher"})
         student = stages.add_train_task(stages.dataset)
         beside = stages.add_scoring_task(score_teacher, model=student.outputs["model"]).outputs
-        return Outputs(*stages.add_release_tasks(student), *(beside[name] for name in TEACHER_OUTPUTS))
+        outputs = stages.add_release_tasks(releasing, student)
+        return Outputs(*outputs, *(beside[name] for name in TEACHER_OUTPUTS))
 
     return compress

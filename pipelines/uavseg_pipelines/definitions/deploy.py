@@ -5,7 +5,7 @@ from kfp import dsl
 from uavseg.settings import NONE
 from uavseg_components.deploy import deploy as deploy_step
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines.placement import on_cpu
+from uavseg_pipelines.placement import light
 
 
 class Outputs(NamedTuple):
@@ -31,7 +31,7 @@ def build(site: Site) -> Any:
             settings: Such as `max_replicas=5 gpus=1`. An endpoint keeps those that you leave out.
         """
         task = deploy_step(model=model, overrides=settings, unattended=False, site=site_text)
-        outputs = on_cpu(site, task).set_caching_options(False).outputs
+        outputs = light(site, task).set_caching_options(False).outputs
         return Outputs(outputs["url"], outputs["serves"])
 
     return deploy

@@ -3,11 +3,13 @@ from typing import Any
 from kfp import dsl
 
 from uavseg_components.runtime.site import Site
+from uavseg_pipelines.definitions.release import build_release
 from uavseg_pipelines.definitions.stages import Outputs, Stages
 
 
 def build(site: Site) -> Any:
     """Return the `single` pipeline."""
+    releasing = build_release(site)
 
     @dsl.pipeline(name="uavseg-single")
     def single(
@@ -29,7 +31,7 @@ def build(site: Site) -> Any:
             source: The labelled images: a folder, an archive, an s3:// or pvc:// URI, or demo://scenes.
             classes: The class table, if the source has none of its own.
             model_name: The registered model that gets a new version.
-            preset: The network and its recipe; see `uavseg presets`.
+            preset: The network and its recipe.
             settings: Changes to the preset, such as `steps=5000 backbone=resnet50`, or `start_from=MODEL`
                 to fine-tune a model of that preset.
             ingest_settings: Such as `skip_bad=true val_fraction=0.1`.
@@ -41,6 +43,6 @@ def build(site: Site) -> Any:
             corrections: A folder or s3:// prefix of an annotation tool's exports, which join the dataset.
         """
         stages = Stages(site, locals())
-        return stages.add_release_tasks(stages.add_train_task(stages.dataset))
+        return stages.add_release_tasks(releasing, stages.add_train_task(stages.dataset))
 
     return single
