@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests start many processes, which would each compile the libraries again if no bytecode were kept.
 PYTEST := PYTHONDONTWRITEBYTECODE= UAVSEG_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
-SERVERS := seaweedfs etcd kubernetes-server kubernetes-client
+SERVERS := seaweedfs etcd kubernetes-server kubernetes-client actionlint shellcheck
 
 .PHONY: install demo docs images test test-quick lint lock
 

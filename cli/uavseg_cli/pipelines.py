@@ -10,9 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
+from uavseg.errors import UserError
 from uavseg_cli.options import AsJson, Overrides, SiteFile, show
 from uavseg_pipelines import api
-from uavseg_pipelines.results import PipelineFailedError
+from uavseg_pipelines.results import CheckResult, PipelineFailedError
 
 Host = Annotated[
     str | None, typer.Option(metavar="URL", help="The URL of a cluster's Kubeflow Pipelines API.")
@@ -36,8 +37,31 @@ def _show_outputs(outputs: dict[str, Any], as_json: bool) -> None:
         raise PipelineFailedError("Some trials failed; the report says why. The same command retries those.")
 
 
-def demo(as_json: AsJson = False) -> None:
-    """Run the whole pipeline on generated scenes, then make one REST call."""
+def _show_checks(results: list[CheckResult], as_json: bool) -> None:
+    lines = [f"{each.status:8}{each.name:17}{each.detail}" for each in results]
+    show([asdict(each) for each in results], as_json, *lines)
+    if any(each.status == "failed" for each in results):
+        sys.exit(2)
+
+
+def demo(
+    host: Host = None,
+    site: SiteFile = None,
+    namespace: Namespace = None,
+    gateway: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address at which you open Kubeflow's dashboard.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the whole pipeline on generated scenes, then make one REST call.
+
+    With --host, do so on a cluster, release a second version, and report each link on the way.
+    """
+    if host:
+        _show_checks(api.demo_on_cluster(host, site=site, namespace=namespace, gateway=gateway), as_json)
+        return
+    if site or namespace or gateway:
+        raise UserError("--site, --namespace and --gateway are for a cluster. Add --host.")
     with _exit_if_failed():
         result = api.demo()
     _show_outputs(result.outputs | {"photo": result.photo, "mask": result.mask}, as_json)
@@ -127,14 +151,27 @@ def doctor(
     registry: Annotated[
         str | None, typer.Option(help="The container registry that holds uavseg's images, for --write.")
     ] = None,
+    storage: Annotated[
+        str | None,
+        typer.Option(metavar="URI", help="An s3:// prefix in your own bucket, for --write."),
+    ] = None,
+    s3_endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="The server of --storage, unless it is AWS.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the storage, MLflow, Kubeflow Pipelines, KServe, Trainer and the GPUs, and suggest remedies."""
-    results = api.doctor(host=host, site=site, namespace=namespace, gpus=gpus, write=write, registry=registry)
-    lines = [f"{each.status:8}{each.name:17}{each.detail}" for each in results]
-    show([asdict(each) for each in results], as_json, *lines)
-    if any(each.status == "failed" for each in results):
-        sys.exit(2)
+    """Check the storage, MLflow, Kubeflow Pipelines, KServe, Trainer and the nodes, and suggest remedies."""
+    results = api.doctor(
+        host=host,
+        site=site,
+        namespace=namespace,
+        gpus=gpus,
+        write=write,
+        registry=registry,
+        storage=storage,
+        s3_endpoint=s3_endpoint,
+    )
+    _show_checks(results, as_json)
 
 
 COMMANDS = (demo, run, upload, compile, doctor)

@@ -1406,8 +1406,7 @@ root:
         taskInfo:
           name: register
       release:
-        cachingOptions:
-          enableCache: true
+        cachingOptions: {}
         componentRef:
           name: comp-release
         dependentTasks:

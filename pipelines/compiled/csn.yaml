@@ -1750,8 +1750,7 @@ root:
         taskInfo:
           name: register
       release:
-        cachingOptions:
-          enableCache: true
+        cachingOptions: {}
         componentRef:
           name: comp-release
         dependentTasks:

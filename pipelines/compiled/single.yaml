@@ -1283,8 +1283,7 @@ root:
         taskInfo:
           name: register
       release:
-        cachingOptions:
-          enableCache: true
+        cachingOptions: {}
         componentRef:
           name: comp-release
         dependentTasks:

@@ -18,6 +18,24 @@ def demo() -> DemoResult:
     return run_demo()
 
 
+def demo_on_cluster(
+    host: str, *, site: Path | None = None, namespace: str | None = None, gateway: str | None = None
+) -> list[CheckResult]:
+    """Take the demo through a cluster to a prediction and a second version, and report each link.
+
+    `gateway` is the address of Kubeflow's dashboard, which alone gets UAVSEG_COOKIE or UAVSEG_TOKEN.
+    MLFLOW_TRACKING_URI must name the cluster's MLflow. A failure is a result, not an exception.
+    """
+    require_extras("serve", "pipelines")
+    if gateway and not gateway.startswith(("http://", "https://")):
+        raise UserError("--gateway needs an address, such as https://kubeflow.example.org.")
+    from uavseg_pipelines.cluster_demo import ClusterDemo
+    from uavseg_pipelines.kfp_client import KfpClient
+    from uavseg_pipelines.site import read_site
+
+    return ClusterDemo(KfpClient(host, namespace), read_site(site), gateway).run()
+
+
 def run(
     pipeline: str,
     parameters: Mapping[str, Any],
@@ -88,16 +106,23 @@ def doctor(
     gpus: int = 0,
     write: Path | None = None,
     registry: str | None = None,
+    storage: str | None = None,
+    s3_endpoint: str | None = None,
 ) -> list[CheckResult]:
     """Try each service that a run depends on. A failure is a result, not an exception.
 
     Storage and MLflow are those of this process's environment, and `gpus` is how many this machine must have.
     `write` is a new folder that gets a site file and a kustomize overlay for the cluster at `host`, with the
-    images in `registry`.
+    images in `registry`. Its data go under the s3:// prefix `storage` on the server `s3_endpoint`, or else
+    into Kubeflow's own store.
     """
     if (write or registry) and (site or not (write and registry and host)):
         raise UserError("--write needs both --host and --registry, and cannot be given with --site.")
+    if (storage and not write) or (s3_endpoint and not storage):
+        raise UserError("--storage needs --write, and --s3-endpoint needs --storage.")
     from uavseg_pipelines.doctor import Doctor
+    from uavseg_pipelines.overlay import OverlayRequest
     from uavseg_pipelines.site import read_site
 
-    return Doctor(read_site(site), host, namespace).run(gpus, write, registry)
+    request = OverlayRequest(write, registry, storage, s3_endpoint) if write and registry else None
+    return Doctor(read_site(site), host, namespace).run(gpus, request)

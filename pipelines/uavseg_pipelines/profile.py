@@ -6,11 +6,14 @@ from typing import Any
 
 from uavseg.errors import UserError
 from uavseg_components.runtime.cluster import StepCluster
+from uavseg_components.runtime.site import Site
 
 # What the manifests call the profile and its owner.
 EXAMPLE_PROFILE, EXAMPLE_OWNER = "drones", '"user@example.com"'
 USER_HEADER = "request.headers[kubeflow-userid]"
 GATEWAY_POLICIES = "/apis/networking.k8s.io/v1/namespaces/istio-system/networkpolicies"
+# Kubeflow's overlay m2m-auth adds this, and its README's script for Knative applies that overlay.
+GATEWAY_TOKEN_POLICY = "cluster-local-gateway-require-jwt"
 GATEWAY_FILE = "local-gateway.yaml"
 # The dashboard's settings, and their name from Kubeflow 26.03.1 on.
 DASHBOARD_CONFIGS = "centraldashboard-config", "dashboard-config"
@@ -48,6 +51,29 @@ def is_gateway_closed(cluster: StepCluster) -> bool:
     return bool(cluster.find(f"{GATEWAY_POLICIES}/default-allow-same-namespace-istio-system"))
 
 
+def does_gateway_need_token(cluster: StepCluster) -> bool:
+    """Return whether Knative's local gateway refuses every caller without a service account's token."""
+    policies = "/apis/security.istio.io/v1/namespaces/istio-system/authorizationpolicies"
+    return bool(cluster.find(f"{policies}/{GATEWAY_TOKEN_POLICY}"))
+
+
+def _require_sidecars(cluster: StepCluster) -> None:
+    """The policies go by paths and headers, which only a sidecar sees."""
+    labels = cluster.find(cluster.path("v1")).get("metadata", {}).get("labels")
+    if labels is None:
+        return
+    if labels.get("istio.io/dataplane-mode") == "ambient":
+        raise UserError(
+            f"{cluster.namespace} is in Istio's ambient mode, in which uavseg's policies admit nobody. "
+            "Remove its label istio.io/dataplane-mode, and give it istio-injection=enabled."
+        )
+    if labels.get("istio-injection") != "enabled" and "istio.io/rev" not in labels:
+        raise UserError(
+            f"The pods of {cluster.namespace} get no sidecar, so its endpoints admit every user who is "
+            "logged in. Give the namespace the label istio-injection=enabled."
+        )
+
+
 def fill_in(template: Path, namespace: str, members: set[str]) -> str:
     """Return the text of a file in `manifests/profile`, for this profile."""
     text = template.read_text().replace(EXAMPLE_PROFILE, namespace)
@@ -78,13 +104,19 @@ def build_menu_patch(cluster: StepCluster) -> tuple[str, list[dict[str, str]]] |
     ]
 
 
-def check_profile(cluster: StepCluster, members: set[str]) -> str:
+def check_profile(cluster: StepCluster, members: set[str], site: Site) -> str:
     """Refuse a profile whose endpoints its members or pods cannot call, or that a former member can."""
     policies, namespace = _policies(cluster), cluster.namespace
     remedy = "Write an overlay with `uavseg doctor --write`, and apply it."
     for name in ("uavseg-endpoints", "uavseg-members"):
         if name not in policies:
             raise UserError(f"Istio refuses predictions, as {namespace} lacks the policy {name}. {remedy}")
+    _require_sidecars(cluster)
+    if does_gateway_need_token(cluster) and site.endpoint.get("autoscaler") not in ("hpa", "keda"):
+        raise UserError(
+            "Knative's local gateway wants a service account's token, so it refuses steps and people. Put "
+            "`autoscaler: hpa` under `endpoint` in the site file, which avoids that gateway."
+        )
     if is_gateway_closed(cluster) and not cluster.find(f"{GATEWAY_POLICIES}/uavseg-{namespace}"):
         raise UserError(f"A NetworkPolicy keeps the pods of {namespace} from Knative's gateway. {remedy}")
     listed = _users(policies["uavseg-members"])

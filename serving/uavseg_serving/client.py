@@ -53,7 +53,7 @@ class Client:
 
     A `token` that is a Path is read for every call, since such files rotate. Without one, `UAVSEG_TOKEN` or
     `UAVSEG_TOKEN_FILE` is used, and an empty one sends none. `host` is the Host header, for a gateway behind
-    a port-forward.
+    a port-forward, and `cookie` the Cookie header, for a person's login there.
     """
 
     def __init__(
@@ -63,6 +63,7 @@ class Client:
         retries: int = 6,
         timeout: float = REQUEST_SECONDS,
         host: str | None = None,
+        cookie: str | None = None,
     ) -> None:
         file = os.environ.get("UAVSEG_TOKEN_FILE")
         if token is None:
@@ -71,6 +72,8 @@ class Client:
         self._url, self._timeout, self._session = url, timeout, requests.Session()
         if host:
             self._session.headers["Host"] = host
+        if cookie:
+            self._session.headers["Cookie"] = cookie
         policy = Retry(
             retries,
             allowed_methods=None,
@@ -101,6 +104,12 @@ class Client:
 
     def predict_array(self, pixels: np.ndarray, **settings: object) -> np.ndarray:
         """Return the class ids of an array of height x width x bands, which holds the sensor's own values."""
+        answer = self.send_array(pixels, **settings)
+        height, width = pixels.shape[:2]
+        return np.frombuffer(answer.content[-height * width :], np.uint8).reshape(height, width)
+
+    def send_array(self, pixels: np.ndarray, **settings: object) -> Prediction:
+        """Make the call of `predict_array`, and return the whole answer, which names its version."""
         # A type's name stands for its native byte order, which a TIFF's array may not have.
         values = pixels.astype(pixels.dtype.name if pixels.dtype.name in DATATYPES else "float32", copy=False)
         tensor = {
@@ -111,15 +120,13 @@ class Client:
         }
         head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
         base, _, route = self._url.rpartition("/v1/models/")
-        answer = self._request(
+        return self._request(
             "POST",
             f"{base}/v2/models/{route.removesuffix(':predict')}/infer",
             params={key: str(value) for key, value in settings.items()},
             data=head + values.tobytes(),
             headers={"Inference-Header-Content-Length": str(len(head))},
         )
-        height, width = pixels.shape[:2]
-        return np.frombuffer(answer.content[-height * width :], np.uint8).reshape(height, width)
 
     def probe(self) -> Prediction:
         """Ask the readiness probe. That runs no model, and tells which version and pod spec answered."""

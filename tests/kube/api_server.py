@@ -3,6 +3,7 @@
 import json
 import subprocess
 import uuid
+from contextlib import contextmanager
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -84,9 +85,9 @@ class Namespace:
         )
 
 
-@pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
+@contextmanager
+def api_server(folder):
+    port = free_port()
     server = ApiServer(folder, port)
     clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     key = ec.generate_private_key(ec.SECP256R1())
@@ -112,6 +113,12 @@ def cluster(tmp_path_factory):
             server.apply(configuration)
             server.install(*crds)
             yield server
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with api_server(tmp_path_factory.mktemp("cluster")) as server:
+        yield server
 
 
 @pytest.fixture

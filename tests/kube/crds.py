@@ -68,7 +68,7 @@ def _authorization_policy_spec():
         return {"type": "array", "items": schema}
 
     words = each({"type": "string"})
-    source = fields(principals=words, notPrincipals=words, namespaces=words)
+    source = fields(principals=words, notPrincipals=words, notRequestPrincipals=words, namespaces=words)
     operation = fields(ports=words, methods=words, paths=words)
     when = each(fields(key={"type": "string"}, values=words, notValues=words))
     rule = fields(**{"from": each(fields(source=source))}, to=each(fields(operation=operation)), when=when)

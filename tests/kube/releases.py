@@ -80,6 +80,15 @@ CLOSED_GATEWAYS = [
     _network("knative-serving", "from-gateways", "activator", _namespace("istio-system"), 8012),
 ]
 
+# common/istio/cluster-local-gateway/overlays/m2m-auth, which tests/knative_install.sh applies from 1.11 on
+GATEWAY_WITH_TOKEN = _authorization(
+    "istio-system",
+    "cluster-local-gateway-require-jwt",
+    "cluster-local-gateway",
+    action="DENY",
+    rules=[{"from": WITHOUT_TOKEN["from"]}],
+)
+
 
 @dataclass(frozen=True)
 class Release:

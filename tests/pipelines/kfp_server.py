@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from email import message_from_bytes
 from functools import cache
@@ -78,13 +79,15 @@ class Kubeflow:
 
     By default it is multi-user, behind a gateway that takes TOKEN. `review` stands for a forwarded port: the
     health route is then open, and it judges the tokens of other routes, as backend/src/apiserver/auth does.
+    With `execute`, a run calls that with the pipeline's short name and its parameters, and ends as it does.
     """
 
-    def __init__(self, version="2.16.0", namespace="drones", review=None):
+    def __init__(self, version="2.16.0", namespace="drones", review=None, execute=None):
         self.version, self.namespace, self.review = version, namespace, review
         self.stored = {"experiments": [], "pipelines": [], "pipeline_versions": [], "runs": []}
         self.states, self.violations, self.recurring = ["SUCCEEDED"], [], []
-        self._files = {}
+        self.execute, self.terminated = execute, []
+        self._files, self._executions = {}, {}
 
     def answer(self, method, path, query, content_type, content):
         ((keys, reply_type),) = [
@@ -92,7 +95,7 @@ class Kubeflow:
         ]
         assert query.keys() <= keys, query
         body = {}
-        if content_type == "application/json":
+        if content and content_type == "application/json":
             # An operation that creates something takes the type that it returns.
             validate(body := json.loads(content), reply_type)
         elif content:
@@ -113,22 +116,43 @@ class Kubeflow:
             return 403
         if kind == "recurringruns":
             return self._recur(method, path, query, body)
+        if path[-1].endswith(":terminate"):
+            self.terminated.append(path[-1].removesuffix(":terminate"))
+            return {}
         if (method, kind) == ("post", "runs") and not self._admit_run(body):
             return 400
         if method == "post":
             made = body or {"display_name": query["name"], "pipeline_id": query["pipelineid"]}
+            if "description" in query:
+                made["description"] = query["description"]
             made_id = f"{kind}-{len(self.stored[kind])}"
             self.stored[kind].append(made | {f"{kind[:-1]}_id": made_id})
             if kind == "pipeline_versions":
                 self._files[made_id] = self.uploaded
+            if kind == "runs" and self.execute:
+                self._start(made_id, body)
             return self.stored[kind][-1]
+        if kind == "runs" and self.execute:
+            execution = self._executions[path[1]]
+            if not execution.done():
+                return {"state": "RUNNING"}
+            return {"state": "FAILED" if execution.exception() else "SUCCEEDED"}
         if kind == "runs":
             state = self.states.pop(0)
             tasks = [{"display_name": name, "state": state} for name in ARGO_NODES]
             return (
                 state if isinstance(state, int) else {"state": state, "run_details": {"task_details": tasks}}
             )
-        return _listing(kind, self.stored[kind], query)
+        items = self.stored[kind]
+        if kind == "pipeline_versions":
+            items = [each for each in items if each["pipeline_id"] == path[1]]
+        return _listing(kind, items, query)
+
+    def _start(self, run_id, run):
+        wanted = run["pipeline_version_reference"]["pipeline_id"]
+        (name,) = [each["display_name"] for each in self.stored["pipelines"] if each["pipeline_id"] == wanted]
+        arguments = name.removeprefix("uavseg-"), run["runtime_config"]["parameters"]
+        self._executions[run_id] = ThreadPoolExecutor(1).submit(self.execute, *arguments)
 
     def _admit_run(self, run):
         """createRun, GetValidExperimentNamespacePair, fetchPipelineVersionFromPipelineSpec and
@@ -177,7 +201,11 @@ class Kubeflow:
 
 
 def _listing(key, items, query):
-    validate(wanted := json.loads(query.get("filter", "{}")), "V2beta1Filter")
+    # The SDK writes this field in camel case, which protobuf's parser takes too.
+    wanted = json.loads(query.get("filter", "{}").replace("stringValue", "string_value"))
+    for predicate in wanted.get("predicates", []):
+        predicate["operation"] = {1: "EQUALS"}.get(predicate["operation"], predicate["operation"])
+    validate(wanted, "V2beta1Filter")
     tests = wanted.get("predicates", [])
     found = [each for each in items if all(each[t["key"]] == t["string_value"] for t in tests)]
     return {key: found} if found else {}
@@ -221,4 +249,4 @@ def kubeflow(**options):
             yield state
         finally:
             server.shutdown()
-    assert not state.violations
+    assert not state.violations, state.violations

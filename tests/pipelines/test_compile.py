@@ -30,15 +30,15 @@ def site(**changes):
 
 
 def steps_of(file):
-    """Each step's `task`, `container` and `pod`."""
+    """Each step's `task`, `container` and `pod`, by its executor's name, which no nested pipeline repeats."""
     spec, platform = yaml.load_all(file.read_text(), yaml.CSafeLoader)
     pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
     return {
-        name: SimpleNamespace(
+        label.removeprefix("exec-"): SimpleNamespace(
             task=task, container=spec["deploymentSpec"]["executors"][label]["container"], pod=pods[label]
         )
         for group in (spec["root"], *spec["components"].values())
-        for name, task in group.get("dag", {}).get("tasks", {}).items()
+        for task in group.get("dag", {}).get("tasks", {}).values()
         if (label := spec["components"][task["componentRef"]["name"]].get("executorLabel"))
     }
 
@@ -192,6 +192,37 @@ def test_the_oldest_ui_finds_each_group_under_its_key():
     assert all(task.task_info.name == key for key, task in tasks)
 
 
+def test_the_summary_is_a_top_level_step_that_waits_for_the_release(steps):
+    root = build_pipeline("csn", site()).pipeline_spec.root.dag.tasks
+    assert "release" in root["summarise"].dependent_tasks
+    assert not root["release"].trigger_policy.condition
+    # The nested pipeline's steps keep their own placement.
+    assert steps["promote"].pod["tolerations"][0]["key"] == "nvidia.com/gpu"
+    assert "tolerations" not in steps["deploy"].pod
+
+
+def test_the_form_has_menus_where_the_backend_does():
+    def menus(name, backend):
+        parameters = build_pipeline(
+            name, site(backend=backend)
+        ).pipeline_spec.root.input_definitions.parameters
+        return {key: [each.string_value for each in spec.literals] for key, spec in parameters.items()}
+
+    offered = menus("single", "2.17")
+    assert offered["release"] == ["none", "promote", "deploy"]
+    assert {key for key, values in offered.items() if values} == {"preset", "protocol", "release"}
+    assert not any(menus("single", "2.16.1").values())
+    for name in PIPELINES:
+        inputs = build_pipeline(name, site(backend="2.17")).component_spec.inputs
+        assert all(inputs[key].default in values for key, values in menus(name, "2.17").items() if values)
+
+
+def test_an_endpoint_keeps_its_sidecar_where_the_steps_lose_theirs():
+    shared = {"sidecar.istio.io/inject": "false"}
+    settings = site(labels=shared | {"team": "survey"}, annotations=shared).endpoint_settings({})
+    assert (settings["labels"], settings.get("annotations")) == ({"team": "survey"}, None)
+
+
 def test_an_endpoint_takes_the_gpu_nodes_only_with_a_gpu():
     shared = site(labels={"team": "survey"}, endpoint={"labels": {"tier": "web"}, "pull_secrets": ["a", "b"]})
     plain, with_gpu = (DeploySettings(**shared.endpoint_settings({"gpus": gpus})) for gpus in "01")
@@ -220,7 +251,7 @@ def test_a_gpu_count_that_kubeflow_would_drop_does_not_compile():
 
 def test_steps_that_read_or_change_the_outside_are_never_cached(steps):
     fresh = {name for name, step in steps.items() if not step.task["cachingOptions"].get("enableCache")}
-    assert fresh == {"check", "register", "promote", "deploy"}
+    assert fresh == {"check", "register", "promote", "deploy", "summarise"}
     for name, output in (
         ("ingest", "revision"),
         ("ingest-2", "aux_revision"),

@@ -8,9 +8,12 @@ import pytest
 import yaml
 
 from tests.kube.policies import Pod, Request, mesh_admits, network_admits
-from tests.kube.releases import PROFILE_LABELS, RELEASES, contributor_policy, owner_policy
+from tests.kube.releases import GATEWAY_WITH_TOKEN, PROFILE_LABELS, RELEASES, contributor_policy, owner_policy
+from uavseg.errors import UserError
 from uavseg_components.runtime.cluster import StepCluster
-from uavseg_pipelines.overlay import write_overlay
+from uavseg_components.runtime.site import Site
+from uavseg_pipelines.overlay import OverlayRequest, fit_site, write_overlay
+from uavseg_pipelines.profile import check_profile
 from uavseg_serving.deploy.manifest import build_predictor
 from uavseg_serving.deploy.settings import DeploySettings
 
@@ -26,6 +29,9 @@ USERS = {
     "a new member": [NEWCOMER],
     # The owner of Kubeflow's example profile, whom the manifests name too.
     "a stranger": ["user@example.com"],
+    # Dex leaves the name out of a token that was asked for without the scope `email`.
+    "a nameless user": [""],
+    "its own token": [""],
     "a program": [f"system:serviceaccount:{PROFILE}:default-editor"],
     "another profile's program": [f"system:serviceaccount:{OTHER}:default-editor"],
 }
@@ -51,11 +57,15 @@ def render(cluster, folder, namespace):
 def find_pods(release, overlay):
     prometheus = {"app.kubernetes.io/name": "prometheus"}
     labels = build_predictor("farm", PROFILE, DeploySettings(), "knative", "http://mlflow")["labels"]
+    with_token = build_predictor("farm", PROFILE, DeploySettings(token_secret="farm"), "knative", None)
     pods = release.pods | {
         "Browser": None,
         "Prometheus": Pod("monitoring", prometheus),
         # KServe adds the second label.
         "Predictor": Pod(PROFILE, labels | {"component": "predictor"}, proxy="sidecar"),
+        "Predictor with a token": Pod(
+            PROFILE, with_token["labels"] | {"component": "predictor"}, proxy="sidecar"
+        ),
         # Kubeflow Pipelines turns a step's sidecar off (v2_template.go), and uavseg a TrainJob's.
         "Step": Pod(PROFILE, {}, "default-editor"),
         "TrainJob pod": Pod(PROFILE, {}, "default-editor"),
@@ -88,7 +98,7 @@ def build_requests(row, release, pods):
                 port,
                 method,
                 path,
-                headers={"kubeflow-userid": user},
+                headers={"kubeflow-userid": user, "authorization": "Bearer token" if role else ""},
                 by_pod_address=row["Address"] == "pod address",
                 token_subject=user if row["Callee"] == "Gateway" else "",
             )
@@ -109,7 +119,8 @@ def find_wrong_rows(name, objects, pods):
 def profiles(cluster):
     """Two profiles, on a cluster that KUBECONFIG points at."""
     for name in (PROFILE, OTHER, "istio-system", "kubeflow"):
-        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        metadata = {"name": name, "labels": {"istio-injection": "enabled"}}
+        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
     for name in (PROFILE, OTHER):
         metadata = {"name": "mlpipeline-minio-artifact", "namespace": name}
         keys = {"accesskey": "key", "secretkey": "secret"}
@@ -168,6 +179,31 @@ def test_doctor_notices_a_closed_gateway_and_a_change_of_members(cli, cluster, i
     cluster.kubectl("delete", "-f", "-", input=json.dumps(leaver))
     cluster.apply(contributor_policy(OTHER, NEWCOMER))
     assert re.match(f"failed: .* add {NEWCOMER}, remove {CONTRIBUTOR},", mesh())
+
+
+def test_doctor_notices_a_mesh_in_which_the_policies_do_not_work(cluster, profiles, tmp_path, request):
+    def check(**endpoint):
+        return check_profile(StepCluster(PROFILE), {OWNER, CONTRIBUTOR}, Site(endpoint=endpoint))
+
+    render(cluster, tmp_path / "site", PROFILE)
+    cluster.kubectl("apply", "-k", tmp_path / "site")
+    for label, undo, named in (
+        ("istio.io/dataplane-mode=ambient", "istio.io/dataplane-mode-", "ambient mode"),
+        ("istio-injection=disabled", "istio-injection=enabled", "no sidecar"),
+    ):
+        cluster.kubectl("label", "--overwrite", "namespace", PROFILE, label)
+        with pytest.raises(UserError, match=named):
+            check()
+        cluster.kubectl("label", "--overwrite", "namespace", PROFILE, undo)
+
+    cluster.apply(GATEWAY_WITH_TOKEN)
+    request.addfinalizer(lambda: cluster.kubectl("delete", "-f", "-", input=json.dumps(GATEWAY_WITH_TOKEN)))
+    with pytest.raises(UserError, match="autoscaler: hpa"):
+        check()
+    asked = OverlayRequest(tmp_path, "registry.example.com", "s3://drones/uavseg", None)
+    written = fit_site(StepCluster(PROFILE), None, "http://localhost:8080", asked)
+    assert OWNER in check(**written["endpoint"])
+    assert (written["mlflow_ui"], written["pipelines_ui"]) == ("/mlflow/2027/", "/_/pipeline/?ns=2027")
 
 
 @pytest.mark.parametrize("name", ["centraldashboard-config", "dashboard-config"])

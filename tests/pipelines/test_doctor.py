@@ -6,6 +6,7 @@ import pytest
 
 from tests.components.site import SITE_FILE
 from tests.components.trainer import admit_trainjob
+from tests.kube.releases import owner_policy
 from tests.kube.webhook import Denied
 from tests.pipelines.kfp_server import TOKEN, kubeflow, token_review
 from tests.processes import free_port
@@ -60,6 +61,12 @@ def test_the_webhooks_are_asked(cli, profile, cluster, tmp_path):
     assert "clusterTrainingRuntime must be created" in found["trainer"]
 
 
+def storage_class(name, provisioner, is_default=False):
+    annotations = {"storageclass.kubernetes.io/is-default-class": str(is_default).lower()}
+    kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"}
+    return kind | {"metadata": {"name": name, "annotations": annotations}, "provisioner": provisioner}
+
+
 @pytest.fixture
 def stock(namespace, monkeypatch):
     """What a stock install holds: the backend and its store, and a profile's account and keys."""
@@ -77,9 +84,13 @@ def stock(namespace, monkeypatch):
         "status": {"capacity": size},
     }
     namespace.kubectl("create", "-f", "-", input=json.dumps(node))
+    # The API server taints a new node until its kubelet reports.
+    namespace.kubectl("patch", "node", namespace.name, "--type=merge", "-p", '{"spec": {"taints": []}}')
+    namespace.cluster.apply(storage_class("standard", "ebs.csi.aws.com", is_default=True))
     namespace.cluster.admit(namespace.name, "TrainJob", admit_trainjob)
     yield namespace
     namespace.kubectl("delete", "service/ml-pipeline", f"node/{namespace.name}")
+    namespace.kubectl("delete", "storageclasses", "--all")
 
 
 def test_a_standalone_backend_runs_steps_in_its_own_namespace(cli, stock):
@@ -98,7 +109,7 @@ def test_the_written_site_fits_and_its_overlay_completes_the_install(cli, stock,
         assert "hunter2" not in str(findings(cli, *cluster, *write))
         site = read_site(file := tmp_path / "my site" / "site.yaml")
         assert (site.backend, site.gpus_per_node, bool(site.trainer)) == ("2.15.0", 2, True)
-        assert (site.gpu_steps.cpu, site.gpu_steps.memory) == ("2", "10Gi")
+        assert (site.gpu_steps.cpu, site.gpu_steps.memory) == ("2", "8Gi")
         # The profile controller's sync.py lets a profile's keys open this prefix.
         assert site.storage.startswith(f"s3://mlpipeline/private/{stock.name}/")
         assert stat.S_IMODE(file.with_name("secrets.yaml").stat().st_mode) == 0o600
@@ -107,7 +118,8 @@ def test_the_written_site_fits_and_its_overlay_completes_the_install(cli, stock,
         stock.cluster.kubectl("apply", "--validate=strict", "-k", file.parent)
         found = findings(cli, *cluster, "--site", file)
         assert all(
-            found[name].startswith("ok") for name in ("secrets", "kserve", "trainer", "gpus in cluster")
+            found[name].startswith("ok")
+            for name in ("secrets", "room", "volumes", "kserve", "trainer", "gpus in cluster")
         )
         images = {each["metadata"]["name"]: str(each["spec"]) for each in stock.items("deployments")}
         assert "registry.example.com/drones/uavseg-serve:" in images["uavseg-reconciler"]
@@ -120,6 +132,50 @@ def test_the_written_site_fits_and_its_overlay_completes_the_install(cli, stock,
         # The database keeps its password.
         findings(cli, *cluster, "--write", tmp_path / "again", *write[2:])
         assert not (tmp_path / "again" / "secrets.yaml").exists()
+
+
+def test_an_own_bucket_is_written_without_the_keys_of_the_shell(cli, stock, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "an-administrators")
+    stock.kubectl("delete", "service", "seaweedfs")
+    with kubeflow(namespace=stock.name, review=token_review(stock)) as server:
+        cluster = "--host", server.host, "--namespace", stock.name
+        write = *cluster, "--write", tmp_path / "site", "--registry", "registry.example.com"
+        assert "--storage" in findings(cli, *write, expect=2)["site file"]
+        # Kubeflow 1.10 gives every profile the same keys.
+        stock.kubectl("create", "service", "clusterip", "minio-service", "--clusterip=None")
+        stock.cluster.apply(owner_policy(stock.name, "ana@example.org"))
+        assert "could read your data" in findings(cli, *write, expect=2)["site file"]
+
+        assert (
+            "put your bucket's keys" in findings(cli, *write, "--storage", "s3://drones/uavseg/")["site file"]
+        )
+        site = read_site(tmp_path / "site" / "site.yaml")
+        assert (site.storage, site.s3_endpoint) == ("s3://drones/uavseg", None)
+        secrets = (tmp_path / "site" / "secrets.yaml").read_text()
+        assert "s3://drones/uavseg/mlflow" in secrets
+        assert not any(word in secrets for word in ("an-administrators", "hunter2", "AWS_ENDPOINT_URL"))
+        stock.cluster.kubectl("apply", "-k", tmp_path / "site")
+        found = findings(cli, *cluster, "--site", tmp_path / "site" / "site.yaml", expect=2)
+        assert "lacks AWS_ACCESS_KEY_ID" in found["secrets"]
+    assert "needs --storage" in cli("doctor", *write, "--s3-endpoint", "http://store", expect=2).err
+
+
+def test_volumes_that_would_never_come_or_be_unwritable_are_named(cli, stock, tmp_path):
+    def volumes(scratch_class):
+        steps = {"scratch": "10Gi", "scratch_class": scratch_class}
+        site = {"storage": "s3://drones", "mlflow": "http://uavseg-mlflow:5000", "cpu_steps": steps}
+        (tmp_path / "site.yaml").write_text(json.dumps(site))
+        return findings(cli, "--site", tmp_path / "site.yaml", expect=2)["volumes"]
+
+    assert "no StorageClass absent" in volumes("absent")
+    assert "fsGroup" in volumes("standard")
+    stock.cluster.apply(storage_class("local", "rancher.io/local-path"))
+    assert volumes("local").startswith("ok")
+    defaults = "--from-literal=workflowDefaults=spec: {securityContext: {fsGroup: 65532}}"
+    stock.kubectl("create", "configmap", "workflow-controller-configmap", defaults)
+    assert volumes("standard").startswith("ok")
+    stock.kubectl("delete", "storageclass", "standard")
+    assert "no default StorageClass" in volumes("local")
 
 
 def test_each_failure_has_its_remedy(cli, services, monkeypatch):

@@ -12,7 +12,9 @@ from tests.components.site import SITE_FILE
 from tests.pipelines.kfp_server import TOKEN, kubeflow, token_review
 from uavseg import retry
 from uavseg.errors import UserError
+from uavseg_components.runtime.site import Site
 from uavseg_pipelines import remote
+from uavseg_pipelines.catalog import PIPELINES, build_pipeline
 from uavseg_pipelines.cron import to_kubeflow_cron
 from uavseg_pipelines.kfp_client import KfpClient, KfpInstall
 from uavseg_serving.server.limits import BATCH_CALL
@@ -279,3 +281,14 @@ def test_a_token_is_made_only_for_a_forwarded_port(monkeypatch):
     monkeypatch.setattr("requests.request", request)
     KfpClient("https://kubeflow.invalid/pipeline", "drones").connect()
     assert sent == [{}, {}]
+
+
+def test_a_version_describes_its_parameters_with_the_usual_ones_first(cli, server):
+    cli("upload", "--host", server.host, "--namespace", "drones")
+    assert server.stored["pipelines"][0]["description"].startswith("From one labelled dataset")
+    descriptions = [each["description"] for each in server.stored["pipeline_versions"]]
+    named = [re.findall(r"^- \*\*`(\w+)`", description, re.MULTILINE) for description in descriptions]
+    assert named[0][:6] == ["source", "classes", "model_name", "preset", "gpus", "release"]
+    assert "Choose from none, promote, deploy." in descriptions[0]
+    for name, parameters in zip(PIPELINES, named, strict=True):
+        assert sorted(parameters) == sorted(build_pipeline(name, Site()).component_spec.inputs)

@@ -25,7 +25,7 @@ SETTINGS = TINY | {"width": 4, "crop_size": 32, "tile_size": 128, "steps": 120, 
 
 
 def test_a_killed_pipeline_resumes_registers_and_deploys(
-    cli, services, profile, cluster, scenes, dataset, steps_in_process, platform, tmp_path
+    cli, services, profile, cluster, scenes, dataset, steps_in_process, platform, tmp_path, monkeypatch
 ):
     # kfp.local would put the interpreter's path in place of `python3`.
     source, name = uploaded(scenes, f"{services}/python3/scenes"), f"model-{profile}"
@@ -40,6 +40,9 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     logs = [path.read_text() for path in tmp_path.rglob("*.log")]
     # The node's disk goes with it.
     shutil.rmtree(os.environ["UAVSEG_HOME"])
+    monkeypatch.setenv("UAVSEG_PIPELINE_RUN", "a-run")
+    monkeypatch.setenv("UAVSEG_PIPELINES_UI", "/_/pipeline/?ns=drones")
+    monkeypatch.setenv("UAVSEG_MLFLOW_UI", "/mlflow/drones/")
     resumed = cli(*command, "--json")
     assert 0 < int(re.search(r"Resuming from step (\d+)", resumed.err)[1]) < SETTINGS["steps"]
     assert resumed.json["model"] == f"models:/{name}/1"
@@ -55,13 +58,27 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     with connect() as client:
         (run,) = client.search_runs([experiment_id(client)])
         curve = sorted((each.step, each.value) for each in client.get_metric_history(run.info.run_id, "loss"))
+        version = client.get_model_version(name, "1")
+    assert version.tags["pipeline_run"] == "a-run"
+    assert "(/_/pipeline/?ns=drones#/runs/details/a-run)" in version.description
+    steps = Path(resumed.json["report"]).parents[1]
+    curves = (steps / "train" / "curves.html").read_text()
+    assert f"weights of step {unbroken.state.best_step}." in curves
+    assert "image/svg+xml" in curves
+    summary = (steps / "summarise" / "summary").read_text()
+    assert f"(/mlflow/drones/#/models/{name}/versions/1)" in summary
+    assert "This run deployed nothing." in summary
     assert run.info.status == "FINISHED"
     assert curve == [(step, metrics["loss"]) for step, metrics in unbroken.state.history]
 
     Thread(target=platform.start_first_pod, daemon=True).start()
     released = cli(*command, "release=deploy", "release_settings=max_replicas=7", "--json")
     assert "Training" not in released.err
-    assert released.json == resumed.json
+    url, verdict = f"{platform.url}/v1/models/{name}:predict", released.json["verdict"]
+    assert released.json == resumed.json | {"url": url, "verdict": verdict}
+    assert re.fullmatch(r"Passed\. mIoU .* The champion is version 1\.", verdict)
+    summary = max(steps.parents[1].glob("run*/*/summarise/summary"), key=os.path.getmtime).read_text()
+    assert all(text in summary for text in (verdict, url, "100% by version 1"))
     (service,) = json.loads(cluster.kubectl("get", "inferenceservices", "-n", profile, "-o", "json"))["items"]
     assert service["spec"]["predictor"]["maxReplicas"] == 7
     assert f"models:/{name}/1" in json.dumps(service)

@@ -97,7 +97,9 @@ class GateComparison(Record):
         basis = f"on {self.images} images ({self.conditions})"
         scores = self.challenger.scores
         if scores.place_kind != "site":
-            basis += f" in {scores.places} {scores.place_kind}s of this site"
+            basis += (
+                f" in {scores.places} {scores.place_kind}{'s' if scores.places != 1 else ''} of this site"
+            )
         if self.images_left_out:
             basis += f", leaving out {self.images_left_out} that a model has seen"
         if self.gain is None:

@@ -10,7 +10,7 @@ from uavseg.errors import UserError
 from uavseg.resources import in_pod
 from uavseg.retry import RETRY_SECONDS
 from uavseg_components.runtime.cluster import StepCluster
-from uavseg_components.runtime.site import Pods, Site
+from uavseg_components.runtime.site import SIDECAR_KEY, Pods, Site
 from uavseg_components.runtime.step import ACCOUNT_VARIABLE
 from uavseg_serving.deploy.manifest import Manifest
 
@@ -46,7 +46,7 @@ def build_pod(site: Site, pods: Pods, service_account: str | None = None) -> Man
         "tolerations": [toleration.model_dump(exclude_none=True) for toleration in pods.tolerations],
     }
     # With a sidecar a job never ends, and the processes' own traffic would have to pass the mesh.
-    labels = site.labels | pods.labels | {"sidecar.istio.io/inject": "false"}
+    labels = site.labels | pods.labels | {SIDECAR_KEY: "false"}
     return {"metadata": {"labels": labels, "annotations": site.annotations | pods.annotations}, "spec": spec}
 
 

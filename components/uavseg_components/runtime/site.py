@@ -19,6 +19,7 @@ from uavseg_serving.deploy.settings import SECRET_VARIABLE, DeploySettings, Name
 VOLUMES = {"scratch": ("/tmp", None), "shared-memory": ("/dev/shm", "Memory")}
 # The resources of a pod that only decides, waits or copies. The deploy step also runs its model on one tile.
 LIGHT = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "3Gi"}}
+SIDECAR_KEY = "sidecar.istio.io/inject"
 OLDEST_BACKEND = (2, 5)
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 ADDRESSES = {STORAGE_VARIABLE: "storage", "MLFLOW_TRACKING_URI": "mlflow", "AWS_ENDPOINT_URL": "s3_endpoint"}
@@ -226,8 +227,10 @@ class Site(Section):
             usual["accelerator"] = self.accelerator
         settings = {key: value for key, value in usual.items() if value} | chosen
         for key in ("labels", "annotations"):
-            if getattr(self, key) and chosen.get(key) != NONE:
-                settings[key] = getattr(self, key) | getattr(parsed, key)
+            # Without its sidecar, an endpoint would admit every user of the gateway.
+            shared = {name: value for name, value in getattr(self, key).items() if name != SIDECAR_KEY}
+            if shared and chosen.get(key) != NONE:
+                settings[key] = shared | getattr(parsed, key)
         return settings
 
     def spread_gpus(self, gpus: int) -> tuple[int, int]:

@@ -44,8 +44,8 @@ OF_A_STUDY = "study"
 """Stands for both `settings` and `ingest_settings` of a study, which names a dataset before each key."""
 OF_AN_ENDPOINT = "endpoint"
 """Stands for `settings` of the `deploy` pipeline, which has no other parameter of settings."""
-# A loop's results reach the next step in one command-line argument, which Linux limits to 128 KiB. With its
-# address and its store's details, each takes under 1 KiB.
+# A loop's results reach the next step in the variable ARGO_TEMPLATE, which Linux limits to 128 KiB. With its
+# address and its store's details, each takes about 1 KiB.
 MAX_LOOP_STEPS = 100
 # The kubelet copies this file into the pod's status, where `uavseg run --host` reads it.
 TERMINATION_LOG = Path("/dev/termination-log")

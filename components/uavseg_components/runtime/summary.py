@@ -22,8 +22,13 @@ class Summary(NamedTuple):
 def _describe_endpoint(endpoint: EndpointStatus) -> list[str]:
     shares = [f"{percent}% by version {version}" for version, percent in endpoint.traffic.items()]
     paragraphs = [f"Send images to `{endpoint.url}`."]
+    if ".svc.cluster.local" in str(endpoint.url):
+        paragraphs.append(
+            'That address works inside the cluster. The guide "Calling an endpoint" shows the way through '
+            "Kubeflow's gateway."
+        )
     if shares:
-        paragraphs.append(f"They are answered {' and '.join(shares)}.")
+        paragraphs.append(f"Requests are answered {' and '.join(shares)}.")
     if endpoint.follows:
         paragraphs.append(f"The endpoint follows {escape(endpoint.follows)}.")
     else:
@@ -60,7 +65,7 @@ def read_summary(address: str, scores: str, release: str, endpoint_settings: Map
     paragraphs.append("## Endpoint")
     if release == "deploy":
         given = {key: value for key, value in endpoint_settings.items() if value != NONE}
-        endpoint = api.status(given.get("name", name), given.get("namespace"))
+        endpoint = api.status(given.get("name") or name, given.get("namespace"))
         url = endpoint.url or NONE
         paragraphs += _describe_endpoint(endpoint)
     else:

@@ -94,7 +94,7 @@ class Stages:
             gpus=self.checked["scoring_gpus"],
             gate_settings=self.checked["gate_settings"],
             endpoint_settings=endpoint,
-        )
+        ).set_caching_options(False)
         task = summarise(model=version, scores=scores["summary"], release=kind, endpoint_settings=endpoint)
         outcome = light(self.site, task).set_caching_options(False).after(released).outputs
         return Outputs(

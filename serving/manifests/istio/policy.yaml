@@ -21,7 +21,35 @@ spec:
         - operation:
             methods: [GET, POST]
             paths: [/v1/models/*, /v2, /v2/models/*, /v2/health/*, /inference.GRPCInferenceService/*]
-      # Kubeflow's gateway names its user in this header. The policy uavseg-members admits the profile's own.
+      # Kubeflow's gateway passes on its user's token, and names that user if the token does. The policy
+      # uavseg-members admits the profile's own.
+      when:
+        - key: request.headers[kubeflow-userid]
+          notValues: ["*"]
+        - key: request.headers[authorization]
+          notValues: ["*"]
+---
+# An endpoint with a token of its own gets it in that same header, and refuses any other itself.
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata:
+  name: uavseg-endpoints-with-token
+spec:
+  selector:
+    matchLabels:
+      uavseg/has-token: "true"
+      component: predictor
+  action: ALLOW
+  rules:
+    - from:
+        - source:
+            notPrincipals: ["*"]
+        - source:
+            namespaces: [istio-system, knative-serving]
+      to:
+        - operation:
+            methods: [GET, POST]
+            paths: [/v1/models/*, /v2, /v2/models/*, /v2/health/*, /inference.GRPCInferenceService/*]
       when:
         - key: request.headers[kubeflow-userid]
           notValues: ["*"]

@@ -20,6 +20,8 @@ STRATEGY, TIME_LIMIT = "uavseg/strategy", "uavseg/rollout-seconds"
 SPEC_VARIABLE = "UAVSEG_SPEC"
 """Holds a digest of the pod's settings, which the predictor returns in a header."""
 TOKEN_VARIABLE = "UAVSEG_SERVE_TOKEN"
+HAS_TOKEN = "uavseg/has-token"
+"""The label of the pods that check a token themselves, to which the mesh therefore lets one through."""
 QUEUE = "kueue.x-k8s.io/queue-name"
 
 CONTAINER = "kserve-container"
@@ -191,6 +193,8 @@ def build_predictor(
         TIME_LIMIT: str(settings.rollout_seconds or ""),
     }
     labels = _without_empty({MANAGED_BY: "uavseg", QUEUE: settings.queue})
+    if settings.token_secret:
+        labels[HAS_TOKEN] = "true"
     predictor = {
         "labels": _without_null(settings.labels) | labels,
         "annotations": _without_empty(annotations) | _without_null(settings.annotations),

@@ -60,7 +60,7 @@ AUTOSCALERS_BY_SETTING: dict[str, tuple[Autoscaler, ...]] = {
 }
 # The keys of these settings that uavseg sets itself.
 RESERVED = {
-    "labels": r"app\.kubernetes\.io/managed-by",
+    "labels": r"uavseg/has-token|app\.kubernetes\.io/managed-by",
     "annotations": r"uavseg/.*|serving\.kserve\.io/(deploymentMode|autoscalerClass)",
     "env": r"MLFLOW_TRACKING_URI|UAVSEG_HOME|UAVSEG_SPEC|UAVSEG_SCALES_TO_ZERO|HOME",
 }

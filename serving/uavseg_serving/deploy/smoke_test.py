@@ -3,12 +3,13 @@
 import base64
 import math
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from uavseg.errors import UserError
 from uavseg.imaging.bands import Bands, band_names, source_dtype
-from uavseg_serving.client import AccessError, Client, MeshError
+from uavseg_serving.client import AccessError, Client, MeshError, Prediction
 from uavseg_serving.deploy.cluster import Cluster
 from uavseg_serving.deploy.endpoint import Endpoint
 from uavseg_serving.deploy.manifest import token_secret
@@ -18,6 +19,8 @@ IMAGE_SIDE = 64
 # Several, since old and new pods answer side by side during a rolling update.
 CALLS = 5
 CANARY_CALLS = 400
+# So many predictions are expected of the new pods before their silence counts as a failure.
+EXPECTED_PREDICTIONS = 10
 
 
 class UnprotectedError(UserError):
@@ -75,8 +78,8 @@ def measure_share(
 ) -> float:
     """Return the share of test calls that the latest spec answers, and raise if it is not the wanted one.
 
-    One call is a prediction. The share is counted with readiness probes, which stay out of the metrics that
-    raise alerts and judge a canary.
+    Images are sent until the new pods have segmented one. The share is counted with readiness probes, which
+    stay out of the metrics that raise alerts and judge a canary.
 
     `observed` says that the cluster has shown the new pods to be ready. Then a reply without the spec's
     header counts too, as older container images send none.
@@ -88,8 +91,9 @@ def measure_share(
         token = _read_token(cluster, secret) if secret else None
     client = Client(url, token, retries=0, timeout=timeout, host=settings.test_host)
     pixels = _plain_image(bands)
+    predict = partial(client.send_array, pixels, bands=",".join(band_names(bands)))
     try:
-        client.predict_array(pixels, bands=",".join(band_names(bands)))
+        first = predict()
     except AccessError as error:
         if is_trusted or isinstance(error, MeshError):
             raise
@@ -100,12 +104,18 @@ def measure_share(
 
     template, wanted = endpoint.template, (settings.canary_percent or 100) / 100
     spec_ids = {template.spec_id or None, *([None] if observed else [])}
+
+    def is_new(reply: Prediction) -> bool:
+        return reply.digest == template.digest and reply.spec in spec_ids
+
     calls = CANARY_CALLS if settings.canary_percent else CALLS
-    replies = [client.probe() for _ in range(calls)]
-    share = sum(reply.digest == template.digest and reply.spec in spec_ids for reply in replies) / calls
+    share = sum(is_new(client.probe()) for _ in range(calls)) / calls
     # Four standard deviations of the binomial.
     if abs(share - wanted) > 4 * math.sqrt(wanted * (1 - wanted) / calls) or not share:
         raise UserError(f"The new pods answered {share:.0%} of {calls} test calls, not {wanted:.0%}.")
+    tries = math.ceil(EXPECTED_PREDICTIONS / wanted)
+    if not is_new(first) and not any(is_new(predict()) for _ in range(tries)):
+        raise UserError(f"The new pods segmented none of {tries} test images.")
     if secret and wanted == 1:
         _require_refusal(Client(url, "", retries=0, timeout=timeout, host=settings.test_host), pixels)
     return share
