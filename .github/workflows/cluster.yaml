@@ -12,7 +12,7 @@ permissions:
 jobs:
   kind:
     # The repository's variable LARGE_RUNNER names a machine of the size that .ci/kind needs.
-    runs-on: ${{ vars.LARGE_RUNNER || 'ubuntu-latest' }}
+    runs-on: ${{ vars.LARGE_RUNNER }}
     timeout-minutes: 150
     steps:
       - uses: actions/checkout@v5
@@ -26,7 +26,7 @@ jobs:
   publish:
     if: github.ref_type == 'tag'
     needs: kind
-    runs-on: ${{ vars.LARGE_RUNNER || 'ubuntu-latest' }}
+    runs-on: ${{ vars.LARGE_RUNNER }}
     permissions:
       contents: read
       packages: write

@@ -55,10 +55,12 @@ def demo(
 ) -> None:
     """Run the whole pipeline on generated scenes, then make one REST call.
 
-    With --host, do so on a cluster, release a second version, and report each link on the way.
+    With --host, do so on a cluster, release a second version, and check each part on the way.
     """
     if host:
-        _show_checks(api.demo_on_cluster(host, site=site, namespace=namespace, gateway=gateway), as_json)
+        if not site:
+            raise UserError("The demo needs the cluster's site file, which names the images. Add --site.")
+        _show_checks(api.demo_on_cluster(host, site, namespace=namespace, gateway=gateway), as_json)
         return
     if site or namespace or gateway:
         raise UserError("--site, --namespace and --gateway are for a cluster. Add --host.")

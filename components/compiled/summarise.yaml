@@ -1,36 +1,44 @@
 # PIPELINE DEFINITION
 # Name: summarise
-# Description: Say what became of a new version: its scores, the gate's verdict, and the address that serves it.
+# Description: Say what became of a new version: its scores, the gate's verdict, and the endpoint's address.
 # Inputs:
-#    endpoint_settings: dict [Default: {}]
 #    model: str
-#    release: str [Default: 'none']
+#    notes: str [Default: 'none']
 #    scores: str
+#    serves: str [Default: 'none']
+#    url: str [Default: 'none']
+#    verdict: str [Default: 'none']
 # Outputs:
 #    summary: system.Markdown
-#    url: str
-#    verdict: str
 components:
   comp-summarise:
     executorLabel: exec-summarise
     inputDefinitions:
       parameters:
-        endpoint_settings:
-          defaultValue: {}
-          description: The settings that the deploy step got.
-          isOptional: true
-          parameterType: STRUCT
         model:
           description: The address that the register step returned.
           parameterType: STRING
-        release:
+        notes:
           defaultValue: none
-          description: 'What the run was to do after registering: `none`, `promote`
-            or `deploy`.'
           isOptional: true
           parameterType: STRING
         scores:
           description: The evaluate step's `summary`.
+          parameterType: STRING
+        serves:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        url:
+          defaultValue: none
+          description: The deploy step's output, if that step ran. So are `serves`
+            and `notes`.
+          isOptional: true
+          parameterType: STRING
+        verdict:
+          defaultValue: none
+          description: The promote step's output, if that step ran.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -38,11 +46,6 @@ components:
           artifactType:
             schemaTitle: system.Markdown
             schemaVersion: 0.0.1
-      parameters:
-        url:
-          parameterType: STRING
-        verdict:
-          parameterType: STRING
 deploymentSpec:
   executors:
     exec-summarise:
@@ -65,19 +68,18 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef summarise(\n    model: str,\n    scores: str,\n    summary: Output[Markdown],\n\
-          \    release: str = \"none\",\n    endpoint_settings: dict = {},  # noqa:\
-          \ B006\n) -> NamedTuple(\"Outputs\", [(\"verdict\", str), (\"url\", str)]):\
-          \  # type: ignore[valid-type]\n    \"\"\"Say what became of a new version:\
-          \ its scores, the gate's verdict, and the address that serves it.\n\n  \
-          \  Args:\n        model: The address that the register step returned.\n\
-          \        scores: The evaluate step's `summary`.\n        release: What the\
-          \ run was to do after registering: `none`, `promote` or `deploy`.\n    \
-          \    endpoint_settings: The settings that the deploy step got.\n    \"\"\
-          \"\n    from pathlib import Path\n\n    from uavseg.retry import retry\n\
-          \    from uavseg_components.runtime.step import step\n    from uavseg_components.runtime.summary\
-          \ import read_summary\n\n    with step():\n        found = retry(lambda:\
-          \ read_summary(model, scores, release, endpoint_settings))\n    Path(summary.path).write_text(found.markdown,\
-          \ encoding=\"utf-8\")\n    return found.verdict, found.url\n\n"
+          \    verdict: str = \"none\",\n    url: str = \"none\",\n    serves: str\
+          \ = \"none\",\n    notes: str = \"none\",\n) -> None:\n    \"\"\"Say what\
+          \ became of a new version: its scores, the gate's verdict, and the endpoint's\
+          \ address.\n\n    Args:\n        model: The address that the register step\
+          \ returned.\n        scores: The evaluate step's `summary`.\n        verdict:\
+          \ The promote step's output, if that step ran.\n        url: The deploy\
+          \ step's output, if that step ran. So are `serves` and `notes`.\n    \"\"\
+          \"\n    from pathlib import Path\n\n    from uavseg_components.runtime.summary\
+          \ import describe_endpoint, describe_verdict, describe_version\n\n    paragraphs\
+          \ = [\n        *describe_version(model, scores),\n        *describe_verdict(verdict),\n\
+          \        *describe_endpoint(url, serves, notes),\n    ]\n    Path(summary.path).write_text(\"\
+          \\n\\n\".join(paragraphs) + \"\\n\", encoding=\"utf-8\")\n\n"
         image: uavseg-steps:0.2.0
 pipelineInfo:
   name: summarise
@@ -89,15 +91,6 @@ root:
           artifactSelectors:
           - outputArtifactKey: summary
             producerSubtask: summarise
-      parameters:
-        url:
-          valueFromParameter:
-            outputParameterKey: url
-            producerSubtask: summarise
-        verdict:
-          valueFromParameter:
-            outputParameterKey: verdict
-            producerSubtask: summarise
     tasks:
       summarise:
         cachingOptions:
@@ -106,34 +99,46 @@ root:
           name: comp-summarise
         inputs:
           parameters:
-            endpoint_settings:
-              componentInputParameter: endpoint_settings
             model:
               componentInputParameter: model
-            release:
-              componentInputParameter: release
+            notes:
+              componentInputParameter: notes
             scores:
               componentInputParameter: scores
+            serves:
+              componentInputParameter: serves
+            url:
+              componentInputParameter: url
+            verdict:
+              componentInputParameter: verdict
         taskInfo:
           name: summarise
   inputDefinitions:
     parameters:
-      endpoint_settings:
-        defaultValue: {}
-        description: The settings that the deploy step got.
-        isOptional: true
-        parameterType: STRUCT
       model:
         description: The address that the register step returned.
         parameterType: STRING
-      release:
+      notes:
         defaultValue: none
-        description: 'What the run was to do after registering: `none`, `promote`
-          or `deploy`.'
         isOptional: true
         parameterType: STRING
       scores:
         description: The evaluate step's `summary`.
+        parameterType: STRING
+      serves:
+        defaultValue: none
+        isOptional: true
+        parameterType: STRING
+      url:
+        defaultValue: none
+        description: The deploy step's output, if that step ran. So are `serves` and
+          `notes`.
+        isOptional: true
+        parameterType: STRING
+      verdict:
+        defaultValue: none
+        description: The promote step's output, if that step ran.
+        isOptional: true
         parameterType: STRING
   outputDefinitions:
     artifacts:
@@ -141,10 +146,5 @@ root:
         artifactType:
           schemaTitle: system.Markdown
           schemaVersion: 0.0.1
-    parameters:
-      url:
-        parameterType: STRING
-      verdict:
-        parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2

@@ -1,5 +1,3 @@
-from typing import NamedTuple
-
 from kfp.dsl import Markdown, Output
 
 from uavseg_components.runtime.images import cpu_component
@@ -10,24 +8,26 @@ def summarise(
     model: str,
     scores: str,
     summary: Output[Markdown],
-    release: str = "none",
-    endpoint_settings: dict = {},  # noqa: B006
-) -> NamedTuple("Outputs", [("verdict", str), ("url", str)]):  # type: ignore[valid-type]
-    """Say what became of a new version: its scores, the gate's verdict, and the address that serves it.
+    verdict: str = "none",
+    url: str = "none",
+    serves: str = "none",
+    notes: str = "none",
+) -> None:
+    """Say what became of a new version: its scores, the gate's verdict, and the endpoint's address.
 
     Args:
         model: The address that the register step returned.
         scores: The evaluate step's `summary`.
-        release: What the run was to do after registering: `none`, `promote` or `deploy`.
-        endpoint_settings: The settings that the deploy step got.
+        verdict: The promote step's output, if that step ran.
+        url: The deploy step's output, if that step ran. So are `serves` and `notes`.
     """
     from pathlib import Path
 
-    from uavseg.retry import retry
-    from uavseg_components.runtime.step import step
-    from uavseg_components.runtime.summary import read_summary
+    from uavseg_components.runtime.summary import describe_endpoint, describe_verdict, describe_version
 
-    with step():
-        found = retry(lambda: read_summary(model, scores, release, endpoint_settings))
-    Path(summary.path).write_text(found.markdown, encoding="utf-8")
-    return found.verdict, found.url
+    paragraphs = [
+        *describe_version(model, scores),
+        *describe_verdict(verdict),
+        *describe_endpoint(url, serves, notes),
+    ]
+    Path(summary.path).write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")

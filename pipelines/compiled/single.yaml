@@ -21,8 +21,6 @@
 #    run: str
 #    scored_on: str
 #    summary: str
-#    url: str
-#    verdict: str
 components:
   comp-check:
     executorLabel: exec-check
@@ -172,23 +170,20 @@ components:
   comp-condition-1:
     dag:
       tasks:
-        condition-2:
+        deploy:
+          cachingOptions: {}
           componentRef:
-            name: comp-condition-2
+            name: comp-deploy
           dependentTasks:
           - promote
           inputs:
             parameters:
-              pipelinechannel--endpoint_settings:
-                componentInputParameter: pipelinechannel--endpoint_settings
-              pipelinechannel--kind:
-                componentInputParameter: pipelinechannel--kind
-              pipelinechannel--model:
-                componentInputParameter: pipelinechannel--model
+              model:
+                componentInputParameter: pipelinechannel--register-Output
+              settings:
+                componentInputParameter: pipelinechannel--check-endpoint_settings
           taskInfo:
-            name: condition-2
-          triggerPolicy:
-            condition: inputs.parameter_values['pipelinechannel--kind'] == 'deploy'
+            name: deploy
         promote:
           cachingOptions: {}
           componentRef:
@@ -196,64 +191,164 @@ components:
           inputs:
             artifacts:
               dataset:
-                componentInputArtifact: pipelinechannel--dataset
+                componentInputArtifact: pipelinechannel--ingest-dataset
             parameters:
               accelerator_count:
                 runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+                  constant: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
               gpus:
-                componentInputParameter: pipelinechannel--gpus
+                componentInputParameter: pipelinechannel--check-scoring_gpus
               model:
-                componentInputParameter: pipelinechannel--model
-              pipelinechannel--gpus:
-                componentInputParameter: pipelinechannel--gpus
+                componentInputParameter: pipelinechannel--register-Output
+              pipelinechannel--check-scoring_gpus:
+                componentInputParameter: pipelinechannel--check-scoring_gpus
               protocol:
                 componentInputParameter: pipelinechannel--protocol
               settings:
-                componentInputParameter: pipelinechannel--gate_settings
+                componentInputParameter: pipelinechannel--check-gate_settings
           taskInfo:
             name: promote
+        summarise:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-summarise
+          dependentTasks:
+          - deploy
+          - promote
+          inputs:
+            parameters:
+              model:
+                componentInputParameter: pipelinechannel--register-Output
+              notes:
+                taskOutputParameter:
+                  outputParameterKey: notes
+                  producerTask: deploy
+              scores:
+                componentInputParameter: pipelinechannel--evaluate-summary
+              serves:
+                taskOutputParameter:
+                  outputParameterKey: serves
+                  producerTask: deploy
+              url:
+                taskOutputParameter:
+                  outputParameterKey: url
+                  producerTask: deploy
+              verdict:
+                taskOutputParameter:
+                  outputParameterKey: verdict
+                  producerTask: promote
+          taskInfo:
+            name: summarise
     inputDefinitions:
       artifacts:
-        pipelinechannel--dataset:
+        pipelinechannel--ingest-dataset:
           artifactType:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--endpoint_settings:
+        pipelinechannel--check-endpoint_settings:
           parameterType: STRUCT
-        pipelinechannel--gate_settings:
+        pipelinechannel--check-gate_settings:
           parameterType: STRUCT
-        pipelinechannel--gpus:
+        pipelinechannel--check-scoring_gpus:
           parameterType: STRING
-        pipelinechannel--kind:
-          parameterType: STRING
-        pipelinechannel--model:
+        pipelinechannel--evaluate-summary:
           parameterType: STRING
         pipelinechannel--protocol:
+          parameterType: STRING
+        pipelinechannel--register-Output:
+          parameterType: STRING
+        pipelinechannel--release:
           parameterType: STRING
   comp-condition-2:
     dag:
       tasks:
-        deploy:
+        promote-2:
           cachingOptions: {}
           componentRef:
-            name: comp-deploy
+            name: comp-promote-2
+          inputs:
+            artifacts:
+              dataset:
+                componentInputArtifact: pipelinechannel--ingest-dataset
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+              gpus:
+                componentInputParameter: pipelinechannel--check-scoring_gpus
+              model:
+                componentInputParameter: pipelinechannel--register-Output
+              pipelinechannel--check-scoring_gpus:
+                componentInputParameter: pipelinechannel--check-scoring_gpus
+              protocol:
+                componentInputParameter: pipelinechannel--protocol
+              settings:
+                componentInputParameter: pipelinechannel--check-gate_settings
+          taskInfo:
+            name: promote-2
+        summarise-2:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-summarise-2
+          dependentTasks:
+          - promote-2
           inputs:
             parameters:
               model:
-                componentInputParameter: pipelinechannel--model
-              settings:
-                componentInputParameter: pipelinechannel--endpoint_settings
+                componentInputParameter: pipelinechannel--register-Output
+              scores:
+                componentInputParameter: pipelinechannel--evaluate-summary
+              verdict:
+                taskOutputParameter:
+                  outputParameterKey: verdict
+                  producerTask: promote-2
           taskInfo:
-            name: deploy
+            name: summarise-2
+    inputDefinitions:
+      artifacts:
+        pipelinechannel--ingest-dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        pipelinechannel--check-gate_settings:
+          parameterType: STRUCT
+        pipelinechannel--check-scoring_gpus:
+          parameterType: STRING
+        pipelinechannel--evaluate-summary:
+          parameterType: STRING
+        pipelinechannel--protocol:
+          parameterType: STRING
+        pipelinechannel--register-Output:
+          parameterType: STRING
+        pipelinechannel--release:
+          parameterType: STRING
+  comp-condition-3:
+    dag:
+      tasks:
+        summarise-3:
+          cachingOptions:
+            enableCache: true
+          componentRef:
+            name: comp-summarise-3
+          inputs:
+            parameters:
+              model:
+                componentInputParameter: pipelinechannel--register-Output
+              scores:
+                componentInputParameter: pipelinechannel--evaluate-summary
+          taskInfo:
+            name: summarise-3
     inputDefinitions:
       parameters:
-        pipelinechannel--endpoint_settings:
-          parameterType: STRUCT
-        pipelinechannel--kind:
+        pipelinechannel--evaluate-summary:
           parameterType: STRING
-        pipelinechannel--model:
+        pipelinechannel--register-Output:
+          parameterType: STRING
+        pipelinechannel--release:
           parameterType: STRING
   comp-deploy:
     executorLabel: exec-deploy
@@ -417,6 +512,44 @@ components:
           parameterType: BOOLEAN
         verdict:
           parameterType: STRING
+  comp-promote-2:
+    executorLabel: exec-promote-2
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+      parameters:
+        gpus:
+          defaultValue: '0'
+          description: The GPUs requested for this step, which fails without them.
+          isOptional: true
+          parameterType: STRING
+        model:
+          description: The address that the register step returned.
+          parameterType: STRING
+        protocol:
+          defaultValue: standard
+          description: Which pixels and classes count.
+          isOptional: true
+          parameterType: STRING
+        settings:
+          defaultValue: {}
+          description: 'The gate''s settings, such as `{"min_gain": 0.01}`.'
+          isOptional: true
+          parameterType: STRUCT
+    outputDefinitions:
+      artifacts:
+        comparison:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+      parameters:
+        promoted:
+          parameterType: BOOLEAN
+        verdict:
+          parameterType: STRING
   comp-register:
     executorLabel: exec-register
     inputDefinitions:
@@ -443,72 +576,34 @@ components:
       parameters:
         Output:
           parameterType: STRING
-  comp-release:
-    dag:
-      tasks:
-        condition-1:
-          componentRef:
-            name: comp-condition-1
-          inputs:
-            artifacts:
-              pipelinechannel--dataset:
-                componentInputArtifact: dataset
-            parameters:
-              pipelinechannel--endpoint_settings:
-                componentInputParameter: endpoint_settings
-              pipelinechannel--gate_settings:
-                componentInputParameter: gate_settings
-              pipelinechannel--gpus:
-                componentInputParameter: gpus
-              pipelinechannel--kind:
-                componentInputParameter: kind
-              pipelinechannel--model:
-                componentInputParameter: model
-              pipelinechannel--protocol:
-                componentInputParameter: protocol
-          taskInfo:
-            name: condition-1
-          triggerPolicy:
-            condition: inputs.parameter_values['pipelinechannel--kind'] != 'none'
-    inputDefinitions:
-      artifacts:
-        dataset:
-          artifactType:
-            schemaTitle: system.Dataset
-            schemaVersion: 0.0.1
-      parameters:
-        endpoint_settings:
-          parameterType: STRUCT
-        gate_settings:
-          parameterType: STRUCT
-        gpus:
-          parameterType: STRING
-        kind:
-          parameterType: STRING
-        model:
-          parameterType: STRING
-        protocol:
-          parameterType: STRING
   comp-summarise:
     executorLabel: exec-summarise
     inputDefinitions:
       parameters:
-        endpoint_settings:
-          defaultValue: {}
-          description: The settings that the deploy step got.
-          isOptional: true
-          parameterType: STRUCT
         model:
           description: The address that the register step returned.
           parameterType: STRING
-        release:
+        notes:
           defaultValue: none
-          description: 'What the run was to do after registering: `none`, `promote`
-            or `deploy`.'
           isOptional: true
           parameterType: STRING
         scores:
           description: The evaluate step's `summary`.
+          parameterType: STRING
+        serves:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        url:
+          defaultValue: none
+          description: The deploy step's output, if that step ran. So are `serves`
+            and `notes`.
+          isOptional: true
+          parameterType: STRING
+        verdict:
+          defaultValue: none
+          description: The promote step's output, if that step ran.
+          isOptional: true
           parameterType: STRING
     outputDefinitions:
       artifacts:
@@ -516,11 +611,76 @@ components:
           artifactType:
             schemaTitle: system.Markdown
             schemaVersion: 0.0.1
+  comp-summarise-2:
+    executorLabel: exec-summarise-2
+    inputDefinitions:
       parameters:
+        model:
+          description: The address that the register step returned.
+          parameterType: STRING
+        notes:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        scores:
+          description: The evaluate step's `summary`.
+          parameterType: STRING
+        serves:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
         url:
+          defaultValue: none
+          description: The deploy step's output, if that step ran. So are `serves`
+            and `notes`.
+          isOptional: true
           parameterType: STRING
         verdict:
+          defaultValue: none
+          description: The promote step's output, if that step ran.
+          isOptional: true
           parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+  comp-summarise-3:
+    executorLabel: exec-summarise-3
+    inputDefinitions:
+      parameters:
+        model:
+          description: The address that the register step returned.
+          parameterType: STRING
+        notes:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        scores:
+          description: The evaluate step's `summary`.
+          parameterType: STRING
+        serves:
+          defaultValue: none
+          isOptional: true
+          parameterType: STRING
+        url:
+          defaultValue: none
+          description: The deploy step's output, if that step ran. So are `serves`
+            and `notes`.
+          isOptional: true
+          parameterType: STRING
+        verdict:
+          defaultValue: none
+          description: The promote step's output, if that step ran.
+          isOptional: true
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
   comp-train:
     executorLabel: exec-train
     inputDefinitions:
@@ -931,7 +1091,58 @@ deploymentSpec:
         image: uavseg-train:0.2.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
+            resourceType: nvidia.com/gpu
+            type: nvidia.com/gpu
+          cpuLimit: 6.0
+          cpuRequest: 6.0
+          memoryLimit: 25.769803776
+          memoryRequest: 25.769803776
+          resourceCpuLimit: '6'
+          resourceCpuRequest: '6'
+          resourceMemoryLimit: 24Gi
+          resourceMemoryRequest: 24Gi
+    exec-promote-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - promote
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef promote(\n    model: str,\n    dataset: Input[Dataset],\n   \
+          \ comparison: Output[Markdown],\n    protocol: str = \"standard\",\n   \
+          \ settings: dict = {},  # noqa: B006\n    gpus: str = \"0\",\n) -> NamedTuple(\"\
+          Outputs\", [(\"promoted\", bool), (\"verdict\", str)]):  # type: ignore[valid-type]\n\
+          \    \"\"\"Make a version the champion if it beats the present one. A refusal\
+          \ does not fail the step.\n\n    Args:\n        model: The address that\
+          \ the register step returned.\n        protocol: Which pixels and classes\
+          \ count.\n        settings: The gate's settings, such as `{\"min_gain\"\
+          : 0.01}`.\n        gpus: The GPUs requested for this step, which fails without\
+          \ them.\n    \"\"\"\n    from pathlib import Path\n\n    from uavseg import\
+          \ api\n    from uavseg.retry import retry\n    from uavseg_components.runtime.step\
+          \ import report_outputs, restore_integers, step\n\n    with step(gpus, \"\
+          release_settings\") as logger:\n        limits = restore_integers(settings)\n\
+          \        decision = retry(\n            lambda: api.promote(model, dataset.path,\
+          \ protocol=protocol, limits=limits, unattended=True)\n        )\n    logger.info(decision.verdict)\n\
+          \    Path(comparison.path).write_text(decision.markdown(), encoding=\"utf-8\"\
+          )\n    report_outputs(promoted=decision.promoted, verdict=decision.verdict)\n\
+          \    return decision.promoted, decision.verdict\n\n"
+        image: uavseg-train:0.2.0
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--check-scoring_gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
           cpuLimit: 6.0
@@ -1006,19 +1217,102 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef summarise(\n    model: str,\n    scores: str,\n    summary: Output[Markdown],\n\
-          \    release: str = \"none\",\n    endpoint_settings: dict = {},  # noqa:\
-          \ B006\n) -> NamedTuple(\"Outputs\", [(\"verdict\", str), (\"url\", str)]):\
-          \  # type: ignore[valid-type]\n    \"\"\"Say what became of a new version:\
-          \ its scores, the gate's verdict, and the address that serves it.\n\n  \
-          \  Args:\n        model: The address that the register step returned.\n\
-          \        scores: The evaluate step's `summary`.\n        release: What the\
-          \ run was to do after registering: `none`, `promote` or `deploy`.\n    \
-          \    endpoint_settings: The settings that the deploy step got.\n    \"\"\
-          \"\n    from pathlib import Path\n\n    from uavseg.retry import retry\n\
-          \    from uavseg_components.runtime.step import step\n    from uavseg_components.runtime.summary\
-          \ import read_summary\n\n    with step():\n        found = retry(lambda:\
-          \ read_summary(model, scores, release, endpoint_settings))\n    Path(summary.path).write_text(found.markdown,\
-          \ encoding=\"utf-8\")\n    return found.verdict, found.url\n\n"
+          \    verdict: str = \"none\",\n    url: str = \"none\",\n    serves: str\
+          \ = \"none\",\n    notes: str = \"none\",\n) -> None:\n    \"\"\"Say what\
+          \ became of a new version: its scores, the gate's verdict, and the endpoint's\
+          \ address.\n\n    Args:\n        model: The address that the register step\
+          \ returned.\n        scores: The evaluate step's `summary`.\n        verdict:\
+          \ The promote step's output, if that step ran.\n        url: The deploy\
+          \ step's output, if that step ran. So are `serves` and `notes`.\n    \"\"\
+          \"\n    from pathlib import Path\n\n    from uavseg_components.runtime.summary\
+          \ import describe_endpoint, describe_verdict, describe_version\n\n    paragraphs\
+          \ = [\n        *describe_version(model, scores),\n        *describe_verdict(verdict),\n\
+          \        *describe_endpoint(url, serves, notes),\n    ]\n    Path(summary.path).write_text(\"\
+          \\n\\n\".join(paragraphs) + \"\\n\", encoding=\"utf-8\")\n\n"
+        image: uavseg-steps:0.2.0
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.1
+          memoryLimit: 3.221225472
+          memoryRequest: 0.268435456
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 100m
+          resourceMemoryLimit: 3Gi
+          resourceMemoryRequest: 256Mi
+    exec-summarise-2:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - summarise
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef summarise(\n    model: str,\n    scores: str,\n    summary: Output[Markdown],\n\
+          \    verdict: str = \"none\",\n    url: str = \"none\",\n    serves: str\
+          \ = \"none\",\n    notes: str = \"none\",\n) -> None:\n    \"\"\"Say what\
+          \ became of a new version: its scores, the gate's verdict, and the endpoint's\
+          \ address.\n\n    Args:\n        model: The address that the register step\
+          \ returned.\n        scores: The evaluate step's `summary`.\n        verdict:\
+          \ The promote step's output, if that step ran.\n        url: The deploy\
+          \ step's output, if that step ran. So are `serves` and `notes`.\n    \"\"\
+          \"\n    from pathlib import Path\n\n    from uavseg_components.runtime.summary\
+          \ import describe_endpoint, describe_verdict, describe_version\n\n    paragraphs\
+          \ = [\n        *describe_version(model, scores),\n        *describe_verdict(verdict),\n\
+          \        *describe_endpoint(url, serves, notes),\n    ]\n    Path(summary.path).write_text(\"\
+          \\n\\n\".join(paragraphs) + \"\\n\", encoding=\"utf-8\")\n\n"
+        image: uavseg-steps:0.2.0
+        resources:
+          cpuLimit: 1.0
+          cpuRequest: 0.1
+          memoryLimit: 3.221225472
+          memoryRequest: 0.268435456
+          resourceCpuLimit: '1'
+          resourceCpuRequest: 100m
+          resourceMemoryLimit: 3Gi
+          resourceMemoryRequest: 256Mi
+    exec-summarise-3:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - summarise
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef summarise(\n    model: str,\n    scores: str,\n    summary: Output[Markdown],\n\
+          \    verdict: str = \"none\",\n    url: str = \"none\",\n    serves: str\
+          \ = \"none\",\n    notes: str = \"none\",\n) -> None:\n    \"\"\"Say what\
+          \ became of a new version: its scores, the gate's verdict, and the endpoint's\
+          \ address.\n\n    Args:\n        model: The address that the register step\
+          \ returned.\n        scores: The evaluate step's `summary`.\n        verdict:\
+          \ The promote step's output, if that step ran.\n        url: The deploy\
+          \ step's output, if that step ran. So are `serves` and `notes`.\n    \"\"\
+          \"\n    from pathlib import Path\n\n    from uavseg_components.runtime.summary\
+          \ import describe_endpoint, describe_verdict, describe_version\n\n    paragraphs\
+          \ = [\n        *describe_version(model, scores),\n        *describe_verdict(verdict),\n\
+          \        *describe_endpoint(url, serves, notes),\n    ]\n    Path(summary.path).write_text(\"\
+          \\n\\n\".join(paragraphs) + \"\\n\", encoding=\"utf-8\")\n\n"
         image: uavseg-steps:0.2.0
         resources:
           cpuLimit: 1.0
@@ -1122,14 +1416,6 @@ root:
           valueFromParameter:
             outputParameterKey: summary
             producerSubtask: evaluate
-        url:
-          valueFromParameter:
-            outputParameterKey: url
-            producerSubtask: summarise
-        verdict:
-          valueFromParameter:
-            outputParameterKey: verdict
-            producerSubtask: summarise
     tasks:
       check:
         cachingOptions: {}
@@ -1193,6 +1479,110 @@ root:
                 producerTask: check
         taskInfo:
           name: check-dataset
+      condition-1:
+        componentRef:
+          name: comp-condition-1
+        dependentTasks:
+        - check
+        - evaluate
+        - ingest
+        - register
+        inputs:
+          artifacts:
+            pipelinechannel--ingest-dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            pipelinechannel--check-endpoint_settings:
+              taskOutputParameter:
+                outputParameterKey: endpoint_settings
+                producerTask: check
+            pipelinechannel--check-gate_settings:
+              taskOutputParameter:
+                outputParameterKey: gate_settings
+                producerTask: check
+            pipelinechannel--check-scoring_gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            pipelinechannel--evaluate-summary:
+              taskOutputParameter:
+                outputParameterKey: summary
+                producerTask: evaluate
+            pipelinechannel--protocol:
+              componentInputParameter: protocol
+            pipelinechannel--register-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: register
+            pipelinechannel--release:
+              componentInputParameter: release
+        taskInfo:
+          name: condition-1
+        triggerPolicy:
+          condition: inputs.parameter_values['pipelinechannel--release'] == 'deploy'
+      condition-2:
+        componentRef:
+          name: comp-condition-2
+        dependentTasks:
+        - check
+        - evaluate
+        - ingest
+        - register
+        inputs:
+          artifacts:
+            pipelinechannel--ingest-dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
+          parameters:
+            pipelinechannel--check-gate_settings:
+              taskOutputParameter:
+                outputParameterKey: gate_settings
+                producerTask: check
+            pipelinechannel--check-scoring_gpus:
+              taskOutputParameter:
+                outputParameterKey: scoring_gpus
+                producerTask: check
+            pipelinechannel--evaluate-summary:
+              taskOutputParameter:
+                outputParameterKey: summary
+                producerTask: evaluate
+            pipelinechannel--protocol:
+              componentInputParameter: protocol
+            pipelinechannel--register-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: register
+            pipelinechannel--release:
+              componentInputParameter: release
+        taskInfo:
+          name: condition-2
+        triggerPolicy:
+          condition: inputs.parameter_values['pipelinechannel--release'] == 'promote'
+      condition-3:
+        componentRef:
+          name: comp-condition-3
+        dependentTasks:
+        - evaluate
+        - register
+        inputs:
+          parameters:
+            pipelinechannel--evaluate-summary:
+              taskOutputParameter:
+                outputParameterKey: summary
+                producerTask: evaluate
+            pipelinechannel--register-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: register
+            pipelinechannel--release:
+              componentInputParameter: release
+        taskInfo:
+          name: condition-3
+        triggerPolicy:
+          condition: inputs.parameter_values['pipelinechannel--release'] == 'none'
       evaluate:
         cachingOptions:
           enableCache: true
@@ -1282,70 +1672,6 @@ root:
                 constant: none
         taskInfo:
           name: register
-      release:
-        cachingOptions: {}
-        componentRef:
-          name: comp-release
-        dependentTasks:
-        - check
-        - ingest
-        - register
-        inputs:
-          artifacts:
-            dataset:
-              taskOutputArtifact:
-                outputArtifactKey: dataset
-                producerTask: ingest
-          parameters:
-            endpoint_settings:
-              taskOutputParameter:
-                outputParameterKey: endpoint_settings
-                producerTask: check
-            gate_settings:
-              taskOutputParameter:
-                outputParameterKey: gate_settings
-                producerTask: check
-            gpus:
-              taskOutputParameter:
-                outputParameterKey: scoring_gpus
-                producerTask: check
-            kind:
-              componentInputParameter: release
-            model:
-              taskOutputParameter:
-                outputParameterKey: Output
-                producerTask: register
-            protocol:
-              componentInputParameter: protocol
-        taskInfo:
-          name: release
-      summarise:
-        cachingOptions: {}
-        componentRef:
-          name: comp-summarise
-        dependentTasks:
-        - check
-        - evaluate
-        - register
-        - release
-        inputs:
-          parameters:
-            endpoint_settings:
-              taskOutputParameter:
-                outputParameterKey: endpoint_settings
-                producerTask: check
-            model:
-              taskOutputParameter:
-                outputParameterKey: Output
-                producerTask: register
-            release:
-              componentInputParameter: release
-            scores:
-              taskOutputParameter:
-                outputParameterKey: summary
-                producerTask: evaluate
-        taskInfo:
-          name: summarise
       train:
         cachingOptions:
           enableCache: true
@@ -1476,10 +1802,6 @@ root:
       scored_on:
         parameterType: STRING
       summary:
-        parameterType: STRING
-      url:
-        parameterType: STRING
-      verdict:
         parameterType: STRING
 schemaVersion: 2.1.0
 sdkVersion: kfp-2.18.2
@@ -1676,6 +1998,39 @@ platforms:
             - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
               secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
+        exec-promote-2:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
         exec-register:
           emptyDirMounts:
           - mountPath: /tmp
@@ -1707,6 +2062,66 @@ platforms:
               secretKey: MLFLOW_TRACKING_URI
             secretName: uavseg
         exec-summarise:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
+        exec-summarise-2:
+          emptyDirMounts:
+          - mountPath: /tmp
+            volumeName: scratch
+          fieldPathAsEnv:
+          - fieldPath: metadata.labels['pipeline/runid']
+            name: UAVSEG_PIPELINE_RUN
+          - fieldPath: spec.serviceAccountName
+            name: UAVSEG_SERVICE_ACCOUNT
+          podMetadata:
+            annotations:
+              cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+              karpenter.sh/do-not-disrupt: 'true'
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_AWS_ACCESS_KEY_ID
+              secretKey: AWS_ACCESS_KEY_ID
+            - envVar: UAVSEG_SITE_AWS_SECRET_ACCESS_KEY
+              secretKey: AWS_SECRET_ACCESS_KEY
+            - envVar: UAVSEG_STORAGE
+              secretKey: UAVSEG_STORAGE
+            - envVar: MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            - envVar: UAVSEG_SITE_AWS_ENDPOINT_URL
+              secretKey: AWS_ENDPOINT_URL
+            secretName: uavseg
+          - keyToEnv:
+            - envVar: UAVSEG_SITE_MLFLOW_TRACKING_URI
+              secretKey: MLFLOW_TRACKING_URI
+            secretName: uavseg
+        exec-summarise-3:
           emptyDirMounts:
           - mountPath: /tmp
             volumeName: scratch

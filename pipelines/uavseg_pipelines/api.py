@@ -19,9 +19,9 @@ def demo() -> DemoResult:
 
 
 def demo_on_cluster(
-    host: str, *, site: Path | None = None, namespace: str | None = None, gateway: str | None = None
+    host: str, site: Path, *, namespace: str | None = None, gateway: str | None = None
 ) -> list[CheckResult]:
-    """Take the demo through a cluster to a prediction and a second version, and report each link.
+    """Take the demo through a cluster to a prediction and a second version, and check each on the way.
 
     `gateway` is the address of Kubeflow's dashboard, which alone gets UAVSEG_COOKIE or UAVSEG_TOKEN.
     MLFLOW_TRACKING_URI must name the cluster's MLflow. A failure is a result, not an exception.

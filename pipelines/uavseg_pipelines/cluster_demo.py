@@ -1,4 +1,4 @@
-"""The demo on a cluster, which tries each link of the three uses in the order in which a team meets them.
+"""The demo on a cluster, which checks each part of the three uses in the order in which a team meets them.
 
 It trains and promotes a model under a new name, deploys it, and calls it through the gateway. It then trains
 a second version, moves the alias as a person would in MLflow, and waits for that version's answer.
@@ -22,6 +22,7 @@ from uavseg.registry.client import connect
 from uavseg.registry.lookup import resolve_champion
 from uavseg.registry.names import CHAMPION
 from uavseg.retry import retry
+from uavseg_components.runtime.cluster import StepCluster
 from uavseg_components.runtime.service_checks import check_mlflow
 from uavseg_components.runtime.site import Site
 from uavseg_components.runtime.step import DEMO_SOURCE
@@ -29,6 +30,7 @@ from uavseg_pipelines import demo, remote
 from uavseg_pipelines.doctor import SkippedError, run_check
 from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.results import CheckResult, PipelineFailedError
+from uavseg_pipelines.room import check_room, sees_room
 from uavseg_serving import api
 from uavseg_serving.client import AccessError, Client
 from uavseg_serving.deploy.cluster import Cluster
@@ -40,10 +42,11 @@ EXPERIMENT = "uavseg-demo"
 COOKIE_VARIABLE = "UAVSEG_COOKIE"
 ROLLOUT_SECONDS = 900
 POLL_SECONDS = 5
-# Each link, and the one that must have passed before it.
+# Each check, and the one that must have passed before it.
 NEEDS = {
     "pipelines": "mlflow",
-    "training": "pipelines",
+    "room": "pipelines",
+    "training": "room",
     "endpoint": "training",
     "gateway": "endpoint",
     "mlflow page": "training",
@@ -73,10 +76,11 @@ class ClusterDemo:
         self._unfinished_run: str | None = None
 
     def run(self) -> list[CheckResult]:
-        """Return the result of each link. The demo's model and endpoint are deleted, whatever happens."""
-        links: dict[str, Callable[[], str]] = {
+        """Return the result of each check. The demo's model and endpoint are deleted, whatever happens."""
+        checks: dict[str, Callable[[], str]] = {
             "mlflow": self._reach_mlflow,
             "pipelines": self._reach_pipelines,
+            "room": self._find_room,
             "training": self._train_champion,
             "endpoint": self._deploy,
             "gateway": lambda: self._predict(1),
@@ -87,12 +91,12 @@ class ClusterDemo:
         }
         results: dict[str, CheckResult] = {}
         try:
-            for name, link in links.items():
+            for name, check in checks.items():
                 if name in NEEDS and results[NEEDS[name]].status != "ok":
-                    results[name] = CheckResult(name, "skipped", f"It needs the link '{NEEDS[name]}'.")
+                    results[name] = CheckResult(name, "skipped", f"It needs the check '{NEEDS[name]}'.")
                 else:
-                    results[name] = run_check(name, link)
-                    logger.info(f"The link '{name}' is {results[name].status}.")
+                    results[name] = run_check(name, check)
+                    logger.info(f"The check '{name}' is {results[name].status}.")
         finally:
             results["clean-up"] = run_check("clean-up", self._clean_up)
         return list(results.values())
@@ -112,6 +116,13 @@ class ClusterDemo:
         find_endpoint(Cluster(namespace), self._name)
         self._namespace = namespace
         return f"{version or 'unknown version'}; the demo's model is {self._name}"
+
+    def _find_room(self) -> str:
+        """A step without room would wait for ever. Nodes that cannot be seen are no reason to stop."""
+        cluster = StepCluster(self._namespace)
+        if not sees_room(cluster):
+            return "this account sees no nodes, so the room is unknown"
+        return check_room(cluster, self._site, has_kserve=True, adds_endpoint=True)
 
     def _run_pipeline(self, name: str, parameters: dict[str, Any]) -> str:
         started = remote.submit(self._client, name, parameters, self._site, EXPERIMENT)
@@ -204,14 +215,19 @@ class ClusterDemo:
     def _clean_up(self) -> str:
         if not self._namespace:
             raise SkippedError("Nothing was created.")
+        deleted = []
         try:
             if self._unfinished_run:
                 self._client.call("POST", f"runs/{self._unfinished_run}:terminate")
             if find_endpoint(Cluster(self._namespace), self._name):
                 api.undeploy(self._name, self._namespace)
+                deleted.append("endpoint")
             with connect() as client:
                 if client.search_registered_models(f"name = '{self._name}'"):
                     client.delete_registered_model(self._name)
+                    deleted.append("model")
         except UserError as error:
             raise UserError(f"{error} Delete the endpoint and the model {self._name} yourself.") from error
-        return f"{self._name} is deleted; its runs stay in the experiment {EXPERIMENT}"
+        if not deleted:
+            return f"found no endpoint and no model named {self._name}"
+        return f"deleted the {' and the '.join(deleted)} {self._name}; its runs stay in {EXPERIMENT}"

@@ -18,7 +18,7 @@ from uavseg_pipelines.kfp_client import KfpClient
 from uavseg_pipelines.overlay import OverlayRequest, fit_site, write_overlay
 from uavseg_pipelines.profile import check_profile, read_members
 from uavseg_pipelines.results import CheckResult
-from uavseg_pipelines.room import check_room, count_gpus
+from uavseg_pipelines.room import check_room, count_gpus, sees_room
 from uavseg_pipelines.storage_classes import check_storage_classes
 from uavseg_serving.api import check_endpoint
 from uavseg_serving.deploy.kserve import detect_kserve
@@ -116,17 +116,22 @@ class Doctor:
         commands = write_overlay(request.folder, cluster, values, has_own_store=bool(request.storage))
         self._site = validate(Site, values)
         todo = "run"
-        secrets = request.folder / "secrets.yaml"
-        if request.storage and secrets.exists():
-            todo = f"put your bucket's keys into {secrets}, and run"
+        if request.storage and cluster.find(cluster.path("v1", "secrets", "uavseg")):
+            todo = (
+                "edit the Secrets uavseg and uavseg-mlflow, which exist and are left as they are. Their "
+                "AWS_ variables, UAVSEG_STORAGE and MLFLOW_ARTIFACTS_DESTINATION must be for this bucket. "
+                "Then run"
+            )
+        elif request.storage:
+            todo = f"put your bucket's keys into {request.folder / 'secrets.yaml'}, and run"
         return f"Wrote {request.folder / 'site.yaml'}. Next, {todo}: {' && '.join(commands)}"
 
     def _room(self) -> str:
         if not self._for_cluster:
             raise SkippedError("Give --site or --host to check that the pods fit the nodes.")
         cluster = self._cluster
-        if not cluster.list_nodes():
-            raise SkippedError("This account sees no nodes.")
+        if not sees_room(cluster):
+            raise SkippedError("This account sees no nodes, or not all of their pods.")
         return check_room(cluster, self._site, has_kserve="serving.kserve.io" in cluster.api_groups())
 
     def _volumes(self) -> str:
@@ -185,7 +190,7 @@ class Doctor:
         accelerator, nodes = self._site.accelerator, self._cluster.list_nodes()
         if not self._cluster.may("list", "", "nodes"):
             raise SkippedError("This account cannot list the nodes.")
-        if not (count := sum(count_gpus(node, self._site) for node in nodes)):
+        if not (count := sum(count_gpus(node, accelerator) for node in nodes)):
             raise UserError(
                 f"No node offers {accelerator}. Unless the GPU pool scales from zero, install the device "
                 "plugin, correct the site file's `accelerator`, or run with gpus=0."

@@ -42,7 +42,7 @@ def _fit_nodes(cluster: StepCluster) -> dict[str, Any]:
         return {}
     usual = Site()
     values: dict[str, Any] = {}
-    if most_gpus := max(count_gpus(node, usual) for node in nodes):
+    if most_gpus := max(count_gpus(node, usual.accelerator) for node in nodes):
         toleration = {"key": usual.accelerator, "operator": "Exists", "effect": "NoSchedule"}
         values = {"gpus_per_node": most_gpus, "gpu_steps": {"tolerations": [toleration]}}
     for key, size in fit_sizes(cluster, validate(Site, values)).items():

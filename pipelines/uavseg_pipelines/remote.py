@@ -5,6 +5,7 @@ import logging
 import re
 import tempfile
 import time
+import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -47,21 +48,31 @@ SETTING_NAMES = {
 }
 
 
-def _upload(client: KfpClient, pipeline: Any) -> PipelineVersion:
-    """A version is named by its content, so the same YAML is uploaded once."""
+def _upload(client: KfpClient, pipeline: Any, as_newest: bool = False) -> PipelineVersion:
+    """A version is named by its content, so the same YAML is uploaded once.
+
+    The UI offers the newest version. With `as_newest`, one that has been overtaken is uploaded again.
+    """
     listed = client.find_or_create("pipelines", pipeline.name, description=describe_pipeline(pipeline))
     pipeline_id = listed["pipeline_id"]
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "pipeline.yaml")
         Compiler().compile(pipeline, str(file))
         name = f"{pipeline.name}-{file_digest(file)[:12]}"
-        version = client.find(f"pipelines/{pipeline_id}/versions", "pipeline_versions", name) or client.call(
-            "POST",
-            "pipelines/upload_version",
-            params={"pipelineid": pipeline_id, "name": name, "description": describe_version(pipeline)},
-            files={"uploadfile": (file.name, file.read_bytes())},
-        )
-    return PipelineVersion(name, pipeline_id, version["pipeline_version_id"])
+        content = file.read_bytes()
+    versions = f"pipelines/{pipeline_id}/versions"
+    version = client.find(versions, "pipeline_versions", name)
+    if version and as_newest:
+        newest_first = {"sort_by": "created_at desc", "page_size": 1}
+        version = client.call("GET", versions, params=newest_first)["pipeline_versions"][0]
+        if not version["display_name"].startswith(name):
+            version = None
+            name += f"-{uuid.uuid4().hex[:6]}"
+    if not version:
+        query = {"pipelineid": pipeline_id, "name": name, "description": describe_version(pipeline)}
+        files = {"uploadfile": ("pipeline.yaml", content)}
+        version = client.call("POST", "pipelines/upload_version", params=query, files=files)
+    return PipelineVersion(version["display_name"], pipeline_id, version["pipeline_version_id"])
 
 
 def _page(client: KfpClient, install: KfpInstall, kind: str, run_id: str) -> str:
@@ -106,7 +117,7 @@ def upload_all(client: KfpClient, site: Site) -> list[PipelineVersion]:
     """Upload every pipeline that the cluster's backend can run."""
     install = client.connect()
     pipelines = build_supported(site.for_backend(install.version))
-    versions = {name: _upload(client, pipeline) for name, pipeline in pipelines.items()}
+    versions = {name: _upload(client, pipeline, as_newest=True) for name, pipeline in pipelines.items()}
     if "batch" in versions:
         _log_batch_call(client, versions["batch"])
     current = {version.pipeline_id: version.id for version in versions.values()}

@@ -23,7 +23,7 @@ class RunResult:
 
 @dataclass(frozen=True)
 class PipelineVersion:
-    """An uploaded pipeline. Its name ends in a digest of its YAML."""
+    """An uploaded pipeline. Its name holds a digest of its YAML."""
 
     name: str
     pipeline_id: str

@@ -5,6 +5,7 @@ than the namespace's quota has left. Steps and Jobs end, so their pods are left 
 keeps running are then placed one by one, each on the node with most room. A step must fit what remains.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -85,8 +86,13 @@ def _pod_requests(spec: Manifest) -> Size:
     return running.at_least(starting)
 
 
-def _list_other_pods(cluster: StepCluster) -> list[Manifest]:
-    """Return the pods that stay, but for uavseg's services and one endpoint, which are placed afresh."""
+def sees_room(cluster: StepCluster) -> bool:
+    """Return whether there are nodes, and this account may list them and all their pods."""
+    return bool(cluster.list_nodes() and cluster.find("/api/v1/pods", limit=1))
+
+
+def _list_other_pods(cluster: StepCluster, adds_endpoint: bool) -> list[Manifest]:
+    """Return the pods that stay, but for the services and the one endpoint that are placed afresh."""
     selector = "status.phase!=Succeeded,status.phase!=Failed"
     others = []
     endpoints = []
@@ -99,18 +105,19 @@ def _list_other_pods(cluster: StepCluster) -> list[Manifest]:
             endpoints.append(pod)
         elif not (is_here and labels.get("app.kubernetes.io/name") in SERVICES):
             others.append(pod)
-    return others + endpoints[1:]
+    return others + (endpoints if adds_endpoint else endpoints[1:])
 
 
-def _read_quota(cluster: StepCluster) -> Size:
-    """Return the tightest of the namespace's quotas. A step's limits equal its requests, so both count."""
-    tightest = {"cpu": float("inf"), "memory": float("inf")}
+def _read_quotas(cluster: StepCluster) -> dict[str, float]:
+    """Return the namespace's tightest quota on each resource. One with a scope is for other kinds of pod."""
+    tightest: dict[str, float] = {}
     for quota in cluster.list_items("v1", "resourcequotas"):
+        if quota["spec"].keys() & {"scopes", "scopeSelector"}:
+            continue
         for key, amount in quota["spec"].get("hard", {}).items():
-            resource = key.removeprefix("requests.").removeprefix("limits.")
-            if resource in tightest:
-                tightest[resource] = min(tightest[resource], float(parse_quantity(amount)))
-    return Size(tightest["cpu"], tightest["memory"] / GIBIBYTE)
+            resource = key.removeprefix("requests.")
+            tightest[resource] = min(tightest.get(resource, math.inf), float(parse_quantity(amount)))
+    return tightest
 
 
 def _is_tolerated(taint: Manifest, tolerations: Iterable[Toleration]) -> bool:
@@ -130,19 +137,21 @@ def _admits(node: Manifest, selector: Mapping[str, str], tolerations: Iterable[T
     return is_selected and all(_is_tolerated(taint, tolerations) for taint in node["spec"].get("taints", []))
 
 
-def count_gpus(node: Manifest, site: Site) -> int:
-    """Return the number of the site's accelerators that a node has."""
-    return int(node["status"]["allocatable"].get(site.accelerator, 0))
+def count_gpus(node: Manifest, accelerator: str) -> int:
+    """Return the number of these accelerators that a node has."""
+    return int(node["status"]["allocatable"].get(accelerator, 0))
 
 
 class Room:
     """What the nodes and the quota have left beside uavseg's services and a step that waits."""
 
-    def __init__(self, cluster: StepCluster) -> None:
+    def __init__(self, cluster: StepCluster, adds_endpoint: bool = False) -> None:
         self._nodes = {node["metadata"]["name"]: node for node in cluster.list_nodes()}
         self._free = {name: Size.of(node["status"]["allocatable"]) for name, node in self._nodes.items()}
-        self._quota = _read_quota(cluster)
-        for pod in _list_other_pods(cluster):
+        quotas = _read_quotas(cluster)
+        self._quota = Size(quotas.get("cpu", math.inf), quotas.get("memory", math.inf) / GIBIBYTE)
+        self.has_quota_on_limits = bool(quotas.keys() & {"limits.cpu", "limits.memory"})
+        for pod in _list_other_pods(cluster, adds_endpoint):
             requests = _pod_requests(pod["spec"])
             if pod["spec"].get("nodeName") in self._free:
                 self._free[pod["spec"]["nodeName"]] -= requests
@@ -151,17 +160,22 @@ class Room:
         for size in (*SERVICES.values(), Size.of(LIGHT["requests"])):
             self.reserve(size)
 
-    def nodes_for(self, selector: Mapping[str, str], tolerations: Iterable[Toleration]) -> list[str]:
-        """Return the nodes that would take a pod, whatever its size."""
-        return [name for name, node in self._nodes.items() if _admits(node, selector, tolerations)]
+    def nodes_for(
+        self, selector: Mapping[str, str], tolerations: Iterable[Toleration], accelerator: str | None = None
+    ) -> list[str]:
+        """Return the nodes that would take a pod, whatever its size. `accelerator` is one that it needs."""
+        names = []
+        for name, node in self._nodes.items():
+            if _admits(node, selector, tolerations) and (not accelerator or count_gpus(node, accelerator)):
+                names.append(name)
+        return names
 
     def nodes_for_gpu_steps(self, site: Site) -> list[str]:
         """Return the nodes of a training. In a cluster without GPUs, it loses its selector."""
         pods = site.gpu_steps
-        with_gpus = {name for name, node in self._nodes.items() if count_gpus(node, site)}
-        if not with_gpus:
+        if not any(count_gpus(node, site.accelerator) for node in self._nodes.values()):
             return self.nodes_for({}, pods.tolerations)
-        return [name for name in self.nodes_for(pods.node_selector, pods.tolerations) if name in with_gpus]
+        return self.nodes_for(pods.node_selector, pods.tolerations, site.accelerator)
 
     def free_for(self, wanted: Size, nodes: list[str]) -> Size:
         """Return the room on that one of the nodes which suits a pod best."""
@@ -211,9 +225,9 @@ def fit_sizes(cluster: StepCluster, site: Site) -> dict[str, dict[str, str]]:
     return sizes
 
 
-def check_room(cluster: StepCluster, site: Site, has_kserve: bool) -> str:
+def check_room(cluster: StepCluster, site: Site, has_kserve: bool, adds_endpoint: bool = False) -> str:
     """Refuse a site that has a pod for which no node has room, and otherwise name the pods' sizes."""
-    room = Room(cluster)
+    room = Room(cluster, adds_endpoint)
     needs = {
         "cpu_steps": (
             _size_of(site.cpu_steps),
@@ -223,12 +237,13 @@ def check_room(cluster: StepCluster, site: Site, has_kserve: bool) -> str:
     }
     if has_kserve:
         endpoint = validate(DeploySettings, site.endpoint_settings({}))
-        tolerations = [validate(Toleration, each) for each in endpoint.tolerations]
+        tolerations = [Toleration.model_construct(**each) for each in endpoint.tolerations]
         pod = _size_of(endpoint) + SIDECAR + QUEUE_PROXY
         if not endpoint.node_selector and not tolerations:
             # This is the running pod, beside which a rollout starts the next.
             room.reserve(pod)
-        needs["endpoint"] = pod, room.nodes_for(endpoint.node_selector, tolerations)
+        accelerator = endpoint.accelerator if endpoint.gpus else None
+        needs["endpoint"] = pod, room.nodes_for(endpoint.node_selector, tolerations, accelerator)
     for key, (size, nodes) in needs.items():
         free = room.free_for(size, nodes)
         if free.times(size) < 1:
@@ -237,4 +252,7 @@ def check_room(cluster: StepCluster, site: Site, has_kserve: bool) -> str:
                 f"most {free} beside uavseg's other pods. Unless the cluster adds nodes by itself, add one, "
                 f"raise the quota, or change `{key}` in the site file."
             )
-    return "; ".join(f"{key} fit with {size}" for key, (size, _) in needs.items())
+    findings = [f"{key} fit with {size}" for key, (size, _) in needs.items()]
+    if room.has_quota_on_limits:
+        findings.append("the quota on limits is not counted, so compare these sizes with it yourself")
+    return "; ".join(findings)

@@ -146,6 +146,8 @@ class Kubeflow:
         items = self.stored[kind]
         if kind == "pipeline_versions":
             items = [each for each in items if each["pipeline_id"] == path[1]]
+        if query.get("sort_by") == "created_at desc":
+            items = items[::-1]
         return _listing(kind, items, query)
 
     def _start(self, run_id, run):

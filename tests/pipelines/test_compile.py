@@ -30,15 +30,15 @@ def site(**changes):
 
 
 def steps_of(file):
-    """Each step's `task`, `container` and `pod`, by its executor's name, which no nested pipeline repeats."""
+    """Each step's `task`, `container` and `pod`."""
     spec, platform = yaml.load_all(file.read_text(), yaml.CSafeLoader)
     pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
     return {
-        label.removeprefix("exec-"): SimpleNamespace(
+        name: SimpleNamespace(
             task=task, container=spec["deploymentSpec"]["executors"][label]["container"], pod=pods[label]
         )
         for group in (spec["root"], *spec["components"].values())
-        for task in group.get("dag", {}).get("tasks", {}).values()
+        for name, task in group.get("dag", {}).get("tasks", {}).items()
         if (label := spec["components"][task["componentRef"]["name"]].get("executorLabel"))
     }
 
@@ -118,6 +118,7 @@ def test_training_gets_gpus_shared_memory_its_nodes_and_days_of_retries(steps):
         "choose-model",
         "evaluate",
         "promote",
+        "promote-2",
     }
 
 
@@ -131,7 +132,9 @@ def test_no_gpu_is_requested_before_the_dataset_is_checked(compiled, name):
 
     # The gate lies under a condition, and takes the registered version.
     on_gpus = {name for name, step in steps.items() if "accelerator" in step.container["resources"]}
-    assert all("check-dataset" in upstream(step) for step in on_gpus - {"promote"} | {"register"})
+    assert all(
+        "check-dataset" in upstream(step) for step in on_gpus - {"promote", "promote-2"} | {"register"}
+    )
 
 
 def test_every_step_gets_its_share_of_a_shared_cluster(tmp_path):
@@ -186,19 +189,24 @@ def test_a_site_with_trainer_keeps_the_train_step_and_waits_in_a_small_one(tmp_p
 
 
 def test_the_oldest_ui_finds_each_group_under_its_key():
-    components = build_pipeline("single", site(backend="2.5")).pipeline_spec.components
-    tasks = [(key, task) for group in components.values() for key, task in group.dag.tasks.items()]
+    tasks = build_pipeline("single", site(backend="2.5")).pipeline_spec.root.dag.tasks.items()
     assert any(task.trigger_policy.condition for _, task in tasks)
     assert all(task.task_info.name == key for key, task in tasks)
 
 
-def test_the_summary_is_a_top_level_step_that_waits_for_the_release(steps):
-    root = build_pipeline("csn", site()).pipeline_spec.root.dag.tasks
-    assert "release" in root["summarise"].dependent_tasks
-    assert not root["release"].trigger_policy.condition
-    # The nested pipeline's steps keep their own placement.
-    assert steps["promote"].pod["tolerations"][0]["key"] == "nvidia.com/gpu"
-    assert "tolerations" not in steps["deploy"].pod
+def test_each_kind_of_release_is_a_flat_group_that_ends_in_a_summary():
+    spec = build_pipeline("single", Site()).pipeline_spec
+    groups = {}
+    for task in spec.root.dag.tasks.values():
+        if task.trigger_policy.condition:
+            kind = re.search(r"== '(\w+)'", task.trigger_policy.condition)[1]
+            inner = spec.components[task.component_ref.name].dag.tasks
+            groups[kind] = {re.sub(r"-\d+$", "", name) for name in inner}
+    assert groups == {
+        "none": {"summarise"},
+        "promote": {"promote", "summarise"},
+        "deploy": {"promote", "deploy", "summarise"},
+    }
 
 
 def test_the_form_has_menus_where_the_backend_does():
@@ -251,7 +259,7 @@ def test_a_gpu_count_that_kubeflow_would_drop_does_not_compile():
 
 def test_steps_that_read_or_change_the_outside_are_never_cached(steps):
     fresh = {name for name, step in steps.items() if not step.task["cachingOptions"].get("enableCache")}
-    assert fresh == {"check", "register", "promote", "deploy", "summarise"}
+    assert fresh == {"check", "register", "promote", "promote-2", "deploy"}
     for name, output in (
         ("ingest", "revision"),
         ("ingest-2", "aux_revision"),

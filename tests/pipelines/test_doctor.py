@@ -157,6 +157,8 @@ def test_an_own_bucket_is_written_without_the_keys_of_the_shell(cli, stock, tmp_
         stock.cluster.kubectl("apply", "-k", tmp_path / "site")
         found = findings(cli, *cluster, "--site", tmp_path / "site" / "site.yaml", expect=2)
         assert "lacks AWS_ACCESS_KEY_ID" in found["secrets"]
+        again = *cluster, "--write", tmp_path / "again", *write[-2:], "--storage", "s3://other"
+        assert "edit the Secrets uavseg and uavseg-mlflow" in findings(cli, *again)["site file"]
     assert "needs --storage" in cli("doctor", *write, "--s3-endpoint", "http://store", expect=2).err
 
 

@@ -98,7 +98,7 @@ def reconciler(install):
     thread.join()
 
 
-def links(cli, install, expect):
+def checks(cli, install, expect):
     results = cli("demo", *install.options, "--gateway", install.gateway, "--json", expect=expect).json
     return {each["name"]: f"{each['status']}: {each['detail']}" for each in results}
 
@@ -111,7 +111,7 @@ def demo_models():
 @pytest.mark.usefixtures("reconciler")
 def test_the_demo_sees_the_answer_change_and_leaves_nothing(cli, install, namespace, platform, monkeypatch):
     monkeypatch.setenv("UAVSEG_COOKIE", COOKIE)
-    found = links(cli, install, expect=0)
+    found = checks(cli, install, expect=0)
     assert list(found) == ["mlflow", *cluster_demo.NEEDS, "clean-up"]
     assert all(result.startswith("ok") for result in found.values()), found
     assert found["gateway"].startswith("ok: version 1 ")
@@ -121,14 +121,16 @@ def test_the_demo_sees_the_answer_change_and_leaves_nothing(cli, install, namesp
     assert (namespace.items("inferenceservices"), demo_models()) == ([], [])
 
 
-def test_each_broken_link_has_its_remedy_and_the_others_are_still_tried(cli, install, namespace, monkeypatch):
+def test_each_failed_check_has_its_remedy_and_the_others_are_still_tried(
+    cli, install, namespace, monkeypatch
+):
     monkeypatch.setenv("UAVSEG_COOKIE", "an-expired-login")
     monkeypatch.setattr(cluster_demo, "ROLLOUT_SECONDS", 0)
-    found = links(cli, install, expect=2)
+    found = checks(cli, install, expect=2)
     remedies = {"gateway": "UAVSEG_COOKIE", "mlflow page": "Log in as a member", "alias": "uavseg-reconciler"}
     assert [name for name in found if found[name].startswith("failed")] == list(remedies)
     assert all(remedy in found[name] for name, remedy in remedies.items())
-    assert found["new answer"] == "skipped: It needs the link 'alias'."
+    assert found["new answer"] == "skipped: It needs the check 'alias'."
     assert (namespace.items("inferenceservices"), demo_models()) == ([], [])
 
 
@@ -144,8 +146,9 @@ def test_an_interrupted_demo_ends_its_run(cli, install, monkeypatch):
 
 def test_the_demo_starts_nothing_without_the_clusters_mlflow(cli, install, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
-    assert "port-forward" in links(cli, install, expect=2)["mlflow"]
+    assert "port-forward" in checks(cli, install, expect=2)["mlflow"]
     assert not install.server.stored["runs"]
+    assert "Add --site" in cli("demo", "--host", install.server.host, expect=2).err
     assert "Add --host" in cli("demo", "--gateway", install.gateway, expect=2).err
 
 

@@ -292,3 +292,15 @@ def test_a_version_describes_its_parameters_with_the_usual_ones_first(cli, serve
     assert "Choose from none, promote, deploy." in descriptions[0]
     for name, parameters in zip(PIPELINES, named, strict=True):
         assert sorted(parameters) == sorted(build_pipeline(name, Site()).component_spec.inputs)
+
+
+def test_upload_makes_its_versions_the_newest_again(cli, server):
+    cluster = "--host", server.host, "--namespace", "drones"
+    first = cli("upload", *cluster, "--site", SITE_FILE, "--json").json
+    # Without the site file, this version names images that cannot be pulled.
+    cli("run", "single", "source=s3://drones/farm", *cluster, "--detach")
+    repaired = cli("upload", *cluster, "--site", SITE_FILE, "--json").json
+    assert repaired[0]["id"] == server.stored["pipeline_versions"][-1]["pipeline_version_id"]
+    assert "registry.example.com" in server.uploaded
+    assert repaired[1:] == first[1:]
+    assert cli("upload", *cluster, "--site", SITE_FILE, "--json").json == repaired

@@ -163,20 +163,36 @@ def test_a_large_cluster_keeps_the_usual_sizes_while_steps_fill_it(kube):
     assert (site.cpu_steps, site.gpu_steps, site.endpoint) == (Site().cpu_steps, Site().gpu_steps, {})
 
 
+def test_a_second_endpoint_and_one_with_a_gpu_need_their_own_room(kube):
+    one_recommended_node(kube)
+    values = kube.fit()
+    assert values["gpu_steps"]["memory"] == "2560Mi"
+    labels = {"app.kubernetes.io/managed-by": "uavseg"}
+    assert kube.add_pod("farm", values["endpoint"], labels=labels)
+    check_room(kube.client, Site(**values), has_kserve=True)
+    with pytest.raises(UserError, match="add one"):
+        check_room(kube.client, Site(**values), has_kserve=True, adds_endpoint=True)
+    values["endpoint"] |= {"gpus": 1, "tolerations": [{"operator": "Exists", "tolerationSeconds": 5}]}
+    with pytest.raises(UserError, match="A pod of `endpoint`"):
+        check_room(kube.client, Site(**values), has_kserve=True)
+
+
 def test_the_profiles_quota_bounds_the_sizes(scheduled, kube):
     kube.add_node("large", {"cpu": "32", "memory": "128Gi"})
     assert kube.add_pod("notebook", {"cpu": "1", "memory": "2Gi"})
 
-    def set_quota(memory):
-        spec = {"hard": {"cpu": "8", "requests.memory": memory}}
-        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "profile"}, "spec": spec}
+    def set_quota(memory, name="profile", **spec):
+        spec["hard"] = {"cpu": "8", "requests.memory": memory, "limits.memory": "64Gi"}
+        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": spec}
         scheduled.kubectl("apply", "-n", PROFILE, "-f", "-", input=json.dumps(quota))
 
     set_quota("16Gi")
+    set_quota("0", "others", scopes=["CrossNamespacePodAffinity"])
     # The notebook, the services and a waiting step leave 6.25 cores and 11.75 GiB. The endpoint gets a third.
     site = Site(**kube.fit())
     assert site.endpoint == {"cpu": "2", "memory": "3584Mi"}
     assert (site.gpu_steps.cpu, site.gpu_steps.memory) == ("4", "8Gi")
+    assert "quota on limits is not counted" in check_room(kube.client, site, has_kserve=True)
     set_quota("6Gi")
     with pytest.raises(UserError, match="raise the quota"):
         check_room(kube.client, Site(**kube.fit()), has_kserve=True)

@@ -65,7 +65,7 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     curves = (steps / "train" / "curves.html").read_text()
     assert f"weights of step {unbroken.state.best_step}." in curves
     assert "image/svg+xml" in curves
-    summary = (steps / "summarise" / "summary").read_text()
+    summary = next(steps.rglob("summarise*/summary")).read_text()
     assert f"(/mlflow/drones/#/models/{name}/versions/1)" in summary
     assert "This run deployed nothing." in summary
     assert run.info.status == "FINISHED"
@@ -74,11 +74,10 @@ def test_a_killed_pipeline_resumes_registers_and_deploys(
     Thread(target=platform.start_first_pod, daemon=True).start()
     released = cli(*command, "release=deploy", "release_settings=max_replicas=7", "--json")
     assert "Training" not in released.err
-    url, verdict = f"{platform.url}/v1/models/{name}:predict", released.json["verdict"]
-    assert released.json == resumed.json | {"url": url, "verdict": verdict}
-    assert re.fullmatch(r"Passed\. mIoU .* The champion is version 1\.", verdict)
-    summary = max(steps.parents[1].glob("run*/*/summarise/summary"), key=os.path.getmtime).read_text()
-    assert all(text in summary for text in (verdict, url, "100% by version 1"))
+    assert released.json == resumed.json
+    summary = max(steps.parents[1].rglob("summarise*/summary"), key=os.path.getmtime).read_text()
+    assert f"models:/{name}/1 is the champion." in summary
+    assert f"`{platform.url}/v1/models/{name}:predict`" in summary
     (service,) = json.loads(cluster.kubectl("get", "inferenceservices", "-n", profile, "-o", "json"))["items"]
     assert service["spec"]["predictor"]["maxReplicas"] == 7
     assert f"models:/{name}/1" in json.dumps(service)

@@ -14,8 +14,10 @@ from uavseg.inference.segmenter import Segmenter
 from uavseg.registry import gate, history, lookup
 from uavseg.registry.client import connect
 from uavseg.registry.names import CHALLENGER, CHAMPION, ResolvedVersion, as_address, version_address
-from uavseg.registry.verdict import record_verdict
 from uavseg.storage.mirror import local_path
+
+VERDICT_TAG = "gate"
+MAX_TAG_LENGTH = 5000
 
 
 class GateInputs(NamedTuple):
@@ -92,7 +94,6 @@ def promote(model: str, inputs: GateInputs | None, unattended: bool) -> gate.Dec
             "It was rolled back, or failed as a canary. To try it again, run "
             f"`uavseg promote {challenger.address} DATASET`."
         )
-        record_verdict(challenger.name, challenger.version, f"Refused. {reason}")
         return gate.Decision(**subject, promoted=False, reasons=[reason])
 
     comparison, reasons = _run_gate([challenger, *filter(None, [champion])], inputs) if inputs else (None, [])
@@ -106,7 +107,10 @@ def promote(model: str, inputs: GateInputs | None, unattended: bool) -> gate.Dec
 
     decision = gate.Decision(**subject, promoted=not reasons, reasons=reasons, comparison=comparison)
     note = " ".join(["Refused." if reasons else "Passed." if inputs else "Forced.", evidence, *reasons])
-    record_verdict(challenger.name, challenger.version, note.strip())
+    with connect() as client:
+        client.set_model_version_tag(
+            challenger.name, str(challenger.version), VERDICT_TAG, note.strip()[:MAX_TAG_LENGTH]
+        )
     return decision
 
 

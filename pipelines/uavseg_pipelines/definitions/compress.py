@@ -4,7 +4,6 @@ from kfp import dsl
 
 from uavseg_components.runtime.site import Site
 from uavseg_components.score_teacher import score_teacher
-from uavseg_pipelines.definitions.release import build_release
 from uavseg_pipelines.definitions.stages import Stages, extend_outputs
 
 TEACHER_OUTPUTS = {
@@ -18,7 +17,6 @@ Outputs = extend_outputs(**TEACHER_OUTPUTS)
 
 def build(site: Site) -> Any:
     """Return the `compress` pipeline."""
-    releasing = build_release(site)
 
     @dsl.pipeline(name="uavseg-compress")
     def compress(
@@ -57,7 +55,6 @@ def build(site: Site) -> Any:
         stages = Stages(site, locals() | {"required": "teacher"})
         student = stages.add_train_task(stages.dataset)
         beside = stages.add_scoring_task(score_teacher, model=student.outputs["model"]).outputs
-        outputs = stages.add_release_tasks(releasing, student)
-        return Outputs(*outputs, *(beside[name] for name in TEACHER_OUTPUTS))
+        return Outputs(*stages.add_release_tasks(student), *(beside[name] for name in TEACHER_OUTPUTS))
 
     return compress

@@ -4,7 +4,6 @@ from kfp import dsl
 
 from uavseg_components.pair import pair
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines.definitions.release import build_release
 from uavseg_pipelines.definitions.stages import Stages, extend_outputs
 from uavseg_pipelines.placement import on_cpu
 
@@ -13,7 +12,6 @@ Outputs = extend_outputs(pairing_report=dsl.HTML, winner=str, selection=str)
 
 def build(site: Site) -> Any:
     """Return the `csn` pipeline."""
-    releasing = build_release(site)
 
     @dsl.pipeline(name="uavseg-csn")
     def csn(
@@ -56,7 +54,6 @@ def build(site: Site) -> Any:
         pairing = on_cpu(site, pair(main=stages.dataset, auxiliary=auxiliary)).outputs
         choice = stages.add_baseline_tasks(stages.add_train_task(pairing["pairing"]))
         winner, selection = choice.outputs["winner"], choice.outputs["selection"]
-        outputs = stages.add_release_tasks(releasing, choice, selection)
-        return Outputs(*outputs, pairing["report"], winner, selection)
+        return Outputs(*stages.add_release_tasks(choice, selection), pairing["report"], winner, selection)
 
     return csn

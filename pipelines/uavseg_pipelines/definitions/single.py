@@ -3,13 +3,11 @@ from typing import Any
 from kfp import dsl
 
 from uavseg_components.runtime.site import Site
-from uavseg_pipelines.definitions.release import build_release
 from uavseg_pipelines.definitions.stages import Outputs, Stages
 
 
 def build(site: Site) -> Any:
     """Return the `single` pipeline."""
-    releasing = build_release(site)
 
     @dsl.pipeline(name="uavseg-single")
     def single(
@@ -43,6 +41,6 @@ def build(site: Site) -> Any:
             corrections: A folder or s3:// prefix of an annotation tool's exports, which join the dataset.
         """
         stages = Stages(site, locals())
-        return stages.add_release_tasks(releasing, stages.add_train_task(stages.dataset))
+        return stages.add_release_tasks(stages.add_train_task(stages.dataset))
 
     return single

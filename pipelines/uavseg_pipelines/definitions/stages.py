@@ -1,6 +1,7 @@
 """The tasks that the training pipelines share."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from kfp import dsl
@@ -9,14 +10,16 @@ from uavseg.settings import NONE
 from uavseg_components.check import check
 from uavseg_components.check_dataset import check_dataset
 from uavseg_components.choose_model import choose_model
+from uavseg_components.deploy import deploy
 from uavseg_components.evaluate import evaluate
 from uavseg_components.ingest import ingest
+from uavseg_components.promote import promote
 from uavseg_components.register import register
 from uavseg_components.runtime.site import Site
 from uavseg_components.summarise import summarise
 from uavseg_components.train import train
 from uavseg_components.train_job import train_job
-from uavseg_pipelines.placement import light, on_cpu, on_gpus, retried
+from uavseg_pipelines.placement import light, on_cpu, on_gpus, retried, when
 
 
 class Outputs(NamedTuple):
@@ -29,8 +32,6 @@ class Outputs(NamedTuple):
     run: str
     dataset: dsl.Dataset
     report: dsl.HTML
-    verdict: str
-    url: str
 
 
 def extend_outputs(**more: type) -> Any:
@@ -77,34 +78,31 @@ class Stages:
         inputs |= {"dataset": self.dataset, "protocol": self.inputs["protocol"]}
         return retried(self.site, on_gpus(self.site, component, self.checked[gpus], **inputs), 2)
 
-    def add_release_tasks(self, release: Any, training: dsl.PipelineTask, selection: str = NONE) -> Outputs:
-        """Score and register the `model` of `training`, hand it to the pipeline `release`, and sum up."""
-        model = training.outputs["model"]
-        scores = self.add_scoring_task(evaluate, model=model).outputs
-        name = self.inputs["model_name"]
+    def add_release_tasks(self, training: dsl.PipelineTask, selection: str = NONE) -> Outputs:
+        """Score and register the `model` of `training`, then promote and deploy it as `release` says."""
+        site, release, model = self.site, self.inputs["release"], training.outputs["model"]
+        scores, name = self.add_scoring_task(evaluate, model=model).outputs, self.inputs["model_name"]
         task = register(model=model, evaluation=scores["evaluation"], name=name, selection=selection)
-        version = on_cpu(self.site, task).set_caching_options(False).output
-        kind = self.inputs["release"]
-        endpoint = self.checked["endpoint_settings"]
-        released = release(
-            kind=kind,
-            model=version,
-            dataset=self.dataset,
-            protocol=self.inputs["protocol"],
-            gpus=self.checked["scoring_gpus"],
-            gate_settings=self.checked["gate_settings"],
-            endpoint_settings=endpoint,
-        ).set_caching_options(False)
-        task = summarise(model=version, scores=scores["summary"], release=kind, endpoint_settings=endpoint)
-        outcome = light(self.site, task).set_caching_options(False).after(released).outputs
-        return Outputs(
-            model=version,
-            run=training.outputs["run"],
-            dataset=self.dataset,
-            verdict=outcome["verdict"],
-            url=outcome["url"],
-            **{key: scores[key] for key in ("miou", "scored_on", "summary", "report")},
-        )
+        version = on_cpu(site, task).set_caching_options(False).output
+        # No task can wait for a condition, and the UI never shows the end of a group that holds another. So
+        # each kind of release is one flat group, which ends with its own summary.
+        sum_up = partial(summarise, model=version, scores=scores["summary"])
+        with when(site, release == "deploy", "deploy"):
+            gate = self._promote(version)
+            task = deploy(model=version, settings=self.checked["endpoint_settings"])
+            endpoint = light(site, task).set_caching_options(False).after(gate).outputs
+            light(site, sum_up(verdict=gate.outputs["verdict"], **endpoint))
+        with when(site, release == "promote", "promote"):
+            light(site, sum_up(verdict=self._promote(version).outputs["verdict"]))
+        with when(site, release == NONE, "register only"):
+            light(site, sum_up())
+        shown = {name: scores[name] for name in ("miou", "scored_on", "summary", "report")}
+        return Outputs(model=version, run=training.outputs["run"], dataset=self.dataset, **shown)
+
+    def _promote(self, version: Any) -> dsl.PipelineTask:
+        inputs = {"model": version, "dataset": self.dataset, "protocol": self.inputs["protocol"]}
+        inputs["settings"] = self.checked["gate_settings"]
+        return on_gpus(self.site, promote, self.checked["scoring_gpus"], **inputs).set_caching_options(False)
 
     def _train(self, gpus: str, wanted: str = "true", **inputs: Any) -> dsl.PipelineTask:
         site, count = self.site, self.checked[gpus]
