@@ -44,5 +44,5 @@ def curves_page(lineage: Lineage) -> str:
         axes.axvline(lineage.step, color="#d99a00", linestyle="--", label="the weights that are kept")
         axes.set(xlabel="step", ylabel=title)
         axes.grid(alpha=0.3)
-        axes.legend(frameon=False)
+    figure.legend(*losses.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return render("curves.html", lineage=lineage, picture=figure_uri(figure), scores=curves["val_miou"])

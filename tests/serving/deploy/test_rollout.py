@@ -6,6 +6,7 @@ are the doubles of tests/kube. `platform.take_history()` is every split that the
 
 import os
 import random
+import re
 import sys
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import pytest
 import yaml
 
@@ -46,6 +48,9 @@ def test_a_canary_its_abort_a_promotion_and_a_rollback(
     monkeypatch.setattr(smoke_test, "CANARY_CALLS", 100)
     canary = deploy(add_version(shelf), canary_percent=10, image=IMAGE, memory="9Gi")
     assert canary["share_of_test_calls"] == 0.1
+    # Readiness probes would not show that the new version can segment.
+    (address,) = [address for address, version in platform.kubelet.running.values() if version == 2]
+    assert re.search(r"uavseg_request_seconds_count\S* 1\.0", httpx.get(f"{address}/metrics").text)
     with monkeypatch.context() as patch:
         patch.setattr(platform, "route", lambda: list(platform.kubelet.running.values())[-1][0])
         patch.setattr(smoke_test, "CANARY_CALLS", 20)
