@@ -42,7 +42,7 @@ PRINTED_BY = {
 }
 IN_PIPELINES = ("ingest", "imaging", "networks", "training", "prediction", "registry")
 OF_OTHER_PROGRAMS = {"--nproc-per-node", "--allowed-hosts", "--env-manager", "--type", "--patch-file"}
-OPTION = re.compile(r"(?<=[ (])--[a-z][-a-z]*")
+OPTION = re.compile(r"(?<=[ (])--[a-z][-a-z0-9]*")
 COMMAND = re.compile(r"`uavseg ([a-z]+)([^`]*)`")
 
 

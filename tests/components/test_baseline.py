@@ -40,7 +40,7 @@ def test_the_validation_split_decides_although_there_is_a_test_split(
 
 def test_without_a_baseline_the_paired_model_goes_on(chosen, tmp_path):
     nothing = dsl.Dataset(uri=str(tmp_path / "absent")), dsl.Model(uri=str(tmp_path / "skipped"))
-    run, _ = train.python_func(*nothing, wanted="false")
+    run, _ = train.python_func(*nothing, dsl.HTML(uri=str(tmp_path / "curves")), wanted="false")
     write_bundle(tmp_path / "paired" / "bundle", {ROAD: FIELD})
     assert chosen(tmp_path / "paired", run) == (
         "paired",

@@ -278,7 +278,8 @@ def test_a_baseline_is_never_compared_on_the_test_split(refusal, painted, tmp_pa
 
 def test_training_fails_without_the_gpus_that_it_asked_for(refusal, dataset, tmp_path):
     data, model = dsl.Dataset(uri=str(dataset.folder)), dsl.Model(uri=str(tmp_path))
-    assert "gpus=64 was asked for" in refusal(train, data, model, gpus="64")
+    curves = dsl.HTML(uri=str(tmp_path / "curves"))
+    assert "gpus=64 was asked for" in refusal(train, data, model, curves, gpus="64")
 
 
 def test_a_mistake_ends_the_retries_unless_its_attempt_was_replaced(dataset, monkeypatch):

@@ -115,7 +115,9 @@ def test_two_nodes_train_csn_and_only_the_first_writes(controller, scenes, towns
     controller.mark(job, "Complete")
     run, step_gpus = step.result(60)
     nothing, model = dsl.Dataset(uri=str(tmp_path / "absent")), dsl.Model(uri=str(tmp_path / "model"))
-    assert train.python_func(nothing, model, gpus=step_gpus, trained=run)[0] == run
+    curves = dsl.HTML(uri=str(tmp_path / "curves"))
+    assert train.python_func(nothing, model, curves, gpus=step_gpus, trained=run)[0] == run
+    assert "The model has the weights of step" in (tmp_path / "curves.html").read_text()
 
     assert " on 2 x " in first
     assert "[uavseg]" not in second

@@ -213,11 +213,12 @@ def test_a_host_name_that_mlflow_refuses_is_the_one_to_allow(cli, services, monk
     assert "Add mlflow:5000 to the server's --allowed-hosts" in findings(cli, expect=2)["mlflow"]
 
 
-def test_the_gpus_of_the_nodes_are_counted(cli, cluster, profile, tmp_path, monkeypatch):
+def test_the_gpus_of_the_nodes_are_counted(cli, cluster, profile, tmp_path, monkeypatch, request):
     monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
     (site := tmp_path / "site.yaml").write_text(f"accelerator: example.com/{profile}")
     assert "device plugin" in findings(cli, "--site", site, expect=2)["gpus in cluster"]
     status = {"capacity": {f"example.com/{profile}": "4", "cpu": "8", "memory": "8Gi"}}
     node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": profile}, "status": status}
     cluster.kubectl("create", "-f", "-", input=json.dumps(node))
+    request.addfinalizer(lambda: cluster.kubectl("delete", "node", profile))
     assert findings(cli, "--site", site, expect=2)["gpus in cluster"].startswith("ok: 4 x")
