@@ -38,7 +38,7 @@ PRINTED_BY = {
     "uavseg/registry": (["register", "promote", "rollback"], [GateSettings]),
     "serving/uavseg_serving/server": (["serve"], []),
     "serving/uavseg_serving/deploy": (["deploy"], [DeploySettings]),
-    "pipelines/uavseg_pipelines": (["run", "upload", "compile", "doctor"], []),
+    "pipelines/uavseg_pipelines": (["demo", "run", "upload", "compile", "doctor"], []),
 }
 IN_PIPELINES = ("ingest", "imaging", "networks", "training", "prediction", "registry")
 OF_OTHER_PROGRAMS = {"--nproc-per-node", "--allowed-hosts", "--env-manager", "--type", "--patch-file"}
