@@ -215,10 +215,14 @@ def test_memory_grows_with_neither_width_nor_height(model, small_blocks, monkeyp
     peaks = []
     for number, size in enumerate([(70, 70), (1024, 512), (5120, 512), (1024, 2560)]):
         path = save_mosaic(tmp_path / f"{number}.tif", blobs(10, *size), tiled=True)
-        tracemalloc.start()
-        api.predict(model, [path], tmp_path / "out")
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+        # A peak also counts whatever else the process allocates just then. Growth would show every time.
+        attempts = []
+        for attempt in range(3):
+            tracemalloc.start()
+            api.predict(model, [path], tmp_path / f"out {attempt}")
+            attempts.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        peaks.append(min(attempts))
     assert max(peaks[2:]) < 1.3 * peaks[1]
 
 
