@@ -47,6 +47,9 @@ def _fit_nodes(cluster: StepCluster) -> dict[str, Any]:
         values = {"gpus_per_node": most_gpus, "gpu_steps": {"tolerations": [toleration]}}
     for key, size in fit_sizes(cluster, validate(Site, values)).items():
         values[key] = size | values.get(key, {})
+    if "serving.kserve.io" not in cluster.api_groups():
+        # Settings for an endpoint would tell `doctor` that KServe is meant to be there.
+        values.pop("endpoint", None)
     return values
 
 

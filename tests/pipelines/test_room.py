@@ -177,6 +177,14 @@ def test_a_second_endpoint_and_one_with_a_gpu_need_their_own_room(kube):
         check_room(kube.client, Site(**values), has_kserve=True)
 
 
+def test_a_cluster_without_kserve_gets_no_size_for_an_endpoint(kube, monkeypatch):
+    one_recommended_node(kube)
+    assert "endpoint" in kube.fit()
+    groups = kube.client.api_groups() - {"serving.kserve.io"}
+    monkeypatch.setattr(kube.client, "api_groups", lambda: groups)
+    assert "endpoint" not in kube.fit()
+
+
 def test_the_profiles_quota_bounds_the_sizes(scheduled, kube):
     kube.add_node("large", {"cpu": "32", "memory": "128Gi"})
     assert kube.add_pod("notebook", {"cpu": "1", "memory": "2Gi"})
